@@ -10,6 +10,7 @@
 #define OUTER (RADIX % 4 == 0 ? 4 : RADIX % 2 == 0 ? 2 : RADIX % 3 == 0 ? 3 : 1)
 #define INNER (RADIX / OUTER)
 #define COPRIME (OUTER == 1 || INNER % (OUTER == 4 ? 2 : OUTER) != 0)
+#define QUARTER_TURN (RADIX % 4 == 0 ? RADIX / 4 : RADIX)
 
 // w^power, where w is the root of unity of order RADIX.
 INLINE Element radix_root(int power) {
@@ -22,12 +23,14 @@ INLINE Element radix_root_parts(int power) {
   return from_bits(parts + power * ELEMENT_LONGS);
 }
 
-// a w^power. Quarter turns are free, and eighth turns are cheap.
+// a w^power, from wide to tight. Quarter turns are cheap. So are eighth turns, which come out loose:
+// a `dft4` takes two of those at most.
 INLINE Element times_radix_root(Element a, int power) {
-  const int quarter = RADIX % 4 == 0 ? RADIX / 4 : RADIX, rest = power % quarter;
+  const int rest = power % QUARTER_TURN;
   if (8 * rest == RADIX) a = times_eighth_root(a);
   else if (rest != 0) a = times_constant(a, radix_root(rest));
-  return times_power_of_i(a, power / quarter);
+  else if (OUTER == 4) a = reduce(a);
+  return times_power_of_i(a, power / QUARTER_TURN);
 }
 
 // At an odd size, outputs k and -k share the sums and the differences of inputs j and -j.
@@ -61,7 +64,7 @@ INLINE void inner_dft(Element *x) {
 #endif
 }
 
-// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse: from tight to loose. Coprime
+// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse: from tight to wide. Coprime
 // factors need no twiddles between them, once the points are in the order of the prime-factor algorithm.
 INLINE void dft(Element *x, bool inverse) {
   Element middle[RADIX];
@@ -71,7 +74,8 @@ INLINE void dft(Element *x, bool inverse) {
     if (OUTER == 2) dft2(part);
     if (OUTER == 3) dft3(part, radix_root_parts(INNER));
     if (OUTER == 4) dft4(part);
-    FOR(k, OUTER) middle[k * INNER + i] = COPRIME ? part[k] : times_radix_root(part[k], i * k);
+    // One input of a last sum may stay at 4 U, if the sum has only two.
+    FOR(k, OUTER) middle[k * INNER + i] = INNER <= 2 && i == 0 ? part[k] : times_radix_root(part[k], COPRIME ? 0 : i * k);
   }
   FOR(k, OUTER) inner_dft(middle + k * INNER);
   FOR(k, RADIX) {

@@ -41,11 +41,6 @@ INLINE void leave_columns(Element *x, local Shared *shared, global Major *matrix
   FOR_TURNS(turn) FOR(j, RADIX) store(matrix, column_place(first, turn, j), x[turn * RADIX + j]);
 }
 
-// (1 + y) / 4
-INLINE Element pairing_factor(const LastTwiddles *w, int k) {
-  return quarter_of_one_plus(last_block_root(w, k));
-}
-
 // A multiplicand keeps the points in the order in which the threads hold them.
 INLINE uint multiplicand_place(int i) {
   return (get_group_id(0) * 2 * LAST_RADIX + i) * LAST_BLOCKS + thread();
@@ -58,7 +53,7 @@ KERNEL square_columns(global Major *matrix, const global Element *roots,
   const LastTwiddles w = enter_columns(x, &shared, matrix, roots, twists);
   if (works_in_last_stage()) FOR(k, LAST_RADIX) {
     const Element a = x[k], b = x[LAST_RADIX + k];
-    const Element q = mul(sqr(reduce(sub(a, b))), pairing_factor(&w, k));
+    const Element q = mul(pairing_factor(&w, k), sqr(reduce(sub(a, b))));
     x[k] = sqr_sub(a, q);
     x[LAST_RADIX + k] = sqr_sub(b, q);
   }
@@ -88,7 +83,7 @@ KERNEL multiply_columns(global Major *matrix, const global Element *roots, const
     const Element a = x[k], b = x[LAST_RADIX + k];
     const Element other_a = factor_point(factor, subtrahend, subtracting, k);
     const Element other_b = factor_point(factor, subtrahend, subtracting, LAST_RADIX + k);
-    const Element q = mul(mul(sub(a, b), reduce(sub(other_a, other_b))), pairing_factor(&w, k));
+    const Element q = mul(pairing_factor(&w, k), mul(sub(a, b), reduce(sub(other_a, other_b))));
     x[k] = mul_sub(a, other_a, q);
     x[LAST_RADIX + k] = mul_sub(b, other_b, q);
   }

@@ -16,6 +16,11 @@ INLINE Major reduce(Major a) { return a; }
 INLINE Major mul(Major a, Major b) { return (Major)(fma(a.x, b.x, -a.y * b.y), fma(a.x, b.y, a.y * b.x)); }
 INLINE Major sqr(Major a) { return (Major)(fma(a.x, a.x, -a.y * a.y), (a.x + a.x) * a.y); }
 
+typedef Major MajorTwiddle;
+
+INLINE MajorTwiddle to_twiddle(Major w) { return w; }
+INLINE Major mul_conjugate(Major a, MajorTwiddle w) { return mul(a, conjugate(w)); }
+
 INLINE Major mul_sub(Major a, Major b, Major c) {
   return (Major)(fma(a.x, b.x, -fma(a.y, b.y, c.x)), fma(a.x, b.y, fma(a.y, b.x, -c.y)));
 }
@@ -24,7 +29,7 @@ INLINE Major sqr_sub(Major a, Major c) {
   return (Major)(fma(a.x, a.x, -fma(a.y, a.y, c.x)), fma(a.x + a.x, a.y, -c.y));
 }
 
-INLINE Major quarter_of_one_plus(Major a) { return (Major)(fma(a.x, 0.25, 0.25), a.y * 0.25); }
+INLINE Major plus_quarter(Major a) { return (Major)(a.x + 0.25, a.y); }
 
 // A twist is close to 1, so its table holds its offset from 1, which is almost exact.
 INLINE Major twist(Major root, Major offset) { return root + mul(root, offset); }

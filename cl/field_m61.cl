@@ -1,7 +1,8 @@
 // The field of x + iy mod q = 2^61 - 1, reduced lazily.
 //
 // A scalar is any signed representative. Bounds are in units of U = 2^60 + 2^44: a tight scalar is
-// within 1 U and a loose one within 2 U. Sums are not reduced; reductions and products are tight.
+// within 1 U, a loose one within 2 U and a wide one within 6 U. Sums are not reduced; reductions and
+// products are tight.
 
 typedef long Scalar;
 typedef long2 Major;
@@ -46,16 +47,25 @@ INLINE long fold(ulong lifted) {
 #endif
 }
 
-// Takes 6 U.
+// From wide to tight.
 INLINE long reduce(long a) { return fold(a + LIFT(3)); }
 
-// a 2^power, for a power below 61: a rotation. The result is within 2^60 + 1 + |a| 2^(power - 61).
+// a 2^power, for a power up to 61: a rotation. The result is within 2^60 + 1 + |a| 2^(power - 61).
 INLINE long times_power_of_two(long a, uint power) {
-  const long staying = (long)((ulong)a << (power + 3)) >> 3;
-  return staying + ((a + (1L << (60 - power))) >> (61 - power));
+  long up, down;
+#if PTX
+  // OpenCL's own shifts would mask their counts first.
+  __asm("shl.b64 %0, %1, %2;" : "=l"(up) : "l"(a), "r"(power));
+  __asm("shr.s64 %0, %1, %2;" : "=l"(down) : "l"(a), "r"(61 - power));
+#else
+  up = (ulong)a << power;
+  down = a >> (61 - power);
+#endif
+  const int top = (int)(as_uint2(up).y << 3) >> 3;
+  return as_long((int2)(as_int2(up).x, top)) + down - (top >> 31);
 }
 
-// The same for 1 / sqrt(2) = 2^30, in fewer steps. It takes 6 U, and gives a tight result.
+// The same for 1 / sqrt(2) = 2^30, in fewer steps. From wide to tight.
 INLINE long over_root_of_two(long a) { return mad_wide((uint)a << 1, 1 << 29, (a + (1 << 30)) >> 31); }
 
 // low + high 2^31, where |low| < 2^31.
@@ -83,8 +93,6 @@ INLINE ulong add_high(ulong sum, long high) { return mad_wide_unsigned(high & ((
 BULKY long mul_add(long a, long b, long addend) {
   return fold(low_terms(halves(a), halves(b), add_high(addend + LIFT(1), high_terms(halves(a), halves(b), 0))));
 }
-
-INLINE long mul(long a, long b) { return mul_add(a, b, 0); }
 
 // a b + c d + an addend, which comes lifted so that the low terms sum to between 0 and 2^64.
 INLINE long sum_of_products(Halves a, Halves b, Halves c, Halves d, ulong lifted) {
@@ -121,12 +129,60 @@ INLINE Major sqr(Major a) { return sqr_sub(a, (Major)(0)); }
 
 INLINE Major twist(Major root, Major factor) { return mul(root, factor); }
 
-INLINE Major quarter_of_one_plus(Major a) { return reduce(times_power_of_two((Major)(a.x + 1, a.y), 59)); }
+// From tight to loose.
+INLINE Major plus_quarter(Major a) { return (Major)(a.x + (1L << 59), a.y); }
 
-INLINE Major times_eighth_root(Major a) { return (Major)(over_root_of_two(a.x - a.y), over_root_of_two(a.x + a.y)); }
+// From wide to loose.
+INLINE Major times_eighth_root(Major a) {
+  const long x = over_root_of_two(a.x), y = over_root_of_two(a.y);
+  return (Major)(x - y, x + y);
+}
+
+// ---- Products with a twiddle ----
+//
+// A tight w that serves many products is spread out: w and 2^32 w, each as low + high 2^30, with
+// |low| <= 2^29. The other factor may then be wide, and its two registers serve as its digits.
+
+typedef struct {
+  int4 x, y;
+} MajorTwiddle;
+
+INLINE int2 limbs(long w) { return (int2)((int)((uint)w << 2) >> 2, (int)((w + (1 << 29)) >> 30)); }
+INLINE int4 spread(long w) { return (int4)(limbs(w), limbs(times_power_of_two(w, 32))); }
+INLINE MajorTwiddle to_twiddle(Major w) { return (MajorTwiddle){spread(w.x), spread(w.y)}; }
+
+// sum + the terms of a w that come from the low limbs, within 1.75 U, or from the high, within 3.5 U.
+INLINE ulong add_terms(ulong sum, long a, int2 limb) {
+  const int2 digits = as_int2(a);
+  return mad_wide(digits.y + ((uint)digits.x >> 31), limb.y, mad_wide(digits.x, limb.x, sum));
+}
+
+// The lift and 2^30 high, which is between 4 U and 10 U since 2^62 = 2.
+INLINE ulong lifted_high(ulong high) { return mad_wide_unsigned(high, 1u << 30, mad_wide(as_int2(high).y, 2, LIFT(2))); }
+
+// a v + b w
+BULKY long sum_of_products(long a, int4 v, long b, int4 w) {
+  const ulong high = add_terms(add_terms(0, a, v.odd), b, w.odd);
+  return fold(add_terms(add_terms(lifted_high(high), a, v.even), b, w.even));
+}
+
+INLINE Major mul(Major a, MajorTwiddle w) {
+  return (Major)(sum_of_products(a.x, w.x, -a.y, w.y), sum_of_products(a.x, w.y, a.y, w.x));
+}
+
+INLINE Major mul_conjugate(Major a, MajorTwiddle w) { return mul(a.yx, w).yx; }
+
+// ---- Products with a constant, which the compiler spreads out: from wide to tight ----
+
+BULKY long scale(long a, int4 w) { return fold(add_terms(lifted_high(add_terms(0, a, w.odd)), a, w.even)); }
+INLINE Major scale(Major a, long factor) { return (Major)(scale(a.x, spread(factor)), scale(a.y, spread(factor))); }
 
 // Roots of odd order are scalars, and so are their parts.
-INLINE Major scale(Major a, long factor) { return (Major)(mul(a.x, factor), mul(a.y, factor)); }
-INLINE Major times_constant(Major a, Major root) { return root.y == 0 ? scale(a, root.x) : mul(a, root); }
+INLINE Major times_constant(Major a, Major root) {
+  if (root.y == 0) return scale(a, root.x);
+  const MajorTwiddle w = to_twiddle(root);
+  return (Major)(sum_of_products(a.x, w.x, a.y, -w.y), sum_of_products(a.x, w.y, a.y, w.x));
+}
+
 INLINE Major times_even_part(Major a, Major parts) { return scale(a, parts.x); }
 INLINE Major times_odd_part(Major a, Major parts) { return scale(a, parts.y); }

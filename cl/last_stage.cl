@@ -49,15 +49,19 @@ INLINE void complete_last_twiddles(LastTwiddles *w, local const Shared *shared) 
   }
 }
 
-// The root at which output k is the value of the line.
-INLINE Element last_block_root(const LastTwiddles *w, int k) { return times_radix_root(w->powers[1], k); }
+// (1 + y) / 4, for the root y at which output k is the value of the line. Roots that lie quarter
+// turns apart share their work.
+INLINE Element pairing_factor(const LastTwiddles *w, int k) {
+  const Element quarter = reduce(times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN));
+  return plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN));
+}
 
 INLINE void descend_last(Element *line, const LastTwiddles *w) {
-  FOR(j, RADIX) line[j] = twiddled(line[j], j, w->powers[j]);
+  FOR(j, RADIX) line[j] = twiddled_once(line[j], j, w->powers[j]);
   dft(line, false);
 }
 
 INLINE void ascend_last(Element *line, const LastTwiddles *w) {
   dft(line, true);
-  FOR(j, RADIX) line[j] = twiddled(line[j], j, conjugate(w->powers[j]));
+  FOR(j, RADIX) line[j] = twiddled_once(line[j], j, conjugate(w->powers[j]));
 }

@@ -58,7 +58,7 @@ INLINE Element from_slices(Sliced sliced) {
 }
 
 typedef struct {
-  Element twiddles[SHARED_TWIDDLES];  // of all stages but the last
+  Twiddle twiddles[SHARED_TWIDDLES];  // of all stages but the last
   Element last_twists[LAST_RADIX];
   SLICE slices[SLOTS];
   // Which lines these are. Reading it back for the stores makes the compiler work out their
@@ -98,7 +98,7 @@ INLINE void set_up_shared(local Shared *shared, const global Element *roots, con
     const uint i = thread() % BLOCKS_OF(stage + 1), j = i / BLOCKS_OF(stage);
     const uint place = FIRST_TWIDDLE_OF(stage) + i, twist_place = stage * MAX_RADIX + j;
     shared->twiddles[shared_place(stage, j, i - j * BLOCKS_OF(stage))] =
-        stage == 0 ? twists[twist_place] : TWISTED ? twist(roots[place], twists[twist_place]) : roots[place];
+        to_twiddle(stage == 0 ? twists[twist_place] : TWISTED ? twist(roots[place], twists[twist_place]) : roots[place]);
   }
   if (TWISTED) FOR(turn, (LAST_RADIX + THREADS - 1) / THREADS) {
     const uint j = (thread() + turn * THREADS) % LAST_RADIX;

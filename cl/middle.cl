@@ -9,9 +9,9 @@ INLINE void middle_stage(global Major *matrix, const global Element *twists, boo
   if (place >= PART || tile >= TILES) return;
   Element x[RADIX];
   FOR(j, RADIX) x[j] = load(matrix, place + j * PART);
-  if (!inverse) FOR(j, RADIX) x[j] = twiddled(x[j], j, twists[j * TILES + tile]);
+  if (!inverse) FOR(j, RADIX) x[j] = twiddled_once(x[j], j, twists[j * TILES + tile]);
   dft(x, inverse);
-  if (inverse) FOR(j, RADIX) x[j] = twiddled(x[j], j, conjugate(twists[j * TILES + tile]));
+  if (inverse) FOR(j, RADIX) x[j] = twiddled_once(x[j], j, conjugate(twists[j * TILES + tile]));
   FOR(j, RADIX) store(matrix, place + j * PART, x[j]);
 }
 

@@ -5,7 +5,7 @@ INLINE Element times_power_of_i(Element a, int power) {
   return power & 2 ? negate(a) : a;
 }
 
-// From tight to loose.
+// It doubles the bounds, and so does each half of `dft4`.
 INLINE void dft2(Element *x) {
   const Element sum = add(x[0], x[1]);
   x[1] = sub(x[0], x[1]);
@@ -16,21 +16,24 @@ INLINE void dft2(Element *x) {
 INLINE void dft3(Element *x, Element cube_root_parts) {
   const Element sum = add(x[1], x[2]);
   const Element even = sub(x[0], halve(sum));
-  const Element odd = times_odd_part(reduce(sub(x[1], x[2])), cube_root_parts);
+  const Element odd = times_odd_part(sub(x[1], x[2]), cube_root_parts);
   x[0] = reduce(add(x[0], sum));
   x[1] = reduce(add(even, odd));
   x[2] = reduce(sub(even, odd));
 }
 
-// From tight to tight.
 INLINE void dft4(Element *x) {
   const Element even_sum = add(x[0], x[2]), even_difference = sub(x[0], x[2]);
   const Element odd_sum = add(x[1], x[3]), odd_difference = times_i(sub(x[1], x[3]));
-  x[0] = reduce(add(even_sum, odd_sum));
-  x[1] = reduce(add(even_difference, odd_difference));
-  x[2] = reduce(sub(even_sum, odd_sum));
-  x[3] = reduce(sub(even_difference, odd_difference));
+  x[0] = add(even_sum, odd_sum);
+  x[1] = add(even_difference, odd_difference);
+  x[2] = sub(even_sum, odd_sum);
+  x[3] = sub(even_difference, odd_difference);
 }
 
-// The input j of a butterfly, times its twiddle w^j: from loose to tight.
-INLINE Element twiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(a, power); }
+// The input j of a butterfly times its twiddle w^j, or times w^-j: from wide to tight.
+INLINE Element twiddled(Element a, int j, Twiddle power) { return j == 0 ? reduce(a) : mul(a, power); }
+INLINE Element untwiddled(Element a, int j, Twiddle power) { return j == 0 ? reduce(a) : mul_conjugate(a, power); }
+
+// The same for a twiddle that serves too few points to be worth converting.
+INLINE Element twiddled_once(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(reduce(a), power); }

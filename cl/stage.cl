@@ -74,7 +74,7 @@ INLINE void exchange(Element *x, local Shared *shared, bool descending) {
 
 // ---- This stage and all after it, up to the last ----
 
-INLINE Element shared_twiddle(local const Shared *shared, int stage, uint number, int j) {
+INLINE Twiddle shared_twiddle(local const Shared *shared, int stage, uint number, int j) {
   return shared->twiddles[shared_place(stage, j, min(number, BLOCKS_OF(TWIN_STAGES ? 1 : STAGE) - 1u))];
 }
 
@@ -85,7 +85,7 @@ INLINE void split_block(Element *x, local const Shared *shared, int stage, uint 
 
 INLINE void merge_block(Element *x, local const Shared *shared, int stage, uint number) {
   dft(x, true);
-  if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) x[j] = twiddled(x[j], j, conjugate(shared_twiddle(shared, stage, number, j)));
+  if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) x[j] = untwiddled(x[j], j, shared_twiddle(shared, stage, number, j));
 }
 
 #if STAGE == 0 && TWIN_STAGES

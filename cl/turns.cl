@@ -5,14 +5,12 @@ INLINE uint turn_of(uint phase, uint bits) {
   return phase % bits * (bits == 31 ? INVERSE_WORDS_MOD_31 : INVERSE_WORDS_MOD_61) % bits;
 }
 
-INLINE uint word_turn(uint first_turn, int run, int i, int wrapped, uint bits) {
+INLINE uint word_turn(uint first, int run, int i, int wrapped, uint bits) {
   const uint offset = turn_of(phase(word_offset(run, i)), bits);
-  const uint turn = first_turn + (offset ? offset : bits) - wrapped;
+  const uint turn = first + (offset ? offset : bits) - wrapped;
   return min(turn, turn - bits);
 }
 
-// It also undoes the power of two in the transform's factor of WORDS / 2.
-INLINE uint inverse_turn(uint turn, uint bits) {
-  const uint inverse = (bits - TWOS_IN_POINTS) % bits - turn;
-  return min(inverse, inverse + bits);
-}
+// Every point is also divided by the power of two in the transform's factor of WORDS / 2. A product
+// then comes back divided by it once, so turning it back by the same amount undoes both.
+INLINE uint first_turn(uint first_phase, uint bits) { return (turn_of(first_phase, bits) + bits - TWOS_IN_POINTS) % bits; }

@@ -9,7 +9,7 @@ typedef struct {
 } Weight;
 
 INLINE Weight first_weight(const global MajorWeight *weights, uint row_pair, uint first_phase) {
-  return (Weight){first_major_weight(weights, row_pair, first_phase), turn_of(first_phase, 31)};
+  return (Weight){first_major_weight(weights, row_pair, first_phase), first_turn(first_phase, 31)};
 }
 
 INLINE Weight word_weight(Weight first, int run, int i, int wrapped) {
@@ -22,7 +22,7 @@ INLINE Element weigh(Word re, Weight re_weight, Word im, Weight im_weight) {
 }
 
 INLINE Sum unweigh(Element point, int part, Weight weight, uint *strain) {
-  uint remainder = times_power_of_two(part ? point.m31.y : point.m31.x, inverse_turn(weight.turn, 31));
+  uint remainder = times_power_of_two(part ? point.m31.y : point.m31.x, 31 - weight.turn);
   if (INVERSE_ODD_FACTOR_M31 != 1) remainder = mul(remainder, (uint)INVERSE_ODD_FACTOR_M31);
   return recover(part ? point.y : point.x, weight.major, remainder, strain);
 }

@@ -4,7 +4,7 @@
 typedef uint MajorWeight;
 
 INLINE MajorWeight first_major_weight(const global MajorWeight *no_table, uint row_pair, uint first_phase) {
-  return turn_of(first_phase, 61);
+  return first_turn(first_phase, 61);
 }
 
 INLINE MajorWeight word_weight(MajorWeight first, int run, int i, int wrapped) {
@@ -14,10 +14,10 @@ INLINE MajorWeight word_weight(MajorWeight first, int run, int i, int wrapped) {
 // Tight, for words of up to 44 bits.
 INLINE Scalar weigh(Word word, MajorWeight turn) { return times_power_of_two((long)word, turn); }
 
-// From loose to loose.
+// From wide to loose.
 INLINE long unweigh_m61(long value, MajorWeight turn) {
-  if (INVERSE_ODD_FACTOR_M61 != 1) value = mul(value, INVERSE_ODD_FACTOR_M61);
-  return times_power_of_two(value, inverse_turn(turn, 61));
+  value = INVERSE_ODD_FACTOR_M61 == 1 ? reduce(value) : scale(value, spread(INVERSE_ODD_FACTOR_M61));
+  return times_power_of_two(value, 61 - turn);
 }
 
 #if JOINED

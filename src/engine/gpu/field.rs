@@ -42,6 +42,16 @@ impl Field {
         }
     }
 
+    /// Of an element in the form that is the cheapest to multiply by.
+    pub(super) fn twiddle_bytes(self) -> u32 {
+        match self {
+            Self::M31 => 8,
+            Self::Fp64 => 16,
+            Self::M61 => 32,
+            Self::M61M31 => 40,
+        }
+    }
+
     pub(super) fn word_bytes(self) -> u32 {
         if self.is_joined() { 8 } else { 4 }
     }

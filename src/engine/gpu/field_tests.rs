@@ -47,31 +47,35 @@ fn operations() -> Vec<Operation> {
         operation("reduce(a)", (&[6], 1), |[a, ..], _| a),
         operation("halve(a)", (&[4], 3), move |[a, ..], bits| shifted(a, bits - 1)),
         operation("mul(a, b)", (&[2, 1], 1), |[a, b, _], _| product_less(a, b, [0, 0])),
-        operation("scale(a, b.x)", (&[2, 1], 1), |[a, b, _], _| a.map(|part| part * b[0])),
+        operation("mul(a, to_twiddle(b))", (&[6, 1], 1), |[a, b, _], _| product_less(a, b, [0, 0])),
+        operation("mul_conjugate(a, to_twiddle(b))", (&[6, 1], 1), |[a, [x, y], _], _| {
+            product_less(a, [x, -y], [0, 0])
+        }),
+        operation("times_constant(a, b)", (&[6, 1], 1), |[a, b, _], _| product_less(a, b, [0, 0])),
+        operation("scale(a, b.x)", (&[6, 1], 1), |[a, b, _], _| a.map(|part| part * b[0])),
         operation("mul_sub(a, b, c)", (&[1, 1, 1], 1), |[a, b, c], _| product_less(a, b, c)),
         operation("sqr_sub(a, b)", (&[1, 1], 1), |[a, b, _], _| product_less(a, a, b)),
-        operation("quarter_of_one_plus(a)", (&[1], 1), move |[[x, y], ..], bits| {
-            shifted([x + 1, y], bits - 2)
-        }),
-        operation("times_eighth_root(a)", (&[3], 1), move |[[x, y], ..], bits| {
+        operation("plus_quarter(a)", (&[1], 2), |[[x, y], ..], bits| [x + (1 << (bits - 2)), y]),
+        operation("times_eighth_root(a)", (&[6], 2), move |[[x, y], ..], bits| {
             shifted([x - y, x + y], bits / 2)
         }),
     ];
-    all.extend([0, 1, 29, 30].map(|power| {
+    all.extend([0, 1, 29, 30, 31].map(|power| {
         let expression = format!("times_power_of_two(a, {power}u)");
         operation(&expression, (&[2], 2), move |[a, ..], _| shifted(a, power))
     }));
     all
 }
 
-/// The ends of the range, with the low 31 bits at their own ends, and every form of zero.
+/// The ends of the range, with each kind of low limb at its own ends, and every form of zero.
 fn edges(field: Field, bound: i64) -> Vec<i64> {
     if field == Field::M31 {
         return vec![0, 1, 1 << 15, Q31 / 2, Q31 / 2 + 1, Q31 - 1, Q31];
     }
     let end = bound * U;
     let zeros = (-3..=3).map(|laps| laps * Q61).filter(|zero: &i64| zero.abs() <= end);
-    [end, end - 1, -end, Q31 - end, 1 << 60, -1, Q31].into_iter().chain(zeros).collect()
+    let limbs = [end - 1, Q31 - end, end - HALF, end - HALF / 4, HALF / 4 - 1 - end];
+    [end, -end, 1 << 60, -1, Q31].into_iter().chain(limbs).chain(zeros).collect()
 }
 
 /// Every combination of edges.

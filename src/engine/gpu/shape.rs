@@ -20,7 +20,7 @@ pub(super) struct Shape {
     pub(super) slice_bytes: u32,
     /// The most that a thread may use, on NVIDIA.
     pub(super) registers: u32,
-    element_bytes: u32,
+    field: Field,
 }
 
 impl Shape {
@@ -45,7 +45,7 @@ impl Shape {
             && radices.iter().all(|radix| (2..=MOST_RADIX).contains(radix))
             && radices[1..].iter().any(|radix| radix.is_multiple_of(2));
         let (radices, element_bytes) = (is_valid.then_some(radices)?, field.element_bytes());
-        let mut shape = Self { radices, threads: 0, slice_bytes: 0, registers: 0, element_bytes };
+        let mut shape = Self { radices, threads: 0, slice_bytes: 0, registers: 0, field };
         let points = shape.max_radix().max(2 * shape.last_radix());
         let threads_for = |&radix: &u32| (2 * shape.line() / radix).div_ceil(points / radix);
         let threads = shape.radices.iter().map(threads_for).max()?.max(shape.last_blocks());
@@ -63,9 +63,8 @@ impl Shape {
 
     /// For the M31 part, where this one is for M61.
     pub(super) fn for_m31(&self) -> Self {
-        let element_bytes = Field::M31.element_bytes();
-        let (slice_bytes, registers) = (self.slice_bytes.min(element_bytes), self.registers);
-        Self { slice_bytes, registers, element_bytes, ..self.clone() }
+        let field = Field::M31;
+        Self { slice_bytes: self.slice_bytes.min(field.element_bytes()), field, ..self.clone() }
     }
 
     /// See `TWIN_STAGES` in `cl/stage.cl`.
@@ -75,7 +74,7 @@ impl Shape {
     }
 
     fn slice_sizes(&self) -> [u32; 4] {
-        [self.element_bytes, 8, 4, 2]
+        [self.field.element_bytes(), 8, 4, 2]
     }
 
     /// With the largest slices that fit.
@@ -102,7 +101,7 @@ impl Shape {
         limits
             .map(|registers| (registers / 8 * 8).min(self.most_registers()))
             .map(|registers| Self { registers, ..self.clone() })
-            .filter(|shape| 4 * shape.registers > 4 * 24 + shape.points() * shape.element_bytes)
+            .filter(|shape| shape.registers > 24 + shape.points() * shape.field.element_bytes() / 4)
     }
 
     /// Reads `15x16x8`, perhaps followed by `/t256` (threads), `/s8` (slice) or `/r128` (registers).
@@ -130,9 +129,10 @@ impl Shape {
     }
 
     pub(super) fn local_bytes(&self) -> u64 {
-        let twiddles = self.shared_twiddles() + self.last_radix();
+        let twiddles = self.shared_twiddles() * self.field.twiddle_bytes()
+            + self.last_radix() * self.field.element_bytes();
         // The margin is for the ticket, and for what drivers keep there.
-        (self.slots() * self.slice_bytes + twiddles * self.element_bytes + 256).into()
+        (self.slots() * self.slice_bytes + twiddles + 256).into()
     }
 
     pub(super) fn line(&self) -> u32 {

@@ -73,7 +73,7 @@ fn every_length_has_plans_within_the_limits_of_each_kind_of_device() {
             for (shape, field) in [(&likeliest.rows, field), (&likeliest.columns, field.parts()[0])]
             {
                 let local_bytes = 2 * shape.line() * shape.slice_bytes
-                    + shape.shared_twiddles() * field.element_bytes();
+                    + shape.shared_twiddles() * field.twiddle_bytes();
                 assert!(u64::from(local_bytes) <= limits.local_bytes, "{likeliest} on {limits:?}");
                 assert!(shape.threads <= limits.group_size, "{likeliest} on {limits:?}");
                 assert!(Shape::parse(&shape.to_string(), field, &limits).is_some(), "{likeliest}");
