@@ -18,7 +18,6 @@ typedef struct {
 // The words of `status`.
 #define STRAIN 0
 #define FAULT 1
-#define TICKETS 2
 
 INLINE Position locate(uint row_pair, const global MajorWeight *weights) {
   Position at;

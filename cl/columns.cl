@@ -14,6 +14,16 @@ INLINE uint column_place(uint first, int turn, int j) {
   return first + tile_place(item / 4, item / 2 % 2, 0, item % 2) + tile_place(j * STRIDE / 4, 0, 0, 0);
 }
 
+// Memory is quicker in long pieces. So the groups of a band of tiles do not fetch a tile each, but
+// share out the band's rows.
+#define BAND 16
+
+INLINE void fetch_for_group(const global Major *matrix, uint group) {
+  const uint tile = group % TILES, share = tile % BAND, row_pair = thread() * BAND + share;
+  if (group >= MIDDLE * TILES || tile - share + BAND > TILES || row_pair >= LINE / 2) return;
+  fetch_into_cache(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
+}
+
 // Leaves a in x[k] and b in x[LAST_RADIX + k], at the root y = w exp(2 pi i k / LAST_RADIX).
 INLINE LastTwiddles enter_columns(Element *x, local Shared *shared, const global Major *matrix,
                                   const global Element *roots, const global Element *all_twists) {
@@ -21,7 +31,8 @@ INLINE LastTwiddles enter_columns(Element *x, local Shared *shared, const global
   FOR(i, POINTS) x[i] = zero();
   const uint first = first_place(get_group_id(0));
   FOR_TURNS(turn) FOR(j, RADIX) x[turn * RADIX + j] = load(matrix, column_place(first, turn, j));
-  if (thread() == 0) shared->ticket = get_group_id(0);
+  if (LOOK_AHEAD > 0 && !ONLY_M31) fetch_for_group(matrix, get_group_id(0) + LOOK_AHEAD);
+  if (thread() == 0) shared->lines = get_group_id(0);
   set_up_shared(shared, roots, twists);
   LastTwiddles w = load_last_roots(roots);
   sync_group();
@@ -37,8 +48,8 @@ INLINE LastTwiddles enter_columns(Element *x, local Shared *shared, const global
 INLINE void leave_columns(Element *x, local Shared *shared, global Major *matrix, const LastTwiddles *w) {
   if (works_in_last_stage()) FOR(line, 2) ascend_last(x + line * LAST_RADIX, w);
   ascend(x, shared);
-  const uint first = first_place(shared->ticket);
-  FOR_TURNS(turn) FOR(j, RADIX) store(matrix, column_place(first, turn, j), x[turn * RADIX + j]);
+  const uint first = first_place(shared->lines);
+  FOR_TURNS(turn) FOR(j, RADIX) store(matrix, column_place(first, turn, j), x[turn * RADIX + j], is_kept(j, RADIX));
 }
 
 // A multiplicand keeps the points in the order in which the threads hold them.
@@ -65,7 +76,7 @@ KERNEL prepare_columns(const global Major *matrix, const global Element *roots,
   local Shared shared;
   Element x[POINTS];
   enter_columns(x, &shared, matrix, roots, twists);
-  if (holds_last_block()) FOR(i, 2 * LAST_RADIX) store(multiplicand, multiplicand_place(i), x[i]);
+  if (holds_last_block()) FOR(i, 2 * LAST_RADIX) store(multiplicand, multiplicand_place(i), x[i], false);
 }
 
 INLINE Element factor_point(const global Major *factor, const global Major *subtrahend, bool subtracting, int i) {

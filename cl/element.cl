@@ -52,10 +52,10 @@ INLINE MajorTwiddle major(Twiddle w) { return (MajorTwiddle){(int4)(w.major[0], 
 INLINE Element mul(Element a, Twiddle w) { return join(mul(major(a), major(w)), mul(a.m31, w.m31)); }
 INLINE Element mul_conjugate(Element a, Twiddle w) { return join(mul_conjugate(major(a), major(w)), mul_conjugate(a.m31, w.m31)); }
 
-INLINE Element load(const global Major *matrix, uint place) { return join(matrix[place], M31_PARTS(matrix)[place]); }
+INLINE Element load(const global Major *matrix, uint place) { return join(load_major(matrix + place), M31_PARTS(matrix)[place]); }
 
-INLINE void store(global Major *matrix, uint place, Element a) {
-  matrix[place] = major(a);
+INLINE void store(global Major *matrix, uint place, Element a, bool is_kept) {
+  store_major(matrix + place, major(a), is_kept);
   M31_PARTS(matrix)[place] = a.m31;
 }
 
@@ -65,15 +65,15 @@ typedef M31 Element;
 typedef M31Twiddle Twiddle;
 
 INLINE Element load(const global Major *matrix, uint place) { return M31_PARTS(matrix)[place]; }
-INLINE void store(global Major *matrix, uint place, Element a) { M31_PARTS(matrix)[place] = a; }
+INLINE void store(global Major *matrix, uint place, Element a, bool is_kept) { M31_PARTS(matrix)[place] = a; }
 
 #else
 
 typedef Major Element;
 typedef MajorTwiddle Twiddle;
 
-INLINE Element load(const global Major *matrix, uint place) { return matrix[place]; }
-INLINE void store(global Major *matrix, uint place, Element a) { matrix[place] = a; }
+INLINE Element load(const global Major *matrix, uint place) { return load_major(matrix + place); }
+INLINE void store(global Major *matrix, uint place, Element a, bool is_kept) { store_major(matrix + place, a, is_kept); }
 
 #endif
 

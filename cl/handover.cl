@@ -1,56 +1,13 @@
 // Passing carries from each work-group to the next within one launch.
 //
-// Every group has an inbox with a slot for each column. A group posts its carries before it waits
-// for its own, and waits only for groups that started earlier, so there is no chain and no deadlock.
-// Each slot is its own flag, and is emptied by its reader, so nothing depends on the order of stores.
-
-// Slots of 32 bits for narrow carries, and otherwise of 64.
-typedef struct {
-  volatile global char *start;
-  bool narrow;
-} Slots;
-
-INLINE long empty(Slots slots) { return slots.narrow ? INT_MIN : LONG_MIN; }
-
-INLINE Slots from_slot(Slots slots, uint first) {
-  return (Slots){slots.start + first * (slots.narrow ? sizeof(int) : sizeof(long)), slots.narrow};
-}
-
-INLINE long read_slot(Slots slots, int i) {
-  return slots.narrow ? ((volatile global int *)slots.start)[i] : ((volatile global long *)slots.start)[i];
-}
-
-INLINE void write_slot(Slots slots, int i, long letter) {
-  if (slots.narrow) ((volatile global int *)slots.start)[i] = letter;
-  else ((volatile global long *)slots.start)[i] = letter;
-}
+// A group posts its carries before it waits for its own, and waits only for groups with lower ids.
+// GPUs start those first, so there is no chain and no deadlock. OpenCL does not promise that order,
+// so every wait is bounded.
+//
+// An inbox has a slot for each column. Each slot is its own flag, and is emptied by its reader, so
+// nothing depends on the order of stores.
 
 #define ROW_PAIRS (WORDS / WIDTH / RUN)
-
-// The place of this group in the order of starting. OpenCL does not promise that it is the group's id.
-INLINE uint draw_ticket(volatile global uint *status, local Shared *shared) {
-  if (thread() == 0) {
-    const uint ticket = atomic_inc(status + TICKETS);
-    if (ticket == ROW_PAIRS) atomic_xchg(status + TICKETS, 0);
-    shared->ticket = ticket;
-  }
-  sync_group();
-  return shared->ticket;
-}
-
-// The carries out of the last rows go to the top of the next column.
-INLINE void post_carries(Slots inboxes, uint sender, const long *carries) {
-  uint first = thread();
-  if (sender == ROW_PAIRS - 1) {
-    const uint next_column = block_frequency(thread()) + 1;
-    first = next_column == LAST_BLOCKS ? LAST_BLOCKS : frequency_block(next_column);
-  }
-  const Slots slots = from_slot(inboxes, (sender + 1) * WIDTH + first);
-  FOR(run, RUNS) {
-    const bool past_last_column = run == RUNS - 1 && first == LAST_BLOCKS;
-    write_slot(slots, run * LAST_BLOCKS - (past_last_column ? WIDTH : 0), carries[run]);
-  }
-}
 
 // A wait that runs out is a fault, after which no other wait lasts long.
 INLINE bool may_poll_again(uint polls, volatile global uint *status) {
@@ -59,23 +16,105 @@ INLINE bool may_poll_again(uint polls, volatile global uint *status) {
   return false;
 }
 
-INLINE void collect_carries(long *carries, Slots inboxes, uint receiver,
-                            volatile global uint *status) {
-  const Slots slots = from_slot(inboxes, receiver * WIDTH + thread());
+// `flags` has a word for each inbox, and one for the first group. All are zero between launches.
+typedef struct {
+  volatile global int4 *parcels;
+  volatile global uint *flags;
+  bool narrow;  // slots have 32 bits, not 64
+} Post;
+
+// ---- The ring ----
+//
+// Senders take a few inboxes in turn, which therefore stay in the cache. An inbox's flag is the lap
+// that it is ready for. That takes a fence across the device, which OpenCL 1.2 lacks; without one,
+// each sender has an inbox of its own.
+
+#if RING < ROW_PAIRS && (PTX || !ON_A_GPU)
+#define INBOXES RING
+#else
+#define INBOXES ROW_PAIRS
+#endif
+
+// Whether the group's own inbox, and the one that it posts to, are done with their earlier laps.
+INLINE bool are_inboxes_ready(Post post, uint group) {
+  if (INBOXES == ROW_PAIRS) return true;
+  const bool may_post = group == ROW_PAIRS || post.flags[group % INBOXES] == group / INBOXES;
+  const bool may_collect = group == 0 || post.flags[(group - 1) % INBOXES] == (group - 1) / INBOXES;
+  return may_post & may_collect;
+}
+
+// A barrier of the whole group must lie between `collect_carries` and this.
+INLINE void release_inbox(Post post, uint receiver) {
+  if (INBOXES == ROW_PAIRS || thread() != THREADS - 1) return;
+  const uint sender = receiver - 1, lap = sender + INBOXES < ROW_PAIRS ? sender / INBOXES + 1 : 0;
+#if PTX
+  __asm volatile("membar.gl;" ::: "memory");
+#else
+  mem_fence(CLK_GLOBAL_MEM_FENCE);
+#endif
+  post.flags[sender % INBOXES] = lap;
+}
+
+// ---- Slots, which travel in parcels of 16 bytes ----
+
+INLINE long empty(Post post) { return post.narrow ? INT_MIN : LONG_MIN; }
+
+INLINE volatile global int4 *first_parcel(Post post, uint sender, uint block) {
+  return post.parcels + sender % INBOXES * (WIDTH / (post.narrow ? 4 : 2)) + block;
+}
+
+INLINE void write_slots(Post post, uint sender, uint block, const long *slots) {
+  volatile global int4 *parcels = first_parcel(post, sender, block);
+  if (post.narrow) FOR(i, RUNS / 4) {
+    parcels[i * LAST_BLOCKS] = (int4)((int)slots[4 * i], (int)slots[4 * i + 1], (int)slots[4 * i + 2], (int)slots[4 * i + 3]);
+  } else FOR(i, RUNS / 2) {
+    ((volatile global long2 *)parcels)[i * LAST_BLOCKS] = (long2)(slots[2 * i], slots[2 * i + 1]);
+  }
+}
+
+INLINE void read_slots(Post post, uint sender, long *slots) {
+  volatile global int4 *parcels = first_parcel(post, sender, thread());
+  if (post.narrow) FOR(i, RUNS / 4) {
+    const int4 parcel = parcels[i * LAST_BLOCKS];
+    FOR(j, 4) slots[4 * i + j] = j == 0 ? parcel.x : j == 1 ? parcel.y : j == 2 ? parcel.z : parcel.w;
+  } else FOR(i, RUNS / 2) {
+    const long2 parcel = ((volatile global long2 *)parcels)[i * LAST_BLOCKS];
+    FOR(j, 2) slots[2 * i + j] = j == 0 ? parcel.x : parcel.y;
+  }
+}
+
+// The carries out of the last rows go to the top of the next column. Past the last block, that is
+// in the next run of the first.
+INLINE void post_carries(Post post, uint sender, const long *carries) {
+  if (sender < ROW_PAIRS - 1) {
+    write_slots(post, sender, thread(), carries);
+    return;
+  }
+  const uint next_column = block_frequency(thread()) + 1;
+  long moved[RUNS];
+  FOR(run, RUNS) moved[run] = next_column == LAST_BLOCKS ? carries[(run + RUNS - 1) % RUNS] : carries[run];
+  write_slots(post, sender, frequency_block(next_column % LAST_BLOCKS), moved);
+}
+
+INLINE void collect_carries(long *carries, Post post, uint receiver, volatile global uint *status) {
   bool arrived;
   uint polls = 0;
   do {
+    read_slots(post, receiver - 1, carries);
     arrived = true;
-    FOR(run, RUNS) carries[run] = read_slot(slots, run * LAST_BLOCKS);
-    FOR(run, RUNS) arrived &= carries[run] != empty(slots);
+    FOR(run, RUNS) arrived &= carries[run] != empty(post);
   } while (!arrived && may_poll_again(++polls, status));
-  FOR(run, RUNS) write_slot(slots, run * LAST_BLOCKS, empty(slots));
+
+  long emptied[RUNS];
+  FOR(run, RUNS) emptied[run] = empty(post);
+  write_slots(post, receiver - 1, thread(), emptied);
 }
 
-// The first group gets no carries, so its inbox is free to tell that it has read its rows.
-INLINE void announce_first_group(Slots inboxes) { write_slot(inboxes, 0, 0); }
+// ---- The first group tells the last that it has read its rows ----
 
-INLINE void await_first_group(Slots inboxes, volatile global uint *status) {
-  for (uint polls = 1; read_slot(inboxes, 0) == empty(inboxes) && may_poll_again(polls, status); ++polls) {}
-  write_slot(inboxes, 0, empty(inboxes));
+INLINE void announce_first_group(Post post) { post.flags[ROW_PAIRS] = 1; }
+
+INLINE void await_first_group(Post post, volatile global uint *status) {
+  for (uint polls = 1; !post.flags[ROW_PAIRS] && may_poll_again(polls, status); ++polls) {}
+  post.flags[ROW_PAIRS] = 0;
 }

@@ -63,7 +63,7 @@ typedef struct {
   SLICE slices[SLOTS];
   // Which lines these are. Reading it back for the stores makes the compiler work out their
   // addresses afresh; it would otherwise keep those of the loads, and spill them.
-  volatile uint ticket;
+  volatile uint lines;
 } Shared;
 
 // An odd first radix can leave part of a warp without work in the later stages. Those threads

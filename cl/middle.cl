@@ -12,7 +12,7 @@ INLINE void middle_stage(global Major *matrix, const global Element *twists, boo
   if (!inverse) FOR(j, RADIX) x[j] = twiddled_once(x[j], j, twists[j * TILES + tile]);
   dft(x, inverse);
   if (inverse) FOR(j, RADIX) x[j] = twiddled_once(x[j], j, conjugate(twists[j * TILES + tile]));
-  FOR(j, RADIX) store(matrix, place + j * PART, x[j]);
+  FOR(j, RADIX) store(matrix, place + j * PART, x[j], false);
 }
 
 KERNEL split_columns(global Major *restrict matrix, const global Element *restrict twists) {

@@ -42,14 +42,15 @@ INLINE void start_row(Element *x, const Word *words, Position at, int row, const
   ascend_last(x + row * RUNS, w);
 }
 
-INLINE void leave_rows(Element *x, local Shared *shared, global Major *matrix, uint row_pair) {
-  ascend(x, shared);
+INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
   FOR_TURNS(turn) FOR(j, RADIX) {
     const Cell target = cell(row_pair, turn, j);
     const Element point = x[turn * RADIX + j];
-    store(matrix, target.place, target.conjugated ? conjugate(point) : point);
-    if (j == 0 && target.column == 0) store(matrix, target.place - 2, point);
-    if (j == RADIX / 2 && target.column == WIDTH / 2) store(matrix, target.place + 2, conjugate(point));
+    // The first tiles have the columns at both ends.
+    const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
+    store(matrix, target.place, target.conjugated ? conjugate(point) : point, kept);
+    if (j == 0 && target.column == 0) store(matrix, target.place - 2, point, kept);
+    if (j == RADIX / 2 && target.column == WIDTH / 2) store(matrix, target.place + 2, conjugate(point), kept);
   }
 }
 
@@ -60,10 +61,12 @@ INLINE void leave_rows(Element *x, local Shared *shared, global Major *matrix, u
 // The first rows need the carries of the last. So the first group only posts its carries, and one
 // extra group at the end does its work again.
 INLINE void carry_between_groups(global Major *matrix, const global Element *roots,
-                                 const global MajorWeight *weights, Slots inboxes,
+                                 const global MajorWeight *weights, Post post,
                                  volatile global uint *status, Finish finish, local Shared *shared) {
-  const uint group = draw_ticket(status, shared);
-  const uint row_pair = group == ROW_PAIRS ? 0 : group;
+  const uint group = get_group_id(0), row_pair = group == ROW_PAIRS ? 0 : group;
+  if (thread() == 0) shared->lines = row_pair;
+  // The first look goes out with the loads, and is almost always the last.
+  bool is_ready = are_inboxes_ready(post, group);
   Element x[POINTS];
   const Position at = locate(row_pair, weights);
   const LastTwiddles w = enter_rows(x, shared, matrix, row_pair, roots);
@@ -71,54 +74,58 @@ INLINE void carry_between_groups(global Major *matrix, const global Element *roo
   Word words[RUNS * RUN] = {0};
   long carries[RUNS];
   if (holds_last_block()) {
-    const uint strain = round_and_carry(words, carries, x, at, finish, inboxes.narrow);
-    if (group < ROW_PAIRS) post_carries(inboxes, group, carries);
+    for (uint polls = 1; !is_ready && may_poll_again(polls, status); ++polls) is_ready = are_inboxes_ready(post, group);
+    const uint strain = round_and_carry(words, carries, x, at, finish, post.narrow);
+    if (group < ROW_PAIRS) post_carries(post, group, carries);
     // The look spares nearly all atomics. It may be stale, but the value only rises.
     if (finish.watched && strain > status[STRAIN]) atomic_max(status + STRAIN, strain);
   }
   // The extra group must not overwrite the first rows before the first group has read them.
-  if (group == 0 && thread() == 0) announce_first_group(inboxes);
+  if (group == 0 && thread() == 0) announce_first_group(post);
   // A CPU runs the threads in turn, and all must post before any waits.
   if (!ON_A_GPU) barrier(CLK_GLOBAL_MEM_FENCE);
 
   if (holds_last_block() && group > 0) {
-    if (group == ROW_PAIRS && thread() == 0) await_first_group(inboxes, status);
+    if (group == ROW_PAIRS && thread() == 0) await_first_group(post, status);
     // Mostly the carries reach only the first row, and the second fills the wait for them.
     if (CARRY_REACH < 2) start_row(x, words, at, 1, &w);
-    collect_carries(carries, inboxes, group, status);
+    collect_carries(carries, post, group, status);
     FOR(run, RUNS) absorb_carry(words + run * RUN, carries[run], at.first_phase, run);
     if (CARRY_REACH >= 2) start_row(x, words, at, 1, &w);
     start_row(x, words, at, 0, &w);
   }
-  if (group > 0) leave_rows(x, shared, matrix, shared->ticket % ROW_PAIRS);
+  if (group == 0) return;
+  ascend(x, shared);
+  release_inbox(post, group);
+  store_rows(x, matrix, shared->lines);
 }
 
 // If SPECIALISED, the two kernels below take most steps off this one, and run a little faster.
 KERNEL carry_rows_watched(global Major *matrix, const global Element *roots,
-                          const global MajorWeight *weights, volatile global char *inboxes,
+                          const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status, uint tripled, uint debited_word, uint debited_bit) {
   local Shared shared;
   const Finish finish = {SPECIALISED ? false : tripled, true, debited_word, debited_bit};
-  carry_between_groups(matrix, roots, weights, (Slots){inboxes, NARROW_CARRY}, status, finish, &shared);
+  carry_between_groups(matrix, roots, weights, (Post){inboxes, flags, NARROW_CARRY}, status, finish, &shared);
 }
 
 #if SPECIALISED
 
 KERNEL carry_rows(global Major *matrix, const global Element *roots,
-                  const global MajorWeight *weights, volatile global char *inboxes,
+                  const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
                   volatile global uint *status) {
   local Shared shared;
   const Finish plain = {false, false, WORDS, 0};
-  carry_between_groups(matrix, roots, weights, (Slots){inboxes, NARROW_CARRY}, status, plain, &shared);
+  carry_between_groups(matrix, roots, weights, (Post){inboxes, flags, NARROW_CARRY}, status, plain, &shared);
 }
 
 // Tripled carries might not be narrow.
 KERNEL carry_rows_tripled(global Major *matrix, const global Element *roots,
-                          const global MajorWeight *weights, volatile global char *inboxes,
+                          const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status) {
   local Shared shared;
   const Finish tripled = {true, false, WORDS, 0};
-  carry_between_groups(matrix, roots, weights, (Slots){inboxes, false}, status, tripled, &shared);
+  carry_between_groups(matrix, roots, weights, (Post){inboxes, flags, false}, status, tripled, &shared);
 }
 
 #endif
@@ -181,5 +188,6 @@ KERNEL words_to_rows(global Major *restrict matrix, const global Element *roots,
     FOR(row, 2) start_row(x, words, at, row, &w);
   }
   sync_group();
-  leave_rows(x, &shared, matrix, get_group_id(0));
+  ascend(x, &shared);
+  store_rows(x, matrix, get_group_id(0));
 }

@@ -44,7 +44,7 @@ cases! { fp64:
     radix_15: "120K", Bottom, 3, "HANDOVER=1 ROWS=16x4 COLUMNS=15x16x4/s4";
     radix_7: "1.75M", Top, 1, "HANDOVER=0 ROWS=7x16x8 COLUMNS=16x16x4";
     radix_9: "1.125M", Top, 1, "HANDOVER=0 ROWS=16x16x4 COLUMNS=9x16x4";
-    radix_11: "1.375M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=11x16x4";
+    radix_11: "1.03125M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=11x12x4";
     radix_13: "1.625M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=13x16x4";
     radix_14: "1.75M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=14x16x4";
     a_middle_pass: "6K", Top, 1, "HANDOVER=0 ROWS=8x4 MIDDLE=3 COLUMNS=8x4";

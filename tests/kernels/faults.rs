@@ -17,8 +17,8 @@ fn misrounding(condition: &str) -> Machine {
 /// Runs a Lucas-Lehmer test in which the second group posts no carries where `condition` holds.
 fn test_losing_carries(condition: &str) -> Finished {
     let wrapper = format!(
-        "#define post_carries(inboxes, sender, carries) \
-        if (!(sender == 1 && {condition})) post_carries(inboxes, sender, carries)"
+        "#define post_carries(post, sender, carries) \
+        if (!(sender == 1 && {condition})) post_carries(post, sender, carries)"
     );
     let machine =
         Machine::new().posing("cpu").with_one_core().with_kernel_ending("handover.cl", &wrapper);

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::field::Field;
+use super::hints::Hints;
 use super::lengths::{self, odd_factor};
 use super::limits::{Doubles, Limits};
 use super::plan::Plan;
@@ -97,6 +98,7 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     }
     let splits = each_split(exponent, field, plan.length(), limits).take(if all { 5 } else { 2 });
     plans.extend(splits.map(|split| Plan { handover: plan.handover, ..split }));
+    plans.extend(plan.hints.neighbours(limits).map(|hints| Plan { hints, ..plan.clone() }));
     if all {
         plans.extend(plan.clone().without_waits());
     }
@@ -133,8 +135,18 @@ fn each_split(
         let rows = shapes(width, field, true, limits).next()?;
         let columns = shapes(line, field, false, limits).next()?;
         let handover = limits.groups_may_wait;
-        let plan = Plan { exponent, field, rows, middle, columns, handover, narrow_carries: None };
-        plan.flaw().is_none().then_some(plan)
+        let plan = Plan {
+            exponent,
+            field,
+            rows,
+            middle,
+            columns,
+            handover,
+            narrow_carries: None,
+            hints: Hints::NONE,
+        };
+        let hints = Hints::likeliest(plan.matrix_bytes(), middle > 1, limits);
+        plan.flaw().is_none().then_some(Plan { hints, ..plan })
     })
 }
 

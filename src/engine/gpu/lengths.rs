@@ -6,7 +6,7 @@ use super::field::Field;
 use super::galois::ODD_ORDER;
 
 const SHORTEST: u32 = 512;
-/// From here on every eighth of an octave has a length. Shorter tests take minutes at most.
+/// From here on every step has a length. Shorter tests take minutes at most.
 const CLOSE_STEPS_FROM: u32 = 1 << 20;
 /// With fewer, a carry would not die away within a run of four words.
 const FEWEST_BITS: u32 = 5;
@@ -14,12 +14,13 @@ const FEWEST_BITS: u32 = 5;
 /// Every length in words, shortest first.
 pub(crate) fn all(field: Field) -> impl Iterator<Item = u32> {
     let longest: u32 = if field.is_finite() { 128 << 20 } else { 256 << 20 };
-    let steps = |octave: u32| (8..16).map(move |eighths| (eighths, (1 << octave) / 8 * eighths));
+    // In 32nds of the octave's start. The 33 splits the widest step.
+    let steps = [32, 33, 36, 40, 44, 48, 52, 56, 60];
     (SHORTEST.ilog2()..=longest.ilog2())
-        .flat_map(steps)
-        .filter(|&(eighths, length)| match eighths {
-            8 => true,
-            10 | 12 | 15 => length >= 8 * SHORTEST,
+        .flat_map(move |octave| steps.map(|step| (step, (1u32 << octave) / 32 * step)))
+        .filter(|&(step, length)| match step {
+            32 => true,
+            40 | 48 | 60 => length >= 8 * SHORTEST,
             _ => length >= CLOSE_STEPS_FROM,
         })
         .map(|(_, length)| length)

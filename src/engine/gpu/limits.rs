@@ -19,6 +19,8 @@ pub(crate) struct Limits {
     pub(super) local_bytes: u64,
     /// What a multiprocessor has, where the driver lets groups take more than it reports.
     pub(super) unreported_local_bytes: Option<u64>,
+    /// How much of the matrix can stay in the cache, on a chip that is known to gain by hints.
+    pub(super) steerable_cache_bytes: Option<u64>,
     pub(super) group_size: u32,
     /// A group that has started keeps running while later ones wait for it.
     pub(super) groups_may_wait: bool,
@@ -33,13 +35,16 @@ impl Limits {
         let name = device.name.as_deref().unwrap_or_default();
         // Only NVIDIA's own driver has this query.
         let capability = device.compute_capability.filter(|_| device.vendor == Vendor::Nvidia);
+        let is_hopper = capability == Some((9, 0));
         let has_fast_doubles = !is_gpu
             || capability.is_some_and(|chip| NVIDIA_WITH_FAST_DOUBLES.contains(&chip))
             || AMD_WITH_FAST_DOUBLES.iter().any(|chip| name.starts_with(chip));
         Self {
             // The least that OpenCL 1.2 allows.
             local_bytes: device.local_memory.unwrap_or(32 << 10),
-            unreported_local_bytes: (capability == Some((9, 0))).then_some(227 << 10),
+            unreported_local_bytes: is_hopper.then_some(227 << 10),
+            // It has 50 MiB, but in two halves that copy from each other.
+            steerable_cache_bytes: is_hopper.then_some(19 << 20),
             group_size: device.max_group_size.unwrap_or(256).min(1024) as u32,
             groups_may_wait: is_gpu && device.vendor != Vendor::Other,
             limits_registers: capability.is_some(),

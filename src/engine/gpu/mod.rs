@@ -10,6 +10,7 @@ mod field;
 #[cfg(test)]
 mod field_tests;
 mod galois;
+mod hints;
 pub(crate) mod lengths;
 mod limits;
 mod passes;

@@ -11,7 +11,7 @@ use crate::opencl::{Arg, Buffer, BuildSettings, Context, Kernel, Pinned, Program
 /// The words of the status buffer, as in `cl/carry.cl`.
 const STRAIN: usize = 0;
 const FAULT: usize = 1;
-const STATUS_WORDS: usize = 3;
+const STATUS_WORDS: usize = 2;
 
 /// The bits of elements or of words, whose sizes depend on the field.
 pub(super) type Elements = Buffer<u64>;
@@ -24,16 +24,19 @@ struct Handover {
     tripled: Option<Kernel>,
     wide_inboxes: Buffer<i64>,
     narrow_inboxes: Option<Buffer<i32>>,
+    flags: Buffer<u32>,
 }
 
 impl Handover {
     fn new(context: &Context, queue: &mut Queue, rows: &Program, plan: &Plan) -> Result<Self> {
-        let slots = (plan.length() / RUN + plan.width()) as usize;
+        let slots = (plan.length() / RUN) as usize;
         let wide_inboxes = context.buffer(slots)?;
         queue.fill(&wide_inboxes, i64::MIN)?;
         let narrow_inboxes =
             plan.has_narrow_carries().then(|| context.buffer(slots)).transpose()?;
         narrow_inboxes.iter().try_for_each(|inboxes| queue.fill(inboxes, i32::MIN))?;
+        let flags = context.buffer(plan.row_pairs() as usize + 1)?;
+        queue.fill(&flags, 0)?;
         let special = |name| plan.has_specialised_carries().then(|| rows.kernel(name)).transpose();
         Ok(Self {
             plain: special("carry_rows")?,
@@ -41,6 +44,7 @@ impl Handover {
             tripled: special("carry_rows_tripled")?,
             wide_inboxes,
             narrow_inboxes,
+            flags,
         })
     }
 }
@@ -66,7 +70,7 @@ impl Passes {
     /// The matrix, up to three sets of carries, the twists, and 1 MiB for the other tables.
     pub(super) fn bytes(plan: &Plan) -> u64 {
         let carry_bytes = if plan.has_narrow_carries() { 20 } else { 16 };
-        let carries = carry_bytes * u64::from(plan.length() / RUN + plan.width());
+        let carries = carry_bytes * u64::from(plan.length() / RUN);
         let twists = u64::from(plan.column_groups()) * 64 * u64::from(plan.field.element_bytes());
         plan.matrix_bytes() + carries + twists + (1 << 20)
     }
@@ -166,6 +170,7 @@ impl Passes {
                 Some(narrow) if step != Step::Tripled => narrow.into(),
                 _ => (&handover.wide_inboxes).into(),
             },
+            (&handover.flags).into(),
             (&self.status).into(),
             u32::from(step == Step::Tripled).into(),
             debited_word.into(),
@@ -177,7 +182,7 @@ impl Passes {
             _ => None,
         };
         let (kernel, args) =
-            special.map_or((&handover.watched, &args[..]), |kernel| (kernel, &args[..5]));
+            special.map_or((&handover.watched, &args[..]), |kernel| (kernel, &args[..6]));
         launch(&mut self.queue, kernel, self.plan.row_pairs() + 1, self.plan.rows.threads, args)
     }
 

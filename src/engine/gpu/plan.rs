@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::field::Field;
+use super::hints::{Hints, WHOLE_MATRIX};
 use super::lengths::{self, odd_factor};
 use super::limits::Limits;
 use super::shape::{MOST_RADIX, Shape};
@@ -11,7 +12,9 @@ use crate::engine::{Error, Result};
 /// The words that a thread carries along on its own. See `cl/words.cl`.
 pub(super) const RUN: u32 = 4;
 
-const SHAPING_DEFINES: [&str; 5] = ["ROWS", "MIDDLE", "COLUMNS", "HANDOVER", "NARROW_CARRY"];
+const SHAPING_DEFINES: [&str; 7] =
+    ["ROWS", "MIDDLE", "COLUMNS", "HANDOVER", "NARROW_CARRY", "KEPT", "LOOK_AHEAD"];
+const FARTHEST_LOOK_AHEAD: u32 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
@@ -26,6 +29,7 @@ pub(crate) struct Plan {
     pub(super) handover: bool,
     /// The user's say in [`Self::has_narrow_carries`].
     pub(super) narrow_carries: Option<bool>,
+    pub(super) hints: Hints,
 }
 
 impl Plan {
@@ -56,16 +60,22 @@ impl Plan {
                 "0" | "1" => Ok(value == "1"),
                 _ => Err(refusal("give 0 or 1")),
             };
+            let number = |least: u32, most: u32| {
+                let number = value.parse().ok().filter(|number| (least..=most).contains(number));
+                number.ok_or_else(|| refusal(&format!("give {least} to {most}")))
+            };
             match name.as_str() {
                 "ROWS" => self.rows = shape(field)?,
                 "COLUMNS" => self.columns = shape(field.parts()[0])?,
-                "MIDDLE" => {
-                    let radix = value.parse().ok().filter(|radix| (1..=MOST_RADIX).contains(radix));
-                    self.middle = radix.ok_or_else(|| refusal("give 1 to 16"))?;
-                }
+                "MIDDLE" => self.middle = number(1, MOST_RADIX)?,
+                "KEPT" => self.hints.kept = number(0, WHOLE_MATRIX)?,
+                "LOOK_AHEAD" => self.hints.look_ahead = number(0, FARTHEST_LOOK_AHEAD)?,
                 "HANDOVER" => self.handover = flag()?,
                 "NARROW_CARRY" => self.narrow_carries = Some(flag()?),
                 _ => {}
+            }
+            if self.hints != Hints::NONE && limits.steerable_cache_bytes.is_none() {
+                return Err(refusal("this device takes no cache hints"));
             }
         }
         let is_length = 2 * u64::from(self.width()) * u64::from(self.height()) == u64::from(length);
@@ -86,13 +96,16 @@ impl Plan {
             ("MIDDLE", self.middle.to_string()),
             ("COLUMNS", format!("{:#}", self.columns)),
             ("HANDOVER", u8::from(self.handover).to_string()),
+            ("KEPT", self.hints.kept.to_string()),
+            ("LOOK_AHEAD", self.hints.look_ahead.to_string()),
         ];
         defines.map(|(name, value)| (name.into(), value)).into()
     }
 
     /// Whether both passes have been tried, if not together. Each takes its own time.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
-        let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
+        let frame =
+            |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover, plan.hints);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
         alike().any(|other| other.rows == self.rows)
             && alike().any(|other| other.columns == self.columns)
@@ -199,7 +212,7 @@ impl Plan {
     }
 }
 
-/// The alternate form has the shapes in full.
+/// The alternate form has the shapes in full, and the hints.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { field, rows, middle, columns, .. } = self;
@@ -211,6 +224,9 @@ impl fmt::Display for Plan {
         }
         write!(f, ", columns ")?;
         columns.fmt(f)?;
+        if f.alternate() {
+            self.hints.fmt(f)?;
+        }
         f.write_str(if self.handover { ")" } else { ", no waits)" })
     }
 }

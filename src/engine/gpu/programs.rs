@@ -21,7 +21,7 @@ macro_rules! embedded {
 }
 
 const EMBEDDED: &[(&str, &str)] = embedded! {
-    "butterfly.cl" "carry.cl" "columns.cl" "element.cl" "field_fp64.cl" "field_m31.cl"
+    "butterfly.cl" "cache.cl" "carry.cl" "columns.cl" "element.cl" "field_fp64.cl" "field_m31.cl"
     "field_m61.cl" "handover.cl" "last_stage.cl" "layout.cl" "line.cl" "middle.cl"
     "prelude.cl" "rows.cl" "small_dfts.cl" "stage.cl" "sums.cl" "turns.cl"
     "weights.cl" "weights_fp64.cl" "weights_m61.cl" "words.cl"
@@ -58,9 +58,16 @@ pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
         .set("CARRY_REACH", plan.carry_reach())
         .set("NARROW_CARRY", plan.has_narrow_carries())
         .set("FUSED", plan.handover)
+        .set("RING", ring(&plan.rows, device))
         .set("SPECIALISED", plan.has_specialised_carries())
         .set("MAX_POLLS", if is_gpu { GPU_POLLS } else { CPU_POLLS });
     source
+}
+
+/// A quarter more inboxes than there are groups at work, so that none is waited for.
+fn ring(rows: &Shape, device: &DeviceInfo) -> u32 {
+    let at_work = device.compute_units.map(|units| units.saturating_mul(rows.resident_groups()));
+    at_work.map_or(u32::MAX, |groups| groups.saturating_add(groups / 4).max(2))
 }
 
 fn add_weights(source: &mut ProgramSource, plan: &Plan) {
@@ -118,12 +125,14 @@ pub(super) fn field_files(field: Field) -> Files {
 
 fn on_matrix(name: String, field: Field, plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let mut files = field_files(field);
-    files.extend(embedded(&["element.cl", "small_dfts.cl", "layout.cl"]));
+    files.extend(embedded(&["cache.cl", "element.cl", "small_dfts.cl", "layout.cl"]));
     let mut defines = Defines::default();
     defines
         .set("ON_A_GPU", device.kind == Some(DeviceKind::Gpu))
         .set("JOINED", field.is_joined())
         .set("ONLY_M31", field == Field::M31)
+        .set("KEPT", plan.hints.kept)
+        .set("LOOK_AHEAD", plan.hints.look_ahead)
         .set("TILES", plan.tiles())
         .set("PITCH", plan.pitch())
         .set("PLACES", plan.places())

@@ -35,6 +35,10 @@ impl Shape {
             radices.push(radix);
             rest /= radix;
         }
+        // 33 is too large for a radix, so the second takes its factor of 3.
+        if let ([_, .., second], 33) = (&mut radices[..], rest) {
+            (*second, rest) = (3 * *second, 11);
+        }
         radices.push(rest);
         radices.reverse();
         Self::with_radices(radices, field, limits.local_bytes)?.within(limits)
@@ -90,7 +94,8 @@ impl Shape {
         self.sliced_for(share - 1024)
     }
 
-    fn resident_groups(&self) -> u32 {
+    /// On one multiprocessor.
+    pub(super) fn resident_groups(&self) -> u32 {
         (REGISTERS / self.threads.next_multiple_of(WARP) / self.registers).clamp(1, 16)
     }
 
@@ -131,7 +136,7 @@ impl Shape {
     pub(super) fn local_bytes(&self) -> u64 {
         let twiddles = self.shared_twiddles() * self.field.twiddle_bytes()
             + self.last_radix() * self.field.element_bytes();
-        // The margin is for the ticket, and for what drivers keep there.
+        // The margin is for the number of the lines, and for what drivers keep there.
         (self.slots() * self.slice_bytes + twiddles + 256).into()
     }
 

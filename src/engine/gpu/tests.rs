@@ -12,6 +12,7 @@ use crate::residue::Residue;
 const SMALL: Limits = Limits {
     local_bytes: 32 << 10,
     unreported_local_bytes: None,
+    steerable_cache_bytes: None,
     group_size: 256,
     groups_may_wait: true,
     limits_registers: false,
@@ -21,6 +22,7 @@ const AMD: Limits = Limits { local_bytes: 64 << 10, ..SMALL };
 pub(in crate::engine) const NVIDIA: Limits = Limits {
     local_bytes: 48 << 10,
     unreported_local_bytes: Some(227 << 10),
+    steerable_cache_bytes: Some(19 << 20),
     group_size: 1024,
     groups_may_wait: true,
     limits_registers: true,
@@ -96,6 +98,9 @@ fn a_define_that_the_plan_cannot_follow_is_refused() {
         ("MIDDLE=17", "give 1 to 16"),
         ("HANDOVER=yes", "give 0 or 1"),
         ("NARROW_CARRY=2", "give 0 or 1"),
+        ("KEPT=17", "give 0 to 16"),
+        ("LOOK_AHEAD=-1", "give 0 to 4096"),
+        ("KEPT=4", "this device takes no cache hints"),
     ] {
         let pairs = defines.split(' ').filter_map(|pair| pair.split_once('='));
         let defines: Vec<_> = pairs.map(|(name, value)| (name.into(), value.into())).collect();

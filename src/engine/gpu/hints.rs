@@ -1,0 +1,55 @@
+//! What a plan tells the device's cache. See `cl/cache.cl`.
+
+use std::fmt;
+
+use super::limits::Limits;
+
+/// In sixteenths.
+pub(super) const WHOLE_MATRIX: u32 = 16;
+/// A quarter of the groups that run at once. Twice or half as far does about as well.
+const LOOK_AHEAD: u32 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Hints {
+    /// The sixteenths of the matrix that stay in the cache between passes.
+    pub(super) kept: u32,
+    /// A group of the column pass fetches for those that start so much later.
+    pub(super) look_ahead: u32,
+}
+
+impl Hints {
+    pub(super) const NONE: Self = Self { kept: WHOLE_MATRIX, look_ahead: 0 };
+
+    pub(super) fn likeliest(matrix_bytes: u64, has_middle_pass: bool, limits: &Limits) -> Self {
+        let Some(room) = limits.steerable_cache_bytes else { return Self::NONE };
+        // The row pass writes from both ends, so it keeps whole eighths.
+        let kept = WHOLE_MATRIX.min(2 * (8 * room / matrix_bytes) as u32);
+        Self {
+            kept: if has_middle_pass { WHOLE_MATRIX } else { kept },
+            look_ahead: if kept < WHOLE_MATRIX / 2 { LOOK_AHEAD } else { 0 },
+        }
+    }
+
+    /// Those that differ in one choice.
+    pub(super) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
+        let kept = [self.kept + 2, self.kept.wrapping_sub(2), WHOLE_MATRIX];
+        let kept = kept.into_iter().filter(|&kept| kept <= WHOLE_MATRIX);
+        let look_ahead = if self.look_ahead == 0 { LOOK_AHEAD } else { 0 };
+        let others =
+            kept.map(move |kept| Self { kept, ..self }).chain([Self { look_ahead, ..self }]);
+        limits.steerable_cache_bytes.map(|_| others).into_iter().flatten()
+    }
+}
+
+/// As the end of a list.
+impl fmt::Display for Hints {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.kept < WHOLE_MATRIX {
+            write!(f, ", {}/{WHOLE_MATRIX} kept", self.kept)?;
+        }
+        if self.look_ahead > 0 {
+            write!(f, ", {} ahead", self.look_ahead)?;
+        }
+        Ok(())
+    }
+}
