@@ -20,7 +20,7 @@ INLINE uint column_place(uint first, int turn, int j) {
 
 INLINE void fetch_for_group(const global Major *matrix, uint group) {
   const uint tile = group % TILES, share = tile % BAND, row_pair = thread() * BAND + share;
-  if (group >= MIDDLE * TILES || tile - share + BAND > TILES || row_pair >= LINE / 2) return;
+  if (!is_worth_fetching(group, MIDDLE * TILES) || tile - share + BAND > TILES || row_pair >= LINE / 2) return;
   fetch_into_cache(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
@@ -31,7 +31,9 @@ INLINE LastTwiddles enter_columns(Element *x, local Shared *shared, const global
   FOR(i, POINTS) x[i] = zero();
   const uint first = first_place(get_group_id(0));
   FOR_TURNS(turn) FOR(j, RADIX) x[turn * RADIX + j] = load(matrix, column_place(first, turn, j));
-  if (LOOK_AHEAD > 0 && !ONLY_M31) fetch_for_group(matrix, get_group_id(0) + LOOK_AHEAD);
+#if LOOK_AHEAD > 0 && !ONLY_M31
+  fetch_for_group(matrix, get_group_id(0) + LOOK_AHEAD);
+#endif
   if (thread() == 0) shared->lines = get_group_id(0);
   set_up_shared(shared, roots, twists);
   LastTwiddles w = load_last_roots(roots);

@@ -26,8 +26,10 @@ typedef struct {
 // ---- The ring ----
 //
 // Senders take a few inboxes in turn, which therefore stay in the cache. An inbox's flag is the lap
-// that it is ready for. That takes a fence across the device, which OpenCL 1.2 lacks; without one,
-// each sender has an inbox of its own.
+// that it is ready for; with more inboxes than groups at work, that is seldom waited for. It takes a
+// fence across the device, which OpenCL 1.2 lacks. Without one, each sender has an inbox of its own.
+
+#define RING (GROUPS_AT_ONCE + GROUPS_AT_ONCE / 4 + 1)
 
 #if RING < ROW_PAIRS && (PTX || !ON_A_GPU)
 #define INBOXES RING

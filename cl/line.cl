@@ -28,6 +28,9 @@ INLINE uint frequency_block(uint frequency) {
   return block;
 }
 
+// The first groups are loading their own lines already.
+INLINE bool is_worth_fetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
+
 // ---- Local memory ----
 
 // A slot of padding after each block of the last stage keeps every access free of bank conflicts.

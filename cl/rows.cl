@@ -27,6 +27,11 @@ INLINE LastTwiddles enter_rows(Element *x, local Shared *shared, const global Ma
     const Element point = load(matrix, source.place);
     x[turn * RADIX + j] = source.conjugated ? conjugate(point) : point;
   }
+#if LOOK_AHEAD > 0 && GROUPS_PER_UNIT == 1
+  // Where groups share a multiprocessor, one computes while another loads, and this gains nothing.
+  const uint ahead = row_pair + LOOK_AHEAD;
+  if (thread() == 0 && is_worth_fetching(ahead, ROW_PAIRS)) fetch_into_cache(matrix + tile_place(ahead, 0, 0, 0), PITCH);
+#endif
   set_up_shared(shared, roots, 0);
   LastTwiddles w = load_last_roots(roots);
   descend(x, shared);
@@ -58,6 +63,10 @@ INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
 
 #if FUSED
 
+// Mostly the carries reach only the first row, and the second can fill the wait for them. Complex
+// doubles leave no registers for that if the carries are wide.
+#define SECOND_ROW_FIRST (CARRY_REACH < 2 && (NARROW_CARRY || !SPECIALISED))
+
 // The first rows need the carries of the last. So the first group only posts its carries, and one
 // extra group at the end does its work again.
 INLINE void carry_between_groups(global Major *matrix, const global Element *roots,
@@ -87,11 +96,10 @@ INLINE void carry_between_groups(global Major *matrix, const global Element *roo
 
   if (holds_last_block() && group > 0) {
     if (group == ROW_PAIRS && thread() == 0) await_first_group(post, status);
-    // Mostly the carries reach only the first row, and the second fills the wait for them.
-    if (CARRY_REACH < 2) start_row(x, words, at, 1, &w);
+    if (SECOND_ROW_FIRST) start_row(x, words, at, 1, &w);
     collect_carries(carries, post, group, status);
     FOR(run, RUNS) absorb_carry(words + run * RUN, carries[run], at.first_phase, run);
-    if (CARRY_REACH >= 2) start_row(x, words, at, 1, &w);
+    if (!SECOND_ROW_FIRST) start_row(x, words, at, 1, &w);
     start_row(x, words, at, 0, &w);
   }
   if (group == 0) return;

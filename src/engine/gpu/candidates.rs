@@ -34,11 +34,21 @@ pub(crate) fn starts(
     let in_m61: Vec<u32> = in_m61.map(Plan::length).collect();
     plans.retain(|plan| !plan.field.is_joined() || !in_m61.contains(&plan.length()));
     plans.sort_by(|a, b| guessed_cost(a, limits).total_cmp(&guessed_cost(b, limits)));
+    // A driver may hold groups to the local memory that it reports, or lack the hints.
+    let modest = plans.first().and_then(|first| modest(first, limits));
+    if let Some(modest) = modest.filter(|modest| !plans.contains(modest)) {
+        plans.insert(1, modest);
+    }
     match outcomes.into_iter().find_map(Result::err) {
         _ if !plans.is_empty() => Ok(plans),
         Some(error) => Err(error),
         None => Err(Error::Unsupported(format!("this device has no such length for M{exponent}"))),
     }
+}
+
+fn modest(plan: &Plan, limits: &Limits) -> Option<Plan> {
+    let (rows, columns) = (plan.rows.modest(limits)?, plan.columns.modest(limits)?);
+    Some(Plan { rows, columns, hints: Hints::NONE, ..plan.clone() })
 }
 
 /// Those that a short search should try. Doubles that are known to be fast rule some out.
@@ -89,10 +99,10 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
         plans.extend(rows.into_iter().map(|rows| Plan { rows, ..plan.clone() }));
         plans.extend(columns.into_iter().map(|columns| Plan { columns, ..plan.clone() }));
     };
-    vary(&|shape, _| shape.roomier(limits).into_iter().collect());
     vary(&|shape, are_rows| {
         shapes(shape.line(), field, are_rows, limits).take(if all { 9 } else { 2 }).collect()
     });
+    vary(&|shape, _| shape.modest(limits).into_iter().collect());
     if all && limits.limits_registers {
         vary(&|shape, _| shape.with_other_register_limits().collect());
     }

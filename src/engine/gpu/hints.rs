@@ -6,14 +6,16 @@ use super::limits::Limits;
 
 /// In sixteenths.
 pub(super) const WHOLE_MATRIX: u32 = 16;
+/// With less, the hints cost more than they save.
+const LEAST_KEPT: u32 = 4;
 /// A quarter of the groups that run at once. Twice or half as far does about as well.
 const LOOK_AHEAD: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Hints {
-    /// The sixteenths of the matrix that stay in the cache between passes.
+    /// The sixteenths of the matrix that stay in the cache between passes. The whole means no hints.
     pub(super) kept: u32,
-    /// A group of the column pass fetches for those that start so much later.
+    /// A group fetches into the cache for the one that starts so many places later.
     pub(super) look_ahead: u32,
 }
 
@@ -25,18 +27,22 @@ impl Hints {
         // The row pass writes from both ends, so it keeps whole eighths.
         let kept = WHOLE_MATRIX.min(2 * (8 * room / matrix_bytes) as u32);
         Self {
-            kept: if has_middle_pass { WHOLE_MATRIX } else { kept },
+            kept: if has_middle_pass || kept < LEAST_KEPT { WHOLE_MATRIX } else { kept },
             look_ahead: if kept < WHOLE_MATRIX / 2 { LOOK_AHEAD } else { 0 },
         }
     }
 
     /// Those that differ in one choice.
     pub(super) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
-        let kept = [self.kept + 2, self.kept.wrapping_sub(2), WHOLE_MATRIX];
-        let kept = kept.into_iter().filter(|&kept| kept <= WHOLE_MATRIX);
+        let kept = match self.kept {
+            WHOLE_MATRIX => vec![2, LEAST_KEPT],
+            kept => vec![WHOLE_MATRIX.min(kept + 2), kept.saturating_sub(2), WHOLE_MATRIX],
+        };
         let look_ahead = if self.look_ahead == 0 { LOOK_AHEAD } else { 0 };
-        let others =
-            kept.map(move |kept| Self { kept, ..self }).chain([Self { look_ahead, ..self }]);
+        let others = kept
+            .into_iter()
+            .map(move |kept| Self { kept, ..self })
+            .chain([Self { look_ahead, ..self }]);
         limits.steerable_cache_bytes.map(|_| others).into_iter().flatten()
     }
 }

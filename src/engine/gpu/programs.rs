@@ -10,6 +10,7 @@ use super::tables;
 use crate::opencl::{Defines, DeviceInfo, DeviceKind, ProgramSource};
 
 pub(super) const MIDDLE_THREADS: u32 = 128;
+const MOST_UNITS: u32 = 1024;
 
 /// The name and text of each.
 type Files = Vec<(&'static str, &'static str)>;
@@ -58,16 +59,9 @@ pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
         .set("CARRY_REACH", plan.carry_reach())
         .set("NARROW_CARRY", plan.has_narrow_carries())
         .set("FUSED", plan.handover)
-        .set("RING", ring(&plan.rows, device))
         .set("SPECIALISED", plan.has_specialised_carries())
         .set("MAX_POLLS", if is_gpu { GPU_POLLS } else { CPU_POLLS });
     source
-}
-
-/// A quarter more inboxes than there are groups at work, so that none is waited for.
-fn ring(rows: &Shape, device: &DeviceInfo) -> u32 {
-    let at_work = device.compute_units.map(|units| units.saturating_mul(rows.resident_groups()));
-    at_work.map_or(u32::MAX, |groups| groups.saturating_add(groups / 4).max(2))
 }
 
 fn add_weights(source: &mut ProgramSource, plan: &Plan) {
@@ -160,6 +154,8 @@ fn pass(
         8 if field != Field::M31 => "Scalar",
         _ => "Element",
     };
+    // Too low a count costs only speed.
+    let compute_units = device.compute_units.unwrap_or(MOST_UNITS).clamp(1, MOST_UNITS);
     let mut source = on_matrix(name, field, plan, device);
     source.files.extend(line_files(shape.radices.len()));
     source
@@ -168,6 +164,8 @@ fn pass(
         .set("STAGES", shape.radices.len())
         .set("MAX_RADIX", shape.max_radix())
         .set("THREADS", shape.threads)
+        .set("GROUPS_PER_UNIT", shape.resident_groups())
+        .set("GROUPS_AT_ONCE", shape.resident_groups() * compute_units)
         .set("POINTS", shape.points())
         .set("SLICE", slice)
         .set("SLOTS", shape.slots())

@@ -41,23 +41,27 @@ impl Shape {
         }
         radices.push(rest);
         radices.reverse();
-        Self::with_radices(radices, field, limits.local_bytes)?.within(limits)
+        let shape = Self::with_radices(radices, field, limits.local_bytes)?.within(limits)?;
+        Some(shape.roomier(limits).unwrap_or(shape))
     }
 
     fn with_radices(radices: Vec<u32>, field: Field, local_bytes: u64) -> Option<Self> {
         let is_valid = (2..=MOST_STAGES).contains(&radices.len())
             && radices.iter().all(|radix| (2..=MOST_RADIX).contains(radix))
             && radices[1..].iter().any(|radix| radix.is_multiple_of(2));
-        let (radices, element_bytes) = (is_valid.then_some(radices)?, field.element_bytes());
+        let radices = is_valid.then_some(radices)?;
         let mut shape = Self { radices, threads: 0, slice_bytes: 0, registers: 0, field };
         let points = shape.max_radix().max(2 * shape.last_radix());
         let threads_for = |&radix: &u32| (2 * shape.line() / radix).div_ceil(points / radix);
         let threads = shape.radices.iter().map(threads_for).max()?.max(shape.last_blocks());
         shape.threads = if threads > WARP { threads.next_multiple_of(WARP) } else { threads };
-        // Twice what the points take. At 16 complex doubles, two groups of 256 share a multiprocessor.
-        let registers = (shape.points() * element_bytes / 2).next_power_of_two().clamp(64, 255);
-        shape.registers = registers.min(shape.most_registers());
+        shape.registers = shape.usual_registers(field).min(shape.most_registers());
         shape.sliced_for(local_bytes)
+    }
+
+    /// Twice what the points take. At 16 complex doubles, two groups of 256 share a multiprocessor.
+    fn usual_registers(&self, field: Field) -> u32 {
+        (self.points() * field.element_bytes() / 2).next_power_of_two().clamp(64, 255)
     }
 
     /// Each quarter of a multiprocessor has its own registers, and takes whole warps.
@@ -68,7 +72,9 @@ impl Shape {
     /// For the M31 part, where this one is for M61.
     pub(super) fn for_m31(&self) -> Self {
         let field = Field::M31;
-        Self { slice_bytes: self.slice_bytes.min(field.element_bytes()), field, ..self.clone() }
+        let slice_bytes = self.slice_bytes.min(field.element_bytes());
+        let registers = self.registers.min(self.usual_registers(field));
+        Self { slice_bytes, registers, field, ..self.clone() }
     }
 
     /// See `TWIN_STAGES` in `cl/stage.cl`.
@@ -88,10 +94,15 @@ impl Shape {
     }
 
     /// With a share of the local memory that the driver does not report, if there is any.
-    pub(super) fn roomier(&self, limits: &Limits) -> Option<Self> {
+    fn roomier(&self, limits: &Limits) -> Option<Self> {
         let share = limits.unreported_local_bytes? / u64::from(self.resident_groups());
         // The driver keeps 1 KiB for each group.
         self.sliced_for(share - 1024)
+    }
+
+    /// With no more local memory than the driver reports.
+    pub(super) fn modest(&self, limits: &Limits) -> Option<Self> {
+        self.sliced_for(limits.local_bytes)
     }
 
     /// On one multiprocessor.

@@ -58,6 +58,22 @@ fn slow_doubles_put_an_integer_transform_first() {
 }
 
 #[test]
+fn an_h100_starts_from_a_tuned_plan_and_can_fall_back_on_a_plain_one() {
+    let starts = |exponent, limits| {
+        let plans = candidates::starts(exponent, &[Field::Fp64], 0..=u32::MAX, limits).unwrap();
+        let in_full = plans.iter().map(|plan| format!("{plan:#}"));
+        in_full.map(|plan| plan.split_once("columns ").unwrap().1.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        starts(136_279_841, &NVIDIA)[..2],
+        ["15x16x8/t256/s16/r128, 4/16 kept, 64 ahead)", "15x16x8/t256/s8/r128)"]
+    );
+    assert_eq!(starts(77_936_863, &NVIDIA)[0], "11x12x8/t192/s16/r128, 8/16 kept)");
+    assert_eq!(starts(332_192_831, &NVIDIA)[0], "12x16x16/t256/s16/r255, 64 ahead)");
+    assert_eq!(starts(136_279_841, &AMD), ["15x16x8/t256/s8/r128)", "16x16x8/t256/s8/r128)"]);
+}
+
+#[test]
 fn every_length_has_plans_within_the_limits_of_each_kind_of_device() {
     let cases =
         Field::ALL.into_iter().flat_map(|field| lengths::all(field).map(move |n| (field, n)));
@@ -76,7 +92,10 @@ fn every_length_has_plans_within_the_limits_of_each_kind_of_device() {
             {
                 let local_bytes = 2 * shape.line() * shape.slice_bytes
                     + shape.shared_twiddles() * field.twiddle_bytes();
-                assert!(u64::from(local_bytes) <= limits.local_bytes, "{likeliest} on {limits:?}");
+                assert!(
+                    u64::from(local_bytes) <= limits.most_local_bytes(),
+                    "{likeliest} on {limits:?}"
+                );
                 assert!(shape.threads <= limits.group_size, "{likeliest} on {limits:?}");
                 assert!(Shape::parse(&shape.to_string(), field, &limits).is_some(), "{likeliest}");
             }
