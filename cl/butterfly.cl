@@ -24,7 +24,7 @@ INLINE Element radix_root_parts(int power) {
 }
 
 // a w^power, from wide to tight. Quarter turns are cheap. So are eighth turns, which come out loose:
-// a `dft4` takes two of those at most.
+// a `dft4` takes two of those at most. Only what comes from a `dft4` needs reducing if it is not turned.
 INLINE Element times_radix_root(Element a, int power) {
   const int rest = power % QUARTER_TURN;
   if (8 * rest == RADIX) a = times_eighth_root(a);

@@ -1,8 +1,8 @@
 // Passing carries from each work-group to the next within one launch.
 //
 // A group posts its carries before it waits for its own, and waits only for groups with lower ids.
-// GPUs start those first, so there is no chain and no deadlock. OpenCL does not promise that order,
-// so every wait is bounded.
+// GPUs start those first, so there is no deadlock. OpenCL does not promise that order, so every wait
+// is bounded.
 //
 // An inbox has a slot for each column. Each slot is its own flag, and is emptied by its reader, so
 // nothing depends on the order of stores.
@@ -29,7 +29,7 @@ typedef struct {
 // that it is ready for; with more inboxes than groups at work, that is seldom waited for. It takes a
 // fence across the device, which OpenCL 1.2 lacks. Without one, each sender has an inbox of its own.
 
-#define RING (GROUPS_AT_ONCE + GROUPS_AT_ONCE / 4 + 1)
+#define RING (GROUPS_AT_ONCE + GROUPS_AT_ONCE / 4 + 2)
 
 #if RING < ROW_PAIRS && (PTX || !ON_A_GPU)
 #define INBOXES RING

@@ -74,10 +74,10 @@ impl Selector {
         self.check_length()?;
         let known = self.lengths(|field| lengths::all(field).collect())?;
         if let Some(length) = length.filter(|length| !known.contains(length)) {
-            let next = known.iter().find(|&&known| known > length).or(known.last());
+            let nearest = known.iter().min_by_key(|known| known.abs_diff(length));
             return Err(Error::Unsupported(format!(
                 "there is no transform of {length} words; the nearest has {}",
-                next.copied().map(lengths::name).unwrap_or_default()
+                nearest.copied().map(lengths::name).unwrap_or_default()
             )));
         }
         if *kind != EngineKind::Builtin && *selection != opencl::Selection::default() {
@@ -192,7 +192,10 @@ impl Selector {
     ) -> Result<Planner<'_>> {
         let device = self.settings.selection.select()?;
         self.check_fit_for_work(&device, exponent)?;
-        let (limits, mut fields) = (Limits::of(device.info()), self.fields()?);
+        let (mut limits, mut fields) = (Limits::of(device.info()), self.fields()?);
+        if self.settings.build.no_asm {
+            limits.steerable_cache_bytes = None;
+        }
         fields.retain(|field| field.is_finite() || limits.doubles != Doubles::Absent);
         if fields.is_empty() {
             return Err(Error::Unusable(format!(

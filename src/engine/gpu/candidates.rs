@@ -34,7 +34,7 @@ pub(crate) fn starts(
     let in_m61: Vec<u32> = in_m61.map(Plan::length).collect();
     plans.retain(|plan| !plan.field.is_joined() || !in_m61.contains(&plan.length()));
     plans.sort_by(|a, b| guessed_cost(a, limits).total_cmp(&guessed_cost(b, limits)));
-    // A driver may hold groups to the local memory that it reports, or lack the hints.
+    // A driver may hold groups to the local memory that it reports.
     let modest = plans.first().and_then(|first| modest(first, limits));
     if let Some(modest) = modest.filter(|modest| !plans.contains(modest)) {
         plans.insert(1, modest);

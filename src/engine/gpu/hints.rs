@@ -6,7 +6,7 @@ use super::limits::Limits;
 
 /// In sixteenths.
 pub(super) const WHOLE_MATRIX: u32 = 16;
-/// With less, the hints cost more than they save.
+/// With less, the hints seldom save what they cost.
 const LEAST_KEPT: u32 = 4;
 /// A quarter of the groups that run at once. Twice or half as far does about as well.
 const LOOK_AHEAD: u32 = 64;

@@ -20,7 +20,8 @@ pub(crate) struct Limits {
     /// What a multiprocessor has, where the driver lets groups take more than it reports.
     pub(super) unreported_local_bytes: Option<u64>,
     /// How much of the matrix can stay in the cache, on a chip that is known to gain by hints.
-    pub(super) steerable_cache_bytes: Option<u64>,
+    /// They take inline assembly.
+    pub(crate) steerable_cache_bytes: Option<u64>,
     pub(super) group_size: u32,
     /// A group that has started keeps running while later ones wait for it.
     pub(super) groups_may_wait: bool,

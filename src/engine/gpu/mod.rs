@@ -86,9 +86,11 @@ impl Gpu {
             device_name: device.to_string(),
             device_bytes,
         };
+        // A wait that runs out changes the plan.
+        let description = gpu.describe();
         if !known_answer::holds(&mut gpu, exponent)? {
             gpu.passes.forget_programs();
-            return Err(Error::WrongAnswer(gpu.describe()));
+            return Err(Error::WrongAnswer(description));
         }
         Ok(gpu)
     }
