@@ -65,7 +65,13 @@ impl<'a> Search<'a> {
             Some(_) => timed.first()?.time_per_step,
             None => timed.first()?.time_per_step.mul_f64(PROMISING_RATIO),
         };
-        timed.retain(|timed| timed.time_per_step <= promising);
+        // Starts of one field and length would come to the same plan.
+        let mut kinds = Vec::new();
+        timed.retain(|Timed { plan, time_per_step }| {
+            let is_new = !kinds.contains(&(plan.field, plan.length()));
+            kinds.push((plan.field, plan.length()));
+            is_new && *time_per_step <= promising
+        });
         let improved = timed.into_iter().map(|start| self.improve(start));
         let best = improved.min_by_key(|best| best.time_per_step)?;
         Some(self.rematch(guess, best))
@@ -160,6 +166,13 @@ mod tests {
         let tried = search(None, 100, |_| Some(100)).1;
         assert!(tried.len() > 2 * starts().len());
         assert!(tried.iter().enumerate().all(|(i, plan)| !tried[..i].contains(plan)));
+    }
+
+    #[test]
+    fn a_wide_search_improves_on_one_start_of_each_length() {
+        let tried = search(None, 1, |plan| plan.contains("FP64, 7.5M").then_some(100)).1;
+        let without_waits = tried.iter().filter(|plan| plan.to_string().contains("no waits"));
+        assert_eq!(without_waits.count(), 1);
     }
 
     #[test]

@@ -143,6 +143,7 @@ fn options_that_no_work_could_use_are_refused_before_any_arrives() {
     scratch.run("run --exit-when-idle --device 99").failed(3, "99");
     scratch.run("prp 127 --platform nonesuch").failed(3, "nonesuch");
     scratch.run(&format!("{RUN} --length 4K")).failed(2, "no length");
+    scratch.run("run --exit-when-idle --length 4194305").failed(2, "the nearest has 4M");
 }
 
 #[test]

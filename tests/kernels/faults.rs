@@ -58,6 +58,7 @@ fn a_wait_that_runs_out_is_reported_and_the_test_goes_on_without_waits() {
 fn a_device_on_which_waits_never_work_starts_without_them() {
     let run = test_losing_carries("true");
     assert_logged(&run, "trying again without waits");
+    assert_logged(&run, "problem from FP64, 512 words of 19.42 bits (rows 4x4, columns 4x4) in");
     let result = run.json();
     assert_eq!((&result["status"], &result["error-code"]), (&"P".into(), &"00000000".into()));
 }
