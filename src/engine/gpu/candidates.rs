@@ -90,10 +90,11 @@ fn guessed_cost(plan: &Plan, limits: &Limits) -> f64 {
     f64::from(length) * per_word * for_odd_radix
 }
 
-/// Plans that differ from `plan` in one choice. With `all`, also those that seldom pay.
+/// Plans that differ from `plan` in one choice, likeliest first. With `all`, also those that seldom pay.
 pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     let Plan { exponent, field, .. } = *plan;
-    let mut plans = Vec::new();
+    let splits = each_split(exponent, field, plan.length(), limits).take(if all { 5 } else { 2 });
+    let mut plans: Vec<_> = splits.map(|split| Plan { handover: plan.handover, ..split }).collect();
     let mut vary = |others: &dyn Fn(&Shape, bool) -> Vec<Shape>| {
         let (rows, columns) = (others(&plan.rows, true), others(&plan.columns, false));
         plans.extend(rows.into_iter().map(|rows| Plan { rows, ..plan.clone() }));
@@ -102,12 +103,9 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     vary(&|shape, are_rows| {
         shapes(shape.line(), field, are_rows, limits).take(if all { 9 } else { 2 }).collect()
     });
-    vary(&|shape, _| shape.modest(limits).into_iter().collect());
     if all && limits.limits_registers {
         vary(&|shape, _| shape.with_other_register_limits().collect());
     }
-    let splits = each_split(exponent, field, plan.length(), limits).take(if all { 5 } else { 2 });
-    plans.extend(splits.map(|split| Plan { handover: plan.handover, ..split }));
     plans.extend(plan.hints.neighbours(limits).map(|hints| Plan { hints, ..plan.clone() }));
     if all {
         plans.extend(plan.clone().without_waits());

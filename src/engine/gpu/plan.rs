@@ -102,13 +102,13 @@ impl Plan {
         defines.map(|(name, value)| (name.into(), value)).into()
     }
 
-    /// Whether both passes have been tried, if not together. Each takes its own time.
+    /// Whether both passes and the hints have been tried, if not together. Each has its own effect.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
-        let frame =
-            |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover, plan.hints);
+        let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
         alike().any(|other| other.rows == self.rows)
             && alike().any(|other| other.columns == self.columns)
+            && alike().any(|other| other.hints == self.hints)
     }
 
     /// Why the kernels cannot do this.
