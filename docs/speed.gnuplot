@@ -41,6 +41,6 @@ set ylabel "µs an iteration on an H100"
 set grid
 set key top left reverse Left
 
-plot $races using 1:3 with linespoints lc "#d55e00" pt 5 dt 2 title "PRPLL, tuned", \
-     $races using 1:2 with linespoints lc "#0072b2" pt 7 dt 2 title "mersennary, in the same runs", \
+plot $races using 1:3 with points lc "#d55e00" pt 5 title "PRPLL, tuned", \
+     $races using 1:2 with points lc "#0072b2" pt 7 title "mersennary, in the same runs", \
      $lengths with points lc "#0072b2" pt 6 title "mersennary, at the top of a length"

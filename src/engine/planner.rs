@@ -38,8 +38,7 @@ impl Planner<'_> {
     /// For a job of about `squarings` steps.
     pub(super) fn open_best(&self, squarings: u32) -> Result<Box<dyn Engine>> {
         if Plan::is_shaped_by(&self.build.defines) {
-            let plan = self.starts[0].clone().adjusted(&self.build.defines, &self.limits)?;
-            return Ok(self.open_first(vec![plan])?.0);
+            return Ok(self.open_first(self.shaped_starts()?)?.0);
         }
         let known = self.recall();
         if known.is_some() {
@@ -84,6 +83,15 @@ impl Planner<'_> {
         let mut neighbours = candidates::neighbours(&plans[0], &self.limits, false);
         neighbours.retain(|plan| !plans.contains(plan));
         plans.append(&mut neighbours);
+        Ok(plans)
+    }
+
+    /// The first start and any fallback for it, as the user's definitions make them.
+    fn shaped_starts(&self) -> Result<Vec<Plan>> {
+        let alike = self.starts.iter().filter(|plan| plan.has_transform_of(&self.starts[0]));
+        let shaped = alike.map(|plan| plan.clone().adjusted(&self.build.defines, &self.limits));
+        let mut plans = shaped.collect::<Result<Vec<_>>>()?;
+        plans.dedup();
         Ok(plans)
     }
 
@@ -146,7 +154,7 @@ impl Planner<'_> {
                 Ok(engine) => return Ok((engine, plans)),
                 Err(error) if error.is_the_users() || is_only_one => return Err(error),
                 Err(error) => {
-                    log::warn!("passing over {}: {error}", plans.remove(0));
+                    log::warn!("passing over {:#}: {error}", plans.remove(0));
                     errors.push(error);
                 }
             }

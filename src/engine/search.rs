@@ -58,20 +58,20 @@ impl<'a> Search<'a> {
 
     /// Tries each of `starts` in turn, and then changes the best one choice at a time.
     pub(super) fn run(mut self, starts: &[Plan]) -> Option<Timed> {
-        let mut timed: Vec<Timed> = starts.iter().filter_map(|plan| self.time(plan)).collect();
+        let mut timed: Vec<Timed> = Vec::new();
+        for plan in starts {
+            // A second start at one length is only a fallback.
+            if !timed.iter().any(|earlier| earlier.plan.has_transform_of(plan)) {
+                timed.extend(self.time(plan));
+            }
+        }
         let guess = timed.first()?.clone();
         timed.sort_by_key(|timed| timed.time_per_step);
         let promising = match self.time_left {
             Some(_) => timed.first()?.time_per_step,
             None => timed.first()?.time_per_step.mul_f64(PROMISING_RATIO),
         };
-        // Starts of one field and length would come to the same plan.
-        let mut kinds = Vec::new();
-        timed.retain(|Timed { plan, time_per_step }| {
-            let is_new = !kinds.contains(&(plan.field, plan.length()));
-            kinds.push((plan.field, plan.length()));
-            is_new && *time_per_step <= promising
-        });
+        timed.retain(|timed| timed.time_per_step <= promising);
         let improved = timed.into_iter().map(|start| self.improve(start));
         let best = improved.min_by_key(|best| best.time_per_step)?;
         Some(self.rematch(guess, best))
@@ -136,11 +136,11 @@ mod tests {
         let mut tried = Vec::new();
         let mut try_plan = |plan: &Plan| {
             tried.push(plan.clone());
-            let time_per_step = micros(&plan.to_string()).map(Duration::from_micros);
+            let time_per_step = micros(&format!("{plan:#}")).map(Duration::from_micros);
             Trial { time_per_step, cost: Duration::from_secs(seconds) }
         };
         let best = Search::new(&NVIDIA, budget.map(Duration::from_secs), &mut try_plan);
-        (best.run(&starts()).map(|best| best.plan.to_string()), tried)
+        (best.run(&starts()).map(|best| format!("{:#}", best.plan)), tried)
     }
 
     #[test]
@@ -161,7 +161,7 @@ mod tests {
         for seconds in 1..=20 {
             let (best, tried) = search(Some(30), seconds, |_| Some(100));
             assert!(tried.len() as u64 * seconds <= 30, "{seconds} s each");
-            assert_eq!(best, Some(starts()[0].to_string()));
+            assert_eq!(best, Some(format!("{:#}", starts()[0])));
         }
         let tried = search(None, 100, |_| Some(100)).1;
         assert!(tried.len() > 2 * starts().len());
@@ -176,8 +176,19 @@ mod tests {
     }
 
     #[test]
+    fn hints_that_do_harm_are_dropped_and_the_large_slices_stay() {
+        let micros = |plan: &str| {
+            let count = |text| plan.matches(text).count() as u64;
+            let time = 100 + 3 * count("kept") + 3 * count("ahead") + 8 * count("/s8");
+            plan.contains("FP64, 7.5M").then_some(time)
+        };
+        let best = search(None, 1, micros).0.unwrap();
+        assert!(best.ends_with("16x16x8/t256/s16/r128, columns 15x16x8/t256/s16/r128)"), "{best}");
+    }
+
+    #[test]
     fn one_slow_lap_does_not_cost_the_first_guess_its_place() {
-        let (guess, laps) = (starts()[0].to_string(), std::cell::Cell::new(0));
+        let (guess, laps) = (format!("{:#}", starts()[0]), std::cell::Cell::new(0));
         let micros = |plan: &str| match laps.replace(laps.get() + 1) {
             0 => Some(200),
             _ => Some(if plan == guess { 100 } else { 110 }),

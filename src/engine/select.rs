@@ -193,7 +193,7 @@ impl Selector {
         let device = self.settings.selection.select()?;
         self.check_fit_for_work(&device, exponent)?;
         let (mut limits, mut fields) = (Limits::of(device.info()), self.fields()?);
-        if self.settings.build.no_asm {
+        if !self.settings.build.wants_asm(device.info()) {
             limits.steerable_cache_bytes = None;
         }
         fields.retain(|field| field.is_finite() || limits.doubles != Doubles::Absent);

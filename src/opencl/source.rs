@@ -33,7 +33,7 @@ impl BuildSettings {
     }
 
     /// Whether to try inline assembly first.
-    pub(super) fn wants_asm(&self, device: &DeviceInfo) -> bool {
+    pub(crate) fn wants_asm(&self, device: &DeviceInfo) -> bool {
         let suits = device.vendor != Vendor::Other && device.kind == Some(DeviceKind::Gpu);
         let asked = self.defines.iter().rfind(|(name, _)| name == NO_ASM);
         !self.no_asm && asked.map_or(suits, |(_, value)| value.trim() == "0")

@@ -34,10 +34,11 @@ impl Hints {
 
     /// Those that differ in one choice.
     pub(super) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
-        let kept = match self.kept {
+        let mut kept = match self.kept {
             WHOLE_MATRIX => vec![2, LEAST_KEPT],
-            kept => vec![WHOLE_MATRIX.min(kept + 2), kept.saturating_sub(2), WHOLE_MATRIX],
+            kept => vec![kept.saturating_sub(2), WHOLE_MATRIX.min(kept + 2), WHOLE_MATRIX],
         };
+        kept.dedup();
         let look_ahead = if self.look_ahead == 0 { LOOK_AHEAD } else { 0 };
         let others = kept
             .into_iter()

@@ -75,7 +75,7 @@ impl Plan {
                 _ => {}
             }
             if self.hints != Hints::NONE && limits.steerable_cache_bytes.is_none() {
-                return Err(refusal("this device takes no cache hints"));
+                return Err(refusal("cache hints need an H100 or H200, and inline assembly"));
             }
         }
         let is_length = 2 * u64::from(self.width()) * u64::from(self.height()) == u64::from(length);
@@ -100,6 +100,11 @@ impl Plan {
             ("LOOK_AHEAD", self.hints.look_ahead.to_string()),
         ];
         defines.map(|(name, value)| (name.into(), value)).into()
+    }
+
+    /// Whether the field and the length are the same.
+    pub(crate) fn has_transform_of(&self, other: &Self) -> bool {
+        (self.field, self.length()) == (other.field, other.length())
     }
 
     /// Whether both passes and the hints have been tried, if not together. Each has its own effect.

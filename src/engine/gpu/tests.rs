@@ -119,7 +119,7 @@ fn a_define_that_the_plan_cannot_follow_is_refused() {
         ("NARROW_CARRY=2", "give 0 or 1"),
         ("KEPT=17", "give 0 to 16"),
         ("LOOK_AHEAD=-1", "give 0 to 4096"),
-        ("KEPT=4", "this device takes no cache hints"),
+        ("KEPT=4", "cache hints need an H100"),
     ] {
         let pairs = defines.split(' ').filter_map(|pair| pair.split_once('='));
         let defines: Vec<_> = pairs.map(|(name, value)| (name.into(), value.into())).collect();
