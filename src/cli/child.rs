@@ -15,7 +15,7 @@ use super::{Command, exit, signals};
 use crate::engine::select::{EngineSettings, Selector};
 use crate::opencl::Card;
 use crate::rig::link::{self, Brief, Report, Role};
-use crate::rig::{Reporter, Sources, Watched};
+use crate::rig::{Presence, Reporter, Sources, Watched};
 
 /// Returns only if no daemon started this process.
 pub(super) fn run() -> Result<()> {
@@ -43,6 +43,7 @@ fn play(Brief { arguments, role, .. }: Brief) -> Result<()> {
 }
 
 fn work(args: Args, folder: &Path, worker: u32, card: Option<Card>) -> Result<()> {
+    let _presence = Presence::of_worker(folder);
     let stop = signals::install_in_child()?;
     let (mut session, mut settings) = Session::new(folder, args.worker, args.proof, stop);
     session.options.memory = args.memory.memory;

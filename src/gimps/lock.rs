@@ -47,13 +47,19 @@ impl Lock {
 
     /// Clears the locks in `folder` that a killed mersennary left, which would hold up AutoPrimeNet.
     pub(crate) fn clear_dead(folder: &Path) -> io::Result<()> {
+        Self::ours(folder)?.iter().try_for_each(|file| Self::try_take(file).map(drop))
+    }
+
+    /// The files in `folder` that a mersennary has locked, whether it is alive or dead.
+    pub(crate) fn ours(folder: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "lck") && is_marked(&path) {
-                Self::try_take(&path.with_extension(""))?;
+                files.push(path.with_extension(""));
             }
         }
-        Ok(())
+        Ok(files)
     }
 
     fn take_under(guard: Rc<File>, file: &Path) -> io::Result<Option<Self>> {

@@ -58,9 +58,8 @@ impl Origin {
 }
 
 pub(super) struct Delivery {
-    test: Test,
-    /// `None` once only the record is left to remove.
-    claim: Option<Claim>,
+    /// Outlasts the record, so a record that nobody claims is a dead process's.
+    claim: Claim,
     folder: PathBuf,
     record: Record,
     /// Whether the record on disk is this one.
@@ -97,8 +96,7 @@ impl Delivery {
 
     fn new(folder: &Path, claim: Claim, record: Record, is_saved: bool) -> Self {
         Self {
-            test: claim.test(),
-            claim: Some(claim),
+            claim,
             folder: folder.to_owned(),
             record,
             is_saved,
@@ -147,7 +145,7 @@ impl Delivery {
     }
 
     pub(super) fn test(&self) -> Test {
-        self.test
+        self.claim.test()
     }
 
     pub(super) fn work(&self) -> Work {
@@ -174,7 +172,7 @@ impl Delivery {
     /// Goes as far as the disk and other programs' locks allow. True once all is done.
     pub(super) fn advance(&mut self, keep_checkpoints: bool) -> Result<bool> {
         let (had_outage, attempt) = (self.outage.is_on(), self.take_steps(keep_checkpoints));
-        let is_done = self.outage.ride(format_args!("{}: the result", self.test), attempt)?;
+        let is_done = self.outage.ride(format_args!("{}: the result", self.test()), attempt)?;
         if had_outage && is_done.is_some() {
             // A lock of ours that could not be removed meanwhile would hold up AutoPrimeNet.
             let _ = Lock::clear_dead(&self.folder);
@@ -196,7 +194,7 @@ impl Delivery {
             self.save()?;
         }
         if let Some(remove) = &self.record.remove {
-            let task = Task { exponent: self.test.exponent(), work: self.work() };
+            let task = Task { exponent: self.test().exponent(), work: self.work() };
             if let Some(locked) = remove.apply(&self.folder, &task, !self.factors().is_empty())? {
                 self.block(locked);
                 return Ok(false);
@@ -204,34 +202,25 @@ impl Delivery {
             self.record.remove = None;
             self.save()?;
         }
-        if let Some(claim) = &self.claim {
-            match claim.clean_up(self.record.is_prime || keep_checkpoints) {
-                Err(error) if error.may_pass() => return Err(error.into()),
-                Err(error) => log::warn!("{}: not tidied: {error}", self.test),
-                Ok(()) => {}
-            }
-            self.claim = None;
+        match self.claim.clean_up(self.record.is_prime || keep_checkpoints) {
+            Err(error) if error.may_pass() => return Err(error.into()),
+            Err(error) => log::warn!("{}: not tidied: {error}", self.test()),
+            Ok(()) => {}
         }
-        self.remove_record().map(|()| true)
-    }
-
-    /// The claim has gone, so another process may have seen to this, and even begun a new record.
-    fn remove_record(&self) -> Result<()> {
-        let path = record_path(&self.folder, self.test);
-        let is_ours = read_record(&path).is_ok_and(|found| found.result == self.record.result);
-        if is_ours { durable::remove_if_there(&path).map_err(at(&path)) } else { Ok(()) }
+        let path = record_path(&self.folder, self.test());
+        durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
     fn block(&mut self, file: PathBuf) {
         if self.blocked_on.as_ref() != Some(&file) {
-            let (test, lock) = (self.test, Lock::path(&file));
+            let (test, lock) = (self.test(), Lock::path(&file));
             log::info!("{test}: waiting for {} to go; the result is safe", lock.display());
             self.blocked_on = Some(file);
         }
     }
 
     fn save(&mut self) -> Result<()> {
-        let path = record_path(&self.folder, self.test);
+        let path = record_path(&self.folder, self.test());
         let text = serde_json::to_string(&self.record).expect("a record has only text keys") + "\n";
         let outcome = durable::replace(&path, text.as_bytes()).map_err(at(&path));
         self.is_saved = outcome.is_ok();
@@ -242,7 +231,7 @@ impl Delivery {
 impl Drop for Delivery {
     fn drop(&mut self) {
         if self.is_only_in_memory() {
-            let (test, result) = (self.test, self.result());
+            let (test, result) = (self.test(), self.result());
             log::warn!("{test}: the next run must find this unsaved result again: {result}");
         }
     }

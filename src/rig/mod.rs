@@ -11,6 +11,7 @@ mod intake;
 mod lane;
 pub(crate) mod link;
 mod overview;
+mod presence;
 mod queue;
 mod removal;
 pub(crate) mod snapshot;
@@ -26,6 +27,7 @@ pub(crate) use child::{Reporter, Watched};
 pub(crate) use daemon::{Daemon, Patience, Screen};
 pub(crate) use desk::Sources;
 pub(crate) use overview::{Liveness, Overview};
+pub(crate) use presence::Presence;
 pub(crate) use worker::{Observer, Pause, Worker};
 
 use crate::gimps::{Factors, Work};

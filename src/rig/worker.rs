@@ -105,13 +105,11 @@ impl Worker<'_> {
     pub(crate) fn run_queue(&mut self, sources: Sources, exit_when_idle: bool) -> Result<()> {
         let mut inbox = Inbox::new(self.folder, sources);
         let mut outbox = Outbox::new(self.keep_checkpoints);
-        let (mut outage, mut is_recovering, mut was_idle) = (Outage::default(), true, false);
+        let (mut outage, mut was_idle) = (Outage::default(), false);
         while !self.is_stopping() {
             self.close_attempt(&mut outbox, Duration::ZERO)?;
             outbox.advance()?;
-            let attempt = self.find_work(&mut inbox, &mut outbox, is_recovering);
-            let next = outage.ride("the queue", attempt)?;
-            is_recovering = next.is_none();
+            let next = outage.ride("the queue", self.find_work(&mut inbox, &mut outbox))?;
             let is_claimed = matches!(next, Some(Next::Claimed));
             if let Some(Next::Run(job, claim)) = next {
                 was_idle = false;
@@ -120,48 +118,49 @@ impl Worker<'_> {
                     Continue(()) => continue,
                 }
             }
-            let is_blocked = is_recovering || !outbox.is_empty() || inbox.intake.is_blocked();
+            let is_blocked = outage.is_on() || !outbox.is_empty() || inbox.intake.is_blocked();
             match &outbox.attempt {
                 Some(attempt) => self.observer.closing(attempt.order.test),
                 None => self.observer.paused(if is_blocked { Pause::Blocked } else { Pause::Idle }),
             }
             // A claimed line comes free if the card that has it fails.
-            let only_files_matter = !is_blocked && !is_claimed;
+            let only_files_matter = !is_blocked && !is_claimed && !self.may_find_leftovers();
             if exit_when_idle && only_files_matter {
                 log::info!("no more work in {}", self.folder.display());
                 break;
             }
-            if !exit_when_idle && !is_recovering && !std::mem::replace(&mut was_idle, true) {
+            if !exit_when_idle && !outage.is_on() && !std::mem::replace(&mut was_idle, true) {
                 log::info!("waiting for work in {}", self.folder.display());
             }
             // A signal unparks the thread.
             thread::park_timeout(POLL_EVERY);
-            while only_files_matter && !inbox.has_changed() && !self.is_stopping() {
+            let has_news = || inbox.has_changed() || self.may_find_leftovers();
+            while only_files_matter && !has_news() && !self.is_stopping() {
                 thread::park_timeout(POLL_EVERY);
             }
         }
         Ok(())
     }
 
-    /// `is_recovering` if a crash or a failing disk may have left things half done.
-    fn find_work(
-        &mut self,
-        inbox: &mut Inbox,
-        outbox: &mut Outbox,
-        is_recovering: bool,
-    ) -> Result<Next> {
-        if is_recovering {
-            Lock::clear_dead(self.folder).map_err(at(self.folder))?;
-            for test in Delivery::pending(self.folder)? {
-                if let Some(claim) = Claim::take(self.folder, test)?
-                    && Delivery::is_pending(self.folder, test)
-                {
-                    self.send(Delivery::resume(self.folder, claim)?, outbox)?;
-                }
+    /// Any process that shares the folder may die at any time, and keeps its locks until it is quite
+    /// gone. So each look begins with what one may have left half done.
+    fn find_work(&mut self, inbox: &mut Inbox, outbox: &mut Outbox) -> Result<Next> {
+        Lock::clear_dead(self.folder).map_err(at(self.folder))?;
+        for test in Delivery::pending(self.folder)? {
+            if let Some(claim) = Claim::take(self.folder, test)?
+                && Delivery::is_pending(self.folder, test)
+            {
+                self.send(Delivery::resume(self.folder, claim)?, outbox)?;
             }
         }
         // A test begun on such a disk would have no checkpoints, and settle for no proof.
         if outbox.holds_unsaved() { Ok(Next::Nothing) } else { inbox.claim_next() }
+    }
+
+    /// Whether there is a pending result or a lock of ours, which its holder may yet leave behind.
+    fn may_find_leftovers(&self) -> bool {
+        Delivery::pending(self.folder).is_ok_and(|tests| !tests.is_empty())
+            || Lock::ours(self.folder).is_ok_and(|files| !files.is_empty())
     }
 
     /// Breaks if the test came to the iteration at which it was to stop.

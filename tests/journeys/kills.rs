@@ -39,8 +39,9 @@ fn random_kills_end_in_one_right_result_for_each_line() {
     let expected = exponents.map(|p| [prp(p), ll(p)]).concat();
     assert_eq!(summaries(&scratch.results("results-0.txt")), expected);
     assert_eq!(scratch.read("worktodo-0.txt"), exponents.map(|p| format!("# {p}\n")).concat());
-    let mut left = scratch.names("");
-    left.retain(|name| [".lck", ".json", ".new", "4441"].iter().any(|end| name.ends_with(end)));
+    let mut left = ["", "4441", "ll-4441"].map(|folder| scratch.names(folder)).concat();
+    let endings = [".lck", ".json", ".new", ".prp", ".ll"];
+    left.retain(|name| endings.iter().any(|end| name.ends_with(end)));
     assert_eq!(left, [""; 0]);
 }
 
@@ -88,7 +89,8 @@ fn a_folder_left_after_the_line_went_is_cleared() {
     let record = r#"{"result":"{}","is_prime":false,"append":null,"remove":null}"#;
     scratch.write("pending-prp-1277.json", record);
     scratch.run(RUN).succeeded();
-    assert_eq!(scratch.names(""), [".mersennary.daemon", ".mersennary.status", "mersennary.log"]);
+    let own = [".mersennary.daemon", ".mersennary.status", ".mersennary.workers", "mersennary.log"];
+    assert_eq!(scratch.names(""), own);
 }
 
 #[test]

@@ -30,7 +30,7 @@ use super::lane::Lane;
 use super::link::{Failure, Report, Role};
 use super::snapshot::Running;
 use super::tenure::Tenure;
-use super::{Error, Result};
+use super::{Error, Presence, Result};
 use crate::opencl::{Selection, Survey};
 use crate::store::outage;
 
@@ -66,6 +66,7 @@ impl Daemon<'_> {
         let is_stopping = || self.stop.load(Relaxed);
         let tenure = outage::outlast("the daemon", is_stopping, || Tenure::take(self.folder));
         let Some(_tenure) = tenure? else { return Ok(()) };
+        Presence::await_none(self.folder, is_stopping);
         let board = Board::default();
         self.serve_metrics(&board)?;
 

@@ -23,8 +23,8 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 /// A worker gives up on its disk after 4 s, and the daemon must be gone within 5.
 const TIME_TO_STOP: Duration = Duration::from_millis(4300);
 const BUSY_GAP: Duration = Duration::from_secs(2);
-/// With `--exit-when-idle`, how long idle workers wait for lines that another process has claimed.
-/// It may be the worker of a killed daemon, on its way out.
+/// With `--exit-when-idle`, how long idle workers wait for lines, results and locks that another
+/// process holds. It may have been killed, and be on its way out.
 const WAIT_FOR_STRANGERS: Duration = Duration::from_secs(5);
 
 pub(super) struct Supervisor<'a> {

@@ -60,7 +60,6 @@ fn at_each_operation(fault: &str, suffer: impl Fn(&Rig, &Disk) -> bool + Sync) {
         let context = format!("{fault} at operation {operation}:\n{log}");
         assert!(scratch.read("results.txt").starts_with("{}\n"), "{context}");
         let mut results = scratch.results("results.txt").split_off(1);
-        // A restart passes over a line that the dying worker still claims, and comes back to it.
         results.sort_by_key(|result| result["exponent"].as_u64());
         assert_eq!(summaries(&results), expected, "{context}");
         assert_eq!(scratch.read("worktodo.txt"), KEPT, "{context}");

@@ -3,6 +3,7 @@
 mod cards;
 mod disks;
 mod drivers;
+mod leftovers;
 mod lifetime;
 mod soak;
 mod watching;

@@ -1,0 +1,114 @@
+//! A killed process keeps its locks until it is quite gone. Here the test holds them in its place.
+
+use std::fs::{self, File};
+use std::thread;
+use std::time::Duration;
+
+use libc::SIGTERM;
+
+use super::{Rig, assert_has};
+use crate::{prp, summaries};
+
+const RUN: &str = "run --engine builtin --proof-power 0";
+/// Its line has gone, so nothing else leads a worker to it.
+const RECORD: &str = r#"{"result":"{\"exponent\":1277}","is_prime":false,
+    "append":{"file":"results.txt","size_before":0},"remove":null}"#;
+const RESULT: &str = "{\"exponent\":1277}\n";
+const OUR_LOCK: &str = "mersennary\n";
+
+impl Rig {
+    fn hold(&self, name: &str) -> File {
+        self.scratch.write(name, "");
+        let file = File::open(self.scratch.path(name)).unwrap();
+        file.lock().unwrap();
+        file
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.scratch.path(name).exists()
+    }
+}
+
+#[test]
+fn a_result_that_is_still_claimed_at_the_start_is_delivered_before_the_end() {
+    let rig = Rig::new();
+    rig.scratch.write("pending-prp-1277.json", RECORD);
+    rig.scratch.write("worktodo-0.txt", "PRP=11\n");
+    let claim = rig.hold("1277/lock");
+    let mut daemon = rig.start(&format!("{RUN} --exit-when-idle"));
+    daemon.wait_until(|_| rig.scratch.read("worktodo-0.txt").is_empty());
+    // Time to exit, if it meant to.
+    thread::sleep(Duration::from_millis(500));
+    assert_eq!(rig.scratch.read("results.txt"), "");
+    drop(claim);
+    daemon.finish().succeeded();
+    assert_eq!(rig.scratch.read("results.txt"), RESULT);
+    assert!(!rig.has("pending-prp-1277.json") && !rig.has("1277"));
+}
+
+#[test]
+fn a_worker_ends_by_itself_once_a_living_holder_has_delivered() {
+    let rig = Rig::new();
+    rig.scratch.write("pending-prp-1277.json", RECORD);
+    let _claim = rig.hold("1277/lock");
+    let mut daemon = rig.start(&format!("{RUN} --exit-when-idle"));
+    daemon.wait_until(|_| rig.scratch.read(".mersennary.status").contains("idle"));
+    fs::remove_file(rig.scratch.path("pending-prp-1277.json")).unwrap();
+    assert_has(&daemon.finish().succeeded().stderr, "no more work");
+    assert!(!rig.has("results.txt"));
+}
+
+#[test]
+fn a_lock_whose_holder_outlasts_the_start_is_cleared() {
+    let rig = Rig::new();
+    rig.scratch.write("results.txt.lck", OUR_LOCK);
+    let guard = rig.hold(".mersennary.lock");
+    let mut daemon = rig.start(RUN);
+    daemon.wait_for_log("waiting for work");
+    assert!(rig.has("results.txt.lck"));
+    drop(guard);
+    daemon.wait_until(|_| !rig.has("results.txt.lck"));
+}
+
+#[test]
+fn idle_workers_see_once_to_what_a_killed_command_leaves() {
+    let rig = Rig::new();
+    let mut daemon = rig.start(&format!("{RUN} --workers 2"));
+    daemon.wait_until(|daemon| daemon.stderr().matches("waiting for work").count() == 2);
+    let claim = rig.hold("1277/lock");
+    rig.scratch.write("pending-prp-1277.json", RECORD);
+    drop(claim);
+    daemon.wait_until(|_| !rig.has("pending-prp-1277.json"));
+    rig.scratch.write("worktodo.txt.lck", OUR_LOCK);
+    daemon.wait_until(|_| !rig.has("worktodo.txt.lck"));
+    assert_eq!(daemon.end_with(SIGTERM).succeeded().stdout, RESULT);
+    assert_eq!(rig.scratch.read("results.txt"), RESULT);
+}
+
+#[test]
+fn the_first_line_is_not_passed_over_while_its_killed_worker_ends() {
+    let rig = Rig::new();
+    rig.scratch.write("worktodo.txt", "PRP=1277\nPRP=11\n");
+    let [presence, claim] = [".mersennary.workers", "1277/lock"].map(|name| rig.hold(name));
+    let mut daemon = rig.start(&format!("{RUN} --exit-when-idle"));
+    daemon.wait_for_log("waiting for the last daemon's workers");
+    drop((claim, presence));
+    daemon.finish().succeeded();
+    assert_eq!(summaries(&rig.scratch.results("results.txt")), [prp(1277), prp(11)]);
+}
+
+#[test]
+fn a_worker_that_never_ends_holds_up_no_later_daemon() {
+    let rig = Rig::new();
+    let mut first = rig.start(RUN);
+    first.wait_for_log("waiting for work");
+    let stuck = File::open(rig.scratch.path(".mersennary.workers")).unwrap();
+    assert!(stuck.try_lock().is_err(), "a worker holds the lock");
+    stuck.lock_shared().unwrap();
+    first.end_with(SIGTERM).succeeded();
+
+    rig.scratch.write("worktodo.txt", "PRP=11\n");
+    let run = rig.run(&format!("{RUN} --exit-when-idle"));
+    assert_eq!(summaries(&[run.json()]), [prp(11)]);
+    assert_has(&run.stderr, "a worker of the last daemon has not ended");
+}
