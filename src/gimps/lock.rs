@@ -29,12 +29,8 @@ impl Lock {
 
     /// `None` while someone else holds the lock. That includes any of ours in the same folder.
     pub(crate) fn try_take(file: &Path) -> io::Result<Option<Self>> {
-        let guard_path = file.with_file_name(GUARD_NAME);
-        let guard = File::options().write(true).create(true).truncate(false).open(&guard_path)?;
-        if !take_guard(&guard)? {
-            return Ok(None);
-        }
-        if !is_marked(&guard_path) {
+        let Some(guard) = take_guard(file)? else { return Ok(None) };
+        if !is_marked(&file.with_file_name(GUARD_NAME)) {
             mark(&guard)?;
         }
         Self::take_under(Rc::new(guard), file)
@@ -47,7 +43,16 @@ impl Lock {
 
     /// Clears the locks in `folder` that a killed mersennary left, which would hold up AutoPrimeNet.
     pub(crate) fn clear_dead(folder: &Path) -> io::Result<()> {
-        Self::ours(folder)?.iter().try_for_each(|file| Self::try_take(file).map(drop))
+        for file in Self::ours(folder)? {
+            let path = Self::path(&file);
+            if let Some(_guard) = take_guard(&file)?
+                && is_marked(&path)
+            {
+                fs::remove_file(&path)?;
+                log_clearing(&path);
+            }
+        }
+        Ok(())
     }
 
     /// The files in `folder` that a mersennary has locked, whether it is alive or dead.
@@ -67,9 +72,7 @@ impl Lock {
         match create(&path, &file.with_file_name(GUARD_NAME)) {
             Ok(()) => {}
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-            Err(_) if is_marked(&path) => {
-                log::info!("clearing {}, which a killed mersennary left behind", path.display());
-            }
+            Err(_) if is_marked(&path) => log_clearing(&path),
             Err(_) => return Ok(None),
         }
         Ok(Some(Self { path, guard }))
@@ -85,15 +88,21 @@ impl Drop for Lock {
 }
 
 /// Our other workers hold the guard only for a write or two, which is worth a short wait.
-fn take_guard(guard: &File) -> io::Result<bool> {
+fn take_guard(file: &Path) -> io::Result<Option<File>> {
+    let path = file.with_file_name(GUARD_NAME);
+    let guard = File::options().write(true).create(true).truncate(false).open(path)?;
     for _ in 0..100 {
         match guard.try_lock() {
-            Ok(()) => return Ok(true),
+            Ok(()) => return Ok(Some(guard)),
             Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
             Err(TryLockError::Error(error)) => return Err(error),
         }
     }
-    Ok(false)
+    Ok(None)
+}
+
+fn log_clearing(lock: &Path) {
+    log::info!("clearing {}, which a killed mersennary left behind", lock.display());
 }
 
 fn create(path: &Path, guard: &Path) -> io::Result<()> {

@@ -64,6 +64,7 @@ pub(super) struct Delivery {
     record: Record,
     /// Whether the record on disk is this one.
     is_saved: bool,
+    is_tidied: bool,
     outage: Outage,
     /// The file whose lock was last found taken.
     blocked_on: Option<PathBuf>,
@@ -100,6 +101,7 @@ impl Delivery {
             folder: folder.to_owned(),
             record,
             is_saved,
+            is_tidied: false,
             outage: Outage::default(),
             blocked_on: None,
         }
@@ -169,9 +171,11 @@ impl Delivery {
         !self.is_saved && self.record.append.is_some()
     }
 
-    /// Goes as far as the disk and other programs' locks allow. True once all is done.
-    pub(super) fn advance(&mut self, keep_checkpoints: bool) -> Result<bool> {
-        let (had_outage, attempt) = (self.outage.is_on(), self.take_steps(keep_checkpoints));
+    /// Goes as far as the disk and other programs' locks allow, but overtakes no `earlier` result
+    /// for the same file. True once all is done.
+    pub(super) fn advance(&mut self, earlier: &[Self], keep_checkpoints: bool) -> Result<bool> {
+        let had_outage = self.outage.is_on();
+        let attempt = self.take_steps(earlier, keep_checkpoints);
         let is_done = self.outage.ride(format_args!("{}: the result", self.test()), attempt)?;
         if had_outage && is_done.is_some() {
             // A lock of ours that could not be removed meanwhile would hold up AutoPrimeNet.
@@ -180,13 +184,16 @@ impl Delivery {
         Ok(is_done == Some(true))
     }
 
-    fn take_steps(&mut self, keep_checkpoints: bool) -> Result<bool> {
+    fn take_steps(&mut self, earlier: &[Self], keep_checkpoints: bool) -> Result<bool> {
         if !self.is_saved {
             self.save()?;
         }
         if let Some(append) = &self.record.append {
             let path = self.folder.join(&append.file);
-            if !append_once(&path, append.size_before, &self.record.result).map_err(at(&path))? {
+            let mut appends = earlier.iter().filter_map(|other| other.record.append.as_ref());
+            if appends.any(|other| other.file == append.file)
+                || !append_once(&path, append.size_before, self.result()).map_err(at(&path))?
+            {
                 self.block(path);
                 return Ok(false);
             }
@@ -202,18 +209,21 @@ impl Delivery {
             self.record.remove = None;
             self.save()?;
         }
-        match self.claim.clean_up(self.record.is_prime || keep_checkpoints) {
-            Err(error) if error.may_pass() => return Err(error.into()),
-            Err(error) => log::warn!("{}: not tidied: {error}", self.test()),
-            Ok(()) => {}
+        if !self.is_tidied {
+            match self.claim.clean_up(self.record.is_prime || keep_checkpoints) {
+                Err(error) if error.may_pass() => return Err(error.into()),
+                Err(error) => log::warn!("{}: not tidied: {error}", self.test()),
+                Ok(()) => {}
+            }
+            self.is_tidied = true;
         }
         let path = record_path(&self.folder, self.test());
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
     fn block(&mut self, file: PathBuf) {
-        if self.blocked_on.as_ref() != Some(&file) {
-            let (test, lock) = (self.test(), Lock::path(&file));
+        let (test, lock) = (self.test(), Lock::path(&file));
+        if self.blocked_on.as_ref() != Some(&file) && lock.symlink_metadata().is_ok() {
             log::info!("{test}: waiting for {} to go; the result is safe", lock.display());
             self.blocked_on = Some(file);
         }
@@ -262,5 +272,28 @@ fn record_prefix(kind: Kind) -> &'static str {
         Kind::Ll { .. } => "pending-ll-",
         Kind::Cert { .. } => "pending-cert-",
         Kind::Pm1(_) => "pending-pm1-",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_does_not_overtake_an_earlier_one_for_the_same_file() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path();
+        let begin = |exponent: u64, lane| {
+            let test = Test::new(exponent, Kind::Ll { shift: None }).unwrap();
+            let claim = Claim::take(folder, test).unwrap().unwrap();
+            let (result, origin) = (format!("{{\"p\":{exponent}}}"), Origin::Line(lane, None));
+            Delivery::begin(folder, claim, Work::LucasLehmer, result, false, origin)
+        };
+        let (mut earlier, mut later) = ([begin(11, Lane::Shared)], begin(23, Lane::Shared));
+        assert!(!later.advance(&earlier, false).unwrap() && !later.is_only_in_memory());
+        assert!(begin(29, Lane::Worker(0)).advance(&earlier, false).unwrap());
+        assert!(earlier[0].advance(&[], false).unwrap() && later.advance(&earlier, false).unwrap());
+        let results = fs::read_to_string(folder.join("results.txt")).unwrap();
+        assert_eq!(results, "{\"p\":11}\n{\"p\":23}\n");
     }
 }

@@ -52,10 +52,22 @@ impl Outbox {
         self.advance()
     }
 
+    /// Takes on a dead process's delivery. It is announced only if its first steps do not fail.
+    pub(super) fn adopt(
+        &mut self,
+        mut delivery: Delivery,
+        announce: impl FnOnce(&Delivery),
+    ) -> Result<()> {
+        let is_done = delivery.advance(&self.waiting, self.keep_checkpoints)?;
+        announce(&delivery);
+        self.waiting.extend((!is_done).then_some(delivery));
+        Ok(())
+    }
+
     pub(super) fn advance(&mut self) -> Result<()> {
         self.waiting.extend(self.posted.try_iter());
         for mut delivery in std::mem::take(&mut self.waiting) {
-            if !delivery.advance(self.keep_checkpoints)? {
+            if !delivery.advance(&self.waiting, self.keep_checkpoints)? {
                 self.waiting.push(delivery);
             }
         }

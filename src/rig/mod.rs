@@ -9,6 +9,7 @@ mod desk;
 mod factoring;
 mod intake;
 mod lane;
+mod leftovers;
 pub(crate) mod link;
 mod overview;
 mod presence;

@@ -39,7 +39,11 @@ impl Overview {
     pub(crate) fn read(folder: &Path, backlog: &mut Backlog) -> Result<Self> {
         backlog.refresh()?;
         // In this order, a daemon that is just ending is not taken for dead.
-        let (is_alive, snapshot) = (Tenure::is_held(folder), Snapshot::load(folder));
+        let (is_alive, mut snapshot) = (Tenure::is_held(folder), Snapshot::load(folder));
+        // A daemon that is starting has no snapshot of its own yet.
+        if is_alive && let Some(last) = &mut snapshot {
+            last.has_ended |= Tenure::has_passed_from(folder, last.pid, &last.host);
+        }
         let now = unix_time(SystemTime::now());
         let is_old = |last: &Snapshot| now.saturating_sub(last.updated) > 3 * LONGEST_GAP.as_secs();
         let daemon = match &snapshot {
@@ -50,7 +54,7 @@ impl Overview {
             None => Liveness::NeverRun,
         };
         let mut snapshot = snapshot.unwrap_or_default();
-        if !is_alive {
+        if !is_alive || snapshot.has_ended {
             for row in &mut snapshot.workers {
                 row.state = if row.state.takes_work() { State::Stopped } else { row.state };
                 row.gauges = Gauges { checkpointed: row.gauges.checkpointed, ..Gauges::default() };

@@ -4,6 +4,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::thread;
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ impl Tenure {
         for _ in 0..50 {
             match file.try_lock() {
                 Ok(()) => {
-                    let holder = format!("process {} on {}\n", std::process::id(), host_name());
+                    let holder = holder_name(std::process::id(), &host_name()) + "\n";
                     // A full disk costs only the name.
                     let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
                     return Ok(Self { _lock: file });
@@ -32,8 +33,7 @@ impl Tenure {
                 Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
             }
         }
-        let named = fs::read_to_string(&path).ok().filter(|holder| !holder.is_empty());
-        let holder = named.map_or("another process".into(), |holder| holder.trim().to_owned());
+        let holder = named_holder(folder).unwrap_or_else(|| "another process".into());
         Err(Error::Occupied { folder: folder.to_owned(), holder })
     }
 
@@ -42,8 +42,26 @@ impl Tenure {
             |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         File::open(folder.join(FILE_NAME)).is_ok_and(is_locked)
     }
+
+    /// Whether a later daemon has taken it since that process did.
+    pub(super) fn has_passed_from(folder: &Path, process: u32, host: &str) -> bool {
+        named_holder(folder).is_some_and(|holder| holder != holder_name(process, host))
+    }
 }
 
+fn holder_name(process: u32, host: &str) -> String {
+    format!("process {process} on {host}")
+}
+
+fn named_holder(folder: &Path) -> Option<String> {
+    let text = fs::read_to_string(folder.join(FILE_NAME)).ok()?;
+    // A full disk may have cut it short.
+    text.strip_suffix('\n').map(str::to_owned)
+}
+
+/// Read once: the lock and the snapshots must agree, even if the host is renamed as it boots.
 pub(super) fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+    NAME.clone()
 }

@@ -11,10 +11,11 @@ use super::clerk::{Clerk, Signals};
 use super::delivery::{Delivery, Origin};
 use super::desk::{Inbox, Next, Outbox};
 use super::factoring::{self, Attempt, Closed};
+use super::leftovers::Leftovers;
 use super::queue::{Job, Watch};
-use super::{Error, Order, Result, Sources, at};
+use super::{Error, Order, Result, Sources};
 use crate::engine;
-use crate::gimps::{Finding, Identity, Lock, ProofFile, Work};
+use crate::gimps::{Finding, Identity, ProofFile, Work};
 use crate::store::outage::{self, Outage};
 use crate::work::{self, Claim, Interim, Outcome, Progress, Test, Verdict};
 
@@ -105,11 +106,17 @@ impl Worker<'_> {
     pub(crate) fn run_queue(&mut self, sources: Sources, exit_when_idle: bool) -> Result<()> {
         let mut inbox = Inbox::new(self.folder, sources);
         let mut outbox = Outbox::new(self.keep_checkpoints);
+        let mut leftovers = Leftovers::new(self.folder);
         let (mut outage, mut was_idle) = (Outage::default(), false);
         while !self.is_stopping() {
             self.close_attempt(&mut outbox, Duration::ZERO)?;
             outbox.advance()?;
-            let next = outage.ride("the queue", self.find_work(&mut inbox, &mut outbox))?;
+            let taken_up = leftovers.take_up(&mut outbox, |found| announce(self.observer, found));
+            // On a disk that refuses a result, a new test would have no checkpoints and no proof.
+            let attempt = taken_up.and_then(|()| {
+                if outbox.holds_unsaved() { Ok(Next::Nothing) } else { inbox.claim_next() }
+            });
+            let next = outage.ride("the queue", attempt)?;
             let is_claimed = matches!(next, Some(Next::Claimed));
             if let Some(Next::Run(job, claim)) = next {
                 was_idle = false;
@@ -124,7 +131,7 @@ impl Worker<'_> {
                 None => self.observer.paused(if is_blocked { Pause::Blocked } else { Pause::Idle }),
             }
             // A claimed line comes free if the card that has it fails.
-            let only_files_matter = !is_blocked && !is_claimed && !self.may_find_leftovers();
+            let only_files_matter = !is_blocked && !is_claimed && !leftovers.may_exist();
             if exit_when_idle && only_files_matter {
                 log::info!("no more work in {}", self.folder.display());
                 break;
@@ -134,33 +141,12 @@ impl Worker<'_> {
             }
             // A signal unparks the thread.
             thread::park_timeout(POLL_EVERY);
-            let has_news = || inbox.has_changed() || self.may_find_leftovers();
+            let has_news = || inbox.has_changed() || leftovers.may_exist();
             while only_files_matter && !has_news() && !self.is_stopping() {
                 thread::park_timeout(POLL_EVERY);
             }
         }
         Ok(())
-    }
-
-    /// Any process that shares the folder may die at any time, and keeps its locks until it is quite
-    /// gone. So each look begins with what one may have left half done.
-    fn find_work(&mut self, inbox: &mut Inbox, outbox: &mut Outbox) -> Result<Next> {
-        Lock::clear_dead(self.folder).map_err(at(self.folder))?;
-        for test in Delivery::pending(self.folder)? {
-            if let Some(claim) = Claim::take(self.folder, test)?
-                && Delivery::is_pending(self.folder, test)
-            {
-                self.send(Delivery::resume(self.folder, claim)?, outbox)?;
-            }
-        }
-        // A test begun on such a disk would have no checkpoints, and settle for no proof.
-        if outbox.holds_unsaved() { Ok(Next::Nothing) } else { inbox.claim_next() }
-    }
-
-    /// Whether there is a pending result or a lock of ours, which its holder may yet leave behind.
-    fn may_find_leftovers(&self) -> bool {
-        Delivery::pending(self.folder).is_ok_and(|tests| !tests.is_empty())
-            || Lock::ours(self.folder).is_ok_and(|files| !files.is_empty())
     }
 
     /// Breaks if the test came to the iteration at which it was to stop.

@@ -21,7 +21,7 @@ fn an_add_file_waits_for_a_live_lock_while_the_work_goes_on() {
     scratch.write("worktodo.add", "PRP=37\n");
     let mut worker = scratch.start(RUN);
     worker.wait_until(|_| scratch.read("results.txt").ends_with('\n'));
-    assert!(worker.stderr().contains("waiting for ./worktodo-0.add.lck"));
+    worker.wait_for_log("waiting for ./worktodo-0.add.lck");
     assert_eq!(summaries(&scratch.results("results-0.txt")), [prp(11)]);
 
     fs::remove_file(scratch.path("worktodo-0.add.lck")).unwrap();

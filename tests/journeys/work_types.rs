@@ -88,7 +88,7 @@ fn a_certification_interrupts_a_test_once_its_start_value_is_there() {
     scratch.write("worktodo-0.txt", format!("{CERT_LINE}PRP=216091\n"));
     let mut worker = scratch.start(RUN);
     worker.wait_for_log("M216091 PRP: starting at iteration 0");
-    assert!(worker.stderr().contains("line 1 is skipped and stays: cannot use the start value"));
+    worker.wait_for_log("line 1 is skipped and stays: cannot use the start value");
 
     write_start_value(&scratch);
     worker.wait_for_log("M216091 PRP: resuming");

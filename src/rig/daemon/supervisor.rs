@@ -84,10 +84,12 @@ impl Supervisor<'_> {
             let is_out = |state: &State| !state.takes_work() || *state == State::Stopped;
             let is_quiet = states.iter().all(|state| is_out(state) || *state == State::Idle);
             idle_for = if is_quiet { idle_for + time } else { Duration::ZERO };
-            if states.iter().all(is_out)
-                || self.daemon.exit_when_idle && idle_for > WAIT_FOR_STRANGERS
-            {
+            if states.iter().all(is_out) {
                 return;
+            }
+            if self.daemon.exit_when_idle && idle_for > WAIT_FOR_STRANGERS {
+                let folder = self.daemon.folder.display();
+                return log::warn!("exiting: another process holds all that is left in {folder}");
             }
 
             if states != shown

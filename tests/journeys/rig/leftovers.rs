@@ -1,13 +1,14 @@
 //! A killed process keeps its locks until it is quite gone. Here the test holds them in its place.
 
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::thread;
 use std::time::Duration;
 
 use libc::SIGTERM;
 
 use super::{Rig, assert_has};
-use crate::{prp, summaries};
+use crate::{ll, prp, summaries};
 
 const RUN: &str = "run --engine builtin --proof-power 0";
 /// Its line has gone, so nothing else leads a worker to it.
@@ -83,6 +84,34 @@ fn idle_workers_see_once_to_what_a_killed_command_leaves() {
     daemon.wait_until(|_| !rig.has("worktodo.txt.lck"));
     assert_eq!(daemon.end_with(SIGTERM).succeeded().stdout, RESULT);
     assert_eq!(rig.scratch.read("results.txt"), RESULT);
+}
+
+#[test]
+fn a_result_that_cannot_be_delivered_costs_no_other_worker() {
+    let rig = Rig::new();
+    symlink("../unmounted/results", rig.scratch.path("results-0.txt")).unwrap();
+    rig.scratch.write("worktodo-0.txt", "Test=127\n");
+    let mut daemon = rig.start(&format!("{RUN} --workers 2"));
+    daemon.wait_for_log("worker 1: M127 LL: a pending result stays for the next start");
+    rig.scratch.write("worktodo-1.txt", "PRP=11\n");
+    daemon.wait_until(|_| rig.scratch.read("results-1.txt").ends_with('\n'));
+    let run = daemon.end_with(SIGTERM);
+    assert_eq!(run.stderr.matches("a pending result stays").count(), 1, "{}", run.stderr);
+    assert_eq!(run.stdout.matches("\"exponent\":127,").count(), 1, "{}", run.stdout);
+
+    fs::create_dir(rig.scratch.path("../unmounted")).unwrap();
+    rig.run(&format!("{RUN} --exit-when-idle")).succeeded();
+    assert_eq!(summaries(&rig.scratch.results("results-0.txt")), [ll(127)]);
+}
+
+#[test]
+fn an_exit_that_leaves_something_to_another_process_says_so() {
+    let rig = Rig::new();
+    rig.scratch.write("pending-prp-1277.json", RECORD);
+    let _claim = rig.hold("1277/lock");
+    let run = rig.run(&format!("{RUN} --exit-when-idle")).succeeded();
+    assert_has(&run.stderr, "another process holds all that is left in .");
+    assert!(rig.has("pending-prp-1277.json"));
 }
 
 #[test]

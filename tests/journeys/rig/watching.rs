@@ -98,6 +98,9 @@ fn status_tells_a_daemon_that_never_ran_from_one_that_stopped_or_stalled() {
     rig.scratch.write(".mersennary.status", snapshot);
     let lock = File::open(rig.scratch.path(".mersennary.daemon")).unwrap();
     lock.lock().unwrap();
+    // The file still names another process, as it does while a new daemon starts.
+    assert_has(&rig.run("status").succeeded().stdout, "The daemon is running.");
+    rig.scratch.write(".mersennary.daemon", "process 7 on rig\n");
     let text = rig.run("status").succeeded().stdout;
     for part in
         ["(process 7 on rig) is stalled", "a\\u{1b}[2J  set aside", "5 failures. The last: it hung"]

@@ -1,0 +1,68 @@
+//! What a dead process left half done in the work folder: results on their way, and locks.
+//!
+//! Any process that shares the folder may die at any time, and keeps its locks until it is quite
+//! gone. One look at the start is therefore not enough.
+
+use std::path::{Path, PathBuf};
+
+use super::delivery::Delivery;
+use super::desk::Outbox;
+use super::{Result, at};
+use crate::gimps::Lock;
+use crate::store::outage::Trouble;
+use crate::work::{Claim, Test};
+
+pub(super) struct Leftovers {
+    folder: PathBuf,
+    /// What ended one worker must not end each of the others in turn.
+    undeliverable: Vec<Test>,
+}
+
+impl Leftovers {
+    pub(super) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), undeliverable: Vec::new() }
+    }
+
+    /// Whether there is a pending result or a lock of ours, which its holder may yet leave behind.
+    pub(super) fn may_exist(&self) -> bool {
+        let pending = Delivery::pending(&self.folder).unwrap_or_default();
+        pending.iter().any(|test| !self.undeliverable.contains(test))
+            || Lock::ours(&self.folder).is_ok_and(|files| !files.is_empty())
+    }
+
+    /// Sees to all that has no living holder.
+    pub(super) fn take_up(
+        &mut self,
+        outbox: &mut Outbox,
+        mut announce: impl FnMut(&Delivery),
+    ) -> Result<()> {
+        Lock::clear_dead(&self.folder).map_err(at(&self.folder))?;
+        let mut pending = Delivery::pending(&self.folder)?;
+        self.undeliverable.retain(|test| pending.contains(test));
+        pending.retain(|test| !self.undeliverable.contains(test));
+        for test in pending {
+            match self.deliver(test, outbox, &mut announce) {
+                Err(error) if !error.may_pass() => {
+                    log::warn!("{test}: a pending result stays for the next start: {error}");
+                    self.undeliverable.push(test);
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(
+        &self,
+        test: Test,
+        outbox: &mut Outbox,
+        announce: impl FnOnce(&Delivery),
+    ) -> Result<()> {
+        match Claim::take(&self.folder, test)? {
+            Some(claim) if Delivery::is_pending(&self.folder, test) => {
+                outbox.adopt(Delivery::resume(&self.folder, claim)?, announce)
+            }
+            _ => Ok(()),
+        }
+    }
+}
