@@ -132,10 +132,16 @@ impl Drop for Claim {
 /// file still has the name.
 fn lock(folder: &Path) -> io::Result<Option<File>> {
     let path = folder.join(LOCK_NAME);
+    let has_link = || folder.is_symlink() || path.is_symlink();
     loop {
-        fs::create_dir_all(folder)?;
+        // `create_dir_all` fails if the folder goes just after it was found to exist.
+        if let Err(error) = fs::create_dir(folder)
+            && error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(error);
+        }
         let file = match File::options().append(true).create(true).open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => continue,
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !has_link() => continue,
             opened => opened?,
         };
         match file.try_lock() {
@@ -147,5 +153,38 @@ fn lock(folder: &Path) -> io::Result<Option<File>> {
         if fs::metadata(&path).is_ok_and(|named| named.ino() == locked) {
             return Ok(Some(file));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn rivals_take_turns_while_the_folder_comes_and_goes() {
+        let (scratch, turn) = (tempfile::tempdir().unwrap(), Mutex::new(()));
+        let (test, folder) = (Test::new(11, Kind::Prp).unwrap(), scratch.path().join("11"));
+        let contend = || {
+            for _ in 0..10_000 {
+                if let Some(lock) = lock(&folder).unwrap() {
+                    let _claim = Claim { test, folder: folder.clone(), _lock: lock };
+                    let _alone = turn.try_lock().unwrap();
+                    thread::yield_now();
+                }
+            }
+        };
+        thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(contend))));
+    }
+
+    #[test]
+    fn a_file_or_a_broken_link_in_place_of_the_folder_is_an_error() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [file, link] = ["11", "23"].map(|name| scratch.path().join(name));
+        fs::write(&file, "").unwrap();
+        std::os::unix::fs::symlink("nowhere", &link).unwrap();
+        assert!(lock(&file).is_err() && lock(&link).is_err());
     }
 }
