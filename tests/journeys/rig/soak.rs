@@ -113,22 +113,20 @@ fn memory_handles_and_threads_stay_flat() {
         let fact = |name| process_fact(process, name).unwrap();
         [fact("VmRSS"), handles, fact("Threads")]
     };
-    // The least over a stretch leaves out what the task in hand holds.
-    let mut least_between = |first: usize, last: usize| {
+    let mut use_between = |first: usize, last: usize| {
         daemon.wait_until(|_| rig.done() >= first);
-        let mut least = vec![[u64::MAX; 3]; processes.len()];
+        let mut samples = vec![Vec::new(); processes.len()];
         daemon.wait_until(|_| {
-            for (least, now) in least.iter_mut().zip(processes.iter().map(use_of)) {
-                *least = std::array::from_fn(|index| least[index].min(now[index]));
-            }
+            samples.iter_mut().zip(&processes).for_each(|(own, process)| own.push(use_of(process)));
             rig.done() >= last
         });
+        let uses = Vec::from_iter(samples.into_iter().map(steady_use));
         println!(
-            "tasks {first} to {last}: [KiB, handles, threads] of the daemon and workers {least:?}"
+            "tasks {first} to {last}: [KiB, handles, threads] of the daemon and workers {uses:?}"
         );
-        least
+        uses
     };
-    let (early, late) = (least_between(100, 150), least_between(TASKS - 50, TASKS));
+    let (early, late) = (use_between(100, 150), use_between(TASKS - 50, TASKS));
     for ([memory, handles, threads], late) in early.into_iter().zip(late) {
         assert!(late[0] <= memory + memory / 10 && late[1] <= handles && late[2] <= threads);
     }
@@ -136,4 +134,12 @@ fn memory_handles_and_threads_stay_flat() {
     daemon.end_with(SIGTERM).succeeded();
     rig.assert_all_right(&expected);
     println!("{TASKS} right results in {:.0?}", start.elapsed());
+}
+
+/// The least memory and threads leave out what the task in hand holds. A worker is without a claim
+/// too briefly to be caught so, hence the median of its handles.
+fn steady_use(mut samples: Vec<[u64; 3]>) -> [u64; 3] {
+    samples.sort_by_key(|[_, handles, _]| *handles);
+    let least = |index: usize| samples.iter().map(|sample| sample[index]).min().unwrap();
+    [least(0), samples[samples.len() / 2][1], least(2)]
 }
