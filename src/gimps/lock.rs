@@ -41,16 +41,14 @@ impl Lock {
         Self::take_under(self.guard.clone(), file)
     }
 
-    /// Clears the locks in `folder` that a killed mersennary left, which would hold up AutoPrimeNet.
-    pub(crate) fn clear_dead(folder: &Path) -> io::Result<()> {
-        for file in Self::ours(folder)? {
-            let path = Self::path(&file);
-            if let Some(_guard) = take_guard(&file)?
-                && is_marked(&path)
-            {
-                fs::remove_file(&path)?;
-                log_clearing(&path);
-            }
+    /// Clears a lock of `file` that a killed mersennary left, which would hold up AutoPrimeNet.
+    pub(crate) fn clear_if_dead(file: &Path) -> io::Result<()> {
+        let path = Self::path(file);
+        if let Some(_guard) = take_guard(file)?
+            && is_marked(&path)
+        {
+            fs::remove_file(&path)?;
+            log_clearing(&path);
         }
         Ok(())
     }

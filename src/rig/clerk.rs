@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
-use super::Result;
 use super::desk::{Inbox, Next, Outbox};
 use super::worker::POLL_EVERY;
 
@@ -53,19 +52,17 @@ pub(super) struct Clerk<'a> {
 }
 
 impl Clerk<'_> {
-    /// Calls `test`. A delivery that fails meanwhile is reported when it returns.
-    pub(super) fn attend<T>(self, test: impl FnOnce() -> T) -> Result<T> {
+    pub(super) fn attend<T>(self, test: impl FnOnce() -> T) -> T {
         thread::scope(|scope| {
             let (running, ended) = crossbeam_channel::bounded(0);
-            let clerk = scope.spawn(move || self.work_until(&ended));
+            scope.spawn(move || self.work_until(&ended));
             let outcome = test();
             drop(running);
-            clerk.join().expect("the clerk does not panic").map(|()| outcome)
+            outcome
         })
     }
 
-    fn work_until(mut self, ended: &Receiver<()>) -> Result<()> {
-        let mut delivered = Ok(());
+    fn work_until(mut self, ended: &Receiver<()>) {
         let mut last_round = Instant::now();
         // The claim keeps other workers from stopping their tests for the same line.
         let mut urgent = Next::Nothing;
@@ -74,7 +71,7 @@ impl Clerk<'_> {
             if last_round.elapsed() < POLL_EVERY || self.signals.halt.load(Relaxed) {
                 continue;
             }
-            delivered = delivered.and_then(|()| self.outbox.advance());
+            self.outbox.advance();
             if let Some(inbox) = &mut self.inbox {
                 if self.signals.has_progressed.swap(false, Relaxed) {
                     inbox.show_progress();
@@ -90,6 +87,5 @@ impl Clerk<'_> {
             }
             last_round = Instant::now();
         }
-        delivered
     }
 }

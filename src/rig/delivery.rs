@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lane::Lane;
 use super::removal::Removal;
-use super::{Result, at, work_of};
+use super::{Error, Result, at, work_of};
 use crate::gimps::{self, Aid, Effort, Lock, Task, Work, text};
 use crate::store::durable;
 use crate::store::outage::{Outage, Trouble};
@@ -66,6 +66,9 @@ pub(super) struct Delivery {
     is_saved: bool,
     is_tidied: bool,
     outage: Outage,
+    /// What stopped the last attempt, if it will not pass by itself.
+    pub(super) fault: Option<Error>,
+    has_warned: bool,
     /// The file whose lock was last found taken.
     blocked_on: Option<PathBuf>,
 }
@@ -103,11 +106,13 @@ impl Delivery {
             is_saved,
             is_tidied: false,
             outage: Outage::default(),
+            fault: None,
+            has_warned: false,
             blocked_on: None,
         }
     }
 
-    /// The tests whose results are still on their way.
+    /// The tests whose results are still on their way, the oldest first.
     pub(super) fn pending(folder: &Path) -> Result<Vec<Test>> {
         let test_named = |name: &str| {
             // Any number of squarings, or any bounds, claim the same folder.
@@ -123,7 +128,12 @@ impl Delivery {
             })
         };
         let entries = fs::read_dir(folder).map_err(at(folder))?.flatten();
-        Ok(entries.filter_map(|entry| test_named(entry.file_name().to_str()?)).collect())
+        let mut records = Vec::from_iter(entries.filter_map(|entry| {
+            let test = test_named(entry.file_name().to_str()?)?;
+            Some((entry.metadata().and_then(|file| file.modified()).ok(), test))
+        }));
+        records.sort_by_key(|&(saved, _)| saved);
+        Ok(records.into_iter().map(|(_, test)| test).collect())
     }
 
     /// Call this with the test claimed. A record that is not even JSON is set aside, and the test
@@ -173,15 +183,28 @@ impl Delivery {
 
     /// Goes as far as the disk and other programs' locks allow, but overtakes no `earlier` result
     /// for the same file. True once all is done.
-    pub(super) fn advance(&mut self, earlier: &[Self], keep_checkpoints: bool) -> Result<bool> {
-        let had_outage = self.outage.is_on();
+    ///
+    /// A step that fails is tried again, whatever the cause. Giving up would free the claim, and
+    /// each other worker would then meet the same fault.
+    pub(super) fn advance(&mut self, earlier: &[Self], keep_checkpoints: bool) -> bool {
+        let (test, had_outage) = (self.test(), self.outage.is_on());
         let attempt = self.take_steps(earlier, keep_checkpoints);
-        let is_done = self.outage.ride(format_args!("{}: the result", self.test()), attempt)?;
+        let (is_done, fault) = match self.outage.ride(format_args!("{test}: the result"), attempt) {
+            Ok(is_done) => (is_done, None),
+            Err(fault) => (None, Some(fault)),
+        };
+        if let Some(fault) = &fault
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            log::warn!("{test}: the result is held until this is mended: {fault}");
+        }
+        self.fault = fault;
         if had_outage && is_done.is_some() {
             // A lock of ours that could not be removed meanwhile would hold up AutoPrimeNet.
-            let _ = Lock::clear_dead(&self.folder);
+            let locked = Lock::ours(&self.folder).unwrap_or_default();
+            locked.iter().for_each(|file| drop(Lock::clear_if_dead(file)));
         }
-        Ok(is_done == Some(true))
+        is_done == Some(true)
     }
 
     fn take_steps(&mut self, earlier: &[Self], keep_checkpoints: bool) -> Result<bool> {
@@ -290,9 +313,9 @@ mod tests {
             Delivery::begin(folder, claim, Work::LucasLehmer, result, false, origin)
         };
         let (mut earlier, mut later) = ([begin(11, Lane::Shared)], begin(23, Lane::Shared));
-        assert!(!later.advance(&earlier, false).unwrap() && !later.is_only_in_memory());
-        assert!(begin(29, Lane::Worker(0)).advance(&earlier, false).unwrap());
-        assert!(earlier[0].advance(&[], false).unwrap() && later.advance(&earlier, false).unwrap());
+        assert!(!later.advance(&earlier, false) && !later.is_only_in_memory());
+        assert!(begin(29, Lane::Worker(0)).advance(&earlier, false));
+        assert!(earlier[0].advance(&[], false) && later.advance(&earlier, false));
         let results = fs::read_to_string(folder.join("results.txt")).unwrap();
         assert_eq!(results, "{\"p\":11}\n{\"p\":23}\n");
     }

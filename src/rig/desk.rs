@@ -47,31 +47,33 @@ impl Outbox {
         self.waiting.iter().any(Delivery::is_only_in_memory)
     }
 
-    pub(super) fn send(&mut self, delivery: Delivery) -> Result<()> {
+    pub(super) fn send(&mut self, delivery: Delivery) {
         self.waiting.extend(self.posted.try_iter().chain([delivery]));
-        self.advance()
+        self.advance();
     }
 
-    /// Takes on a dead process's delivery. It is announced only if its first steps do not fail.
-    pub(super) fn adopt(
-        &mut self,
-        mut delivery: Delivery,
-        announce: impl FnOnce(&Delivery),
-    ) -> Result<()> {
-        let is_done = delivery.advance(&self.waiting, self.keep_checkpoints)?;
-        announce(&delivery);
+    /// Takes on a delivery that another process began and announced. One that still meets a fault is
+    /// not announced again.
+    pub(super) fn adopt(&mut self, mut delivery: Delivery, announce: impl FnOnce(&Delivery)) {
+        let is_done = delivery.advance(&self.waiting, self.keep_checkpoints);
+        if delivery.fault.is_none() {
+            announce(&delivery);
+        }
         self.waiting.extend((!is_done).then_some(delivery));
-        Ok(())
     }
 
-    pub(super) fn advance(&mut self) -> Result<()> {
+    pub(super) fn advance(&mut self) {
         self.waiting.extend(self.posted.try_iter());
         for mut delivery in std::mem::take(&mut self.waiting) {
-            if !delivery.advance(&self.waiting, self.keep_checkpoints)? {
+            if !delivery.advance(&self.waiting, self.keep_checkpoints) {
                 self.waiting.push(delivery);
             }
         }
-        Ok(())
+    }
+
+    /// For a process that has nothing else to do, and is not meant to wait for a repair.
+    pub(super) fn fail_on_fault(&mut self) -> Result<()> {
+        self.waiting.iter_mut().find_map(|delivery| delivery.fault.take()).map_or(Ok(()), Err)
     }
 }
 

@@ -14,13 +14,15 @@ use crate::work::{Claim, Test};
 
 pub(super) struct Leftovers {
     folder: PathBuf,
-    /// What ended one worker must not end each of the others in turn.
+    /// Those whose record or folder cannot be used. They must not end each worker in turn.
     undeliverable: Vec<Test>,
+    /// The files whose locks could not be cleared, and have been reported.
+    still_locked: Vec<PathBuf>,
 }
 
 impl Leftovers {
     pub(super) fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), undeliverable: Vec::new() }
+        Self { folder: folder.to_owned(), undeliverable: Vec::new(), still_locked: Vec::new() }
     }
 
     /// Whether there is a pending result or a lock of ours, which its holder may yet leave behind.
@@ -36,7 +38,7 @@ impl Leftovers {
         outbox: &mut Outbox,
         mut announce: impl FnMut(&Delivery),
     ) -> Result<()> {
-        Lock::clear_dead(&self.folder).map_err(at(&self.folder))?;
+        self.clear_locks()?;
         let mut pending = Delivery::pending(&self.folder)?;
         self.undeliverable.retain(|test| pending.contains(test));
         pending.retain(|test| !self.undeliverable.contains(test));
@@ -52,17 +54,30 @@ impl Leftovers {
         Ok(())
     }
 
+    fn clear_locks(&mut self) -> Result<()> {
+        let reported = std::mem::take(&mut self.still_locked);
+        for file in Lock::ours(&self.folder).map_err(at(&self.folder))? {
+            if let Err(error) = Lock::clear_if_dead(&file) {
+                if !reported.contains(&file) {
+                    log::warn!("cannot remove {}: {error}", Lock::path(&file).display());
+                }
+                self.still_locked.push(file);
+            }
+        }
+        Ok(())
+    }
+
     fn deliver(
         &self,
         test: Test,
         outbox: &mut Outbox,
         announce: impl FnOnce(&Delivery),
     ) -> Result<()> {
-        match Claim::take(&self.folder, test)? {
-            Some(claim) if Delivery::is_pending(&self.folder, test) => {
-                outbox.adopt(Delivery::resume(&self.folder, claim)?, announce)
-            }
-            _ => Ok(()),
+        if let Some(claim) = Claim::take(&self.folder, test)?
+            && Delivery::is_pending(&self.folder, test)
+        {
+            outbox.adopt(Delivery::resume(&self.folder, claim)?, announce);
         }
+        Ok(())
     }
 }

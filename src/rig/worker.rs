@@ -16,7 +16,7 @@ use super::queue::{Job, Watch};
 use super::{Error, Order, Result, Sources};
 use crate::engine;
 use crate::gimps::{Finding, Identity, ProofFile, Work};
-use crate::store::outage::{self, Outage};
+use crate::store::outage::{self, Outage, Trouble};
 use crate::work::{self, Claim, Interim, Outcome, Progress, Test, Verdict};
 
 /// How often a worker looks at the work files and the locks.
@@ -84,12 +84,12 @@ impl Worker<'_> {
         if to_the_end && Delivery::is_pending(self.folder, test) {
             let delivery = Delivery::resume(self.folder, claim)?;
             is_still_to_run = delivery.work() != order.work();
-            self.send(delivery, &mut outbox)?;
+            self.send(delivery, &mut outbox);
         } else {
             let origin = Origin::CommandLine;
             match self.compute(order, &claim, &mut outbox, None)? {
                 Outcome::Finished(verdict) => {
-                    self.deliver(order, claim, &verdict, origin, &mut outbox)?
+                    self.deliver(order, claim, &verdict, origin, &mut outbox)
                 }
                 Outcome::Closing(closing) => {
                     let order = order.clone();
@@ -109,8 +109,8 @@ impl Worker<'_> {
         let mut leftovers = Leftovers::new(self.folder);
         let (mut outage, mut was_idle) = (Outage::default(), false);
         while !self.is_stopping() {
-            self.close_attempt(&mut outbox, Duration::ZERO)?;
-            outbox.advance()?;
+            self.close_attempt(&mut outbox, Duration::ZERO);
+            outbox.advance();
             let taken_up = leftovers.take_up(&mut outbox, |found| announce(self.observer, found));
             // On a disk that refuses a result, a new test would have no checkpoints and no proof.
             let attempt = taken_up.and_then(|()| {
@@ -124,6 +124,9 @@ impl Worker<'_> {
                     Break(()) => return self.drain(&mut outbox),
                     Continue(()) => continue,
                 }
+            }
+            if exit_when_idle && outbox.attempt.is_none() {
+                outbox.fail_on_fault()?;
             }
             let is_blocked = outage.is_on() || !outbox.is_empty() || inbox.intake.is_blocked();
             match &outbox.attempt {
@@ -159,7 +162,12 @@ impl Worker<'_> {
     ) -> Result<ControlFlow<()>> {
         let test = job.order.test;
         if Delivery::is_pending(self.folder, test) {
-            return self.send(Delivery::resume(self.folder, claim)?, outbox).map(Continue);
+            match Delivery::resume(self.folder, claim) {
+                Ok(delivery) => outbox.adopt(delivery, |found| announce(self.observer, found)),
+                Err(cause) if cause.may_pass() => return Err(cause),
+                Err(cause) => inbox.queue.refuse(job.place, cause),
+            }
+            return Ok(Continue(()));
         }
         log::info!("{test}: taken from {}", job.place.lane.work());
         if job.assignment.owed.is_some() && job.then.is_none() {
@@ -175,13 +183,13 @@ impl Worker<'_> {
         };
         match outcome {
             Ok(Outcome::Finished(verdict)) => {
-                self.deliver(&job.order, claim, &verdict, origin(), outbox)?
+                self.deliver(&job.order, claim, &verdict, origin(), outbox)
             }
             Ok(Outcome::Closing(closing)) => {
-                self.close_attempt(outbox, Duration::MAX)?;
+                self.close_attempt(outbox, Duration::MAX);
                 let (order, owed_by) = (job.order.clone(), job.then.as_ref().map(|then| then.test));
                 outbox.attempt = Some(Attempt { order, claim, origin: origin(), closing, owed_by });
-                self.close_attempt(outbox, BRIEF_GCD)?;
+                self.close_attempt(outbox, BRIEF_GCD);
                 return self.begin_owing_test(job, inbox, outbox);
             }
             Ok(Outcome::Reached(_)) => return Ok(Break(())),
@@ -214,16 +222,21 @@ impl Worker<'_> {
                 (job.order, job.assignment.owed) = (order, None);
                 self.run_job(job, claim, inbox, outbox)
             }
-            _ => self.close_attempt(outbox, Duration::MAX).map(Continue),
+            _ => {
+                self.close_attempt(outbox, Duration::MAX);
+                Ok(Continue(()))
+            }
         }
     }
 
     /// Sends the result of the last P-1 attempt, if its GCD is over within `patience`.
-    fn close_attempt(&mut self, outbox: &mut Outbox, patience: Duration) -> Result<()> {
+    fn close_attempt(&mut self, outbox: &mut Outbox, patience: Duration) {
         let start = Instant::now();
         let give_up = || self.is_stopping() || start.elapsed() >= patience;
         let closed = factoring::close(&mut outbox.attempt, self.folder, &self.identity, give_up);
-        closed.map_or(Ok(()), |closed| self.send(closed.delivery, outbox))
+        if let Some(closed) = closed {
+            self.send(closed.delivery, outbox);
+        }
     }
 
     /// Earlier results go out meanwhile. An urgent line that comes in stops the test, and so does a
@@ -260,7 +273,7 @@ impl Worker<'_> {
         });
         self.observer.run_ended();
         outbox.attempt = attempt;
-        let outcome = outcome??;
+        let outcome = outcome?;
         if is_cancelled && outcome == Outcome::Stopped {
             log::info!("{}: cancelled, since there is a factor", order.test);
             claim.clean_up(false).unwrap_or_else(|error| log::warn!("not tidied: {error}"));
@@ -278,9 +291,9 @@ impl Worker<'_> {
         verdict: &Verdict,
         origin: Origin,
         outbox: &mut Outbox,
-    ) -> Result<()> {
+    ) {
         // Results go out in order.
-        self.close_attempt(outbox, Duration::MAX)?;
+        self.close_attempt(outbox, Duration::MAX);
         let work = order.work();
         let finding = Finding {
             work: &work,
@@ -294,19 +307,20 @@ impl Worker<'_> {
         };
         let line = finding.line(&self.identity, origin.aid(), SystemTime::now());
         let delivery = Delivery::begin(self.folder, claim, work, line, verdict.is_prime, origin);
-        self.send(delivery, outbox)
+        self.send(delivery, outbox);
     }
 
-    fn send(&mut self, delivery: Delivery, outbox: &mut Outbox) -> Result<()> {
+    fn send(&mut self, delivery: Delivery, outbox: &mut Outbox) {
         announce(self.observer, &delivery);
-        outbox.send(delivery)
+        outbox.send(delivery);
     }
 
     fn drain(&mut self, outbox: &mut Outbox) -> Result<()> {
-        self.close_attempt(outbox, Duration::MAX)?;
+        self.close_attempt(outbox, Duration::MAX);
         while !outbox.is_empty() && !self.is_stopping() {
+            outbox.fail_on_fault()?;
             thread::sleep(POLL_EVERY);
-            outbox.advance()?;
+            outbox.advance();
         }
         Ok(())
     }

@@ -86,22 +86,67 @@ fn idle_workers_see_once_to_what_a_killed_command_leaves() {
     assert_eq!(rig.scratch.read("results.txt"), RESULT);
 }
 
-#[test]
-fn a_result_that_cannot_be_delivered_costs_no_other_worker() {
+/// A prime's line, whose results file is on a disk that is not there.
+fn rig_with_broken_results() -> Rig {
     let rig = Rig::new();
-    symlink("../unmounted/results", rig.scratch.path("results-0.txt")).unwrap();
-    rig.scratch.write("worktodo-0.txt", "Test=127\n");
+    symlink("../unmounted/results", rig.scratch.path("results.txt")).unwrap();
+    rig.scratch.write("worktodo.txt", "Test=127\n");
+    rig
+}
+
+#[test]
+fn a_result_that_cannot_be_delivered_is_held_and_costs_no_worker() {
+    let rig = rig_with_broken_results();
+    rig.scratch.write("results.txt.lck", "");
     let mut daemon = rig.start(&format!("{RUN} --workers 2"));
-    daemon.wait_for_log("worker 1: M127 LL: a pending result stays for the next start");
-    rig.scratch.write("worktodo-1.txt", "PRP=11\n");
-    daemon.wait_until(|_| rig.scratch.read("results-1.txt").ends_with('\n'));
-    let run = daemon.end_with(SIGTERM);
-    assert_eq!(run.stderr.matches("a pending result stays").count(), 1, "{}", run.stderr);
-    assert_eq!(run.stdout.matches("\"exponent\":127,").count(), 1, "{}", run.stdout);
+    daemon.wait_for_log("waiting for ./results.txt.lck");
+    fs::remove_file(rig.scratch.path("results.txt.lck")).unwrap();
+    daemon.wait_for_log("the result is held until this is mended: cannot use ./results.txt");
+    for worker in 0..2 {
+        rig.scratch.write(&format!("worktodo-{worker}.add"), "PRP=11\n");
+        daemon.wait_until(|_| rig.scratch.read(&format!("results-{worker}.txt")).ends_with('\n'));
+        daemon.wait_until(|_| !rig.has("pending-prp-11.json"));
+    }
 
     fs::create_dir(rig.scratch.path("../unmounted")).unwrap();
-    rig.run(&format!("{RUN} --exit-when-idle")).succeeded();
-    assert_eq!(summaries(&rig.scratch.results("results-0.txt")), [ll(127)]);
+    daemon.wait_until(|_| !rig.has("pending-ll-127.json"));
+    let run = daemon.end_with(SIGTERM).succeeded();
+    assert_eq!(summaries(&rig.scratch.results("results.txt")), [ll(127)]);
+    assert_eq!(run.stderr.matches("warning").count(), 1, "{}", run.stderr);
+    assert_eq!(run.stdout.matches("\"exponent\":127,").count(), 1, "{}", run.stdout);
+}
+
+#[test]
+fn a_run_that_is_to_end_fails_if_a_result_cannot_be_delivered() {
+    let rig = rig_with_broken_results();
+    let to_the_end = format!("{RUN} --workers 2 --exit-when-idle");
+    for (command, printed) in [(&*to_the_end, 1), (&*to_the_end, 0), ("ll 127", 1)] {
+        let run = rig.run(command);
+        assert_eq!((run.status.code(), run.stdout.lines().count()), (Some(4), printed), "{run:?}");
+        assert_has(&run.stderr, "cannot use ./results.txt");
+    }
+    fs::create_dir(rig.scratch.path("../unmounted")).unwrap();
+    rig.run(&to_the_end).succeeded();
+    assert_eq!(summaries(&rig.scratch.results("results.txt")), [ll(127)]);
+}
+
+#[test]
+fn a_record_or_a_lock_that_cannot_be_dealt_with_holds_up_no_other_line() {
+    let rig = Rig::new();
+    rig.scratch.write("pending-prp-1277.json", r#"{"of":"a later release"}"#);
+    rig.scratch.write("worktodo.txt", "PRP=1277\nPRP=11\n");
+    rig.scratch.write("results-7.txt.lck", OUR_LOCK);
+    fs::create_dir(rig.scratch.path(".mersennary.lock")).unwrap();
+    let mut daemon = rig.start(RUN);
+    daemon.wait_for_log("waiting for work");
+    fs::remove_dir(rig.scratch.path(".mersennary.lock")).unwrap();
+    daemon.wait_until(|_| !rig.has("results-7.txt.lck") && !rig.has("pending-prp-11.json"));
+    let log = daemon.end_with(SIGTERM).succeeded().stderr;
+    assert_eq!(summaries(&rig.scratch.results("results.txt")), [prp(11)]);
+    for part in ["cannot remove ./results-7.txt.lck", "stays for the next start", "line 1 is skip"]
+    {
+        assert_eq!(log.matches(part).count(), 1, "{part}:\n{log}");
+    }
 }
 
 #[test]
