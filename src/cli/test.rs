@@ -73,6 +73,9 @@ pub(super) struct WorkerOptions {
     /// Keep the checkpoints of a composite too
     #[arg(long)]
     keep_checkpoints: bool,
+    /// Compute a Lucas-Lehmer test once: twice as fast, but an error can go unnoticed
+    #[arg(long)]
+    ll_once: bool,
     /// Log progress every so many iterations [default: by time]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_every: Option<u32>,
@@ -165,6 +168,8 @@ impl<'a> Session<'a> {
                 checkpoint_every: worker.checkpoint_every,
                 stop_at_iteration: None,
                 memory: None,
+                ll_once: worker.ll_once,
+                share_left: 1.0,
                 proof: work::ProofOptions { power, disk, pool: worker.pool },
             },
             more_iterations: worker.more_iters,

@@ -269,7 +269,8 @@ impl Worker<'_> {
                     slot.send(delivery).expect("the outbox holds the other end");
                 }
             };
-            work::run(claim, &order.variant, &options, self.engines, signals.halt(), observer)
+            let stop = work::Stop::new(signals.halt());
+            work::run(claim, &order.variant, &options, self.engines, &stop, observer)
         });
         self.observer.run_ended();
         outbox.attempt = attempt;

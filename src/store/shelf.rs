@@ -80,6 +80,15 @@ impl Shelf {
     }
 
     pub(crate) fn path(&self, iteration: u32) -> PathBuf {
+        self.named(format_args!("{}-{iteration:09}", self.exponent))
+    }
+
+    /// The file for a state that a stop left no time to check.
+    pub(crate) fn unchecked_path(&self) -> PathBuf {
+        self.named(format_args!("unchecked-{}", self.exponent))
+    }
+
+    fn named(&self, stem: impl Display) -> PathBuf {
         let extension = match self.extension {
             Extension::Prp => "prp",
             Extension::Ll => "ll",
@@ -87,7 +96,7 @@ impl Shelf {
             Extension::Stage1 { b1 } => &format!("{b1}.stage1"),
             Extension::Stage2 { b1, b2 } => &format!("{b1}-{b2}.stage2"),
         };
-        self.folder.join(format!("{}-{iteration:09}.{extension}", self.exponent))
+        self.folder.join(format!("{stem}.{extension}"))
     }
 
     /// The newest sound checkpoint in the range. Damaged ones on the way to it are set aside.

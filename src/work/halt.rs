@@ -60,28 +60,35 @@ impl Fault {
     }
 }
 
-/// The caller's stop flag, and how the 5 seconds after it are shared out.
-pub(super) struct Stop<'a> {
-    flags: Vec<&'a AtomicBool>,
+/// The flags that end a run, and how the 5 seconds after an urgent one are shared out.
+pub(crate) struct Stop<'a> {
+    urgent: Vec<&'a AtomicBool>,
+    without_deadline: Option<&'a AtomicBool>,
     noticed: OnceCell<Instant>,
 }
 
 impl<'a> Stop<'a> {
-    /// Both count from when the flag was noticed, which takes a fraction of a second.
+    /// Both count from when an urgent flag was noticed, which takes a fraction of a second.
     const FOR_CHECKING: Duration = Duration::from_millis(2500);
     const FOR_SAVING: Duration = Duration::from_secs(4);
 
-    pub(super) fn new(flag: &'a AtomicBool) -> Self {
-        Self { flags: vec![flag], noticed: OnceCell::new() }
+    pub(crate) fn new(flag: &'a AtomicBool) -> Self {
+        Self { urgent: vec![flag], without_deadline: None, noticed: OnceCell::new() }
+    }
+
+    /// A stop that `flag` requests too, and which then takes the time that a last check needs.
+    pub(crate) fn or_without_deadline(self, flag: &'a AtomicBool) -> Self {
+        Self { without_deadline: Some(flag), ..self }
     }
 
     /// A stop that `flag` requests too.
     pub(super) fn or(&self, flag: &'a AtomicBool) -> Self {
-        Self { flags: [&self.flags[..], &[flag]].concat(), noticed: self.noticed.clone() }
+        let urgent = [&self.urgent[..], &[flag]].concat();
+        Self { urgent, noticed: self.noticed.clone(), ..*self }
     }
 
     pub(super) fn is_requested(&self) -> bool {
-        self.age().is_some()
+        self.age().is_some() || self.without_deadline.is_some_and(is_raised)
     }
 
     /// Whether the engine may take on work of this duration.
@@ -95,7 +102,11 @@ impl<'a> Stop<'a> {
     }
 
     fn age(&self) -> Option<Duration> {
-        let is_raised = self.flags.iter().any(|flag| flag.load(Ordering::Relaxed));
-        is_raised.then(|| self.noticed.get_or_init(Instant::now).elapsed())
+        let is_urgent = self.urgent.iter().copied().any(is_raised);
+        is_urgent.then(|| self.noticed.get_or_init(Instant::now).elapsed())
     }
+}
+
+fn is_raised(flag: &AtomicBool) -> bool {
+    flag.load(Ordering::Relaxed)
 }

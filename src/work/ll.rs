@@ -31,7 +31,7 @@ pub(super) struct Ll {
 }
 
 impl Ll {
-    pub(super) fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>) -> Self {
+    pub(super) fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>, _once: bool) -> Self {
         // The p - 2 doublings of a whole test halve the shift, since 2^(p - 1) = 1 mod p.
         let last_shift = wanted_shift.unwrap_or_else(|| fastrand::u32(1..exponent));
         let first_shift = doubled(last_shift, exponent);

@@ -24,16 +24,15 @@ mod variant;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use self::cert::Cert;
 pub(crate) use self::claim::Claim;
 use self::gerbicz::Chain;
-use self::halt::Stop;
+pub(crate) use self::halt::Stop;
 use self::ll::Ll;
 use self::long_run::Setting;
-pub(crate) use self::pm1::{Closing, Factoring, is_worth_factoring};
+pub(crate) use self::pm1::{Closing, Factoring, for_share_left, is_worth_factoring};
 pub(crate) use self::proof::{Proven, verify};
 pub(crate) use self::test::{Kind, Refusal, Test};
 pub(crate) use self::variant::Variant;
@@ -55,6 +54,10 @@ pub(crate) struct Options {
     pub(crate) proof: ProofOptions,
     /// The most bytes of the device's memory for stage 2 of P-1.
     pub(crate) memory: Option<u64>,
+    /// Compute a Lucas-Lehmer test once, and not twice under different shifts.
+    pub(crate) ll_once: bool,
+    /// For P-1 that a test owes: the share of that test which is still to do, from 0 to 1.
+    pub(crate) share_left: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -173,14 +176,14 @@ impl From<shelf::Error> for Error {
     }
 }
 
-/// Runs the claimed test from its newest checkpoint. Once `stop` is raised, it checks, saves and
-/// returns within 5 seconds, unless `source` is busy opening an engine.
+/// Runs the claimed test from its newest checkpoint. Once `stop` is requested, it saves and returns
+/// within the time that `stop` allows, unless `source` is busy opening an engine.
 pub(crate) fn run(
     claim: &Claim,
     variant: &Variant,
     options: &Options,
     source: &dyn engine::Source,
-    stop: &AtomicBool,
+    stop: &Stop,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
     let test = claim.test();
@@ -193,20 +196,21 @@ pub(crate) fn run(
         .archive_reported()
         .map_err(|cause| Error::Folder { path: claim.folder().into(), cause })?;
     let checkpoint_every = options.checkpoint_every;
-    let setting = Setting { claim, goal, checkpoint_every, source, stop: &Stop::new(stop) };
+    let setting = Setting { claim, goal, checkpoint_every, source, stop };
     let at_start = |res64| Outcome::Reached(Interim { iteration: 0, res64 });
     Ok(match test.kind() {
         Kind::Prp if goal == 0 => at_start(prp::START),
         Kind::Prp => prp::run(setting, variant, &options.proof, observer)?,
         Kind::Ll { .. } if goal == 0 => at_start(ll::START),
         Kind::Ll { shift } => {
-            long_run::run(&mut Ll::new(exponent, goal, shift), setting, observer)?.0
+            let mut ll = Ll::new(exponent, goal, shift, options.ll_once);
+            long_run::run(&mut ll, setting, observer)?.0
         }
         Kind::Cert { .. } => match Cert::open(&claim.start_value(), exponent)? {
             cert if goal == 0 => at_start(cert.start_res64()),
             cert => long_run::run(&mut Chain::new(cert, exponent, goal), setting, observer)?.0,
         },
-        Kind::Pm1(effort) => pm1::run(setting, effort, variant, options.memory, observer)?,
+        Kind::Pm1(effort) => pm1::run(setting, effort, variant, options, observer)?,
     })
 }
 

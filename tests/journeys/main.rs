@@ -1,20 +1,27 @@
 //! What users do, through the real binary.
 
+mod assignments;
 mod autoprimenet;
 #[path = "../common/mod.rs"]
 mod common;
 mod config;
+mod disk_budget;
+mod failed_reads;
+mod gpuowl;
 mod kills;
 mod one_test;
+mod ordinary_lines;
 mod pm1;
 mod pool;
 mod proofs;
 mod prpll;
 mod race;
 mod rig;
+mod savefiles;
 mod signals;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
+mod stopping;
 mod work_files;
 mod work_types;
 

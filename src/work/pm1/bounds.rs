@@ -3,7 +3,7 @@
 use super::chance::chance;
 use super::layout::Layout;
 use super::{B1_RANGE, MAX_B2};
-use crate::gimps::Effort;
+use crate::gimps::{Effort, Hundredths};
 use crate::store::shelf::Extension;
 
 /// What Prime95 assumes of a first test.
@@ -129,6 +129,12 @@ impl Prospect {
     }
 }
 
+/// A factor spares a test under way only the share of it that is left.
+pub(crate) fn for_share_left(effort: Effort, share_left: f64) -> Effort {
+    let saved = effort.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from) * share_left;
+    Effort { tests_saved: Hundredths::positive(saved.max(0.01)), ..effort }
+}
+
 /// Whether P-1 would save more than it costs, on a device with memory to spare. Bounds that were
 /// given say that it does.
 pub(crate) fn is_worth_factoring(exponent: u32, effort: Effort) -> bool {
@@ -150,7 +156,6 @@ fn round_numbers(most: u64) -> impl Iterator<Item = u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gimps::Hundredths;
 
     fn prospect(exponent: u32, depth: f64, tests_saved: f64, table_room: usize) -> Prospect {
         let (depth, tests_saved) = (Hundredths::positive(depth), Hundredths::positive(tests_saved));

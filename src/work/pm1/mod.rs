@@ -21,7 +21,7 @@ use crossbeam_channel::Receiver;
 
 use self::bounds::Prospect;
 pub(super) use self::bounds::usual_cost;
-pub(crate) use self::bounds::{Bounds, is_worth_factoring};
+pub(crate) use self::bounds::{Bounds, for_share_left, is_worth_factoring};
 use self::divisors::Search;
 use self::prime_set::PrimeSet;
 use self::stage1::Stage1;
@@ -29,7 +29,7 @@ use self::stage2::Stage2;
 use super::job::Job;
 use super::ledger::{spawn, wait};
 use super::long_run::{self, Setting};
-use super::{Error, ErrorCounts, Outcome, Progress, Stage, Test, Variant};
+use super::{Error, ErrorCounts, Options, Outcome, Progress, Stage, Test, Variant};
 use crate::bignum::Integer;
 use crate::engine::Error::OpenCl;
 use crate::engine::Source;
@@ -83,9 +83,10 @@ pub(super) fn run(
     setting: Setting,
     effort: Effort,
     variant: &Variant,
-    memory: Option<u64>,
+    options: &Options,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
+    let (effort, memory) = (for_share_left(effort, options.share_left), options.memory);
     let Setting { claim, source, stop, .. } = setting;
     let (test, exponent) = (claim.test(), claim.test().exponent());
     let prospect = Prospect::new(exponent, effort, table_room(exponent, memory, source)?);

@@ -12,6 +12,7 @@ mod verifying;
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
 use super::*;
 use crate::bignum::Modular;
@@ -51,14 +52,15 @@ struct Bench {
     checkpoint_every: Duration,
     proof: ProofOptions,
     memory: Option<u64>,
+    ll_once: bool,
 }
 
 impl Bench {
     fn new(exponent: u32, kind: Kind) -> Self {
         let test = Test::new(exponent.into(), kind).unwrap();
         let (dir, checkpoint_every) = (tempfile::tempdir().unwrap(), Duration::MAX);
-        let (variant, proof, memory) = Default::default();
-        Self { dir, test, variant, checkpoint_every, proof, memory }
+        let (variant, proof, memory, ll_once) = Default::default();
+        Self { dir, test, variant, checkpoint_every, proof, memory, ll_once }
     }
 
     fn variant(exponent: u32, factors: &[&str], residue_type: Option<u32>) -> Self {
@@ -82,9 +84,11 @@ impl Bench {
             stop_at_iteration,
             proof: self.proof.clone(),
             memory: self.memory,
+            ll_once: self.ll_once,
+            share_left: 1.0,
         };
         let stop = AtomicBool::new(false);
-        run(&self.claim(), &self.variant, &options, source, &stop, &mut |progress| {
+        run(&self.claim(), &self.variant, &options, source, &Stop::new(&stop), &mut |progress| {
             stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
         })
     }

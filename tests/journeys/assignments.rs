@@ -1,0 +1,1 @@
+//! No assignment and no result goes astray among the work files.

@@ -1,0 +1,1 @@
+//! A read that fails condemns no file.

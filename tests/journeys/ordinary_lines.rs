@@ -1,0 +1,1 @@
+//! Work lines as other GIMPS programs write them.

@@ -1,0 +1,1 @@
+//! Savefiles of other programs, and files that are not ours.
