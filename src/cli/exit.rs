@@ -66,7 +66,9 @@ impl Status {
         match error {
             work::Error::Engine(error) => Self::of_engine(error),
             work::Error::KeepsFailing { .. } => Self::NoUsableDevice,
-            work::Error::Folder { .. } | work::Error::StartValue { .. } => Self::UnusableFolder,
+            work::Error::Folder { .. }
+            | work::Error::StartValue { .. }
+            | work::Error::NoRoom(_) => Self::UnusableFolder,
         }
     }
 

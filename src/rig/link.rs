@@ -54,6 +54,8 @@ pub(crate) enum Report {
     Advanced,
     RunEnded,
     Paused(Pause),
+    /// Why the task in hand waits for the disk, or `None` when it goes on.
+    Waiting(Option<String>),
     Gauges(Gauges),
     /// The gauge of that name, when it changes between readings.
     Checkpointed(Option<u64>),

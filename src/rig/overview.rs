@@ -61,6 +61,13 @@ impl Overview {
                 row.pid = None;
             }
         }
+        for row in &mut snapshot.workers {
+            // A disk that refuses the snapshot may well be holding up the worker too.
+            if daemon == Liveness::Stalled && row.state == State::Working {
+                row.state = State::Stalled;
+            }
+            row.blocked_by.take_if(|_| row.state != State::Blocked);
+        }
         Ok(Self { daemon, now, queue: backlog.forecast(&snapshot.workers), snapshot })
     }
 }

@@ -1,6 +1,7 @@
 //! How a rig stands at one moment. This is the stored form of `.mersennary.status`, and the JSON
 //! of `status`, so fields are only ever added.
 
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::SystemTime;
 use std::{fmt, fs, io};
@@ -8,6 +9,8 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = ".mersennary.status";
+/// Spaces after the JSON, so that a longer one can be written in place on a full disk.
+const PADDING_PER_WORKER: usize = 1024;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +33,8 @@ pub(crate) struct Row {
     pub(crate) uuid: Option<String>,
     pub(crate) pci: Option<String>,
     pub(crate) state: State,
+    /// What a blocked worker waits for.
+    pub(crate) blocked_by: Option<String>,
     pub(crate) pid: Option<u32>,
     pub(crate) results: u64,
     pub(crate) failures: u64,
@@ -94,14 +99,27 @@ pub(crate) struct Gauges {
 impl Snapshot {
     /// `None` if no daemon has left one.
     pub(super) fn load(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok()
+        let read = || serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok();
+        // A write in place may have torn the first read.
+        read().or_else(read)
     }
 
-    /// Readers see it whole. It is not synced, as it is worth nothing after a power cut.
+    /// It is not synced, as it is worth nothing after a power cut.
     pub(super) fn store(&self, folder: &Path) -> io::Result<()> {
-        let staged = folder.join(FILE_NAME).with_added_extension("next");
-        fs::write(&staged, serde_json::to_vec(self)?)?;
-        fs::rename(staged, folder.join(FILE_NAME))
+        let (path, json) = (folder.join(FILE_NAME), serde_json::to_vec(self)?);
+        let padded =
+            |size: usize| [&json[..], &vec![b' '; size.saturating_sub(json.len())]].concat();
+        let (staged, size) = (
+            path.with_added_extension("next"),
+            json.len() + PADDING_PER_WORKER * self.workers.len(),
+        );
+        fs::write(&staged, padded(size)).and_then(|()| fs::rename(&staged, &path)).or_else(
+            |error| {
+                let file = fs::File::options().write(true).open(&path)?;
+                let size = file.metadata()?.len() as usize;
+                if size < json.len() { Err(error) } else { file.write_all_at(&padded(size), 0) }
+            },
+        )
     }
 }
 

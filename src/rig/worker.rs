@@ -87,7 +87,14 @@ impl Worker<'_> {
             self.send(delivery, &mut outbox);
         } else {
             let origin = Origin::CommandLine;
-            match self.compute(order, &claim, &mut outbox, None)? {
+            let outcome = loop {
+                match self.compute(order, &claim, &mut outbox, None) {
+                    Err(Error::Work(work::Error::NoRoom(_))) if self.is_stopping() => return Ok(()),
+                    Err(Error::Work(work::Error::NoRoom(lack))) => lack.wait(|| self.is_stopping()),
+                    outcome => break outcome?,
+                }
+            };
+            match outcome {
                 Outcome::Finished(verdict) => {
                     self.deliver(order, claim, &verdict, origin, &mut outbox)
                 }

@@ -2,9 +2,13 @@
 
 use std::fmt::Display;
 use std::io;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
+
+/// Is told why the process waits for the disk, and `None` when it goes on.
+pub(crate) static ON_WAIT: OnceLock<fn(Option<&str>)> = OnceLock::new();
 
 /// An error that may come from the state of a disk, and not from what is on it.
 pub(crate) trait Trouble: Display {
@@ -13,9 +17,9 @@ pub(crate) trait Trouble: Display {
 
 impl Trouble for io::Error {
     fn may_pass(&self) -> bool {
-        use libc::{EACCES, EDQUOT, EFBIG, EIO, ENOSPC, EPERM, EROFS, ESTALE};
-        let passing = [ENOSPC, EDQUOT, EFBIG, EROFS, EACCES, EPERM, EIO, ESTALE];
-        self.raw_os_error().is_some_and(|code| passing.contains(&code))
+        use libc::{EACCES, EFBIG, EHOSTDOWN, EIO, ENOTCONN, EPERM, EROFS, ESTALE, ETIMEDOUT};
+        let passing = [EFBIG, EROFS, EACCES, EPERM, EIO, ESTALE, ETIMEDOUT, ENOTCONN, EHOSTDOWN];
+        is_full(self) || self.raw_os_error().is_some_and(|code| passing.contains(&code))
     }
 }
 
@@ -26,7 +30,8 @@ pub(crate) fn is_full(error: &io::Error) -> bool {
 /// Follows the attempts at one task, and logs only the first failure and the recovery.
 #[derive(Default)]
 pub(crate) struct Outage {
-    since: Option<Instant>,
+    /// When it began, and the latest reason.
+    current: Option<(Instant, String)>,
 }
 
 impl Outage {
@@ -38,17 +43,19 @@ impl Outage {
     ) -> Result<Option<T>, E> {
         match attempt {
             Ok(value) => {
-                if let Some(since) = self.since.take() {
+                if let Some((since, _)) = self.current.take() {
                     let seconds = since.elapsed().as_secs();
                     log::info!("{what} goes ahead: the disk is back after {seconds} s");
                 }
                 Ok(Some(value))
             }
             Err(error) if error.may_pass() => {
-                if self.since.is_none() {
-                    log::warn!("{what} waits for the disk: {error}");
-                    self.since = Some(Instant::now());
+                let reason = format!("{what} waits for the disk: {error}");
+                if !self.is_on() {
+                    log::warn!("{reason}");
                 }
+                let since = self.current.take().map_or_else(Instant::now, |(since, _)| since);
+                self.current = Some((since, reason));
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -56,7 +63,31 @@ impl Outage {
     }
 
     pub(crate) fn is_on(&self) -> bool {
-        self.since.is_some()
+        self.current.is_some()
+    }
+
+    pub(crate) fn reason(&self) -> Option<&str> {
+        self.current.as_ref().map(|(_, reason)| reason.as_str())
+    }
+}
+
+/// Shows the worker as blocked, from its first sleep until it is dropped.
+#[derive(Default)]
+pub(crate) struct Wait {
+    has_slept: bool,
+}
+
+impl Wait {
+    pub(crate) fn sleep(&mut self, reason: &str) {
+        self.has_slept = true;
+        ON_WAIT.get().inspect(|report| report(Some(reason)));
+        std::thread::sleep(RETRY_EVERY);
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        ON_WAIT.get().filter(|_| self.has_slept).inspect(|report| report(None));
     }
 }
 
@@ -66,10 +97,10 @@ pub(crate) fn outlast<T, E: Trouble>(
     give_up: impl Fn() -> bool,
     mut attempt: impl FnMut() -> Result<T, E>,
 ) -> Result<Option<T>, E> {
-    let mut outage = Outage::default();
+    let (mut outage, mut wait) = (Outage::default(), Wait::default());
     loop {
         match outage.ride(&what, attempt())? {
-            None if !give_up() => std::thread::sleep(RETRY_EVERY),
+            None if !give_up() => wait.sleep(outage.reason().unwrap_or_default()),
             outcome => return Ok(outcome),
         }
     }

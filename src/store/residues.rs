@@ -1,14 +1,23 @@
 //! The residues that a test keeps for its proof, as `proof/<iteration>` in its folder.
 //!
-//! A residue is staged under another name, and gets its own once a check has covered it.
+//! A residue is staged under another name, and gets its own once a check has covered it. Files of
+//! other programs and of the user are never changed: where one has the name, ours gets a suffix.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use super::durable::{self, UNFINISHED_SUFFIX};
+use super::durable;
 use crate::residue::{Residue, word_form_size};
+
+const OWN_SUFFIX: &str = ".mersennary";
+const STAGED_SUFFIX: &str = ".mersennary.new";
+
+/// What is wrong with a residue that was read, or that is known to be absent.
+pub(crate) type Damage = &'static str;
 
 /// Only the holder of the folder's lock may use one.
 #[derive(Clone)]
@@ -22,6 +31,10 @@ impl Residues {
         Self { folder: test_folder.join("proof"), exponent }
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub(crate) fn path(&self, iteration: u32) -> PathBuf {
         self.folder.join(iteration.to_string())
     }
@@ -30,77 +43,154 @@ impl Residues {
         4 + word_form_size(self.exponent) as u64
     }
 
-    /// The bytes that can still be written, if the file system tells.
-    pub(crate) fn free_space(&self) -> Option<u64> {
-        let space = self.folder.ancestors().find_map(|path| rustix::fs::statvfs(path).ok())?;
-        (space.f_blocks > 0).then(|| space.f_bavail.saturating_mul(space.f_frsize))
+    /// The iterations that have a file of any kind, staged or not.
+    pub(crate) fn listed(&self) -> io::Result<BTreeSet<u32>> {
+        Ok(self.entries()?.into_iter().map(|(iteration, _)| iteration).collect())
     }
 
-    /// The iterations that have a file of the right size.
-    pub(crate) fn present(&self) -> BTreeSet<u32> {
-        let is_whole = |&iteration: &u32| {
-            self.path(iteration).metadata().is_ok_and(|file| file.len() == self.file_size())
-        };
-        self.names().filter_map(|name| name.parse().ok()).filter(is_whole).collect()
+    /// The iterations that have a file of the right size, from any program.
+    pub(crate) fn present(&self) -> io::Result<BTreeSet<u32>> {
+        let mut present = BTreeSet::new();
+        for (iteration, suffix) in self.entries()? {
+            if suffix != STAGED_SUFFIX && self.has_right_size(&self.named(iteration, suffix))? {
+                present.insert(iteration);
+            }
+        }
+        Ok(present)
     }
 
-    pub(crate) fn read(&self, iteration: u32) -> io::Result<Residue> {
-        let mut bytes = Vec::with_capacity(self.file_size() as usize + 1);
-        File::open(self.path(iteration))?.take(self.file_size() + 1).read_to_end(&mut bytes)?;
-        decode(self.exponent, &bytes).map_err(io::Error::other)
+    /// The outer error says nothing about the file, which may well be sound.
+    pub(crate) fn read(&self, iteration: u32) -> io::Result<Result<Residue, Damage>> {
+        for suffix in [OWN_SUFFIX, ""] {
+            if let Some(bytes) = if_there(self.bytes(&self.named(iteration, suffix)))? {
+                return Ok(decode(self.exponent, &bytes));
+            }
+        }
+        Ok(Err("it is missing"))
     }
 
     /// In PRPLL's layout, so that it can take the test back.
     pub(crate) fn stage(&self, iteration: u32, residue: &Residue) -> io::Result<()> {
-        if !self.folder.is_dir() {
+        let (path, words) = (self.named(iteration, STAGED_SUFFIX), residue.to_word_form());
+        let crc = crc32fast::hash(&words).to_le_bytes();
+        if if_there(self.folder.metadata())?.is_none() {
             fs::create_dir_all(&self.folder)?;
             durable::sync_folder(&self.folder.join(".."))?;
         }
-        let words = residue.to_word_form();
-        let crc = crc32fast::hash(&words).to_le_bytes();
-        durable::create(&self.staged_path(iteration), [&crc[..], &words])
+        durable::create(&path, [&crc[..], &words])?;
+        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let time = SystemTime::UNIX_EPOCH + Duration::new(seconds, mark(crc));
+        let _ = File::open(&path).and_then(|file| file.set_modified(time));
+        Ok(())
     }
 
-    /// Replaces what another program may have left there without checking it.
+    /// Replaces an earlier residue of ours, which may come from a state that failed its check.
     pub(crate) fn commit(&self, iteration: u32) -> io::Result<()> {
-        match durable::rename(&self.staged_path(iteration), &self.path(iteration)) {
-            // An earlier attempt failed only to sync the new name.
-            Err(error)
-                if error.kind() == io::ErrorKind::NotFound && self.path(iteration).exists() =>
-            {
-                durable::sync_folder(&self.folder)
-            }
-            outcome => outcome,
+        let (plain, suffixed) = (self.path(iteration), self.named(iteration, OWN_SUFFIX));
+        // The suffixed name is read first, so it is the safe one after a failed read too.
+        let is_free = |path: &Path| matches!(if_there(path.symlink_metadata()), Ok(None));
+        let is_usable = is_free(&plain) || self.is_ours(&plain).unwrap_or(false);
+        let path = if is_usable && is_free(&suffixed) { plain } else { suffixed };
+        // Without the staged file, an earlier attempt failed only to sync the new name.
+        match if_there(durable::rename(&self.named(iteration, STAGED_SUFFIX), &path))? {
+            None => durable::sync_folder(&self.folder),
+            Some(()) => Ok(()),
         }
     }
 
     pub(crate) fn discard_staged(&self) {
-        self.remove(|name| name.ends_with(UNFINISHED_SUFFIX));
+        self.discard(|_, suffix| suffix == STAGED_SUFFIX);
     }
 
-    /// Removes all other residues, staged or not.
+    /// Removes all our other residues, staged or not.
     pub(crate) fn retain(&self, iterations: &BTreeSet<u32>) {
-        let iteration = |name: &str| name.trim_end_matches(UNFINISHED_SUFFIX).parse().ok();
-        self.remove(|name| iteration(name).is_some_and(|k| !iterations.contains(&k)));
+        self.discard(|iteration, _| !iterations.contains(&iteration));
     }
 
-    fn remove(&self, is_unwanted: impl Fn(&str) -> bool) {
-        let unwanted = self.names().filter(|name| is_unwanted(name));
-        unwanted.for_each(|name| durable::discard(&self.folder.join(name)));
+    /// Our residues, staged or not.
+    pub(crate) fn own_files(&self) -> io::Result<Vec<PathBuf>> {
+        self.select_own(|_, _| true)
     }
 
-    fn staged_path(&self, iteration: u32) -> PathBuf {
-        self.folder.join(format!("{iteration}{UNFINISHED_SUFFIX}"))
+    fn discard(&self, is_unwanted: impl Fn(u32, &str) -> bool) {
+        match self.select_own(is_unwanted) {
+            Ok(paths) => paths.iter().for_each(|path| durable::discard(path)),
+            Err(error) => log::warn!("cannot tidy {}: {error}", self.folder.display()),
+        }
     }
 
-    fn names(&self) -> impl Iterator<Item = String> {
-        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok())
+    fn select_own(&self, is_wanted: impl Fn(u32, &str) -> bool) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for (iteration, suffix) in self.entries()? {
+            let path = self.named(iteration, suffix);
+            if is_wanted(iteration, suffix) && (!suffix.is_empty() || self.is_ours(&path)?) {
+                paths.push(path);
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Whether the file has our layout, with the CRC first.
+    fn is_ours(&self, path: &Path) -> io::Result<bool> {
+        if !self.has_right_size(path)? {
+            return Ok(false);
+        }
+        let (mut file, mut crc, mut words) = (File::open(path)?, [0; 4], Vec::new());
+        file.read_exact(&mut crc)?;
+        if file.metadata()?.mtime_nsec() == i64::from(mark(crc)) {
+            return Ok(true);
+        }
+        file.read_to_end(&mut words)?;
+        Ok(crc32fast::hash(&words).to_le_bytes() == crc)
+    }
+
+    fn has_right_size(&self, path: &Path) -> io::Result<bool> {
+        let file = if_there(path.metadata())?;
+        Ok(file.is_some_and(|file| file.is_file() && file.len() == self.file_size()))
+    }
+
+    fn bytes(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.file_size() as usize + 1);
+        File::open(path)?.take(self.file_size() + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn named(&self, iteration: u32, suffix: &str) -> PathBuf {
+        self.folder.join(format!("{iteration}{suffix}"))
+    }
+
+    /// The iteration and the suffix of each name that a residue could have.
+    fn entries(&self) -> io::Result<Vec<(u32, &'static str)>> {
+        let parse = |name: &str, suffix| {
+            let number = name.strip_suffix(suffix)?;
+            let iteration: u32 = number.parse().ok().filter(|k| (1..self.exponent).contains(k))?;
+            (number == iteration.to_string()).then_some((iteration, suffix))
+        };
+        let mut found = Vec::new();
+        for entry in if_there(fs::read_dir(&self.folder))?.into_iter().flatten() {
+            let name = entry?.file_name();
+            let suffixes = ["", OWN_SUFFIX, STAGED_SUFFIX].into_iter();
+            found.extend(suffixes.filter_map(|suffix| parse(name.to_str()?, suffix)));
+        }
+        Ok(found)
+    }
+}
+
+/// The nanoseconds of the modification time that we give a residue. They spare the clean-up
+/// reading gigabytes to tell whose the files are; a file without them is read whole.
+fn mark(crc: [u8; 4]) -> u32 {
+    1 + u32::from_le_bytes(crc) % 999_999_999
+}
+
+fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 
 /// PRPLL puts the CRC first and GpuOwl puts it last. Nothing else tells their files apart.
-fn decode(exponent: u32, bytes: &[u8]) -> Result<Residue, &'static str> {
+fn decode(exponent: u32, bytes: &[u8]) -> Result<Residue, Damage> {
     if bytes.len() != 4 + word_form_size(exponent) {
         return Err("it has the wrong size");
     }
@@ -122,8 +212,8 @@ mod tests {
     fn a_residue_of_format_1_reads_and_is_written_alike() {
         let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/residue-1");
         let stored = Residues::new(&fixtures, 1277);
-        assert_eq!(stored.present(), [639].into());
-        let residue = stored.read(639).unwrap();
+        assert_eq!(stored.present().unwrap(), [639].into());
+        let residue = stored.read(639).unwrap().unwrap();
         assert_eq!(residue.res64(), 0x0b48_7587_2ca8_8009);
 
         let folder = tempfile::tempdir().unwrap();

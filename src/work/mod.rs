@@ -3,6 +3,7 @@
 //! A caller takes a [`Claim`], calls [`run`], makes the result durable, and then calls
 //! [`Claim::clean_up`]. Until then, running the test again gives the same verdict at once.
 
+mod budget;
 mod cert;
 mod claim;
 mod gerbicz;
@@ -26,6 +27,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use self::budget::Shortage;
+use self::budget::{Budget, Reservation};
 use self::cert::Cert;
 pub(crate) use self::claim::Claim;
 use self::gerbicz::Chain;
@@ -33,13 +36,14 @@ pub(crate) use self::halt::Stop;
 use self::ll::Ll;
 use self::long_run::Setting;
 pub(crate) use self::pm1::{Closing, Factoring, for_share_left, is_worth_factoring};
+use self::proof::Prover;
 pub(crate) use self::proof::{Proven, verify};
 pub(crate) use self::test::{Kind, Refusal, Test};
 pub(crate) use self::variant::Variant;
 use crate::engine;
 use crate::residue::Residue;
 pub(crate) use crate::store::checkpoint::ErrorCounts;
-use crate::store::outage::Trouble;
+use crate::store::outage::{self, Trouble};
 use crate::store::shelf;
 
 /// The highest proof power that can be asked for.
@@ -162,11 +166,18 @@ pub(crate) enum Error {
     /// A certification's start value is missing or damaged. Other work can go on.
     #[error("cannot use the start value {}: {cause}", path.display())]
     StartValue { path: PathBuf, cause: io::Error },
+    /// Raised before any engine is opened. Other work can go on.
+    #[error(transparent)]
+    NoRoom(Shortage),
 }
 
 impl Trouble for Error {
     fn may_pass(&self) -> bool {
-        matches!(self, Self::Folder { cause, .. } if cause.may_pass())
+        match self {
+            Self::Folder { cause, .. } => cause.may_pass(),
+            Self::NoRoom(_) => true,
+            _ => false,
+        }
     }
 }
 
@@ -197,10 +208,24 @@ pub(crate) fn run(
         .map_err(|cause| Error::Folder { path: claim.folder().into(), cause })?;
     let checkpoint_every = options.checkpoint_every;
     let setting = Setting { claim, goal, checkpoint_every, source, stop };
+    let prepare = || match prepare(setting, variant, &options.proof) {
+        // The caller may have other work that fits.
+        Err(Error::NoRoom(shortage)) => Ok(Err(shortage)),
+        prepared => prepared.map(Ok),
+    };
+    let (prover, _reservation) = match outage::outlast(test, || stop.is_requested(), prepare)? {
+        None => return Ok(Outcome::Stopped),
+        Some(Ok(prepared)) => prepared,
+        // A test that the device cannot run is refused without waiting for room.
+        Some(Err(shortage)) => match source.spare_multiplicands(exponent, prp::NEEDS, None) {
+            Err(refusal) if refusal.is_the_tasks() => return Err(refusal.into()),
+            _ => return Err(Error::NoRoom(shortage)),
+        },
+    };
     let at_start = |res64| Outcome::Reached(Interim { iteration: 0, res64 });
     Ok(match test.kind() {
         Kind::Prp if goal == 0 => at_start(prp::START),
-        Kind::Prp => prp::run(setting, variant, &options.proof, observer)?,
+        Kind::Prp => prp::run(setting, variant, &prover, observer)?,
         Kind::Ll { .. } if goal == 0 => at_start(ll::START),
         Kind::Ll { shift } => {
             let mut ll = Ll::new(exponent, goal, shift, options.ll_once);
@@ -212,6 +237,20 @@ pub(crate) fn run(
         },
         Kind::Pm1(effort) => pm1::run(setting, effort, variant, options, observer)?,
     })
+}
+
+/// Reserves the least room that the test can run in.
+fn prepare<'a>(
+    Setting { claim, goal, .. }: Setting,
+    variant: &'a Variant,
+    options: &'a ProofOptions,
+) -> Result<(Prover<'a>, Reservation), Error> {
+    let prover = Prover::new(claim, variant, options)?;
+    let power = match claim.test().kind() {
+        Kind::Prp => prover.least_power(claim.saved_iteration()?, goal),
+        _ => 0,
+    };
+    Ok((prover, Budget::of(claim).reserve(power)?))
 }
 
 /// Neither test applies to M2 = 3: Lucas-Lehmer needs an odd exponent, and Fermat's test a base

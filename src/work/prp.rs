@@ -6,7 +6,7 @@ use super::job::{Conclusion, doubled};
 use super::long_run::{self, Setting};
 use super::machine::{Machine, THREE};
 use super::proof::{Prover, Trail};
-use super::{Error, Outcome, Progress, ProofOptions, Variant};
+use super::{Error, Outcome, Progress, Variant};
 use crate::bignum::{Integer, Modular};
 use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
@@ -28,13 +28,12 @@ struct Prp<'a> {
 pub(super) fn run(
     setting: Setting,
     variant: &Variant,
-    options: &ProofOptions,
+    prover: &Prover,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
     let exponent = setting.claim.test().exponent();
-    let prover = Prover::new(setting.claim, variant, options);
     let ends_early = setting.goal == exponent && variant.reports_square_root();
-    let prp = Prp { exponent, variant, prover: &prover, end: None };
+    let prp = Prp { exponent, variant, prover, end: None };
     let mut chain = Chain::new(prp, exponent, setting.goal - u32::from(ends_early));
     let (outcome, mut machine) = long_run::run(&mut chain, setting, observer)?;
     let Outcome::Finished(mut verdict) = outcome else { return Ok(outcome) };

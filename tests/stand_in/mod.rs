@@ -24,6 +24,12 @@ pub fn disk() -> &'static Path {
     &DISK
 }
 
+/// For `LD_PRELOAD`.
+pub fn small_disk() -> &'static Path {
+    static DISK: LazyLock<PathBuf> = LazyLock::new(|| build("small_disk", &[]));
+    &DISK
+}
+
 fn build(name: &str, options: &[&str]) -> PathBuf {
     // Other test processes may be running the last build, so it is replaced in one step.
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

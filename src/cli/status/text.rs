@@ -31,7 +31,10 @@ pub(super) fn of(overview: &Overview) -> String {
         let rows = snapshot.workers.iter().map(|row| cells(row, *now));
         text += &format!("\n{}", table([HEADINGS.map(String::from)].into_iter().chain(rows)));
     }
-    for Row { worker, failures, last_failure, .. } in &snapshot.workers {
+    for Row { worker, blocked_by, failures, last_failure, .. } in &snapshot.workers {
+        if let Some(why) = blocked_by {
+            text += &format!("Worker {worker} is blocked: {}\n", printable(why));
+        }
         if let Some(cause) = last_failure {
             let (count, cause) = (counted(*failures as usize, "failure"), printable(cause));
             text += &format!("Worker {worker} has had {count}. The last: {cause}\n");

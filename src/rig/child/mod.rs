@@ -15,6 +15,7 @@ use super::link::{self, Report};
 use super::snapshot::{Gauges, Running, unix_time};
 use crate::opencl::Card;
 use crate::store::durable::UNFINISHED_SUFFIX;
+use crate::store::outage;
 use crate::work::{Progress, Stage, Test};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -46,6 +47,7 @@ impl Task {
 impl Reporter {
     /// Sensors are read here and not in the daemon, since they go through the driver too.
     pub(crate) fn start(card: Option<Card>) -> Self {
+        outage::ON_WAIT.get_or_init(|| |why| link::send(&Report::Waiting(why.map(String::from))));
         let task = Task::default();
         let shown = task.clone();
         thread::spawn(move || {

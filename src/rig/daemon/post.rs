@@ -147,6 +147,11 @@ impl Post {
                 let is_news = !std::mem::replace(&mut self.has_said_queue_is_empty, true);
                 event = is_news.then_some(Event::QueueEmpty);
             }
+            Report::Waiting(why) => {
+                let goes_on = why.is_none() && row.task.is_some();
+                alive.state = if goes_on { State::Working } else { State::Blocked };
+                row.blocked_by = why;
+            }
             Report::Gauges(gauges) => row.gauges = gauges,
             Report::Checkpointed(time) => row.gauges.checkpointed = time,
             Report::Advanced => self.streak = 0,

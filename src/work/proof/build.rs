@@ -3,24 +3,24 @@
 //! Middle i is the root of a binary tree over 2^i residues. A node at depth j is its left child to
 //! the power of challenge j, times its right child.
 
+use std::thread;
 use std::time::Instant;
-use std::{io, thread};
 
 use crossbeam_channel::{Receiver, bounded};
 
 use super::challenge::Challenges;
 use super::layout::leaves;
-use super::{HASH_BITS, Reporter};
+use super::{HASH_BITS, Reporter, at, retry};
 use crate::engine::Register;
 use crate::residue::Residue;
-use crate::store::residues::Residues;
+use crate::store::residues::{Damage, Residues};
 use crate::work::halt::Halt;
 use crate::work::machine::Machine;
 use crate::work::{Stage, prp};
 
 enum Setback {
     Halt(Halt),
-    Unreadable(u32, io::Error),
+    Damaged(u32, Damage),
 }
 
 impl<T: Into<Halt>> From<T> for Setback {
@@ -29,7 +29,7 @@ impl<T: Into<Halt>> From<T> for Setback {
     }
 }
 
-/// Gives `power` middles, or those before the first that has an unreadable residue, which make a
+/// Gives `power` middles, or those before the first that has a damaged residue, which make a
 /// proof of a lower power.
 pub(super) fn middles(
     machine: &mut Machine,
@@ -44,10 +44,10 @@ pub(super) fn middles(
         let (sender, read_ahead) = bounded(2);
         scope.spawn(move || {
             let mut iterations = (0..power).flat_map(|level| leaves(test.exponent(), level));
-            iterations.try_for_each(|k| sender.send((k, residues.read(k))).ok())
+            iterations.try_for_each(|k| sender.send((k, residues.read(k).ok())).ok())
         });
         let (total, start) = ((1 << power) - 1, Instant::now());
-        let mut folder = Folder { machine, read_ahead, reporter, done: 0, total, start };
+        let mut folder = Folder { machine, residues, read_ahead, reporter, done: 0, total, start };
         let (mut challenges, mut earlier) = (Challenges::new(end, HASH_BITS), Vec::new());
         (0..power).try_for_each(|_| {
             let middle = folder.middle(&earlier)?;
@@ -59,7 +59,7 @@ pub(super) fn middles(
     match outcome {
         Ok(()) => {}
         Err(Setback::Halt(halt)) => return Err(halt),
-        Err(Setback::Unreadable(iteration, cause)) => log::warn!(
+        Err(Setback::Damaged(iteration, cause)) => log::warn!(
             "{test}: the proof power drops to {}, because {} cannot be used: {cause}",
             middles.len(),
             residues.path(iteration).display()
@@ -70,7 +70,9 @@ pub(super) fn middles(
 
 struct Folder<'a, 'm, 'r> {
     machine: &'a mut Machine<'m>,
-    read_ahead: Receiver<(u32, io::Result<Residue>)>,
+    residues: &'a Residues,
+    /// `None` where the read failed.
+    read_ahead: Receiver<(u32, Option<Result<Residue, Damage>>)>,
     reporter: &'a mut Reporter<'r>,
     done: u32,
     total: u32,
@@ -112,7 +114,11 @@ impl Folder<'_, '_, '_> {
         self.reporter.report(self.machine, Stage::BuildingProof, self.done, self.total, each)?;
         self.done += 1;
         let (iteration, residue) = self.read_ahead.recv().expect("every leaf is read");
-        let residue = residue.map_err(|cause| Setback::Unreadable(iteration, cause))?;
+        let (test, path) = (self.machine.test(), self.residues.path(iteration));
+        let read = || self.residues.read(iteration).map_err(at(&path));
+        let read_again = || retry(self.machine, format_args!("{test}: the proof"), read);
+        let residue = residue.map_or_else(read_again, Ok)?;
+        let residue = residue.map_err(|cause| Setback::Damaged(iteration, cause))?;
         Ok(self.machine.engine.load(target, &residue)?)
     }
 }

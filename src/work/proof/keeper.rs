@@ -1,7 +1,6 @@
 //! Writes a test's proof residues, and holds them in memory while the disk refuses.
 
 use std::io;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -11,11 +10,10 @@ use crate::residue::Residue;
 use crate::store::outage::{self, Outage, RETRY_EVERY, Trouble};
 use crate::store::residues::Residues;
 use crate::work::Test;
+use crate::work::budget::{Budget, LEAST_POWER};
 use crate::work::halt::Fault;
 use crate::work::machine::Reading;
 
-/// Past this the test waits for the disk.
-const MOST_BYTES_HELD: u64 = 1 << 30;
 /// A disk that stays full may be full of residues, and then only a lower power makes room.
 const FULL_DISK_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -23,14 +21,19 @@ pub(super) enum Request {
     Keep(u32, Reading),
     Commit(Sender<Result<(), Fault>>),
     DiscardUnchecked,
-    /// Answered with the power, or `None` while residues wait for the disk.
-    Flush(Sender<Option<u32>>),
+    /// Answered with the power, or with why residues wait for the disk.
+    Flush {
+        /// The run is stopping, so what is not written now is lost.
+        is_last: bool,
+        done: Sender<Result<u32, String>>,
+    },
     Close,
 }
 
 pub(super) struct Keeper {
     test: Test,
     residues: Residues,
+    budget: Budget,
     power: u32,
     /// Those that do not have their final name yet, oldest first.
     underway: Vec<Underway>,
@@ -49,9 +52,9 @@ struct Underway {
 }
 
 impl Keeper {
-    pub(super) fn new(test: Test, residues: Residues, power: u32) -> Self {
+    pub(super) fn new(test: Test, residues: Residues, budget: Budget, power: u32) -> Self {
         let (underway, fault, outage, patience_ends) = Default::default();
-        Self { test, residues, power, underway, fault, outage, patience_ends }
+        Self { test, residues, budget, power, underway, fault, outage, patience_ends }
     }
 
     pub(super) fn serve(mut self, requests: &Receiver<Request>) {
@@ -74,43 +77,69 @@ impl Keeper {
                         self.residues.discard_staged();
                     }
                 }
-                Ok(Request::Flush(done)) => {
-                    self.write();
-                    let _ = done.send((!self.outage.is_on()).then_some(self.power));
+                Ok(Request::Flush { is_last, done }) => {
+                    if is_last {
+                        self.write_for_the_last_time()
+                    } else {
+                        self.write()
+                    }
+                    let _ = done
+                        .send(self.outage.reason().map_or(Ok(self.power), |why| Err(why.into())));
                 }
                 Err(RecvTimeoutError::Timeout) => self.write(),
                 Ok(Request::Close) | Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        self.write();
+        self.underway.retain(|residue| residue.is_checked);
+        self.write_for_the_last_time();
         self.residues.discard_staged();
     }
 
     fn keep(&mut self, iteration: u32, residue: Residue) {
+        while self.budget.must_make_room(self.power) {
+            self.lower_power("other tests need the room");
+        }
         if points(self.test.exponent(), self.power).contains(&iteration) {
             self.underway.push(Underway { iteration, held: Some(residue), is_checked: false });
         }
         self.write();
-        while self.bytes_held() > MOST_BYTES_HELD {
-            thread::sleep(RETRY_EVERY);
-            self.write();
+    }
+
+    fn write(&mut self) {
+        if !self.try_write(true) {
+            self.patience_ends = None;
+        } else if self.power > LEAST_POWER
+            && *self.patience_ends.get_or_insert(Instant::now() + FULL_DISK_PATIENCE)
+                < Instant::now()
+        {
+            self.lower_power("the disk stays full");
         }
     }
 
-    fn bytes_held(&self) -> u64 {
-        let held = self.underway.iter().filter(|residue| residue.held.is_some());
-        held.count() as u64 * self.residues.file_size()
+    /// Giving up the highest levels costs less than losing the residues that are held, which are of
+    /// all levels. At the least power only one is held, and it may take room that is reserved.
+    fn write_for_the_last_time(&mut self) {
+        while self.try_write(self.power > LEAST_POWER) && self.power > LEAST_POWER {
+            self.lower_power("the disk is full");
+        }
     }
 
-    /// Goes as far as the disk allows.
-    fn write(&mut self) {
-        let (test, residues) = (self.test, &self.residues);
+    /// Goes as far as the disk allows. True if it lacks room.
+    fn try_write(&mut self, heed_budget: bool) -> bool {
+        let (test, residues, power) = (self.test, &self.residues, self.power);
+        let check_room = |residue: &Underway| {
+            if !heed_budget || residue.held.is_none() {
+                return Ok(());
+            }
+            let is_optional = !points(test.exponent(), LEAST_POWER).contains(&residue.iteration);
+            self.budget.check_residue(power, is_optional)
+        };
         let mut attempt = Ok(());
         self.underway.retain_mut(|residue| {
             if attempt.is_err() {
                 return true;
             }
-            match residue.advance(residues) {
+            match check_room(residue).and_then(|()| residue.advance(residues)) {
                 Ok(()) => !residue.is_checked,
                 Err(error) if error.may_pass() => {
                     attempt = Err(error);
@@ -126,23 +155,19 @@ impl Keeper {
                 }
             }
         });
-        if !attempt.as_ref().is_err_and(outage::is_full) {
-            self.patience_ends = None;
-        } else if self.patience_ends.get_or_insert(Instant::now() + FULL_DISK_PATIENCE)
-            < &mut Instant::now()
-        {
-            self.lower_power();
-        }
+        let is_full = attempt.as_ref().is_err_and(outage::is_full);
         let _ = self.outage.ride(format_args!("{test}: a proof residue"), attempt);
+        is_full
     }
 
     /// The highest level of the proof makes way, which frees half of the residues.
-    fn lower_power(&mut self) {
+    fn lower_power(&mut self, why: &str) {
         (self.power, self.patience_ends) = (self.power - 1, None);
-        log::warn!("{}: the disk stays full; the proof power drops to {}", self.test, self.power);
+        log::warn!("{}: {why}; the proof power drops to {}", self.test, self.power);
         let kept = points(self.test.exponent(), self.power);
         self.underway.retain(|residue| kept.contains(&residue.iteration));
         self.residues.retain(&kept);
+        self.budget.set_power(self.power);
     }
 }
 
@@ -161,27 +186,31 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
-    use crate::work::Kind;
+    use crate::work::{Claim, Kind};
 
     #[test]
-    fn a_disk_that_stays_full_costs_one_level_and_no_residue_of_the_others() {
-        let folder = tempfile::tempdir().unwrap();
-        let residues = Residues::new(folder.path(), 1277);
-        let mut keeper = Keeper::new(Test::new(1277, Kind::Prp).unwrap(), residues.clone(), 3);
+    fn a_disk_that_stays_full_costs_one_level_at_a_time_down_to_power_5() {
+        let (folder, test) = (tempfile::tempdir().unwrap(), Test::new(1277, Kind::Prp).unwrap());
+        let claim = Claim::take(folder.path(), test).unwrap().unwrap();
+        let residues = Residues::new(claim.folder(), 1277);
+        let mut keeper = Keeper::new(test, residues.clone(), Budget::of(&claim), 6);
         let residue = Residue::random(1277, 1);
-        keeper.keep(160, residue.clone());
+        keeper.keep(20, residue.clone());
         // A failed write removes the link.
-        let fill_disk = || symlink("/dev/full", residues.path(320).with_extension("new")).unwrap();
+        let fill_disk =
+            || symlink("/dev/full", residues.path(40).with_extension("mersennary.new")).unwrap();
         fill_disk();
-        keeper.keep(320, residue.clone());
-        assert_eq!((keeper.power, keeper.outage.is_on()), (3, true));
+        keeper.keep(40, residue.clone());
+        assert_eq!((keeper.power, keeper.outage.is_on()), (6, true));
 
-        fill_disk();
-        keeper.patience_ends = Some(Instant::now());
-        keeper.write();
+        for _ in 0..2 {
+            fill_disk();
+            keeper.patience_ends = Some(Instant::now() - RETRY_EVERY);
+            keeper.write();
+        }
         keeper.underway.iter_mut().for_each(|residue| residue.is_checked = true);
         keeper.write();
-        assert_eq!((keeper.power, Vec::from_iter(residues.present())), (2, vec![320]));
-        assert_eq!(residues.read(320).unwrap(), residue);
+        assert_eq!((keeper.power, residues.listed().unwrap()), (5, [40].into()));
+        assert_eq!(residues.read(40).unwrap(), Ok(residue));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::work::budget::LEAST_POWER;
 use crate::work::{MAX_PROOF_POWER, ProofOptions};
 
 /// Past each exponent, Prime95's default power rises by one, from none to 5 and on to 10.
@@ -23,7 +24,7 @@ pub(super) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
 }
 
 /// All the iterations to keep, other than the last. A lower power has a subset of them.
-pub(super) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
+pub(in crate::work) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
     (0..power).flat_map(|level| leaves(exponent, level)).collect()
 }
 
@@ -33,7 +34,6 @@ pub(super) struct Stock {
     pub(super) iteration: u32,
     pub(super) present: BTreeSet<u32>,
     pub(super) file_size: u64,
-    pub(super) free_space: Option<u64>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -55,14 +55,12 @@ pub(super) enum Limit {
 }
 
 impl Stock {
-    /// Free space to leave for checkpoints, in files.
-    const RESERVE: u64 = 5;
-
-    pub(super) fn choose(&self, options: &ProofOptions) -> Choice {
+    /// `room` is the free space for residues and proof.
+    pub(super) fn choose(&self, options: &ProofOptions, room: Option<u64>) -> Choice {
         let wanted = options.power.unwrap_or_else(|| self.default_power().max(self.begun_power()));
         let mut choice = Choice { wanted, power: wanted.min(MAX_PROOF_POWER), limit: None };
         while choice.power > 0
-            && let Some(limit) = self.limit(choice.power, options.disk)
+            && let Some(limit) = self.limit(choice.power, options.disk, room)
         {
             (choice.power, choice.limit) = (choice.power - 1, Some(limit));
         }
@@ -87,7 +85,7 @@ impl Stock {
         (1..=MAX_PROOF_POWER).rev().find(was_begun).unwrap_or(0)
     }
 
-    fn limit(&self, power: u32, allowance: Option<u64>) -> Option<Limit> {
+    fn limit(&self, power: u32, allowance: Option<u64>, free: Option<u64>) -> Option<Limit> {
         let points = points(self.exponent, power);
         if points.last().is_some_and(|&last| last >= self.exponent) {
             return Some(Limit::Exponent);
@@ -95,9 +93,7 @@ impl Stock {
         if !points.range(..=self.iteration).all(|point| self.present.contains(point)) {
             return Some(Limit::Missing);
         }
-        let held = self.present.len() as u64 * self.file_size;
-        let reserve = Self::RESERVE * self.file_size;
-        let free = self.free_space.map(|free| free.saturating_add(held).saturating_sub(reserve));
+        let free = free.filter(|_| power > LEAST_POWER);
         let (needed, room) = (self.disk_need(power), free.into_iter().chain(allowance).min()?);
         (needed > room).then_some(Limit::Disk { needed, room })
     }
@@ -108,7 +104,7 @@ mod tests {
     use super::*;
 
     fn fresh(exponent: u32) -> Stock {
-        Stock { exponent, iteration: 0, present: BTreeSet::new(), file_size: 10, free_space: None }
+        Stock { exponent, iteration: 0, present: BTreeSet::new(), file_size: 10 }
     }
 
     #[test]
@@ -121,7 +117,7 @@ mod tests {
     #[test]
     fn the_default_power_follows_the_exponent() {
         let exponents = [104_999, 105_019, 800_011, 82_589_933, 136_279_841, 399_999_959];
-        let powers = exponents.map(|p| fresh(p).choose(&ProofOptions::default()).power);
+        let powers = exponents.map(|p| fresh(p).choose(&ProofOptions::default(), None).power);
         assert_eq!(powers, [0, 5, 6, 9, 10, 10]);
     }
 
@@ -130,7 +126,7 @@ mod tests {
         let chosen = |begun, power| {
             let present = points(800_011, begun).range(..=420_000).copied().collect();
             let stock = Stock { iteration: 420_000, present, ..fresh(800_011) };
-            stock.choose(&ProofOptions { power, ..ProofOptions::default() })
+            stock.choose(&ProofOptions { power, ..ProofOptions::default() }, None)
         };
         assert_eq!(chosen(4, None), Choice { wanted: 6, power: 4, limit: Some(Limit::Missing) });
         assert_eq!(chosen(8, None), Choice { wanted: 8, power: 8, limit: None });
@@ -139,13 +135,12 @@ mod tests {
 
     #[test]
     fn room_and_a_tiny_exponent_lower_the_power() {
-        let power = |stock: Stock, disk| {
-            stock.choose(&ProofOptions { power: Some(10), disk, pool: None }).power
+        let power = |exponent, disk, room| {
+            fresh(exponent).choose(&ProofOptions { power: Some(10), disk, pool: None }, room).power
         };
-        let free = |bytes| Stock { free_space: Some(bytes), ..fresh(136_279_841) };
-        assert_eq!([10_390, 10_389, 0].map(|bytes| power(free(bytes), None)), [10, 9, 0]);
-        assert_eq!([10_340, 10_339].map(|disk| power(free(u64::MAX), Some(disk))), [10, 9]);
-        assert_eq!(power(Stock { present: points(136_279_841, 10), ..free(160) }, None), 10);
-        assert_eq!([3, 127].map(|p| power(fresh(p), None)), [1, 6]);
+        let p = 136_279_841;
+        assert_eq!([10_340, 10_339, 0].map(|room| power(p, None, Some(room))), [10, 9, 5]);
+        assert_eq!([10_340, 10_339, 200].map(|disk| power(p, Some(disk), None)), [10, 9, 4]);
+        assert_eq!([3, 127].map(|p| power(p, None, None)), [1, 6]);
     }
 }

@@ -8,11 +8,17 @@ mod layout;
 mod outlet;
 mod trail;
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
+pub(super) use self::layout::points;
 use self::layout::{Choice, Limit, Stock};
 use self::outlet::Outlet;
 pub(super) use self::trail::Trail;
+use super::budget::{Budget, LEAST_POWER};
 use super::halt::{Halt, Stop};
 use super::machine::Machine;
 use super::{
@@ -34,30 +40,48 @@ pub(super) struct Prover<'a> {
     variant: &'a Variant,
     options: &'a ProofOptions,
     residues: Residues,
+    /// The residues that were there when the run began.
+    present: BTreeSet<u32>,
+    budget: Budget,
     outlet: Outlet,
 }
 
 impl<'a> Prover<'a> {
-    pub(super) fn new(claim: &Claim, variant: &'a Variant, options: &'a ProofOptions) -> Self {
+    pub(super) fn new(
+        claim: &Claim,
+        variant: &'a Variant,
+        options: &'a ProofOptions,
+    ) -> Result<Self, Error> {
         let test = claim.test();
         let residues = Residues::new(claim.folder(), test.exponent());
-        let outlet = Outlet::new(claim, options.pool.as_deref());
-        Self { test, variant, options, residues, outlet }
+        let present = residues.present().map_err(at(residues.folder()))?;
+        let (budget, outlet) = (Budget::of(claim), Outlet::new(claim, options.pool.as_deref()));
+        Ok(Self { test, variant, options, residues, present, budget, outlet })
+    }
+
+    /// The power that a run from `iteration` to `goal` must have room for.
+    pub(super) fn least_power(&self, iteration: u32, goal: u32) -> u32 {
+        let power = self.stock(iteration).choose(self.options, None).power.min(LEAST_POWER);
+        if goal < layout::span(self.test.exponent(), power) { 0 } else { power }
+    }
+
+    fn stock(&self, iteration: u32) -> Stock {
+        let (present, file_size) = (self.present.clone(), self.residues.file_size());
+        Stock { exponent: self.test.exponent(), iteration, present, file_size }
     }
 
     /// Chooses the power for a test that stands at `iteration`. `None` if there will be no proof.
     pub(super) fn trail(&self, iteration: u32) -> Option<Trail> {
-        let Self { test, residues, .. } = self;
+        let Self { test, residues, budget, .. } = self;
         residues.discard_staged();
-        let stock = Stock {
-            exponent: test.exponent(),
-            iteration,
-            present: residues.present(),
-            file_size: residues.file_size(),
+        let stock = self.stock(iteration);
+        let Choice { wanted, power, limit } = budget.choose_power(|files| {
             // For a test under way, the keeper gives a full disk time before any residue goes.
-            free_space: residues.free_space().filter(|_| iteration == 0),
-        };
-        let Choice { wanted, power, limit } = stock.choose(self.options);
+            let files = files.filter(|_| iteration == 0 || stock.present.is_empty());
+            let room = files.map(|files| (files + stock.present.len() as u64) * stock.file_size);
+            let choice = stock.choose(self.options, room);
+            (choice.power, choice)
+        });
         if let Some(limit) = limit {
             let (above, none) = (power + 1, if power == 0 { " (no proof)" } else { "" });
             log::warn!(
@@ -71,7 +95,7 @@ impl<'a> Prover<'a> {
         (power > 0).then(|| {
             let disk = stock.disk_need(power).div_ceil(1 << 20);
             log::info!("{test}: proof power {power}, which needs {disk} MiB of disk");
-            Trail::start(*test, residues.clone(), power)
+            Trail::start(*test, residues.clone(), budget.clone(), power)
         })
     }
 
@@ -87,8 +111,9 @@ impl<'a> Prover<'a> {
     ) -> Result<Option<Published>, Halt> {
         let (test, factors) = (self.test, self.variant.factors());
         self.outlet.clear_staging();
-        if let Some(receipt) = self.outlet.receipt().filter(|receipt| receipt.factors == factors) {
-            if self.outlet.has(&receipt) {
+        let what = format_args!("{test}: the proof");
+        if let Some((receipt, is_out)) = retry(machine, what, || self.outlet.receipt(&factors))? {
+            if is_out {
                 return Ok(Some(receipt.proof));
             }
             power = receipt.proof.power.min(MAX_PROOF_POWER);
@@ -104,10 +129,7 @@ impl<'a> Prover<'a> {
             log::warn!("{test}: the result goes out without a proof");
             return Ok(None);
         }
-        let is_stopping = || machine.heed_stop().is_err();
-        let publish = || self.outlet.publish(&proof);
-        let outcome = outage::outlast(format_args!("{test}: the proof"), is_stopping, publish);
-        let (published, path) = outcome.map_err(Halt::Failed)?.ok_or(Halt::Stopped)?;
+        let (published, path) = retry(machine, what, || self.outlet.publish(&proof))?;
         log::info!("{test}: the proof is verified, and stands in {}", path.display());
         Ok(Some(published))
     }
@@ -138,6 +160,20 @@ impl<'a> Prover<'a> {
         }
         Ok(())
     }
+}
+
+/// Waits for a disk that refuses. Any other failure ends the run.
+fn retry<T>(
+    machine: &Machine,
+    what: impl Display,
+    attempt: impl FnMut() -> Result<T, Error>,
+) -> Result<T, Halt> {
+    let outcome = outage::outlast(what, || machine.heed_stop().is_err(), attempt);
+    outcome.map_err(Halt::Failed)?.ok_or(Halt::Stopped)
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Folder { path: path.to_owned(), cause }
 }
 
 /// What a valid proof shows.

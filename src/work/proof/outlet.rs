@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::at;
 use crate::gimps::proof::{Proof, md5_of_file};
 use crate::store::durable;
 use crate::work::{Claim, Error, Published};
@@ -18,7 +19,7 @@ use crate::work::{Claim, Error, Published};
 pub(super) struct Receipt {
     #[serde(flatten)]
     pub(super) proof: Published,
-    pub(super) factors: Vec<String>,
+    factors: Vec<String>,
     file: String,
 }
 
@@ -41,13 +42,16 @@ impl Outlet {
         }
     }
 
-    /// What an earlier run of this test published, or was about to.
-    pub(super) fn receipt(&self) -> Option<Receipt> {
-        serde_json::from_slice(&fs::read(&self.receipt).ok()?).ok()
-    }
-
-    pub(super) fn has(&self, receipt: &Receipt) -> bool {
-        self.holds(&receipt.file, &receipt.proof.md5)
+    /// What an earlier run of this test published or was about to, and whether it is in `proof/`.
+    pub(super) fn receipt(&self, factors: &[String]) -> Result<Option<(Receipt, bool)>, Error> {
+        let bytes = match fs::read(&self.receipt) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.map_err(at(&self.receipt))?,
+        };
+        let receipt = serde_json::from_slice::<Receipt>(&bytes).ok();
+        let Some(receipt) = receipt.filter(|it| it.factors == factors) else { return Ok(None) };
+        let is_out = self.matches(&receipt.file, &receipt.proof.md5)? == Some(true);
+        Ok(Some((receipt, is_out)))
     }
 
     /// Removes what a killed run left half written.
@@ -69,7 +73,7 @@ impl Outlet {
             return Err(at(&self.staged)(io::Error::other("it differs from what was written")));
         }
 
-        let file = self.free_name(proof, &published.md5);
+        let file = self.free_name(proof, &published.md5)?;
         let path = self.folder.join(&file);
         let receipt = Receipt { proof: published, factors: proof.factors.clone(), file };
         let json = serde_json::to_string(&receipt).expect("a receipt has only text keys") + "\n";
@@ -79,19 +83,24 @@ impl Outlet {
     }
 
     /// Another cofactor of the same M has another proof, which may still be waiting for its upload.
-    fn free_name(&self, proof: &Proof, md5: &str) -> String {
+    fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, Error> {
         let stem = format!("{}-{}", proof.exponent, proof.power());
         let others = (2u32..).map(|number| format!("{stem}-{number}.proof"));
-        let mut names = [format!("{stem}.proof")].into_iter().chain(others);
-        let is_free = |name: &String| !self.folder.join(name).exists() || self.holds(name, md5);
-        names.find(is_free).expect("a folder is finite")
+        for name in [format!("{stem}.proof")].into_iter().chain(others) {
+            if self.matches(&name, md5)? != Some(false) {
+                return Ok(name);
+            }
+        }
+        unreachable!("a folder is finite")
     }
 
-    fn holds(&self, name: &str, md5: &str) -> bool {
-        md5_of_file(&self.folder.join(name)).is_ok_and(|found| found == md5)
+    /// Whether the file in `proof/` has this digest. `None` if there is no such file.
+    fn matches(&self, name: &str, md5: &str) -> Result<Option<bool>, Error> {
+        let path = self.folder.join(name);
+        match md5_of_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => Ok(Some(false)),
+            found => Ok(Some(found.map_err(at(&path))? == md5)),
+        }
     }
-}
-
-fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Folder { path: path.to_owned(), cause }
 }

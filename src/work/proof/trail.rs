@@ -1,5 +1,6 @@
 //! Keeps the residues for a proof while the test runs, on a thread of its own.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
@@ -9,33 +10,46 @@ use crossbeam_channel::{Sender, bounded};
 use super::keeper::{Keeper, Request};
 use super::layout::points;
 use crate::engine::Register;
-use crate::store::outage::RETRY_EVERY;
+use crate::store::outage::Wait;
 use crate::store::residues::Residues;
 use crate::work::Test;
+use crate::work::budget::{Budget, LEAST_POWER};
 use crate::work::halt::{Fault, Halt, Stop};
 use crate::work::machine::Machine;
+
+/// The most that waits in memory for the disk.
+const MOST_BYTES_HELD: u64 = 1 << 30;
 
 /// Requests take effect in order.
 pub(in crate::work) struct Trail {
     test: Test,
     points: BTreeSet<u32>,
+    /// The points that a proof of [`LEAST_POWER`] needs.
+    required: BTreeSet<u32>,
+    file_size: u64,
+    /// Handed over since all residues were last known to be on disk.
+    bytes_sent: Cell<u64>,
     requests: Sender<Request>,
     keeper: Option<JoinHandle<()>>,
 }
 
 impl Trail {
-    pub(super) fn start(test: Test, residues: Residues, power: u32) -> Self {
+    pub(super) fn start(test: Test, residues: Residues, budget: Budget, power: u32) -> Self {
         let (requests, queue) = bounded(2);
-        let keeper = Keeper::new(test, residues, power);
+        let (file_size, bytes_sent) = (residues.file_size(), Cell::new(0));
+        let keeper = Keeper::new(test, residues, budget, power);
         let keeper = Some(thread::spawn(move || keeper.serve(&queue)));
-        Self { test, points: points(test.exponent(), power), requests, keeper }
+        let [points, required] = [power, LEAST_POWER].map(|power| points(test.exponent(), power));
+        Self { test, points, required, file_size, bytes_sent, requests, keeper }
     }
 
     pub(in crate::work) fn point_after(&self, iteration: u32) -> Option<u32> {
         self.points.range(iteration + 1..).next().copied()
     }
 
-    /// Takes the residue of `iteration` from `source`. Only the transfer holds up the engine.
+    /// Takes the residue of `iteration` from `source`. Mostly only the transfer holds up the engine.
+    /// A required residue is waited for, since a stop would lose one that is only in memory while
+    /// checkpoints pass it.
     pub(in crate::work) fn keep(
         &self,
         iteration: u32,
@@ -45,6 +59,10 @@ impl Trail {
         machine.settle()?;
         let start = Instant::now();
         self.send(Request::Keep(iteration, machine.read(source)?));
+        self.bytes_sent.update(|bytes| bytes + self.file_size);
+        if self.required.contains(&iteration) || self.bytes_sent.get() > MOST_BYTES_HELD {
+            self.flush(|| machine.heed_stop().is_err()).ok_or(Halt::Stopped)?;
+        }
         let pause = start.elapsed().as_secs_f64() * 1e3;
         log::debug!("{}: paused for {pause:.1} ms to keep residue {iteration}", self.test);
         Ok(())
@@ -65,12 +83,20 @@ impl Trail {
     /// Waits until all residues are on disk, and gives the power, which a full disk may have
     /// lowered. `None` if a stop comes first.
     pub(in crate::work) fn close(self, stop: &Stop) -> Option<u32> {
+        self.flush(|| stop.is_requested())
+    }
+
+    /// Like [`Self::close`], with more residues to come. After `None` one is only in memory, and a
+    /// state that is saved beyond it would lower the proof power.
+    pub(in crate::work) fn flush(&self, is_stopping: impl Fn() -> bool) -> Option<u32> {
+        self.bytes_sent.set(0);
+        let mut wait = Wait::default();
         loop {
-            let (done, answer) = bounded(1);
-            self.send(Request::Flush(done));
+            let ((done, answer), is_last) = (bounded(1), is_stopping());
+            self.send(Request::Flush { is_last, done });
             match answer.recv().expect("the keeper answers every request") {
-                None if !stop.is_requested() => thread::sleep(RETRY_EVERY),
-                power => return power,
+                Err(reason) if !is_last => wait.sleep(&reason),
+                power => return power.ok(),
             }
         }
     }

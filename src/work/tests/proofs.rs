@@ -274,7 +274,7 @@ fn an_allowance_too_small_for_any_proof_removes_no_residue() {
 fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
     let bench = Bench::proving(1277, 4);
     bench.reach(500);
-    let (staged, mut is_planted) = (bench.residue("639.new"), false);
+    let (staged, mut is_planted) = (bench.residue("639.mersennary.new"), false);
     let outcome = bench.watch(&BuiltinSource, Some(700), |_| {
         if !std::mem::replace(&mut is_planted, true) {
             symlink("/dev/full", &staged).unwrap();
