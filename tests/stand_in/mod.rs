@@ -1,4 +1,5 @@
-//! Puts a stand-in under the binary: the OpenCL library of `library.rs`, or the disk of `disk.rs`.
+//! Puts a stand-in under the binary: the OpenCL library of `library.rs` or `flip.rs`, or the disk
+//! of `disk.rs`.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
 use std::env;
@@ -7,15 +8,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+const WITH_LOADER: &str = "-Clink-args=-Wl,--no-as-needed -l:libOpenCL.so.1";
+
 /// The environment in which the binary finds these platforms, written as `library.rs` describes.
 pub fn environment(platforms: &str) -> [(&'static str, OsString); 2] {
     [("OPENCL_DYLIB_PATH", library().into()), ("STAND_IN", platforms.into())]
 }
 
 pub fn library() -> &'static Path {
-    const WITH_LOADER: &str = "-Clink-args=-Wl,--no-as-needed -l:libOpenCL.so.1";
     static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| build("library", &[WITH_LOADER]));
     &LIBRARY
+}
+
+/// For `OPENCL_DYLIB_PATH`.
+pub fn flip() -> &'static Path {
+    static FLIP: LazyLock<PathBuf> = LazyLock::new(|| build("flip", &[WITH_LOADER]));
+    &FLIP
 }
 
 /// For `LD_PRELOAD`.
