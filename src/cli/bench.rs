@@ -8,6 +8,7 @@ use super::options::{EngineOptions, parse_count, parse_exponent};
 use super::report::print_line;
 use crate::engine::select::Selector;
 use crate::engine::{self, Engine, Needs, Source, Step, timing};
+use crate::rig::watched;
 use crate::work::{Kind, Test};
 
 pub(super) const NEEDS: Needs = Needs { registers: 1, multiplicands: 0 };
@@ -71,12 +72,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             measure(engine.as_mut(), exponent, step, args.iters)
         };
         if !args.candidates {
-            time(engines.open(exponent, NEEDS, exponent)?)?.print(args.json);
+            time(watched::open(|| engines.open(exponent, NEEDS, exponent))?)?.print(args.json);
             continue;
         }
-        let planner = engines.planner(exponent, NEEDS)?;
-        for plan in planner.candidates()? {
-            match planner.open(&plan).and_then(time) {
+        let planner = watched::opening(|| engines.planner(exponent, NEEDS))?;
+        for plan in watched::opening(|| planner.candidates())? {
+            match watched::open(|| planner.open(&plan)).and_then(time) {
                 Ok(timing) => Timing { engine: format!("{plan:#}"), ..timing }.print(args.json),
                 Err(error) => log::warn!("passing over {plan:#}: {error}"),
             }

@@ -15,7 +15,8 @@ use super::{Command, exit, signals};
 use crate::engine::select::{EngineSettings, Selector};
 use crate::opencl::Card;
 use crate::rig::link::{self, Brief, Report, Role};
-use crate::rig::{Presence, Reporter, Sources, Watched};
+use crate::rig::watched::{self, Watched};
+use crate::rig::{Presence, Reporter, Sources};
 
 /// Returns only if no daemon started this process.
 pub(super) fn run() -> Result<()> {
@@ -46,11 +47,13 @@ fn work(args: Args, folder: &Path, worker: u32, card: Option<Card>) -> Result<()
     let _presence = Presence::of_worker(folder);
     let stop = signals::install_in_child()?;
     let (mut session, mut settings) = Session::new(folder, args.worker, args.proof, stop);
-    session.options.memory = args.memory.memory;
+    session.options.memory = args.factoring.memory;
+    (session.options.b1, session.options.b2) = (args.factoring.b1, args.factoring.b2());
     settings.selection = settings.selection.pinned_to(card.clone());
     let settings = EngineSettings { unattended: true, workers: args.workers, ..settings };
-    let engines = Watched::start(Selector::new(settings));
-    engines.opening(Selector::check)?;
+    watched::send_beats();
+    let engines = Watched(Selector::new(settings));
+    watched::opening(|| engines.0.check())?;
 
     let pool = session.options.proof.pool.as_deref();
     let sources = Sources { worker, pool, smallest_first: args.smallest };

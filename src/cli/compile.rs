@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::options::{EngineOptions, parse_exponent};
 use crate::engine::select::Selector;
 use crate::engine::{Needs, Source};
+use crate::rig::watched::Watched;
 use crate::work::{Kind, Test};
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let mut settings = args.engine.device_settings();
     settings.build.dump = args.dump;
     let needs = Needs { registers: 1, multiplicands: 0 };
-    let engine = Selector::new(settings).open(args.exponent, needs, 0)?;
+    let engine = Watched(Selector::new(settings)).open(args.exponent, needs, 0)?;
     log::info!("M{}: {}", args.exponent, engine.describe());
     Ok(())
 }

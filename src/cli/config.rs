@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -12,11 +13,14 @@ use toml::{Table, Value};
 
 use super::prpll::{self, Setting};
 use crate::gimps::text;
+use crate::rig;
 
 const FILE_NAME: &str = "mersennary.toml";
 const MAX_FILE_MIB: u64 = 1;
-/// The subcommands that do what PRPLL does, and so read its `config.txt`.
-const LIKE_PRPLL: [&str; 4] = ["run", "prp", "ll", "verify"];
+/// The subcommands that do what PRPLL or GpuOwl does, and so read their `config.txt`.
+const LIKE_PRPLL: [&str; 5] = ["run", "prp", "ll", "pm1", "verify"];
+/// With one of these in the current folder, the program's name alone starts work.
+const PRPLL_FILES: [&str; 3] = [prpll::FILE_NAME, "worktodo.txt", "worktodo-0.txt"];
 
 /// A valid command line, and what the configuration files add to it.
 #[derive(Clone)]
@@ -41,7 +45,7 @@ pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<Vec<Os
     }
     let is_prplls = match words.first() {
         Some(word) => prpll::is_option(word),
-        None => [prpll::FILE_NAME, "worktodo-0.txt"].iter().any(|name| Path::new(name).exists()),
+        None => PRPLL_FILES.iter().any(|name| Path::new(name).exists()),
     };
     if let (false, Some((name, _))) = (is_prplls, &typed.task) {
         let first = words[0].display();
@@ -60,7 +64,7 @@ pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<Vec<Os
     }
     if !layers.ignored.is_empty() {
         let ignored = Vec::from_iter(layers.ignored.iter().cloned()).join(", ");
-        log::info!("these options of PRPLL have no use here and are ignored: {ignored}");
+        log::info!("these options of PRPLL or GpuOwl have no use here and are ignored: {ignored}");
     }
     Ok(layers.command_line(layers.flags.values().flatten()))
 }
@@ -85,6 +89,9 @@ impl<'a> Layers<'a> {
             task: None,
             ignored: typed.ignored.iter().cloned().collect(),
         };
+        let is_unused = |setting: &&Setting| option(layers.subcommand, setting.key).is_none();
+        let unused = typed.settings.iter().filter(is_unused);
+        layers.ignored.extend(unused.map(|setting| setting.origin.clone()));
         layers.add_settings(&typed.settings, Path::new(""))?;
         // They were typed, so they override every file.
         layers.arguments.extend(std::mem::take(&mut layers.flags).into_values().flatten());
@@ -111,13 +118,13 @@ impl<'a> Layers<'a> {
         loop {
             let folder = super::work_folder(&self.matches()?).to_owned();
             match folder.canonicalize() {
-                Ok(real) if !self.folders_read.contains(&real) => self.folders_read.push(real),
-                _ => return Ok(self),
+                Ok(real) if self.folders_read.contains(&real) => return Ok(self),
+                Ok(real) => self.folders_read.push(real),
+                Err(cause) if is_absence(&cause) => return Ok(self),
+                Err(cause) => bail!(rig::Error::File { path: folder, cause }),
             }
-            if folder.is_dir() {
-                self.add_config_txt(&folder)?;
-                self.add_toml(&folder)?;
-            }
+            self.add_config_txt(&folder)?;
+            self.add_toml(&folder)?;
         }
     }
 
@@ -139,7 +146,7 @@ impl<'a> Layers<'a> {
 
     fn add_config_txt(&mut self, folder: &Path) -> Result<()> {
         let path = folder.join(prpll::FILE_NAME);
-        if !LIKE_PRPLL.contains(&self.subcommand.get_name()) || !path.exists() {
+        if !LIKE_PRPLL.contains(&self.subcommand.get_name()) || !exists(&path)? {
             return Ok(());
         }
         let in_file = || path.display().to_string();
@@ -157,7 +164,7 @@ impl<'a> Layers<'a> {
 
     fn add_toml(&mut self, folder: &Path) -> Result<()> {
         let path = folder.join(FILE_NAME);
-        if !path.exists() {
+        if !exists(&path)? {
             return Ok(());
         }
         read_table(&path)
@@ -200,6 +207,21 @@ impl<'a> Layers<'a> {
         self.flags.insert(name.to_owned(), flags);
         Ok(())
     }
+}
+
+/// A failing disk must not pass for a missing file, or the run would go on without its settings.
+fn exists(path: &Path) -> Result<bool> {
+    match path.metadata() {
+        Ok(_) => Ok(true),
+        Err(cause) if is_absence(&cause) => Ok(false),
+        Err(cause) => bail!(rig::Error::File { path: path.into(), cause }),
+    }
+}
+
+/// A folder that this user may not enter, such as root's home under a service, holds no settings for it.
+fn is_absence(cause: &io::Error) -> bool {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied)
 }
 
 fn read_table(path: &Path) -> Result<Table> {

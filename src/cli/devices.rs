@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::report::print_text;
 use crate::opencl::{Device, DeviceInfo, Selection, Vendor};
+use crate::rig::watched;
 
 pub(super) fn run(verbose: bool, json: bool, selection: &Selection) -> anyhow::Result<()> {
-    let devices = selection.matching()?;
+    let devices = watched::opening(|| selection.matching())?;
     // The selection may come from a config file, and the other devices would seem to be missing.
     if *selection != Selection::default() {
         log::info!("listing only devices that match {}", selection.as_options());

@@ -20,6 +20,7 @@ mod status;
 mod test;
 mod tune;
 mod verify;
+mod watchdog;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -33,8 +34,8 @@ use crate::rig::link;
 /// Tests Mersenne numbers for GIMPS on an OpenCL device.
 ///
 /// Results go to standard output as JSON, and logs to standard error. Options follow the
-/// subcommand, and each can also stand in mersennary.toml. PRPLL's options work too, as in
-/// `mersennary -d 1 -prp 136279841`, and so does its config.txt.
+/// subcommand, and each can also stand in mersennary.toml. The options of PRPLL and GpuOwl work too,
+/// as in `mersennary -d 1 -prp 136279841`, and so does their config.txt.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
@@ -93,7 +94,14 @@ fn execute() -> anyhow::Result<()> {
     let arguments = config::resolve(&definition(), &words)?;
     let matches = definition().try_get_matches_from(&arguments)?;
     let (folder, verbose) = (work_folder(&matches), set_verbosity(&matches));
-    match Command::from_arg_matches(&matches)? {
+    let command = Command::from_arg_matches(&matches)?;
+    // The daemon watches its workers itself.
+    if let Ok(Some(&limit)) = common_options(&matches).try_get_one("watchdog")
+        && !matches!(command, Command::Run(_))
+    {
+        watchdog::start(limit);
+    }
+    match command {
         Command::Run(args) => run::run(args, folder, arguments),
         Command::Status(args) => status::run(args, folder),
         Command::Prp(args) => test::prp(args, folder),

@@ -1,9 +1,15 @@
 //! Options that several subcommands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
 
 use crate::engine::select::{EngineKind, EngineSettings};
 use crate::opencl::{BuildSettings, DeviceKind, Selection};
+
+/// A worker shows that it lives twice a second.
+const SHORTEST_WATCHDOG: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Device")]
@@ -18,6 +24,9 @@ pub(super) struct DeviceOptions {
     /// Only devices of this type: gpu, cpu or accelerator
     #[arg(long, value_name = "TYPE")]
     device_type: Option<DeviceKind>,
+    /// Give up on a driver that has not answered for this long; `run` then restarts the worker
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = parse_watchdog)]
+    pub(super) watchdog: Duration,
 }
 
 #[derive(clap::Args)]
@@ -39,7 +48,7 @@ pub(super) struct EngineOptions {
     #[arg(long, value_name = "DIR")]
     kernel_dir: Option<PathBuf>,
     #[command(flatten)]
-    device: DeviceOptions,
+    pub(super) device: DeviceOptions,
 }
 
 impl DeviceOptions {
@@ -107,6 +116,22 @@ pub(super) fn parse_size(text: &str) -> Result<u64, &'static str> {
         return Err("it needs a unit, as in 20G, or 20B for bytes");
     }
     Ok((number * base.powi(power as i32)) as u64)
+}
+
+/// Refuses months and years. `M` is a month to humantime, but users mean minutes or iterations.
+pub(super) fn parse_duration(text: &str) -> anyhow::Result<Duration> {
+    let mut units = text.split(|c: char| !c.is_alphabetic());
+    ensure!(
+        !units.any(|unit| unit == "M" || unit.starts_with("mo") || unit.starts_with('y')),
+        "it should be a time such as 90s, 10m or 1h, and not months, years or iterations"
+    );
+    Ok(humantime::parse_duration(text)?)
+}
+
+fn parse_watchdog(text: &str) -> anyhow::Result<Duration> {
+    let limit = parse_duration(text)?;
+    ensure!(limit >= SHORTEST_WATCHDOG, "it should be at least {SHORTEST_WATCHDOG:?}");
+    Ok(limit)
 }
 
 fn parse_length(text: &str) -> Result<u32, &'static str> {

@@ -4,22 +4,17 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::options::{parse_exponent, parse_size};
+use super::options::{parse_count, parse_exponent, parse_size};
 use super::test::{WorkerOptions, known_factors, run_order};
 use crate::gimps::{Effort, Factors, Hundredths, Work};
 use crate::rig::Order;
+use crate::work::{Kind, Test};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponent, a prime
     #[arg(value_name = "P", value_parser = parse_exponent)]
     exponent: u32,
-    /// The bound of stage 1, such as 1000000, 1e6 or 1M [default: whatever saves the most time]
-    #[arg(long, value_name = "N", value_parser = parse_bound)]
-    b1: Option<u64>,
-    /// The bound of stage 2; 0 for stage 1 alone [default: whatever saves the most time]
-    #[arg(long, value_name = "N", value_parser = parse_bound)]
-    b2: Option<u64>,
     /// How far trial division has gone, for choosing bounds [default: the usual depth for P]
     #[arg(long, value_name = "BITS", value_parser = parse_decimal)]
     bits: Option<Hundredths>,
@@ -30,24 +25,53 @@ pub(super) struct Args {
     #[arg(long, value_name = "F1,F2", value_delimiter = ',')]
     factors: Vec<String>,
     #[command(flatten)]
-    memory: MemoryOption,
+    factoring: FactoringOptions,
     #[command(flatten)]
     worker: WorkerOptions,
 }
 
+/// In `run`, the bounds serve the lines that give none.
 #[derive(clap::Args)]
-pub(super) struct MemoryOption {
+pub(super) struct FactoringOptions {
+    /// The bound of stage 1 of P-1, such as 1000000, 1e6 or 1M [default: whatever saves the most time]
+    #[arg(long, value_name = "N", value_parser = parse_bound)]
+    pub(super) b1: Option<u64>,
+    /// The bound of stage 2; 0 for stage 1 alone [default: whatever saves the most time]
+    #[arg(long, value_name = "N", value_parser = parse_bound)]
+    b2: Option<u64>,
+    /// With --b1 and no --b2, the bound of stage 2 is so many times that of stage 1
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    b2_ratio: Option<u32>,
     /// The most device memory for stage 2 of P-1, such as 16G [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub(super) memory: Option<u64>,
 }
 
+impl FactoringOptions {
+    pub(super) fn b2(&self) -> Option<u64> {
+        self.b2.or(self.b1.zip(self.b2_ratio).map(|(b1, ratio)| b1.saturating_mul(ratio.into())))
+    }
+
+    /// Refuses bounds that are out of range, which they are for every exponent alike.
+    pub(super) fn check(&self) -> Result<()> {
+        if self.b2_ratio.is_some() && self.b2().is_none() {
+            log::info!("the ratio of B2 to B1 is ignored, since no B1 is given");
+        }
+        let effort = Effort { b1: self.b1, b2: self.b2(), ..Effort::default() };
+        Test::new(1277, Kind::Pm1(effort))?;
+        Ok(())
+    }
+}
+
 pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
-    let Args { exponent, b1, b2, bits: depth, tests_saved, factors, memory, worker } = args;
-    let effort = Effort { b1, b2, depth, tests_saved };
+    let Args { exponent, bits: depth, tests_saved, factors, factoring, worker } = args;
+    factoring.check()?;
+    let effort = Effort { b1: factoring.b1, b2: factoring.b2(), depth, tests_saved };
     let work = Work::Pm1 { effort, factors: Factors(known_factors(&factors)) };
     let order = Order::new(exponent, &work, None)?;
-    run_order(&order, worker, Default::default(), folder, |options| options.memory = memory.memory)
+    run_order(&order, worker, Default::default(), folder, |options| {
+        options.memory = factoring.memory
+    })
 }
 
 /// A whole number, perhaps with its thousands set apart, a power of ten or a decimal suffix.

@@ -1,5 +1,5 @@
-//! PRPLL's one-dash options, on the command line and in `config.txt`. Each stands for an option or
-//! a subcommand of ours, which checks its value.
+//! The one-dash options of PRPLL and of GpuOwl 6 and 7, on the command line and in `config.txt`.
+//! Each stands for an option or a subcommand of ours, which checks its value.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -13,11 +13,15 @@ pub(super) const FILE_NAME: &str = "config.txt";
 const MAX_FILE_MIB: u64 = 1;
 /// The values of these options of `race` are options for another process.
 const HOLD_OPTIONS: [&str; 2] = ["--theirs", "--ours"];
+/// GpuOwl's `-D` is a multiple of a primorial from this one up. A smaller value is `-d` in capitals.
+const LEAST_GIANT_STEP: u32 = 210;
 
 #[derive(Clone, Copy)]
 enum Meaning {
     /// Our option of this name, with the same value.
     Option(&'static str),
+    /// Like `Option`, but 0 leaves the choice to the program.
+    Limit(&'static str),
     /// Our flag of this name.
     Flag(&'static str),
     /// Our subcommand of this name, with the value as its argument.
@@ -25,8 +29,10 @@ enum Meaning {
     Version,
     /// Has PRPLL measure itself in place of working.
     Tuning,
-    /// Concerns only PRPLL's own workings.
+    /// An option that concerns only the other program's own workings.
     Ignored,
+    /// The same, with no value.
+    IgnoredFlag,
 }
 
 fn meaning(name: &str) -> Option<Meaning> {
@@ -34,21 +40,31 @@ fn meaning(name: &str) -> Option<Meaning> {
         "dir" => Meaning::Option("dir"),
         "pool" => Meaning::Option("pool"),
         "user" => Meaning::Option("user"),
+        "cpu" => Meaning::Option("computer"),
         "workers" => Meaning::Option("workers"),
         "d" | "device" | "uid" | "pci" => Meaning::Option("device"),
         "proof" => Meaning::Option("proof-power"),
         "iters" => Meaning::Option("more-iters"),
         "log" => Meaning::Option("log-every"),
+        "b1" => Meaning::Limit("b1"),
+        "b2" => Meaning::Limit("b2"),
+        "rb2" => Meaning::Limit("b2-ratio"),
+        "maxalloc" => Meaning::Limit("memory"),
         "noclean" => Meaning::Flag("keep-checkpoints"),
         "smallest" => Meaning::Flag("smallest"),
         "v" | "verbose" => Meaning::Flag("verbose"),
         "prp" => Meaning::Task("prp"),
         "ll" => Meaning::Task("ll"),
+        "pm1" => Meaning::Task("pm1"),
         "verify" => Meaning::Task("verify"),
         "version" => Meaning::Version,
-        "fft" | "use" | "carry" | "od" | "maxalloc" | "cache" | "unsafemath" | "roe" | "time"
-        | "dump" | "block" | "save" | "keep" => Meaning::Ignored,
-        "tune" | "ztune" | "carrytune" | "info" => Meaning::Tuning,
+        "autoverify" | "binary" | "block" | "carry" | "cl" | "dump" | "fft" | "flush" | "from"
+        | "jacobi" | "keep" | "maxbufs" | "mprimedir" | "od" | "results" | "save" | "tmpdir"
+        | "use" => Meaning::Ignored,
+        "cache" | "cleanup" | "nospin" | "notime" | "precompiled" | "profile" | "roe"
+        | "safemath" | "time" | "unsafemath" | "yield" => Meaning::IgnoredFlag,
+        "carrytune" | "ctune" | "info" | "list" | "qroetune" | "qtune" | "roetune" | "tune"
+        | "ztune" => Meaning::Tuning,
         _ => return None,
     })
 }
@@ -78,12 +94,29 @@ pub(super) struct Setting {
 pub(super) fn is_option(word: &OsString) -> bool {
     let is_long = |name: &str| name.len() > 1 && name.chars().all(|c| c.is_ascii_alphabetic());
     let name = word.to_str().and_then(|word| word.strip_prefix(DASHES));
-    name.is_some_and(|name| is_long(name) || matches!(name, "d" | "v"))
+    // -V is our own --version.
+    name.is_some_and(|name| is_long(name) || name != "V" && meaning(name).is_some())
+}
+
+/// Whether `next` is the value of `option`. Two have values that start with a dash: `-fft -1` is the
+/// next shorter transform, and `-cl` holds options for the compiler.
+fn is_value(option: &str, next: &str) -> bool {
+    let is_negative = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+    next.strip_prefix(DASHES).is_none_or(is_negative) || option == "-cl"
+}
+
+fn is_flag(option: &str) -> bool {
+    match option.strip_prefix(DASHES).and_then(meaning) {
+        Some(Meaning::Flag(key)) => key != "verbose",
+        other => matches!(other, Some(Meaning::IgnoredFlag)),
+    }
 }
 
 impl Options {
     pub(super) fn from_command_line(words: &[OsString]) -> Result<Self> {
         let mut options = Self::default();
+        // The word after a flag may then be the subcommand's exponent.
+        let has_subcommand = words.first().is_some_and(|word| !is_option(word));
         let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
             if !is_option(word) {
@@ -94,7 +127,9 @@ impl Options {
                 continue;
             }
             let word = word.to_string_lossy();
-            let value = words.next_if(|next| !next.to_string_lossy().starts_with(DASHES));
+            let value = words.next_if(|next| {
+                is_value(&word, &next.to_string_lossy()) && !(has_subcommand && is_flag(&word))
+            });
             let value = value.map(|value| value.to_str().context(format!("{word} takes UTF-8")));
             options.add(&word, value.transpose()?, "")?;
         }
@@ -127,7 +162,7 @@ impl Options {
         let mut words = words(unquoted.unwrap_or(line)).into_iter().peekable();
         while let Some(word) = words.next() {
             ensure!(!word.starts_with("--"), "{:?} belongs in mersennary.toml", excerpt(word));
-            self.add(word, words.next_if(|next| !next.starts_with(DASHES)), place)?;
+            self.add(word, words.next_if(|next| is_value(word, next)), place)?;
         }
         Ok(())
     }
@@ -135,14 +170,22 @@ impl Options {
     /// `place` is empty for the command line.
     fn add(&mut self, word: &str, value: Option<&str>, place: &str) -> Result<()> {
         let Some(meaning) = word.strip_prefix(DASHES).and_then(meaning) else {
-            bail!("{:?} is not one of PRPLL's options", excerpt(word));
+            bail!("{:?} is not one of PRPLL's options or GpuOwl's", excerpt(word));
         };
         let required = || value.with_context(|| format!("{word} needs a value"));
         let mut set = |key, value| {
             self.settings.push(Setting { key, value, origin: format!("{place}{word}") });
         };
+        let number = value.and_then(|value| value.parse::<u32>().ok());
         match meaning {
-            Meaning::Option(key) => set(key, required()?.into()),
+            _ if word == "-D" && number >= Some(LEAST_GIANT_STEP) => self.ignored.push(word.into()),
+            // In GpuOwl 6, this asks for a proof of the default power.
+            Meaning::Option("proof-power") if value.is_none() => self.ignored.push(word.into()),
+            Meaning::Limit(_) if number == Some(0) => self.ignored.push(word.into()),
+            Meaning::Limit("memory") if !required()?.ends_with(char::is_alphabetic) => {
+                set("memory", format!("{}M", required()?).into());
+            }
+            Meaning::Option(key) | Meaning::Limit(key) => set(key, required()?.into()),
             Meaning::Flag(key) => {
                 ensure!(value.is_none() || key == "verbose", "{word} takes no value");
                 set(key, (value != Some("0")).into());
@@ -152,7 +195,9 @@ impl Options {
             Meaning::Tuning if place.is_empty() => {
                 bail!("{word} is for PRPLL's own kernels; `mersennary tune P` times ours")
             }
-            Meaning::Tuning | Meaning::Ignored => self.ignored.push(word.into()),
+            Meaning::Tuning | Meaning::Ignored | Meaning::IgnoredFlag => {
+                self.ignored.push(word.into())
+            }
         }
         Ok(())
     }

@@ -9,7 +9,8 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 
-use super::pm1::MemoryOption;
+use super::options::parse_duration;
+use super::pm1::FactoringOptions;
 use super::report::{Bar, print_line};
 use super::status::task_summary;
 use super::test::{ProofOptions, WorkerOptions};
@@ -19,8 +20,6 @@ use crate::rig::snapshot::Running;
 use crate::rig::{Daemon, Patience, Screen};
 
 const MAX_WORKERS: i64 = 16;
-/// A worker shows that it lives twice a second.
-const SHORTEST_WATCHDOG: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -36,9 +35,6 @@ pub(super) struct Args {
     /// Give the worker numbers of cards that are missing to new ones
     #[arg(long)]
     replace_missing: bool,
-    /// Restart a worker whose driver has not answered for this long
-    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = parse_watchdog)]
-    watchdog: Duration,
     /// The pause before a failed worker restarts; it doubles while failures repeat
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_pause)]
     restart_pause: Duration,
@@ -49,7 +45,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "COMMAND")]
     on_event: Option<String>,
     #[command(flatten)]
-    pub(super) memory: MemoryOption,
+    pub(super) factoring: FactoringOptions,
     #[command(flatten)]
     pub(super) proof: ProofOptions,
     #[command(flatten)]
@@ -58,8 +54,10 @@ pub(super) struct Args {
 
 /// `arguments` is the command line that `args` came from.
 pub(super) fn run(args: Args, folder: &Path, arguments: Vec<OsString>) -> Result<()> {
+    args.factoring.check()?;
     // The folder is not created: a missing one is a typo or a disk that was not mounted.
     let stop = args.worker.begin(folder)?;
+    let watchdog = args.worker.engine.device.watchdog;
     let settings = args.worker.engine.settings();
     let needs_cards = settings.kind != EngineKind::Builtin || settings.selection.is_of_several();
     let selection = needs_cards.then(|| settings.selection.clone());
@@ -71,7 +69,7 @@ pub(super) fn run(args: Args, folder: &Path, arguments: Vec<OsString>) -> Result
         selection,
         replace_missing: args.replace_missing,
         workers_per_card: args.workers,
-        patience: Patience { watchdog: args.watchdog, first_pause: args.restart_pause },
+        patience: Patience { watchdog, first_pause: args.restart_pause },
         exit_when_idle: args.exit_when_idle,
         metrics: args.metrics,
         on_event: args.on_event.filter(|command| !command.trim().is_empty()),
@@ -98,14 +96,8 @@ impl Screen for Bars {
     }
 }
 
-fn parse_watchdog(text: &str) -> Result<Duration> {
-    let limit = humantime::parse_duration(text)?;
-    anyhow::ensure!(limit >= SHORTEST_WATCHDOG, "it should be at least {SHORTEST_WATCHDOG:?}");
-    Ok(limit)
-}
-
 fn parse_pause(text: &str) -> Result<Duration> {
-    let pause = humantime::parse_duration(text)?;
+    let pause = parse_duration(text)?;
     anyhow::ensure!(!pause.is_zero(), "it should be more than 0");
     Ok(pause)
 }

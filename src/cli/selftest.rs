@@ -7,6 +7,7 @@ use super::options::{EngineOptions, parse_exponent};
 use crate::engine::select::Selector;
 use crate::engine::{self, Comparison, Engine, MAX_ROUNDOFF, Register, Source, Step, cross_check};
 use crate::residue::Residue;
+use crate::rig::watched::Watched;
 use crate::work::{Kind, Test};
 
 /// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
@@ -24,7 +25,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let engines = Selector::new(args.engine.device_settings());
+    let engines = Watched(Selector::new(args.engine.device_settings()));
     for &exponent in &args.exponents {
         Test::new(exponent.into(), Kind::Prp)?;
     }
@@ -40,7 +41,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn find_fault(engines: &Selector, exponent: u32) -> engine::Result<Option<String>> {
+fn find_fault(engines: &dyn Source, exponent: u32) -> engine::Result<Option<String>> {
     let mut engine = engines.open(exponent, cross_check::NEEDS, 0)?;
     let name = engine.describe();
     let Some(first) = cross_check::agrees(engine.as_mut(), exponent)? else {

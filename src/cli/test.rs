@@ -8,12 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 
-use super::options::{EngineOptions, parse_count, parse_exponent, parse_size};
+use super::options::{EngineOptions, parse_count, parse_duration, parse_exponent, parse_size};
 use super::report::Console;
 use super::{logging, signals};
 use crate::engine::Source;
 use crate::engine::select::{EngineSettings, Selector};
 use crate::gimps::{Identity, Work};
+use crate::rig::watched::{self, Watched};
 use crate::rig::{self, Order, Worker};
 use crate::work::{self, MAX_PROOF_POWER};
 
@@ -65,7 +66,7 @@ struct OneTest {
 #[derive(clap::Args)]
 pub(super) struct WorkerOptions {
     /// The longest time between checkpoints, such as 90s, 10m or 1h
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     checkpoint_every: Duration,
     /// Stop so many iterations past the checkpoint that the test resumes from
     #[arg(long, value_name = "N", value_parser = parse_count)]
@@ -137,8 +138,8 @@ pub(super) fn run_order(
     let stop = worker.begin(folder)?;
     let (mut session, settings) = Session::new(folder, worker, proof, stop);
     adjust(&mut session.options);
-    let engines = Selector::new(settings);
-    engines.check()?;
+    let engines = Watched(Selector::new(settings));
+    watched::opening(|| engines.0.check())?;
     Ok(session.worker(&engines, &mut Console::new(session.log_every, None)).run_one(order)?)
 }
 
@@ -168,6 +169,8 @@ impl<'a> Session<'a> {
                 checkpoint_every: worker.checkpoint_every,
                 stop_at_iteration: None,
                 memory: None,
+                b1: None,
+                b2: None,
                 ll_once: worker.ll_once,
                 share_left: 1.0,
                 proof: work::ProofOptions { power, disk, pool: worker.pool },

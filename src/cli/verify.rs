@@ -8,9 +8,11 @@ use serde::Serialize;
 use super::exit::CheckFailed;
 use super::options::EngineOptions;
 use super::report::{Console, print_line};
+use crate::engine::Source;
 use crate::engine::select::Selector;
 use crate::gimps::proof::{Proof, Unreadable, md5_of_file};
 use crate::rig::Observer;
+use crate::rig::watched::{self, Watched};
 use crate::work::{self, Kind, Proven, Test, Variant};
 
 #[derive(clap::Args)]
@@ -38,8 +40,8 @@ struct Report {
 
 /// Signals keep their usual effect, so that status 0 always means a valid proof.
 pub(super) fn run(args: Args) -> Result<()> {
-    let engines = Selector::new(args.engine.settings());
-    engines.check()?;
+    let engines = Watched(Selector::new(args.engine.settings()));
+    watched::opening(|| engines.0.check())?;
     let report = verify(&args.file, &engines).with_context(|| args.file.display().to_string())?;
     let finding = if report.status == 'P' { "a probable prime" } else { "composite" };
     let number = report.known_factors.iter().map(|factor| format!("/{factor}"));
@@ -49,7 +51,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn verify(path: &Path, engines: &Selector) -> Result<Report> {
+fn verify(path: &Path, engines: &dyn Source) -> Result<Report> {
     let proof = match Proof::read(path) {
         Err(Unreadable::Body(fault)) => return Err(CheckFailed(fault).into()),
         outcome => outcome?,

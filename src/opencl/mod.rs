@@ -33,6 +33,6 @@ pub(crate) use device::{Device, DeviceInfo, DeviceKind, Vendor};
 pub(crate) use error::{Error, Result};
 pub(crate) use kernel::{Arg, Kernel};
 pub(crate) use program::Program;
-pub(crate) use queue::{KernelTime, Queue};
+pub(crate) use queue::{KernelTime, Queue, command_count};
 pub(crate) use selection::{Selection, Survey};
 pub(crate) use source::{BuildSettings, ProgramSource};

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -18,6 +19,13 @@ use super::event::Event;
 use super::handle::Handle;
 use super::kernel::{Arg, Kernel};
 use super::pacer::{Marker, Pacer};
+
+static COMMANDS: AtomicU64 = AtomicU64::new(0);
+
+/// The commands that all queues have taken. A queue paces itself, so a hung device stops the count.
+pub(crate) fn command_count() -> u64 {
+    COMMANDS.load(Ordering::Relaxed)
+}
 
 /// The device time spent in one kernel, or in one kind of copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -173,6 +181,7 @@ impl Queue {
     }
 
     fn record(&mut self, name: &'static str, event: Option<Event>) {
+        COMMANDS.fetch_add(1, Ordering::Relaxed);
         if let Some((profile, event)) = self.profile.as_mut().zip(event) {
             profile.running.push_back((name, event));
         }

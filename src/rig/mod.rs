@@ -24,7 +24,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 pub(crate) use backlog::{Backlog, Forecast};
-pub(crate) use child::{Reporter, Watched};
+pub(crate) use child::{Reporter, watched};
 pub(crate) use daemon::{Daemon, Patience, Screen};
 pub(crate) use desk::Sources;
 pub(crate) use overview::{Liveness, Overview};

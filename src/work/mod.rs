@@ -58,6 +58,9 @@ pub(crate) struct Options {
     pub(crate) proof: ProofOptions,
     /// The most bytes of the device's memory for stage 2 of P-1.
     pub(crate) memory: Option<u64>,
+    /// The bounds for P-1 that gives none of its own.
+    pub(crate) b1: Option<u64>,
+    pub(crate) b2: Option<u64>,
     /// Compute a Lucas-Lehmer test once, and not twice under different shifts.
     pub(crate) ll_once: bool,
     /// For P-1 that a test owes: the share of that test which is still to do, from 0 to 1.

@@ -64,3 +64,17 @@ fn a_mistake_is_named_with_its_file() {
     }
     scratch.run("prp --help").succeeded();
 }
+
+#[test]
+fn no_time_is_taken_for_months_or_years() {
+    let scratch = Scratch::new();
+    for option in ["checkpoint-every", "watchdog", "restart-pause"] {
+        for time in ["1M", "1h30M", "2months", "1y"] {
+            let run = scratch.run(&format!("run --exit-when-idle --{option} {time}"));
+            run.failed(2, "such as 90s, 10m or 1h");
+        }
+    }
+    scratch.run("prp 11 --checkpoint-every 1h30min5ms").succeeded();
+    scratch.write("mersennary.toml", "checkpoint-every = '10M'");
+    scratch.run("prp 11").failed(2, "such as 90s, 10m or 1h");
+}

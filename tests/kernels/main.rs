@@ -8,6 +8,7 @@ mod building;
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod hanging;
 mod other_tools;
 mod planning;
 mod running;

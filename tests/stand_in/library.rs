@@ -2,8 +2,10 @@
 //! PoCL. `mod.rs` builds it with the real loader as a dependency, so a function that is not
 //! defined here is the loader's own.
 //!
-//! `STAND_IN` lists platforms, split by `;`. A platform is `empty`, `broken`, or devices split by
-//! `,`. A device is PoCL's own, changed by any of these words:
+//! `STAND_IN` lists platforms, split by `;`. A platform is `empty`, `broken`, `stuck` (it never
+//! lists its devices), or devices split by `,`.
+//!
+//! A device is PoCL's own, changed by any of these words:
 //!
 //! | Word | The device |
 //! |---|---|
@@ -12,6 +14,7 @@
 //! | `bus=N` | is on PCI bus N, which also ends its UUID; default 3 |
 //! | `domain=N` | has cl_khr_pci_bus_info, and is in PCI domain N |
 //! | `memory=N`, `free=N` | has N MiB in all, or free (AMD) |
+//! | `context=N` | has N MiB less free once there is a context |
 //! | `small` | has 32 KiB of local memory and groups of 256, and refuses launches beyond them |
 //! | `no-fp64` | reports no double precision |
 //! | `mute` | answers no query |
@@ -75,6 +78,7 @@ macro_rules! real {
 struct Platform {
     name: String,
     broken: bool,
+    stuck: bool,
     devices: Vec<Device>,
 }
 
@@ -84,8 +88,9 @@ static PLATFORMS: LazyLock<Vec<Platform>> = LazyLock::new(|| {
     let platform = |(index, text): (usize, &str)| Platform {
         name: format!("Stand-in {index}"),
         broken: text.trim() == "broken",
+        stuck: text.trim() == "stuck",
         devices: match text.trim() {
-            "empty" | "broken" => Vec::new(),
+            "empty" | "broken" | "stuck" => Vec::new(),
             devices => devices.split(',').map(|words| Device(words.into())).collect(),
         },
     };
@@ -108,6 +113,10 @@ impl Device {
 
     fn number(&self, name: &str) -> Option<u32> {
         self.text(name).map(|text| text.parse().unwrap())
+    }
+
+    fn free_mib(&self) -> Option<u32> {
+        Some(self.number("free")? - IN_USE.get().and(self.number("context")).unwrap_or(0))
     }
 
     /// The invented reply to a clGetDeviceInfo query, if there is one.
@@ -138,7 +147,7 @@ impl Device {
             0x4037 if amd => [ints(&[1]), vec![0; 17], vec![bus as u8, 0, 0]].concat(), // TOPOLOGY
             0x4038 if amd => text(c"AMD Radeon VII"), // BOARD_NAME
             // GLOBAL_FREE_MEMORY: in all and in one block, in KiB
-            0x4039 if amd => [long(u64::from(self.number("free")?) << 10), long(1024)].concat(),
+            0x4039 if amd => [long(u64::from(self.free_mib()?) << 10), long(1024)].concat(),
 
             0x1001 if nvidia => ints(&[0x10DE]),
             0x102B if nvidia => text(c"NVIDIA Stand-in"),
@@ -264,6 +273,9 @@ exports! {
     fn clGetDeviceIDs(
         platform: &Platform, _: u64, room: u32, ids: *mut *const Device, count: *mut u32,
     ) -> i32 {
+        if platform.stuck {
+            thread::sleep(Duration::MAX);
+        }
         match &platform.devices[..] {
             _ if platform.broken => OUT_OF_HOST_MEMORY,
             [] => DEVICE_NOT_FOUND,

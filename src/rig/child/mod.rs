@@ -1,7 +1,7 @@
 //! What a worker does as the daemon's child, besides its work: shows that it lives, and how it fares.
 
 mod sensors;
-mod watched;
+pub(crate) mod watched;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use self::sensors::Sensors;
-pub(crate) use self::watched::Watched;
 use super::Pause;
 use super::link::{self, Report};
 use super::snapshot::{Gauges, Running, unix_time};

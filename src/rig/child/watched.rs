@@ -1,10 +1,10 @@
 //! Engines whose every call is seen to return.
 //!
-//! A worker beats unless one call has lasted since its last look. So the watchdog times the driver
-//! alone, and never a Jacobi symbol or a wait for the disk, which may rightly take any time.
+//! The driver is silent while one call lasts and the queue takes no command. So a watchdog times the
+//! driver alone, and never a Jacobi symbol or a wait for the disk, which may rightly take any time.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 use std::time::Duration;
 
@@ -12,60 +12,90 @@ use crate::engine::{
     Comparison, Difference, Engine, Health, Multiplicand, Needs, Register, Result, Snapshot,
     Source, Step,
 };
-use crate::opencl::KernelTime;
+use crate::opencl::{self, KernelTime};
 use crate::residue::Residue;
 use crate::rig::link::{self, Report};
 
-const BEAT_EVERY: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// A driver may take this many times the watchdog's limit to start.
+pub(crate) const STARTING_FACTOR: u32 = 10;
+/// Room for a kernel build, however short the watchdog's limit is.
+const LEAST_OPENING_LIMIT: Duration = Duration::from_secs(120);
 
 /// Counts entries and returns, and so is odd during a call. One thread makes them all.
 static CROSSINGS: AtomicU64 = AtomicU64::new(0);
+static IS_OPENING: AtomicBool = AtomicBool::new(false);
 
-pub(crate) struct Watched<S>(S);
+pub(crate) struct Watched<S>(pub(crate) S);
 
 /// `None` only while it is dropped.
 struct WatchedEngine(Option<Box<dyn Engine>>);
 
-impl<S> Watched<S> {
-    pub(crate) fn start(source: S) -> Self {
-        thread::spawn(|| {
-            let mut before = 0;
-            loop {
-                let now = CROSSINGS.load(Relaxed);
-                if now.is_multiple_of(2) || now != before {
-                    link::send(&Report::Beat);
-                }
-                before = now;
-                thread::sleep(BEAT_EVERY);
-            }
-        });
-        Self(source)
-    }
-
-    /// For a call that may find devices, build kernels and time plans.
-    pub(crate) fn opening<T>(&self, call: impl FnOnce(&S) -> T) -> T {
-        link::send(&Report::Opening(true));
-        let outcome = watch(|| call(&self.0));
-        link::send(&Report::Opening(false));
-        outcome
-    }
+/// Starts a thread that tells `report`, twice a second, how long the driver has been silent, and
+/// whether in [`opening`]. The time counts looks, so it stands still while the process is suspended.
+pub(crate) fn monitor(report: impl Fn(Duration, bool) + Send + 'static) {
+    thread::spawn(move || {
+        let (mut before, mut silence) = (None, Duration::ZERO);
+        loop {
+            // Read first, so that the silence of an opening never counts against a later call.
+            let is_opening = IS_OPENING.load(SeqCst);
+            let (crossings, commands) = (CROSSINGS.load(SeqCst), opencl::command_count());
+            let has_moved = before.replace((crossings, commands)) != Some((crossings, commands));
+            let is_silent = !has_moved && !crossings.is_multiple_of(2);
+            silence = if is_silent { silence + LOOK_EVERY } else { Duration::ZERO };
+            report(silence, is_opening);
+            thread::sleep(LOOK_EVERY);
+        }
+    });
 }
 
-fn watch<T>(call: impl FnOnce() -> T) -> T {
-    CROSSINGS.fetch_add(1, Relaxed);
-    let outcome = call();
-    CROSSINGS.fetch_add(1, Relaxed);
+/// For the daemon's watchdog.
+pub(crate) fn send_beats() {
+    monitor(|silence, _| {
+        if silence.is_zero() {
+            link::send(&Report::Beat);
+        }
+    });
+}
+
+/// How long the driver may be silent in [`opening`], if it may be for `limit` in other calls.
+pub(crate) fn opening_limit(limit: Duration) -> Duration {
+    limit.saturating_mul(STARTING_FACTOR).max(LEAST_OPENING_LIMIT)
+}
+
+/// For a call that may find devices, build kernels and time plans.
+pub(crate) fn opening<T>(call: impl FnOnce() -> T) -> T {
+    let announce = |is_opening| {
+        IS_OPENING.store(is_opening, SeqCst);
+        link::send(&Report::Opening(is_opening));
+    };
+    announce(true);
+    let outcome = watch(call);
+    announce(false);
     outcome
 }
 
+/// Watches the call, and then the engine that it opens.
+pub(crate) fn open(call: impl FnOnce() -> Result<Box<dyn Engine>>) -> Result<Box<dyn Engine>> {
+    opening(call).map(watched)
+}
+
+fn watch<T>(call: impl FnOnce() -> T) -> T {
+    CROSSINGS.fetch_add(1, SeqCst);
+    let outcome = call();
+    CROSSINGS.fetch_add(1, SeqCst);
+    outcome
+}
+
+/// The built-in engine has no driver, and one of its calls may rightly take minutes.
 fn watched(engine: Box<dyn Engine>) -> Box<dyn Engine> {
-    Box::new(WatchedEngine(Some(engine)))
+    if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine }
 }
 
 #[deny(clippy::missing_trait_methods)]
 impl<S: Source> Source for Watched<S> {
     fn open(&self, exponent: u32, needs: Needs, squarings: u32) -> Result<Box<dyn Engine>> {
-        self.opening(|source| source.open(exponent, needs, squarings)).map(watched)
+        open(|| self.0.open(exponent, needs, squarings))
     }
 
     fn spare_multiplicands(
@@ -74,7 +104,7 @@ impl<S: Source> Source for Watched<S> {
         needs: Needs,
         most_bytes: Option<u64>,
     ) -> Result<usize> {
-        self.opening(|source| source.spare_multiplicands(exponent, needs, most_bytes))
+        opening(|| self.0.spare_multiplicands(exponent, needs, most_bytes))
     }
 
     fn open_longer(
@@ -83,7 +113,7 @@ impl<S: Source> Source for Watched<S> {
         needs: Needs,
         length: u32,
     ) -> Result<Option<Box<dyn Engine>>> {
-        Ok(self.opening(|source| source.open_longer(exponent, needs, length))?.map(watched))
+        Ok(opening(|| self.0.open_longer(exponent, needs, length))?.map(watched))
     }
 }
 
@@ -152,5 +182,16 @@ impl Drop for WatchedEngine {
     /// Releasing a device that has failed can hang.
     fn drop(&mut self) {
         watch(|| self.0 = None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_watchdog_still_leaves_time_to_build_kernels() {
+        let limits = [2, 60].map(|seconds| opening_limit(Duration::from_secs(seconds)).as_secs());
+        assert_eq!(limits, [120, 600]);
     }
 }

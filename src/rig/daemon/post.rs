@@ -7,19 +7,15 @@ use rustix::process::Signal;
 use super::hook::Event;
 use super::process::{Launcher, Process};
 use crate::opencl::Card;
-use crate::rig::Pause;
 use crate::rig::link::{Failure, Report, Role};
 use crate::rig::snapshot::{Gauges, Row, Running, Speed, State};
+use crate::rig::{Pause, watched};
 
 /// Failures in a row, with no progress between them, that set a worker aside.
 const MAX_STREAK: u32 = 5;
 /// The first pause of a worker that is set aside, in first pauses of one that is not.
 const ASIDE_FACTOR: u32 = 300;
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
-/// A driver may take this many times the watchdog's limit to start.
-const STARTING_FACTOR: u32 = 10;
-/// Room for a search of 30 s among plans, and for the kernel builds before and after it.
-const LEAST_TIME_TO_OPEN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Patience {
@@ -29,11 +25,7 @@ pub(crate) struct Patience {
 
 impl Patience {
     pub(super) fn for_listing_devices(self) -> Duration {
-        self.watchdog.saturating_mul(STARTING_FACTOR)
-    }
-
-    fn for_opening_an_engine(self) -> Duration {
-        self.for_listing_devices().max(LEAST_TIME_TO_OPEN)
+        self.watchdog.saturating_mul(watched::STARTING_FACTOR)
     }
 }
 
@@ -105,7 +97,7 @@ impl Post {
             Life::Alive(alive) => {
                 alive.silence += time;
                 let limit = match alive.is_opening {
-                    true => self.patience.for_opening_an_engine(),
+                    true => watched::opening_limit(self.patience.watchdog),
                     false => self.patience.watchdog,
                 };
                 if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
@@ -250,19 +242,5 @@ impl std::fmt::Display for Post {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "worker {}", self.row.worker)?;
         self.card.as_ref().map_or(Ok(()), |card| write!(f, " on {card}"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_short_watchdog_still_leaves_time_to_build_kernels_and_search_for_a_plan() {
-        let seconds_to_open = |watchdog| {
-            let watchdog = Duration::from_secs(watchdog);
-            Patience { watchdog, first_pause: Duration::ZERO }.for_opening_an_engine().as_secs()
-        };
-        assert_eq!([2, 60].map(seconds_to_open), [120, 600]);
     }
 }

@@ -87,6 +87,10 @@ pub(super) fn run(
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
     let (effort, memory) = (for_share_left(effort, options.share_left), options.memory);
+    let effort = match effort {
+        Effort { b1: None, b2: None, .. } => Effort { b1: options.b1, b2: options.b2, ..effort },
+        given => given,
+    };
     let Setting { claim, source, stop, .. } = setting;
     let (test, exponent) = (claim.test(), claim.test().exponent());
     let prospect = Prospect::new(exponent, effort, table_room(exponent, memory, source)?);

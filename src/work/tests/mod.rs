@@ -84,6 +84,8 @@ impl Bench {
             stop_at_iteration,
             proof: self.proof.clone(),
             memory: self.memory,
+            b1: None,
+            b2: None,
             ll_once: self.ll_once,
             share_left: 1.0,
         };

@@ -1,0 +1,22 @@
+//! Ends a command whose driver hangs. A call into a driver cannot be interrupted, and every file is
+//! written so as to survive an exit at any moment.
+
+use std::time::Duration;
+
+use super::exit::Status;
+use super::signals;
+use crate::rig::watched;
+
+pub(super) fn start(limit: Duration) {
+    watched::monitor(move |silence, is_opening| {
+        let limit = if is_opening { watched::opening_limit(limit) } else { limit };
+        if silence >= limit {
+            log::error!(
+                "the device hung: its driver has not answered for {}. A test resumes from its last \
+                 checkpoint when the command is run again",
+                humantime::format_duration(limit)
+            );
+            signals::exit_now(Status::NoUsableDevice as i32);
+        }
+    });
+}
