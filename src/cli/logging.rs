@@ -11,6 +11,7 @@ use indicatif::MultiProgress;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::rig::link::{self, Report};
+use crate::store::access;
 
 const FILE_NAME: &str = "mersennary.log";
 const ROTATE_AT_BYTES: u64 = 10 << 20;
@@ -92,7 +93,8 @@ fn append(path: &Path, text: &str, rotate_at: u64) -> io::Result<()> {
     if path.metadata().is_ok_and(|metadata| metadata.len() >= rotate_at) {
         fs::rename(path, path.with_added_extension("1"))?;
     }
-    File::options().append(true).create(true).open(path)?.write_all(text.as_bytes())
+    // Results and work lines are logged with their ids.
+    access::open_private(path, File::options().append(true))?.write_all(text.as_bytes())
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! `mersennary prp` and `ll`, and the options that they share with `run`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -16,6 +15,7 @@ use crate::engine::select::{EngineSettings, Selector};
 use crate::gimps::{Identity, Work};
 use crate::rig::watched::{self, Watched};
 use crate::rig::{self, Order, Worker};
+use crate::store::access;
 use crate::work::{self, MAX_PROOF_POWER};
 
 #[derive(clap::Args)]
@@ -131,10 +131,8 @@ pub(super) fn run_order(
     folder: &Path,
     adjust: impl FnOnce(&mut work::Options),
 ) -> Result<()> {
-    if !folder.exists() {
-        fs::create_dir_all(folder)
-            .map_err(|cause| rig::Error::File { path: folder.into(), cause })?;
-    }
+    access::create_dir_all(folder)
+        .map_err(|cause| rig::Error::File { path: folder.into(), cause })?;
     let stop = worker.begin(folder)?;
     let (mut session, settings) = Session::new(folder, worker, proof, stop);
     adjust(&mut session.options);

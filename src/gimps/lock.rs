@@ -12,6 +12,8 @@ use std::rc::Rc;
 use std::thread;
 use std::time::Duration;
 
+use crate::store::access;
+
 const GUARD_NAME: &str = ".mersennary.lock";
 const MARK: &[u8] = b"mersennary\n";
 
@@ -88,7 +90,7 @@ impl Drop for Lock {
 /// Our other workers hold the guard only for a write or two, which is worth a short wait.
 fn take_guard(file: &Path) -> io::Result<Option<File>> {
     let path = file.with_file_name(GUARD_NAME);
-    let guard = File::options().write(true).create(true).truncate(false).open(path)?;
+    let guard = access::open(&path, File::options().write(true))?;
     for _ in 0..100 {
         match guard.try_lock() {
             Ok(()) => return Ok(Some(guard)),

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::device::DeviceInfo;
 use super::error::{Error, Result};
+use crate::store::access;
 
 const EXTENSION: &str = "clbin";
 /// Programs are specialised per exponent, so a rig would otherwise collect entries for ever.
@@ -65,10 +66,11 @@ impl Entry {
 
     /// Other workers may be reading, so the entry appears whole.
     fn write(&self, contents: &[u8]) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
+        access::create_dir_all(&self.folder)?;
         // With the extension, a file that a crash leaves behind is trimmed like any other.
         let mut file =
             tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.folder)?;
+        access::give_to_folder_owner(file.as_file(), file.path())?;
         file.write_all(&self.checksum(contents))?;
         file.write_all(contents)?;
         file.persist(self.path())?;

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::lane::Lane;
+use super::lane::{self, Lane};
 use super::removal::Removal;
 use super::{Error, Result, at, work_of};
 use crate::gimps::{self, Aid, Effort, Lock, Task, Work, text};
@@ -233,7 +233,9 @@ impl Delivery {
             self.save()?;
         }
         if !self.is_tidied {
-            match self.claim.clean_up(self.record.is_prime || keep_checkpoints) {
+            let task = Task { exponent: self.test().exponent(), work: self.work() };
+            let queued = lane::other_tests(&self.folder, &task)?;
+            match self.claim.clean_up(self.record.is_prime || keep_checkpoints, &queued) {
                 Err(error) if error.may_pass() => return Err(error.into()),
                 Err(error) => log::warn!("{}: not tidied: {error}", self.test()),
                 Ok(()) => {}

@@ -17,8 +17,8 @@ use super::lane::{self, Lane};
 use super::queue::{Job, Queue, Watch};
 use super::{Result, Sources, at};
 use crate::gimps::{Assignment, Lock, WorkFile, text};
-use crate::store::durable;
 use crate::store::outage::Outage;
+use crate::store::{access, durable};
 
 pub(super) struct Intake {
     folder: PathBuf,
@@ -153,6 +153,7 @@ impl Intake {
                 self.block(work);
                 return Ok(None);
             };
+            access::create_like(&work, source).map_err(at(&work))?;
             lane::rewrite(&work, |file| file.with(&lines)).map_err(at(&work))?;
             log::info!("adding the lines of {} to {}", source.display(), lane.work());
         }

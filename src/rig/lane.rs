@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{Error, Result, at};
-use crate::gimps::{WorkFile, text};
+use super::{Error, Order, Result, at};
+use crate::gimps::{Task, Work, WorkFile, text};
 use crate::store::durable;
+use crate::work::Test;
 
 /// A work file, and the files that go with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +69,21 @@ pub(super) fn read(path: &Path) -> Result<Option<WorkFile>> {
         }
         Err(cause) => Err(at(path)(cause)),
     }
+}
+
+/// The tests of other work on the task's exponent, which lines in the work files ask for or owe.
+pub(super) fn other_tests(folder: &Path, task: &Task) -> Result<Vec<Test>> {
+    let mut tasks = Vec::new();
+    for lane in Lane::all(folder)? {
+        let file = read(&folder.join(lane.work()))?.unwrap_or_default();
+        let lines = file.assignments().filter(|line| line.task.exponent == task.exponent);
+        tasks.extend(lines.flat_map(|line| line.owed_task().into_iter().chain([line.task])));
+    }
+    // Another certification has another start value, so it has no use for these files.
+    tasks.retain(|other| other != task && !matches!(other.work, Work::Cert { .. }));
+    let orders =
+        tasks.iter().filter_map(|other| Order::new(other.exponent, &other.work, None).ok());
+    Ok(orders.map(|order| order.test).collect())
 }
 
 pub(super) fn open(path: &Path) -> io::Result<Option<(File, WorkFile)>> {

@@ -8,6 +8,8 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::store::access;
+
 const FILE_NAME: &str = ".mersennary.workers";
 /// One that is stuck in its driver never ends, and must not hold up the other cards.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -25,7 +27,7 @@ impl Presence {
 
     /// For a daemon that has the folder's tenure, and no worker yet.
     pub(super) fn await_none(folder: &Path, give_up: impl Fn() -> bool) {
-        let opened = File::options().append(true).create(true).open(folder.join(FILE_NAME));
+        let opened = access::open(&folder.join(FILE_NAME), File::options().append(true));
         let Ok(file) = opened else { return };
         let is_held = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         if is_held() {

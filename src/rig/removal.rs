@@ -64,7 +64,8 @@ fn test_of(line: &Assignment) -> Option<Test> {
 /// The checkpoints and proof residues of a cancelled test. One that is running sees to its own.
 fn discard(folder: &Path, test: Test) {
     let claim = Claim::take(folder, test);
-    if let Err(error) = claim.and_then(|claim| claim.map_or(Ok(()), |claim| claim.clean_up(false)))
+    if let Err(error) =
+        claim.and_then(|claim| claim.map_or(Ok(()), |claim| claim.clean_up(false, &[])))
     {
         log::warn!("{test}: not tidied: {error}");
     }

@@ -8,6 +8,8 @@ use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::access;
+
 const FILE_NAME: &str = ".mersennary.status";
 /// Spaces after the JSON, so that a longer one can be written in place on a full disk.
 const PADDING_PER_WORKER: usize = 1024;
@@ -113,13 +115,14 @@ impl Snapshot {
             path.with_added_extension("next"),
             json.len() + PADDING_PER_WORKER * self.workers.len(),
         );
-        fs::write(&staged, padded(size)).and_then(|()| fs::rename(&staged, &path)).or_else(
-            |error| {
+        let file = access::open(&staged, fs::File::options().write(true).truncate(true));
+        file.and_then(|file| file.write_all_at(&padded(size), 0))
+            .and_then(|()| fs::rename(&staged, &path))
+            .or_else(|error| {
                 let file = fs::File::options().write(true).open(&path)?;
                 let size = file.metadata()?.len() as usize;
                 if size < json.len() { Err(error) } else { file.write_all_at(&padded(size), 0) }
-            },
-        )
+            })
     }
 }
 

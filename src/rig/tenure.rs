@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::{Error, Result, at};
+use crate::store::access;
 
 const FILE_NAME: &str = ".mersennary.daemon";
 
@@ -19,7 +20,7 @@ pub(super) struct Tenure {
 impl Tenure {
     pub(super) fn take(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        let mut file = File::options().append(true).create(true).open(&path).map_err(at(&path))?;
+        let mut file = access::open(&path, File::options().append(true)).map_err(at(&path))?;
         // `status` holds the lock for an instant.
         for _ in 0..50 {
             match file.try_lock() {

@@ -284,7 +284,7 @@ impl Worker<'_> {
         let outcome = outcome?;
         if is_cancelled && outcome == Outcome::Stopped {
             log::info!("{}: cancelled, since there is a factor", order.test);
-            claim.clean_up(false).unwrap_or_else(|error| log::warn!("not tidied: {error}"));
+            claim.clean_up(false, &[]).unwrap_or_else(|error| log::warn!("not tidied: {error}"));
         }
         if let Outcome::Reached(interim) = outcome {
             self.observer.interim(order.test, interim);

@@ -4,25 +4,24 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use super::access;
+
 /// Ends the name of a file that is still being written. Only a killed process leaves one behind.
 pub(crate) const UNFINISHED_SUFFIX: &str = ".new";
+/// Follows a file's name while [`replace`] writes it. A plain `.new` could be the user's.
+pub(crate) const REPLACEMENT_SUFFIX: &str = ".mersennary.new";
 
-/// Gives the file new contents in one step. An existing file keeps its mode, and a symbolic link
-/// keeps pointing at it. The caller must keep other writers out.
+/// Gives the file new contents in one step. An existing file keeps its owner and mode, and a
+/// symbolic link keeps pointing at it. The caller must keep other writers out.
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    // Always the same name, so that doing a killed write again clears up after it. A plain `.new`
-    // could be the user's.
+    let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
+    // Always the same name, so that doing a killed write again clears up after it.
     let mut name = path.file_name().unwrap_or_default().to_owned();
-    name.push(format!(".mersennary{UNFINISHED_SUFFIX}"));
+    name.push(REPLACEMENT_SUFFIX);
     let staged = path.with_file_name(name);
     // On a read-only disk only this names the cause: creating the file would say that it exists.
     remove_if_there(&staged)?;
-    let mut file = File::create_new(&staged)?;
-    if let Ok(existing) = fs::metadata(&path) {
-        // File systems without modes, such as FAT, refuse this and are no worse for it.
-        let _ = file.set_permissions(existing.permissions());
-    }
+    let mut file = access::create_replacement(&staged, &path)?;
     file.write_all(contents)
         .and_then(|()| file.sync_all())
         .and_then(|()| rename(&staged, &path))
@@ -32,7 +31,7 @@ pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
 /// Adds to the end of the file, creating it if need be, and closes it. A failed write is taken
 /// back, so the caller must keep other writers out.
 pub(crate) fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let mut file = File::options().append(true).create(true).open(path)?;
+    let mut file = access::open_private(path, File::options().append(true))?;
     let length = file.metadata()?.len();
     file.write_all(contents)
         .and_then(|()| file.sync_all())
@@ -45,7 +44,7 @@ pub(crate) fn create(
     path: &Path,
     pieces: impl IntoIterator<Item = impl AsRef<[u8]>>,
 ) -> io::Result<()> {
-    let mut file = File::create(path)?;
+    let mut file = access::open(path, File::options().write(true).truncate(true))?;
     let written = pieces.into_iter().try_for_each(|piece| file.write_all(piece.as_ref()));
     written.and_then(|()| file.sync_all()).inspect_err(|_| discard(path))
 }
@@ -69,6 +68,15 @@ pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
     }
 }
 
+/// `None` only if there is no such file. No other error says that it is absent.
+pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match outcome {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// Makes the folder's list of names durable.
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, Unsupported};
@@ -79,7 +87,7 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -10,7 +10,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::durable;
+use super::access;
+use super::durable::{self, if_there};
 use crate::residue::{Residue, word_form_size};
 
 const OWN_SUFFIX: &str = ".mersennary";
@@ -74,7 +75,7 @@ impl Residues {
         let (path, words) = (self.named(iteration, STAGED_SUFFIX), residue.to_word_form());
         let crc = crc32fast::hash(&words).to_le_bytes();
         if if_there(self.folder.metadata())?.is_none() {
-            fs::create_dir_all(&self.folder)?;
+            access::create_dir_all(&self.folder)?;
             durable::sync_folder(&self.folder.join(".."))?;
         }
         durable::create(&path, [&crc[..], &words])?;
@@ -180,13 +181,6 @@ impl Residues {
 /// reading gigabytes to tell whose the files are; a file without them is read whole.
 fn mark(crc: [u8; 4]) -> u32 {
     1 + u32::from_le_bytes(crc) % 999_999_999
-}
-
-fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
 
 /// PRPLL puts the CRC first and GpuOwl puts it last. Nothing else tells their files apart.

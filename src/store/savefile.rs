@@ -1,9 +1,11 @@
 //! A checkpoint as bytes: a PRPLL version 13 savefile, then our trailer. See docs/checkpoints.md.
-//! The savefiles of GpuOwl 7 and of older PRPLL builds are read too.
+//! The savefiles of GpuOwl 6 and 7 and of older PRPLL builds are read too.
 
 use std::str::FromStr;
 use std::time::Duration;
 
+use blake2::Blake2b;
+use blake2::digest::consts::U8;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -42,8 +44,17 @@ struct Header {
     form: Form,
     errors: u32,
     elapsed: Duration,
-    /// Version 13 has it in the body.
-    crc: Option<u32>,
+    checksum: Checksum,
+}
+
+/// What covers the residue.
+enum Checksum {
+    CrcInBody,
+    Crc(u32),
+    /// The 8-byte BLAKE2b of the exponent, the iteration and the residue, all little-endian.
+    Blake2(u64),
+    /// Only the header's res64 does, which resuming checks.
+    None,
 }
 
 pub(super) fn encode(checkpoint: &Checkpoint) -> Vec<u8> {
@@ -144,11 +155,11 @@ fn parse_header(line: &str) -> Option<Header> {
             form,
             errors,
             elapsed: Duration::try_from_secs_f64(field(time, "time=")?).ok()?,
-            crc: None,
+            checksum: Checksum::CrcInBody,
         })
     };
-    let older = |exponent, iteration, form, errors, crc| {
-        Some(Header { exponent, iteration, form, errors, elapsed: Duration::ZERO, crc: Some(crc) })
+    let older = |exponent, iteration, form, errors, checksum| {
+        Some(Header { exponent, iteration, form, errors, elapsed: Duration::ZERO, checksum })
     };
     match words[..] {
         ["OWL", "PRP", "13", number, k, block, res64, errors, time] => {
@@ -167,13 +178,22 @@ fn parse_header(line: &str) -> Option<Header> {
             current(number, k, Form::Stage2 { b1, b2, pending: [].into() }, 0, time)
         }
         ["OWL", "LL", "13", number, k, time] => current(number, k, ll, 0, time),
-        ["OWL", "PRP", "12", p, k, block, res64, errors, crc] => {
-            let [p, k, block, errors, crc] = [p, k, block, errors, crc].map(|n| n.parse().ok());
-            let form = Form::Gerbicz { block: block?, res64: hex(res64, "")?, start: None };
-            older(p?, k?, form, errors?, crc?)
+        ["OWL", "PRP", version, p, k, block, res64, ref rest @ ..] => {
+            let (errors, checksum) = match (version, rest) {
+                ("12", &[errors, crc]) => (field(errors, "")?, Checksum::Crc(field(crc, "")?)),
+                ("10", &[errors]) => (field(errors, "")?, Checksum::None),
+                ("9", []) => (0, Checksum::None),
+                _ => return None,
+            };
+            let form =
+                Form::Gerbicz { block: field(block, "")?, res64: hex(res64, "")?, start: None };
+            older(field(p, "")?, field(k, "")?, form, errors, checksum)
         }
         ["OWL", "LL", "1", p, k, crc] => {
-            older(field(p, "E=")?, field(k, "k=")?, ll, 0, field(crc, "CRC=")?)
+            older(field(p, "E=")?, field(k, "k=")?, ll, 0, Checksum::Crc(field(crc, "CRC=")?))
+        }
+        ["OWL", "LL", "1", p, k, "0", hash] => {
+            older(field(p, "")?, field(k, "")?, ll, 0, Checksum::Blake2(hex(hash, "")?))
         }
         _ => None,
     }
@@ -188,14 +208,21 @@ fn hex(word: &str, prefix: &str) -> Option<u64> {
 }
 
 fn parse_body(header: &Header, body: &[u8]) -> Result<Residue, Unreadable> {
-    let (crc, words) = match (header.crc, body.split_first_chunk()) {
-        (Some(crc), _) => (crc, body),
-        (None, Some((crc, words))) => (u32::from_le_bytes(*crc), words),
-        (None, None) => return Err(MISFIT),
-    };
+    let crc_size = if matches!(header.checksum, Checksum::CrcInBody) { 4 } else { 0 };
+    let (crc, words) = body.split_at_checked(crc_size).ok_or(MISFIT)?;
     let residue = Residue::from_word_form(header.exponent, words).ok_or(MISFIT)?;
-    if crc32fast::hash(words) != crc {
-        return Err(Damaged("its residue does not match its CRC"));
+    let is_sound = match header.checksum {
+        Checksum::CrcInBody => crc32fast::hash(words).to_le_bytes() == crc,
+        Checksum::Crc(crc) => crc32fast::hash(words) == crc,
+        Checksum::Blake2(hash) => {
+            let numbers = [header.exponent, header.iteration].map(u32::to_le_bytes).concat();
+            Blake2b::<U8>::new_with_prefix(numbers).chain_update(words).finalize()[..]
+                == hash.to_le_bytes()
+        }
+        Checksum::None => true,
+    };
+    if !is_sound {
+        return Err(Damaged("its residue does not match its checksum"));
     }
     Ok(residue)
 }

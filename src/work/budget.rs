@@ -16,9 +16,9 @@ use nix::sys::statvfs::statvfs;
 use super::proof::points;
 use super::{Claim, Error, MAX_PROOF_POWER, Test};
 use crate::residue::word_form_size;
-use crate::store::durable;
 use crate::store::outage::RETRY_EVERY;
 use crate::store::residues::Residues;
+use crate::store::{access, durable};
 
 const FILE_NAME: &str = ".mersennary.reserved";
 /// Want of room never takes a proof below this power.
@@ -87,7 +87,7 @@ impl Budget {
             return Err(Error::NoRoom(shortage));
         }
         let path = self.folder.join(FILE_NAME);
-        let file = File::options().append(true).create(true).open(&path);
+        let file = access::open(&path, File::options().append(true));
         match file.and_then(|file| file.lock().map(|()| file)) {
             Ok(file) => {
                 self.set_power(power);

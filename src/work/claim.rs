@@ -1,13 +1,17 @@
 //! Sole use of a test's folder.
 
-use std::fs::{self, DirEntry, File, TryLockError};
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Error, Kind, Test};
-use crate::store::durable;
-use crate::store::shelf::{Extension, Shelf};
+use crate::gimps::Effort;
+use crate::store::durable::{self, REPLACEMENT_SUFFIX, if_there};
+use crate::store::residues::Residues;
+use crate::store::shelf::{self, Extension, Shelf};
+use crate::store::{access, foreign, gpuowl6};
 
 const LOCK_NAME: &str = "lock";
 /// An empty file which says that the checkpoints beside it are those of a reported prime.
@@ -23,12 +27,7 @@ pub(crate) struct Claim {
 impl Claim {
     /// Claims the test's folder inside the work folder `dir`. `None` if someone else holds it.
     pub(crate) fn take(dir: &Path, test: Test) -> Result<Option<Self>, Error> {
-        let folder = dir.join(match test.kind() {
-            Kind::Prp => test.exponent().to_string(),
-            Kind::Ll { .. } => format!("ll-{}", test.exponent()),
-            Kind::Cert { .. } => format!("cert-{}", test.exponent()),
-            Kind::Pm1(_) => format!("pm1-{}", test.exponent()),
-        });
+        let folder = dir.join(folder_name(test));
         match lock(&folder).and_then(|lock| durable::sync_folder(dir).map(|()| lock)) {
             Ok(lock) => Ok(lock.map(|lock| Self { test, folder, _lock: lock })),
             Err(cause) => Err(Error::Folder { path: folder, cause }),
@@ -43,16 +42,14 @@ impl Claim {
         &self.folder
     }
 
-    /// The iteration that the test would resume from.
+    /// The iteration that the test would resume from, once GpuOwl 6's savefile has been copied.
     pub(crate) fn saved_iteration(&self) -> Result<u32, Error> {
-        let extension = match self.test.kind() {
-            _ if self.folder.join(REPORTED_NAME).exists() => return Ok(0),
-            Kind::Prp => Extension::Prp,
-            Kind::Ll { .. } => Extension::Ll,
-            Kind::Cert { .. } => Extension::Cert,
-            Kind::Pm1(_) => return Ok(0),
-        };
+        let Some(extension) = self.extension() else { return Ok(0) };
+        if self.is_reported().map_err(self.in_folder())? {
+            return Ok(0);
+        }
         let shelf = Shelf::open(&self.folder, self.test.exponent(), extension)?;
+        self.gpuowl6(extension).import(&shelf)?;
         Ok(shelf.newest(&(0..=u32::MAX))?.map_or(0, |saved| saved.state.iteration))
     }
 
@@ -65,58 +62,151 @@ impl Claim {
         self.work_folder().join(format!("M{}.cert", self.test.exponent()))
     }
 
+    /// Readies the folder for a run, and logs the begun work that the run cannot use.
+    pub(super) fn prepare(&self) -> Result<(), Error> {
+        let (test, work_folder) = (self.test, self.work_folder());
+        self.archive_prime().map_err(self.in_folder())?;
+        if let Some(extension) = self.extension() {
+            let shelf = Shelf::open(&self.folder, test.exponent(), extension)?;
+            for (path, why) in self.gpuowl6(extension).import(&shelf)? {
+                log::warn!("{test}: GpuOwl 6's {} is not resumed: {why}", path.display());
+            }
+        }
+        let unread = foreign::unread_savefiles(work_folder, test.exponent())
+            .map_err(|cause| Error::Folder { path: work_folder.into(), cause })?;
+        for savefile in unread {
+            log::warn!("{test}: {savefile} is left alone: only that program can resume it");
+        }
+        Ok(())
+    }
+
     /// Call this only once the result is durable. The test's files go, unless `keep` is set,
     /// as it should be for a prime. A certification's start value goes in either case.
-    pub(crate) fn clean_up(&self, keep: bool) -> Result<(), Error> {
+    ///
+    /// Whatever one of the `queued` tests could resume from stays as it is.
+    pub(crate) fn clean_up(&self, keep: bool, queued: &[Test]) -> Result<(), Error> {
+        let sharing = queued.iter().filter(|&&other| folder_name(other) == folder_name(self.test));
+        let sharing = Vec::from_iter(sharing.map(|other| other.kind()));
+        // The `reported` mark would have the queued test archive its own checkpoints.
+        if !sharing.is_empty() && (keep || self.extension().is_some()) {
+            log::info!("{}: the checkpoints stay for a line in a work file", self.test);
+            return Ok(());
+        }
         // AutoPrimeNet would take it for the start value of the exponent's next certification.
         if let Kind::Cert { .. } = self.test.kind() {
             durable::discard(&self.start_value());
         }
-        let outcome = if keep {
-            durable::append(&self.folder.join(REPORTED_NAME), &[]).inspect(|()| {
-                log::info!("{}: the checkpoints stay in {}", self.test, self.folder.display());
-            })
-        } else {
-            self.remove_files()
-        };
-        outcome.map_err(|cause| Error::Folder { path: self.folder.clone(), cause })
+        if let Some(extension) = self.extension() {
+            self.gpuowl6(extension).mark_finished().map_err(self.in_folder())?;
+        }
+        if !keep {
+            return self.remove_files(&sharing).map_err(self.in_folder());
+        }
+        durable::append(&self.folder.join(REPORTED_NAME), &[]).map_err(self.in_folder())?;
+        log::info!("{}: the checkpoints stay in {}", self.test, self.folder.display());
+        Ok(())
     }
 
     /// Moves a reported prime's checkpoints out of the way. A second test that resumed from them
     /// would pass off the first one's result as a double check.
-    pub(super) fn archive_reported(&self) -> io::Result<()> {
-        let mark = self.folder.join(REPORTED_NAME);
-        if !mark.try_exists()? {
+    fn archive_prime(&self) -> io::Result<()> {
+        if !self.is_reported()? {
             return Ok(());
         }
+        let files = self.own_files(&[])?;
         let mut archives = (1u32..).map(|number| self.folder.join(format!("prime-{number}")));
-        let archive = archives.find(|path| !path.exists()).expect("a folder is finite");
+        let archive = loop {
+            let path = archives.next().expect("a folder is finite");
+            if if_there(path.symlink_metadata())?.is_none() {
+                break path;
+            }
+        };
         log::info!("{}: starting anew; the last test moves to {}", self.test, archive.display());
-        fs::create_dir(&archive)?;
-        for entry in self.own_entries()? {
-            fs::rename(entry.path(), archive.join(entry.file_name()))?;
+        let mut changed = BTreeSet::new();
+        for from in files {
+            let to = archive.join(from.strip_prefix(&self.folder).expect("it is in the folder"));
+            access::create_dir_all(durable::folder_of(&to))?;
+            fs::rename(&from, &to)?;
+            changed.extend([&from, &to].map(|path| durable::folder_of(path).to_owned()));
         }
-        durable::sync_folder(&archive)?;
-        durable::sync_folder(&self.folder)?;
-        fs::remove_file(mark)
+        changed.iter().try_for_each(|folder| durable::sync_folder(folder))?;
+        fs::remove_file(self.folder.join(REPORTED_NAME))
     }
 
-    fn remove_files(&self) -> io::Result<()> {
-        self.own_entries()?.iter().try_for_each(|entry| match entry.path() {
-            path if path.ends_with("proof") => fs::remove_dir_all(path),
-            path => fs::remove_file(path),
-        })
+    fn remove_files(&self, queued: &[Kind]) -> io::Result<()> {
+        self.own_files(queued)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
+        // This fails if the folder holds anything else.
+        let _ = fs::remove_dir(self.folder.join("proof"));
+        Ok(())
     }
 
-    /// The checkpoints and all that serves the proof, but nothing that a user put into the folder.
-    fn own_entries(&self) -> io::Result<Vec<DirEntry>> {
-        let prefix = format!("{}-", self.test.exponent());
-        let mut entries = fs::read_dir(&self.folder)?.collect::<io::Result<Vec<_>>>()?;
-        entries.retain(|entry| {
-            let name = entry.file_name();
-            name == "proof" || name.to_string_lossy().starts_with(&prefix)
+    /// The files that this kind of test writes, less those that a `queued` attempt needs.
+    fn own_files(&self, queued: &[Kind]) -> io::Result<Vec<PathBuf>> {
+        let exponent = self.test.exponent();
+        let mut checkpoints = shelf::files_in(&self.folder, exponent)?;
+        checkpoints.retain(|file| match (self.test.kind(), file.extension) {
+            (Kind::Pm1(own), stage) if stage.is_stage() => !queued
+                .iter()
+                .any(|kind| matches!(*kind, Kind::Pm1(other) if needs(other, stage, own))),
+            (_, extension) => Some(extension) == self.extension(),
         });
-        Ok(entries)
+        let mut files = Vec::from_iter(checkpoints.into_iter().map(|file| file.path));
+        if self.test.kind() == Kind::Prp {
+            files.extend(Residues::new(&self.folder, exponent).own_files()?);
+            for suffix in ["", REPLACEMENT_SUFFIX] {
+                let receipt = self.folder.join(format!("{exponent}-proof.json{suffix}"));
+                files.extend(receipt.try_exists()?.then_some(receipt));
+            }
+        }
+        Ok(files)
+    }
+
+    fn is_reported(&self) -> io::Result<bool> {
+        self.folder.join(REPORTED_NAME).try_exists()
+    }
+
+    /// `None` for P-1, whose extensions depend on its bounds.
+    fn extension(&self) -> Option<Extension> {
+        match self.test.kind() {
+            Kind::Prp => Some(Extension::Prp),
+            Kind::Ll { .. } => Some(Extension::Ll),
+            Kind::Cert { .. } => Some(Extension::Cert),
+            Kind::Pm1(_) => None,
+        }
+    }
+
+    fn gpuowl6(&self, extension: Extension) -> gpuowl6::Savefiles<'_> {
+        let (work_folder, exponent) = (self.work_folder(), self.test.exponent());
+        gpuowl6::Savefiles { work_folder, test_folder: &self.folder, exponent, extension }
+    }
+
+    fn in_folder(&self) -> impl Fn(io::Error) -> Error {
+        |cause| Error::Folder { path: self.folder.clone(), cause }
+    }
+}
+
+fn folder_name(test: Test) -> String {
+    let prefix = match test.kind() {
+        Kind::Prp => "",
+        Kind::Ll { .. } => "ll-",
+        Kind::Cert { .. } => "cert-",
+        Kind::Pm1(_) => "pm1-",
+    };
+    format!("{prefix}{}", test.exponent())
+}
+
+/// Whether a `queued` attempt could resume from a stage's checkpoints. One that chooses its own B2
+/// must not find the `finished` attempt's stage 2, or it would only report that again.
+fn needs(queued: Effort, stage: Extension, finished: Effort) -> bool {
+    let allows =
+        |bound: Option<u64>, value: u32| bound.is_none_or(|bound| bound == u64::from(value));
+    match stage {
+        Extension::Stage1 { b1 } => allows(queued.b1, b1),
+        Extension::Stage2 { b1, b2 } => {
+            let is_finished = allows(finished.b1, b1) && finished.b2 == Some(b2.into());
+            allows(queued.b1, b1) && queued.b2.map_or(!is_finished, |bound| bound == u64::from(b2))
+        }
+        _ => false,
     }
 }
 
@@ -134,13 +224,8 @@ fn lock(folder: &Path) -> io::Result<Option<File>> {
     let path = folder.join(LOCK_NAME);
     let has_link = || folder.is_symlink() || path.is_symlink();
     loop {
-        // `create_dir_all` fails if the folder goes just after it was found to exist.
-        if let Err(error) = fs::create_dir(folder)
-            && error.kind() != io::ErrorKind::AlreadyExists
-        {
-            return Err(error);
-        }
-        let file = match File::options().append(true).create(true).open(&path) {
+        access::create_dir(folder)?;
+        let file = match access::open(&path, File::options().append(true)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !has_link() => continue,
             opened => opened?,
         };
@@ -150,7 +235,7 @@ fn lock(folder: &Path) -> io::Result<Option<File>> {
             Err(TryLockError::Error(error)) => return Err(error),
         }
         let locked = file.metadata()?.ino();
-        if fs::metadata(&path).is_ok_and(|named| named.ino() == locked) {
+        if if_there(path.metadata())?.is_some_and(|named| named.ino() == locked) {
             return Ok(Some(file));
         }
     }

@@ -174,6 +174,15 @@ pub(crate) enum Error {
     NoRoom(Shortage),
 }
 
+impl Error {
+    fn affects_only_this_test(&self) -> bool {
+        match self {
+            Self::Folder { cause, .. } => cause.kind() == io::ErrorKind::PermissionDenied,
+            other => matches!(other, Self::NoRoom(_)),
+        }
+    }
+}
+
 impl Trouble for Error {
     fn may_pass(&self) -> bool {
         match self {
@@ -206,23 +215,21 @@ pub(crate) fn run(
     if exponent == 2 {
         return Ok(Outcome::Finished(verdict_on_three(test.kind())));
     }
-    claim
-        .archive_reported()
-        .map_err(|cause| Error::Folder { path: claim.folder().into(), cause })?;
+    claim.prepare()?;
     let checkpoint_every = options.checkpoint_every;
     let setting = Setting { claim, goal, checkpoint_every, source, stop };
     let prepare = || match prepare(setting, variant, &options.proof) {
-        // The caller may have other work that fits.
-        Err(Error::NoRoom(shortage)) => Ok(Err(shortage)),
+        // The caller may have other work that can run.
+        Err(error) if error.affects_only_this_test() => Ok(Err(error)),
         prepared => prepared.map(Ok),
     };
     let (prover, _reservation) = match outage::outlast(test, || stop.is_requested(), prepare)? {
         None => return Ok(Outcome::Stopped),
         Some(Ok(prepared)) => prepared,
         // A test that the device cannot run is refused without waiting for room.
-        Some(Err(shortage)) => match source.spare_multiplicands(exponent, prp::NEEDS, None) {
+        Some(Err(error)) => match source.spare_multiplicands(exponent, prp::NEEDS, None) {
             Err(refusal) if refusal.is_the_tasks() => return Err(refusal.into()),
-            _ => return Err(Error::NoRoom(shortage)),
+            _ => return Err(error),
         },
     };
     let at_start = |res64| Outcome::Reached(Interim { iteration: 0, res64 });

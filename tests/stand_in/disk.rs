@@ -8,19 +8,29 @@
 //! | `DISK_AFTER` | A worker creates that file after so many operations that change the disk. |
 //!
 //! A write that meets the start of the fault is torn in half.
+//!
+//! | `DISK_FAULT` for reads | Meaning |
+//! |---|---|
+//! | `read-once` | The worker's read number `DISK_AFTER` fails with EIO, and is described in the flag. |
+//! | `read-once-in-daemon` | The same, for the process that was started |
+//! | `stale-checkpoints` | While the flag exists, reading a `.prp` file fails with ESTALE. |
+//!
+//! Opening for reading, listing a folder and asking for a file's metadata count as reads.
 
 // All of this is a C interface, and trusts its caller as the C library does.
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, fs, ptr};
 
+const EIO: i32 = 5;
 const ENOSPC: i32 = 28;
 const EROFS: i32 = 30;
+const ESTALE: i32 = 116;
 const SIGKILL: i32 = 9;
 const WRITE_ACCESS: i32 = 0o3;
 const CREATE: i32 = 0o100;
@@ -30,6 +40,7 @@ const RTLD_NEXT: isize = -1;
 unsafe extern "C" {
     fn dlsym(library: isize, name: *const c_char) -> *mut c_void;
     fn __errno_location() -> *mut i32;
+    fn dirfd(folder: *mut c_void) -> i32;
     fn kill(process: u32, signal: i32) -> i32;
 }
 
@@ -46,6 +57,7 @@ macro_rules! real {
 
 static IS_WORKER: LazyLock<bool> =
     LazyLock::new(|| fs::read_to_string("/proc/self/cmdline").unwrap().contains("run-child"));
+static FAULT: LazyLock<String> = LazyLock::new(|| setting("DISK_FAULT"));
 static OPERATIONS: AtomicU64 = AtomicU64::new(0);
 
 fn setting(name: &str) -> String {
@@ -60,8 +72,18 @@ fn is_on_disk(path: &Path) -> bool {
     path.is_relative() || path.starts_with(setting("DISK"))
 }
 
+fn path_of_open(file: i32) -> PathBuf {
+    let path = fs::read_link(format!("/proc/self/fd/{file}")).unwrap_or_default();
+    // A pipe or a socket has a description in place of a path.
+    Path::new("/").join(path)
+}
+
 fn is_open_on_disk(file: i32) -> bool {
-    fs::read_link(format!("/proc/self/fd/{file}")).is_ok_and(|at| at.starts_with(setting("DISK")))
+    is_on_disk(&path_of_open(file))
+}
+
+fn fails_reads() -> bool {
+    FAULT.starts_with("read-once") || *FAULT == "stale-checkpoints"
 }
 
 /// Linux reports this ahead of a full or read-only disk.
@@ -71,7 +93,7 @@ unsafe fn is_taken(name: *const c_char, flags: i32) -> bool {
 
 /// Counts an operation. If the fault begins with it, `tear` does a part of it first.
 unsafe fn is_refused(needs_room: bool, tear: impl FnOnce()) -> bool {
-    let (flag, fault) = (setting("DISK_FLAG"), setting("DISK_FAULT"));
+    let (flag, fault) = (setting("DISK_FLAG"), FAULT.as_str());
     if *IS_WORKER && setting("DISK_AFTER").parse() == Ok(OPERATIONS.fetch_add(1, Ordering::SeqCst))
     {
         tear();
@@ -81,7 +103,7 @@ unsafe fn is_refused(needs_room: bool, tear: impl FnOnce()) -> bool {
             kill(std::process::id(), SIGKILL);
         }
     }
-    let error = match &*fault {
+    let error = match fault {
         "full" if needs_room => ENOSPC,
         "read-only" => EROFS,
         _ => return false,
@@ -95,20 +117,93 @@ unsafe fn is_refused(needs_room: bool, tear: impl FnOnce()) -> bool {
     true
 }
 
+/// Counts a read, and tells whether it fails.
+unsafe fn is_read_refused(call: &str, path: impl FnOnce() -> PathBuf) -> bool {
+    let Some(path) = fails_reads().then(path).filter(|path| is_on_disk(path)) else { return false };
+    let mut flag = fs::File::options();
+    let (error, note) = if *FAULT == "stale-checkpoints" {
+        if call != "read" || path.extension().is_none_or(|extension| extension != "prp") {
+            return false;
+        }
+        flag.append(true);
+        (ESTALE, ".".into())
+    } else {
+        if *IS_WORKER != (*FAULT == "read-once")
+            || setting("DISK_AFTER").parse() != Ok(OPERATIONS.fetch_add(1, Ordering::SeqCst))
+        {
+            return false;
+        }
+        flag.write(true).create_new(true);
+        (EIO, format!("{call} {}", path.display()))
+    };
+    let written = flag.open(setting("DISK_FLAG")).and_then(|mut f| f.write_all(note.as_bytes()));
+    *__errno_location() = error;
+    written.is_ok()
+}
+
+/// Exports functions that read from a path, and that give this value when they fail.
+macro_rules! reads {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty, from $path:expr, else $failed:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            let errno = *__errno_location();
+            if is_read_refused(stringify!($name), || $path.into()) {
+                return $failed;
+            }
+            // Only errno tells the end of a listing from a failure.
+            *__errno_location() = errno;
+            real!($name($($argument),*))
+        }
+    )*};
+}
+
+reads! {
+    fn read(file: i32, bytes: *mut u8, size: usize) -> isize, from path_of_open(file), else -1;
+    fn pread64(file: i32, bytes: *mut u8, size: usize, at: i64) -> isize,
+        from path_of_open(file), else -1;
+    fn opendir(name: *const c_char) -> *mut c_void, from path(name), else ptr::null_mut();
+    fn readdir64(folder: *mut c_void) -> *mut c_void,
+        from path_of_open(dirfd(folder)), else ptr::null_mut();
+    fn realpath(name: *const c_char, resolved: *mut c_char) -> *mut c_char,
+        from path(name), else ptr::null_mut();
+    fn statx(at: i32, name: *const c_char, flags: i32, mask: u32, facts: *mut c_void) -> i32,
+        from path_at(at, name), else -1;
+}
+
+/// After a failure, Rust's library calls `statx` with no name to see whether the call exists.
+unsafe fn path_at(folder: i32, name: *const c_char) -> PathBuf {
+    match folder {
+        _ if name.is_null() => "/".into(),
+        ..0 => path(name).into(),
+        _ => path_of_open(folder).join(path(name)),
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn open64(name: *const c_char, flags: i32, mode: u32) -> i32 {
+    let fails = if flags & WRITE_ACCESS == 0 {
+        is_read_refused("open", || path(name).into())
+    } else {
+        !fails_reads()
+            && is_on_disk(path(name))
+            && !is_taken(name, flags)
+            && is_refused(flags & CREATE != 0 && !path(name).exists(), || {})
+    };
+    if fails { -1 } else { real!(open64(name, flags, mode)) }
+}
+
 /// Exports each function under its own name. It fails if it is on the disk and is refused.
 macro_rules! exports {
     ($(fn $name:ident($($argument:ident: $type:ty),*) if $is_on_disk:expr, $needs_room:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
-            if $is_on_disk && is_refused($needs_room, || {}) { -1 } else { real!($name($($argument),*)) }
+            let fails = !fails_reads() && $is_on_disk && is_refused($needs_room, || {});
+            if fails { -1 } else { real!($name($($argument),*)) }
         }
     )*};
 }
 
 exports! {
-    fn open64(name: *const c_char, flags: i32, mode: u32)
-        if flags & WRITE_ACCESS != 0 && is_on_disk(path(name)) && !is_taken(name, flags),
-        flags & CREATE != 0 && !path(name).exists();
     fn mkdir(name: *const c_char, mode: u32) if is_on_disk(path(name)) && !path(name).exists(), true;
     fn linkat(at: i32, from: *const c_char, to_at: i32, to: *const c_char, flags: i32)
         if is_on_disk(path(to)) && !path(to).exists(), true;
@@ -123,5 +218,6 @@ exports! {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn write(file: i32, bytes: *const u8, size: usize) -> isize {
     let put = |size: usize| -> isize { real!(write(file, bytes, size)) };
-    if is_open_on_disk(file) && is_refused(true, || _ = put(size / 2)) { -1 } else { put(size) }
+    let fails = !fails_reads() && is_open_on_disk(file) && is_refused(true, || _ = put(size / 2));
+    if fails { -1 } else { put(size) }
 }

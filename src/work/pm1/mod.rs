@@ -94,7 +94,7 @@ pub(super) fn run(
     let Setting { claim, source, stop, .. } = setting;
     let (test, exponent) = (claim.test(), claim.test().exponent());
     let prospect = Prospect::new(exponent, effort, table_room(exponent, memory, source)?);
-    let bounds = prospect.best(&Extension::of_stages_in(claim.folder()));
+    let bounds = prospect.best(&Extension::stages_in(claim.folder(), exponent)?);
     log::info!("{test}: {}", prospect.describe(bounds));
 
     let Some(first) = run_stage1(setting, bounds, &prospect, observer)? else {

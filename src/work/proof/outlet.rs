@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::at;
 use crate::gimps::proof::{Proof, md5_of_file};
-use crate::store::durable;
+use crate::store::{access, durable};
 use crate::work::{Claim, Error, Published};
 
 /// The stored form.
@@ -63,7 +63,7 @@ impl Outlet {
 
     pub(super) fn publish(&self, proof: &Proof) -> Result<(Published, PathBuf), Error> {
         for folder in [&self.staging, &self.folder] {
-            fs::create_dir_all(folder)
+            access::create_dir_all(folder)
                 .and_then(|()| durable::sync_folder(&folder.join("..")))
                 .map_err(at(folder))?;
         }

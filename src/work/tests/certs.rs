@@ -24,7 +24,7 @@ fn a_certification_stops_resumes_gives_the_known_hash_and_leaves_nothing() {
     assert_eq!(outcome.unwrap(), Outcome::Stopped);
     let (start, verdict) = bench.finish_from(&BuiltinSource);
     assert_eq!((start > 50, verdict.cert_hash.unwrap()), (true, HASH.into()));
-    bench.claim().clean_up(false).unwrap();
+    bench.claim().clean_up(false, &[]).unwrap();
     assert_eq!(fs::read_dir(bench.dir.path()).unwrap().count(), 0);
 }
 

@@ -246,7 +246,7 @@ fn the_proof_of_another_cofactor_is_not_replaced() {
     for factors in [&["2351"][..], &["2351", "4513"], &["2351"]] {
         bench.variant = Variant::new(bench.test, factors, None).unwrap();
         bench.finish(&BuiltinSource);
-        bench.claim().clean_up(false).unwrap();
+        bench.claim().clean_up(false, &[]).unwrap();
     }
     assert_eq!(bench.published(), ["47-2.proof", "47-2-2.proof"]);
 }

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::saboteur::{Operation, Saboteur};
 use super::*;
+use crate::gimps::Effort;
 use crate::store::checkpoint::{Form, State};
 use crate::store::shelf::{Extension, Shelf};
 use crate::work::job::Audit;
@@ -114,7 +115,7 @@ fn a_damaged_or_misnamed_checkpoint_is_set_aside_for_the_one_before() {
         bench.plant(400, &good[..good.len() - 1]);
         bench.plant(600, &good);
         bench.plant(800, b"");
-        let unfinished = bench.checkpoint(1000).with_added_extension("a1B2c3.new");
+        let unfinished = bench.checkpoint(1000).with_added_extension("mersennary.new");
         fs::write(&unfinished, "OWL").unwrap();
 
         let (start, verdict) = bench.finish_from(&BuiltinSource);
@@ -268,7 +269,7 @@ fn cleaning_up_spares_the_checkpoints_of_a_prime_and_the_files_of_a_user() {
         if let Some(name) = users_file {
             fs::write(folder.join(name), "").unwrap();
         }
-        bench.claim().clean_up(verdict.is_prime).unwrap();
+        bench.claim().clean_up(verdict.is_prime, &[]).unwrap();
         let names = fs::read_dir(folder).ok()?.map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.collect();
         names.sort();
@@ -277,4 +278,30 @@ fn cleaning_up_spares_the_checkpoints_of_a_prime_and_the_files_of_a_user() {
     assert_eq!(cleaned(1277, None), None);
     assert_eq!(cleaned(1277, Some("notes.txt")).unwrap(), ["notes.txt"]);
     assert_eq!(cleaned(1279, None).unwrap(), ["1279-000001260.prp", "reported"]);
+}
+
+#[test]
+fn the_end_of_one_attempt_at_p_minus_1_spares_what_a_queued_one_could_resume() {
+    let effort = |b1, b2| Effort { b1, b2, ..Effort::default() };
+    let bench = Bench::new(1277, Kind::Pm1(effort(Some(30), Some(900))));
+    let names = [
+        "1277-000000005.30.stage1",
+        "1277-000000005.30-900.stage2",
+        "1277-000000005.30-500.stage2",
+        "unchecked-1277.70.stage1",
+    ];
+    for (keep, queued, expected) in [
+        (false, vec![], [false; 4]),
+        (false, vec![effort(Some(70), Some(900))], [false, false, false, true]),
+        (false, vec![effort(Some(30), Some(500))], [true, false, true, false]),
+        (false, vec![effort(None, None)], [true, false, true, true]),
+        (true, vec![effort(Some(70), None)], [true; 4]),
+    ] {
+        let claim = bench.claim();
+        names.iter().for_each(|name| fs::write(claim.folder().join(name), "").unwrap());
+        let tests = queued.iter().map(|&other| Test::new(1277, Kind::Pm1(other)).unwrap());
+        claim.clean_up(keep, &Vec::from_iter(tests)).unwrap();
+        claim.prepare().unwrap();
+        assert_eq!(names.map(|name| claim.folder().join(name).exists()), expected, "{queued:?}");
+    }
 }
