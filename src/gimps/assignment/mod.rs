@@ -34,9 +34,11 @@ pub(crate) enum Refusal {
     TooLong,
     #[error("it is neither a comment nor a work line such as PRP=1,2,136279841,-1")]
     NotWork,
+    #[error("a bare exponent is PRP to GpuOwl and LL to Mlucas: write PRP={0} or Test={0}")]
+    BareExponent(u32),
     #[error(
-        "the work type {0:?} is not supported; PRP, PRPDC, Test, DoubleCheck, Cert, Pminus1 and \
-         Pfactor are"
+        "the work type {0:?} is not supported; PRP, PRPDC, Test, DoubleCheck, AdvancedTest, Cert, \
+         Pminus1 and Pfactor are"
     )]
     Keyword(String),
     #[error("the assignment id {0:?} is not 32 hex digits, N/A or 0")]
@@ -99,8 +101,9 @@ impl Assignment {
         };
         for part in prefix.split(',').map(trim).filter(|part| !part.is_empty()) {
             match part.split_once('=').map(|(_, value)| trim(value)) {
+                // GpuOwl leaves a B1 of 0 open.
                 Some(b1) if has_key(part, &["B1"]) => {
-                    effort.b1 = effort.b1.or(Some(bound("B1", b1)?))
+                    effort.b1 = effort.b1.or(Some(bound("B1", b1)?).filter(|&b1| b1 > 0))
                 }
                 Some(b2) if has_key(part, &["B2"]) => {
                     effort.b2 = effort.b2.or(Some(bound("B2", b2)?))
@@ -112,10 +115,14 @@ impl Assignment {
     }
 
     fn parse_work(line: &str) -> Result<Self, Refusal> {
-        let (keyword, rest) = line.split_once('=').ok_or(Refusal::NotWork)?;
+        let Some((keyword, rest)) = line.split_once('=') else {
+            return Err(line.parse().map_or(Refusal::NotWork, Refusal::BareExponent));
+        };
         let read_fields = match trim(keyword).to_ascii_lowercase().as_str() {
             "prp" | "prpdc" => prp_fields,
-            "test" => |fields: &[&str], factors| lucas_lehmer_fields(fields, factors, FIRST_TEST),
+            "test" | "advancedtest" => {
+                |fields: &[&str], factors| lucas_lehmer_fields(fields, factors, FIRST_TEST)
+            }
             "doublecheck" => {
                 |fields: &[&str], factors| lucas_lehmer_fields(fields, factors, DOUBLE_CHECK)
             }
@@ -127,8 +134,8 @@ impl Assignment {
         let (rest, factors) = split_factors(rest)?;
         let mut fields: Vec<&str> = rest.split(',').map(trim).collect();
         while fields.pop_if(|field| field.is_empty()).is_some() {}
+        fields.retain(|field| !is_hint(field));
         let (aid, fields) = split_aid(&fields)?;
-        let fields = &fields[fields.iter().take_while(|field| is_hint(field)).count()..];
         let (task, owed) = read_fields(fields, factors)?;
         Ok(Self { task, aid, owed })
     }
@@ -154,6 +161,7 @@ pub(super) fn debt(line: &str) -> Option<(Range<usize>, &'static str)> {
 fn without_comment(line: &str) -> &str {
     let line = line.split_once('#').map_or(line, |(before, _)| before);
     let line = line.split_once("//").map_or(line, |(before, _)| before);
+    let line = line.split_once(r"\\").map_or(line, |(before, _)| before);
     // A semicolon starts a comment too, unless it is the one that ends the bounds.
     let bounds_size = line.len() - split_bounds(line.trim_start().trim_start_matches('"')).1.len();
     trim(line[bounds_size..].find(';').map_or(line, |at| &line[..bounds_size + at]))
@@ -174,9 +182,10 @@ fn split_bounds(line: &str) -> (&str, &str) {
     }
 }
 
-/// Prime95's choice of transform, which says nothing about ours.
+/// Another program's choice of transform: Prime95's `FFT2=4M`, or CUDALucas's bare `4096K`.
 fn is_hint(field: &str) -> bool {
-    has_key(field, &["FFT", "FFT2", "EXT"])
+    let length = field.strip_suffix(['K', 'k', 'M', 'm']);
+    has_key(field, &["FFT", "FFT2", "EXT"]) || length.is_some_and(|n| n.parse::<u16>().is_ok())
 }
 
 fn has_key(text: &str, keys: &[&str]) -> bool {
@@ -188,9 +197,9 @@ fn split_aid<'a>(fields: &'a [&'a str]) -> Result<(Option<Aid>, &'a [&'a str]), 
     let [first, rest @ ..] = fields else { return Ok((None, fields)) };
     if let Some(aid) = Aid::new(first) {
         Ok((Some(aid), rest))
-    } else if matches!(*first, "" | "0") || first.eq_ignore_ascii_case("N/A") {
+    } else if matches!(*first, "" | "0" | "AID") || first.eq_ignore_ascii_case("N/A") {
         Ok((None, rest))
-    } else if rest.is_empty() || is_hint(first) || first.parse::<u64>().is_ok() {
+    } else if rest.is_empty() || first.parse::<u64>().is_ok() {
         Ok((None, fields))
     } else {
         Err(Refusal::Aid(excerpt(first)))
@@ -218,11 +227,11 @@ fn split_factors(text: &str) -> Result<(&str, Vec<String>), Refusal> {
 type Fields = Result<(Task, Option<Effort>), Refusal>;
 
 fn prp_fields(fields: &[&str], factors: Vec<String>) -> Fields {
-    let (exponent, options) = match *fields {
-        [n] => (integer("the exponent", n)?, &[][..]),
-        [k, b, n, c, ref options @ ..] if options.len() <= 4 => (mersenne(k, b, n, c)?, options),
-        _ => return Err(Refusal::Shape(r#"k,b,n,c[,bits,saved[,base,type]][,"factors"]"#)),
-    };
+    const SHAPE: Refusal = Refusal::Shape(r#"k,b,n,c[,bits,saved[,base,type]][,"factors"]"#);
+    let (exponent, options) = split_number(fields).ok_or(SHAPE)??;
+    if options.len() > 4 {
+        return Err(SHAPE);
+    }
     // Zero stands for the default in each of these.
     let option = |index: usize| options.get(index).copied().unwrap_or("0");
     let effort = prospects(option(0), option(1))?;
@@ -234,14 +243,18 @@ fn prp_fields(fields: &[&str], factors: Vec<String>) -> Fields {
 }
 
 fn lucas_lehmer_fields(fields: &[&str], factors: Vec<String>, tests_saved: &str) -> Fields {
-    let (p, bits, pm1_done) = match *fields {
-        _ if !factors.is_empty() => return Err(Refusal::KnownFactors),
-        [p] => (p, "0", "1"),
-        [p, bits] => (p, bits, "1"),
-        [p, bits, pm1_done] => (p, bits, pm1_done),
-        _ => return Err(Refusal::Shape("p[,bits[,pm1done]]")),
+    const SHAPE: Refusal = Refusal::Shape("p[,bits[,pm1done]]");
+    if !factors.is_empty() {
+        return Err(Refusal::KnownFactors);
+    }
+    let (exponent, options) = split_number(fields).ok_or(SHAPE)??;
+    let (bits, pm1_done) = match *options {
+        [] => ("0", "1"),
+        [bits] => (bits, "1"),
+        [bits, pm1_done] => (bits, pm1_done),
+        _ => return Err(SHAPE),
     };
-    let task = Task { exponent: integer("the exponent", p)?, work: Work::LucasLehmer };
+    let task = Task { exponent, work: Work::LucasLehmer };
     let effort = prospects(bits, tests_saved)?;
     match pm1_done {
         "0" | "1" => Ok((task, (pm1_done == "0").then_some(effort))),
@@ -266,6 +279,8 @@ fn pminus1_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let [k, b, n, c, b1, b2, ref options @ ..] = *fields else { return Err(PMINUS1_SHAPE) };
     let (bits, b2_start) = match *options {
         [] => ("0", "0"),
+        // With no depth to give, Prime95 and AutoPrimeNet write B2start in its place.
+        [b2_start] if are_bounds(b2_start, b2) => ("0", b2_start),
         [bits] => (bits, "0"),
         [bits, b2_start] => (bits, b2_start),
         _ => return Err(PMINUS1_SHAPE),
@@ -278,13 +293,37 @@ fn pminus1_fields(fields: &[&str], factors: Vec<String>) -> Fields {
 }
 
 fn pfactor_fields(fields: &[&str], factors: Vec<String>) -> Fields {
-    let (exponent, effort) = match *fields {
-        [k, b, n, c, bits, saved] => (mersenne(k, b, n, c)?, prospects(bits, saved)?),
-        [p, bits, "0"] => (integer("the exponent", p)?, prospects(bits, FIRST_TEST)?),
-        [p, bits, "1"] => (integer("the exponent", p)?, prospects(bits, DOUBLE_CHECK)?),
-        _ => return Err(Refusal::Shape(r#"k,b,n,c,bits,saved[,"factors"]"#)),
+    const SHAPE: Refusal = Refusal::Shape(r#"k,b,n,c[,bits[,saved]][,"factors"]"#);
+    let (exponent, options) = split_number(fields).ok_or(SHAPE)??;
+    let effort = match *options {
+        [] => Effort::default(),
+        [bits] => prospects(bits, "0")?,
+        // Prime95's old form, p,bits,is_dc. A 1 means the same in both.
+        [bits, "0"] if fields.len() == 3 => prospects(bits, FIRST_TEST)?,
+        // PrMers puts the bounds here.
+        [b1, b2] if are_bounds(b1, if b2 == "0" { b1 } else { b2 }) => {
+            Effort { b1: Some(bound("B1", b1)?), b2: Some(bound("B2", b2)?), ..Effort::default() }
+        }
+        [bits, saved] => prospects(bits, saved)?,
+        _ => return Err(SHAPE),
     };
     Ok((Task { exponent, work: Work::Pm1 { effort, factors: Factors(factors) } }, None))
+}
+
+/// The exponent, given as k,b,n,c or by itself, and the fields after it. No form that gives it by
+/// itself has more than three fields.
+fn split_number<'a>(fields: &'a [&'a str]) -> Option<Result<(u32, &'a [&'a str]), Refusal>> {
+    let (exponent, rest) = match *fields {
+        [k, b, n, c, ref rest @ ..] => (mersenne(k, b, n, c), rest),
+        [] | ["1", _, ..] => return None,
+        [p, ref rest @ ..] => (integer("the exponent", p), rest),
+    };
+    Some(exponent.map(|exponent| (exponent, rest)))
+}
+
+/// Whether two fields are bounds in rising order, the first too large for a number of bits.
+fn are_bounds(lower: &str, upper: &str) -> bool {
+    matches!((bound("", lower), bound("", upper)), (Ok(lower @ 101..), Ok(upper)) if lower <= upper)
 }
 
 /// What P-1's bounds are chosen from.

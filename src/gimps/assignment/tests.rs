@@ -36,6 +36,13 @@ fn reads_every_form_of_a_test() {
         ("DOUBLECHECK=n/a,1277,70,1", ll, false, false),
         ("Test=fft2=4M,1277,70", ll, false, false),
         ("Test=1277 // short", ll, false, false),
+        ("AdvancedTest=1277", ll, false, false),
+        ("PRP=<AID>,1277,70,2", prp, true, true),
+        ("PRP=AID,1,2,1277,-1,70", prp, false, false),
+        ("Test=1,2,1277,-1", ll, false, false),
+        ("DoubleCheck=<AID>,1,2,1277,-1,70,0", ll, true, true),
+        ("Test=<AID>,1277,1440K", ll, true, false),
+        (r"DoubleCheck=3M,1277,70,1 \\ CUDALucas", ll, false, false),
     ] {
         let aid = Aid::new(AID).filter(|_| has_aid);
         let task = Task { exponent: 1277, work: work.clone() };
@@ -55,6 +62,16 @@ fn reads_every_form_of_factoring() {
         ("Pminus1=1,2,1277,-1,1000,30000,70", Effort { depth: open("0").depth, ..given }, &[]),
         ("PFactor=N/A,1,2,1277,-1,70,1.5,\"7\"", open("1.5"), &["7"]),
         ("Pfactor=<AID>,1277,70,1", open("1"), &[]),
+        ("Pfactor=1277,70,0", open("1.3"), &[]),
+        ("PFactor=N/A,1277,70,2", open("2"), &[]),
+        ("PFactor=1277", Effort::default(), &[]),
+        ("B1=1000,B2=30000;PFactor=<AID>,1277", given, &[]),
+        ("B1=0,B2=30000;PFactor=0,1,2,1277,-1", Effort { b1: None, ..given }, &[]),
+        ("Pfactor=1,2,1277,-1,70", open("0"), &[]),
+        ("Pfactor=<AID>,1,2,1277,-1,70,2,4096K", open("2"), &[]),
+        ("PFactor=1,2,1277,-1,1000,30000", given, &[]),
+        ("PFactor=1,2,1277,-1,1000,0", Effort { b2: Some(0), ..given }, &[]),
+        ("Pminus1=1,2,1277,-1,1000,30000,2000", given, &[]),
         ("b2 = 30000, B1=1000 ; Pfactor=1,2,1277,-1,0,0", given, &[]),
         ("B1=9;PRP=1,2,1277,-1,70,2,\"7\"", Effort { b1: Some(9), ..open("2") }, &["7"]),
         ("Test=1277,70,0", open("1.3"), &[]),
@@ -77,12 +94,14 @@ fn passes_over_comments_and_headings() {
 #[test]
 fn names_the_cause_of_a_refusal() {
     for (line, cause) in [
-        ("136279841", "neither a comment nor a work line"),
+        ("PRP 136279841", "neither a comment nor a work line"),
+        ("136279841", "write PRP=136279841 or Test=136279841"),
         ("Factor=<AID>,1277,70,71", "work type \"Factor\""),
         ("B1=5;Pplus1=1,2,1277,-1,78,1", "work type \"Pplus1\""),
         ("B1=1.5;Pfactor=1,2,1277,-1,78,1", "B1 is \"1.5\""),
         ("B1=1,000;PRP=1,2,1277,-1,78,1", "a bound is \"000\""),
-        ("Pfactor=1,2,1277,-1,78", "k,b,n,c,bits,saved"),
+        ("Pfactor=1,2,1277,-1,78,1,1", "k,b,n,c[,bits[,saved]]"),
+        ("Pfactor=1,2,1277,-1,780,2", "depth is \"780\""),
         ("Pminus1=1,2,1277,-1,1000", "k,b,n,c,B1,B2"),
         ("Pminus1=1,2,1277,-1,1000,-5", "B2 is \"-5\""),
         ("Pminus1=1,2,1063,-1,9,99,1485761479", "depth is \"1485761479\""),
@@ -160,7 +179,7 @@ proptest! {
         match parse(&line) {
             Some(Ok(read)) => prop_assert!(line.contains(&read.task.exponent.to_string())),
             Some(Err(refusal)) => prop_assert!(refusal.to_string().len() < 600),
-            None => prop_assert!(trim(&line).starts_with(['#', ';', '/', '['])),
+            None => prop_assert!(trim(&line).starts_with(['#', ';', '/', '\\', '['])),
         }
     }
 }
