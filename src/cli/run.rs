@@ -71,6 +71,7 @@ pub(super) fn run(args: Args, folder: &Path, arguments: Vec<OsString>) -> Result
         workers_per_card: args.workers,
         patience: Patience { watchdog, first_pause: args.restart_pause },
         exit_when_idle: args.exit_when_idle,
+        ll_once: args.worker.ll_once,
         metrics: args.metrics,
         on_event: args.on_event.filter(|command| !command.trim().is_empty()),
         stop,

@@ -76,7 +76,7 @@ pub(super) struct WorkerOptions {
     keep_checkpoints: bool,
     /// Compute a Lucas-Lehmer test once: twice as fast, but an error can go unnoticed
     #[arg(long)]
-    ll_once: bool,
+    pub(super) ll_once: bool,
     /// Log progress every so many iterations [default: by time]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_every: Option<u32>,

@@ -32,7 +32,7 @@ impl Lock {
     /// `None` while someone else holds the lock. That includes any of ours in the same folder.
     pub(crate) fn try_take(file: &Path) -> io::Result<Option<Self>> {
         let Some(guard) = take_guard(file)? else { return Ok(None) };
-        if !is_marked(&file.with_file_name(GUARD_NAME)) {
+        if !is_marked(&file.with_file_name(GUARD_NAME))? {
             mark(&guard)?;
         }
         Self::take_under(Rc::new(guard), file)
@@ -47,7 +47,7 @@ impl Lock {
     pub(crate) fn clear_if_dead(file: &Path) -> io::Result<()> {
         let path = Self::path(file);
         if let Some(_guard) = take_guard(file)?
-            && is_marked(&path)
+            && is_marked(&path)?
         {
             fs::remove_file(&path)?;
             log_clearing(&path);
@@ -60,7 +60,7 @@ impl Lock {
         let mut files = Vec::new();
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "lck") && is_marked(&path) {
+            if path.extension().is_some_and(|extension| extension == "lck") && is_marked(&path)? {
                 files.push(path.with_extension(""));
             }
         }
@@ -72,7 +72,7 @@ impl Lock {
         match create(&path, &file.with_file_name(GUARD_NAME)) {
             Ok(()) => {}
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-            Err(_) if is_marked(&path) => log_clearing(&path),
+            Err(_) if is_marked(&path)? => log_clearing(&path),
             Err(_) => return Ok(None),
         }
         Ok(Some(Self { path, guard }))
@@ -119,9 +119,17 @@ fn mark(mut file: &File) -> io::Result<()> {
     file.sync_all()
 }
 
-fn is_marked(path: &Path) -> bool {
+/// A lock that is gone, too short, not a file or closed to us is not ours.
+fn is_marked(path: &Path) -> io::Result<bool> {
+    use ErrorKind::{IsADirectory, NotFound, PermissionDenied, UnexpectedEof};
     let mut start = [0; MARK.len()];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MARK
+    match File::open(path).and_then(|mut file| file.read_exact(&mut start)) {
+        Ok(()) => Ok(start == MARK),
+        Err(error) => match error.kind() {
+            NotFound | UnexpectedEof | IsADirectory | PermissionDenied => Ok(false),
+            _ => Err(error),
+        },
+    }
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ pub(crate) struct Line {
     pub(crate) span: Range<usize>,
     pub(crate) text: String,
     encoding: Encoding,
-    is_ended: bool,
+    pub(super) is_ended: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,8 +83,9 @@ pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = Line> {
     })
 }
 
-/// The file with `more` lines after it, encoded as its last line is. Each must be [`portable`].
-pub(super) fn followed_by(bytes: &[u8], more: &[String]) -> Vec<u8> {
+/// The file with `more` lines after it, encoded as its last line is. Each must be [`portable`], and
+/// end in LF.
+pub(super) fn followed_by(bytes: &[u8], more: &str) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     let encoding = loop {
         match lines(&bytes).last().filter(|line| line.span.end == bytes.len()) {
@@ -96,7 +97,7 @@ pub(super) fn followed_by(bytes: &[u8], more: &[String]) -> Vec<u8> {
             Some(line) => bytes.extend(line.encoding.encode("\n")),
         }
     };
-    [bytes, encoding.encode(&(more.join("\n") + "\n"))].concat()
+    [bytes, encoding.encode(more)].concat()
 }
 
 /// A line with the same meaning that cannot be mistaken for another encoding, whichever it is in.
@@ -238,7 +239,7 @@ pub(super) mod tests {
 
     #[test]
     fn lines_are_added_whole_after_any_ending() {
-        let more = ["上 note", "a\0b", "PRP=7"].map(portable);
+        let more = ["上 note", "a\0b", "PRP=7"].map(|line| portable(line) + "\n").concat();
         let wide = utf16("\u{feff}Test=11\r\nTest=13", u16::to_le_bytes);
         for size in 0..=wide.len() {
             let added = texts(&followed_by(&wide[..size], &more));

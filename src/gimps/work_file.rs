@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 
-use super::assignment::{self, Assignment, Refusal};
+use super::Task;
+use super::assignment::{self, Aid, Assignment, Refusal};
 use super::text::{self, Line};
 
 const MAX_FILE_MIB: u64 = 32;
@@ -27,6 +29,26 @@ impl WorkFile {
         Ok(Self { bytes: text::read(file, MAX_FILE_MIB)? })
     }
 
+    /// Fails for contents that [`Self::read`] would refuse.
+    pub(crate) fn check_size(contents: &[u8]) -> io::Result<()> {
+        if contents.len() as u64 > MAX_FILE_MIB << 20 {
+            let cause = format!("it would grow past the limit of {MAX_FILE_MIB} MiB");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Leaves out the last line if it has no line ending.
+    pub(crate) fn drop_unended_line(&mut self) {
+        if let Some(last) = text::lines(&self.bytes).last().filter(|last| !last.is_ended) {
+            self.bytes.truncate(last.span.start);
+        }
+    }
+
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
         text::lines(&self.bytes).zip(1..).filter_map(|(line, number)| {
             Some(Entry { number, assignment: Assignment::parse(&line.text)?, line })
@@ -37,17 +59,28 @@ impl WorkFile {
         self.entries().filter_map(|entry| entry.assignment.ok())
     }
 
-    /// The file followed by those lines of `more` that it lacks. `None` if it lacks none.
-    pub(crate) fn with(&self, more: &Self) -> Option<Vec<u8>> {
-        let texts: HashSet<_> = self.portable_lines().collect();
-        // AutoPrimeNet may have rewritten a line, and given it an id.
-        let ids = |line: Assignment| [(line.task.clone(), None), (line.task, line.aid)];
-        let held: HashSet<_> = self.assignments().flat_map(ids).collect();
+    /// The file followed by the lines that it lacks, of those that begin in `more` at or after
+    /// byte `start`. `None` if it lacks none.
+    pub(crate) fn with(&self, more: &Self, start: usize) -> Option<Vec<u8>> {
+        // Hashes keep a huge file in little memory. A new line matches one by chance below 2^-40.
+        let hasher = RandomState::new();
+        let of_work = |task: &Task, aid: Option<&Aid>| hasher.hash_one((task, aid));
+        let mut held = HashSet::new();
+        for text in self.portable_lines(0) {
+            match Assignment::parse(&text) {
+                // AutoPrimeNet may have rewritten a line, and given it an id.
+                Some(Ok(line)) => {
+                    held.extend([None, line.aid.as_ref()].map(|aid| of_work(&line.task, aid)))
+                }
+                _ => held.extend([hasher.hash_one(text)]),
+            }
+        }
         let is_new = |text: &String| match Assignment::parse(text) {
-            Some(Ok(line)) => !held.contains(&(line.task, line.aid)),
-            _ => !texts.contains(text) && !text.is_empty(),
+            Some(Ok(line)) => !held.contains(&of_work(&line.task, line.aid.as_ref())),
+            _ => !held.contains(&hasher.hash_one(text)) && !text.is_empty(),
         };
-        let new: Vec<_> = more.portable_lines().filter(is_new).collect();
+        let new: String =
+            more.portable_lines(start).filter(is_new).map(|text| text + "\n").collect();
         (!new.is_empty()).then(|| text::followed_by(&self.bytes, &new))
     }
 
@@ -80,8 +113,9 @@ impl WorkFile {
         (start > 0).then_some(changed)
     }
 
-    fn portable_lines(&self) -> impl Iterator<Item = String> {
-        text::lines(&self.bytes).map(|line| text::portable(&line.text))
+    fn portable_lines(&self, start: usize) -> impl Iterator<Item = String> {
+        let lines = text::lines(&self.bytes).filter(move |line| line.span.start >= start);
+        lines.map(|line| text::portable(&line.text))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The lines that wait in a folder's work files, and the time that they will take.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use super::lane::{self, Lane};
 use super::queue::{EXPONENTS_CHECKED_AHEAD, Watch, orders};
 use super::snapshot::{Row, Speed};
 use super::{Order, Result};
+use crate::gimps::Work;
 
 /// Reads the files again only when they have changed.
 pub(crate) struct Backlog {
@@ -20,9 +22,14 @@ pub(crate) struct Backlog {
 struct Line {
     lane: Lane,
     exponent: u32,
+    is_ll: bool,
+    /// `None` for a line too far down to have been checked, which counts as a whole test.
+    checked: Option<Box<Checked>>,
+}
+
+struct Checked {
+    work: String,
     iterations: u32,
-    /// `None` for a line too far down to have been checked.
-    work: Option<String>,
     /// The name and the squarings of the P-1 that runs first.
     owed: Option<(String, u32)>,
 }
@@ -61,26 +68,21 @@ impl Backlog {
         }
         let watch = |&lane: &Lane| (lane, Watch::new(self.folder.join(lane.work())));
         let files = lanes.iter().map(watch).collect();
-        let (mut lines, mut seen) = (Vec::new(), HashSet::new());
+        let (mut lines, mut seen, hasher) = (Vec::new(), HashSet::new(), RandomState::new());
         for lane in lanes {
             let file = lane::read(&self.folder.join(lane.work()))?.unwrap_or_default();
-            for line in file.assignments().filter(|l| seen.insert((l.task.clone(), l.aid.clone())))
+            for line in
+                file.assignments().filter(|l| seen.insert(hasher.hash_one((&l.task, &l.aid))))
             {
-                let exponent = line.task.exponent;
+                let (exponent, is_ll) = (line.task.exponent, line.task.work == Work::LucasLehmer);
                 if lines.len() >= EXPONENTS_CHECKED_AHEAD {
-                    lines.push(Line {
-                        lane,
-                        exponent,
-                        iterations: exponent,
-                        work: None,
-                        owed: None,
-                    });
+                    lines.push(Line { lane, exponent, is_ll, checked: None });
                 } else if let Ok((first, then)) = orders(&line) {
                     let size =
-                        |order: &Order| (order.test.to_string(), order.test.expected_squarings());
+                        |Order { test, .. }: &Order| (test.to_string(), test.expected_squarings());
                     let (work, iterations) = size(then.as_ref().unwrap_or(&first));
-                    let owed = then.map(|_| size(&first));
-                    lines.push(Line { lane, exponent, iterations, work: Some(work), owed });
+                    let checked = Checked { work, iterations, owed: then.map(|_| size(&first)) };
+                    lines.push(Line { lane, exponent, is_ll, checked: Some(checked.into()) });
                 }
             }
         }
@@ -89,7 +91,8 @@ impl Backlog {
     }
 
     /// Gives each worker its own lines, and then each shared line to whichever is free first.
-    pub(super) fn forecast(&self, rows: &[Row]) -> Forecast {
+    pub(super) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
+        let chains = |is_ll: bool| if is_ll && !ll_once { 2.0 } else { 1.0 };
         let any_speed = rows.iter().find_map(|row| row.speed);
         let mut running: Vec<_> = rows.iter().filter_map(|row| row.task.as_ref()).collect();
         let time_left =
@@ -97,26 +100,30 @@ impl Backlog {
         let able = rows.iter().filter(|row| row.state.takes_work());
         let mut loads: Vec<_> = able.map(|row| (row, time_left(row) as f64)).collect();
         let (mut forecast, mut is_known) = (Forecast::default(), true);
-        for Line { lane, exponent, iterations, work, owed } in &self.lines {
-            if let Some(at) = running.iter().position(|task| Some(&task.work) == work.as_ref()) {
+        for Line { lane, exponent, is_ll, checked } in &self.lines {
+            let work = checked.as_ref().map(|line| &line.work);
+            if let Some(at) = running.iter().position(|task| Some(&task.work) == work) {
                 running.swap_remove(at);
                 continue;
             }
-            let owed =
-                owed.as_ref().filter(|(work, _)| running.iter().all(|task| task.work != *work));
-            let iterations = iterations.saturating_add(owed.map_or(0, |(_, squarings)| *squarings));
+            let owed = checked.as_ref().and_then(|line| line.owed.as_ref());
+            let owed = owed.filter(|(work, _)| running.iter().all(|task| task.work != *work));
+            let iterations = checked.as_ref().map_or(*exponent, |line| line.iterations);
+            let squarings = f64::from(iterations) * chains(*is_ll)
+                + owed.map_or(0.0, |(_, squarings)| f64::from(*squarings));
             let takers = loads.iter_mut();
             let taker = takers
                 .filter(|(row, _)| [Lane::Shared, Lane::Worker(row.worker)].contains(lane))
                 .min_by(|a, b| a.1.total_cmp(&b.1));
             let seconds = taker.and_then(|(row, load)| {
-                let seconds = time_of(*exponent, iterations, row.speed.or(any_speed)?);
+                let speed = row.speed.or(any_speed)?;
+                let seconds = squarings * iteration_time(*exponent, speed) / chains(speed.is_ll);
                 *load += seconds;
                 Some(seconds.ceil() as u64)
             });
             is_known &= seconds.is_some();
             forecast.length += 1;
-            if let Some(work) = work.clone() {
+            if let Some(work) = work.cloned() {
                 forecast.lines.push(Queued {
                     work,
                     exponent: *exponent,
@@ -131,9 +138,9 @@ impl Backlog {
 }
 
 /// In seconds. The time of a squaring grows as p log p.
-fn time_of(exponent: u32, iterations: u32, speed: Speed) -> f64 {
+fn iteration_time(exponent: u32, speed: Speed) -> f64 {
     let cost = |exponent: u32| f64::from(exponent) * f64::from(exponent).ln();
-    f64::from(iterations) * speed.us_per_iteration / 1e6 * cost(exponent) / cost(speed.exponent)
+    speed.us_per_iteration / 1e6 * cost(exponent) / cost(speed.exponent)
 }
 
 #[cfg(test)]
@@ -150,22 +157,38 @@ mod tests {
         let mut backlog = Backlog::new(folder.path());
         backlog.refresh().unwrap();
 
-        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6 });
+        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
         let task =
             Running { work: "M2003 PRP".into(), eta_seconds: Some(1500), ..Running::default() };
         let mut rows = [
             Row { worker: 0, task: Some(task), speed, ..Row::default() },
             Row { worker: 1, ..Row::default() },
         ];
-        let forecast = backlog.forecast(&rows);
+        let forecast = backlog.forecast(&rows, true);
         let seconds: Vec<_> = forecast.lines.iter().map(|line| line.seconds.unwrap()).collect();
         assert_eq!((seconds, forecast.eta_seconds), (vec![1009, 1007, 1018], Some(2518)));
 
         rows[1].state = State::SetAside;
         assert_eq!(
-            (backlog.forecast(&rows).length, backlog.forecast(&rows).eta_seconds),
+            (backlog.forecast(&rows, true).length, backlog.forecast(&rows, true).eta_seconds),
             (3, None)
         );
+    }
+
+    #[test]
+    fn lucas_lehmer_takes_twice_the_time_unless_it_is_computed_once() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("worktodo.txt"), "Test=1009\nPRP=1009\n").unwrap();
+        let mut backlog = Backlog::new(folder.path());
+        backlog.refresh().unwrap();
+        let seconds = |us_per_iteration, is_ll, ll_once| {
+            let speed = Some(Speed { exponent: 1009, us_per_iteration, is_ll });
+            let lines = backlog.forecast(&[Row { speed, ..Row::default() }], ll_once).lines;
+            Vec::from_iter(lines.iter().flat_map(|line| line.seconds))
+        };
+        assert_eq!(seconds(1e6, false, false), [2014, 1009]);
+        assert_eq!(seconds(2e6, true, false), [2014, 1009]);
+        assert_eq!(seconds(1e6, true, true), [1007, 1009]);
     }
 
     #[test]
@@ -175,8 +198,8 @@ mod tests {
         std::fs::write(folder.path().join("worktodo.txt"), lines).unwrap();
         let mut backlog = Backlog::new(folder.path());
         backlog.refresh().unwrap();
-        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6 });
-        let lines = backlog.forecast(&[Row { speed, ..Row::default() }]).lines;
+        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
+        let lines = backlog.forecast(&[Row { speed, ..Row::default() }], false).lines;
         let [factoring, test, both] = [0, 1, 2].map(|index| lines[index].seconds.unwrap());
         assert!(factoring > 1000 && both.abs_diff(factoring + test) <= 1, "{both}");
     }

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::desk::{Inbox, Next, Outbox};
 use super::worker::POLL_EVERY;
+use crate::work::Stop;
 
 /// The longest delay in passing on a request to stop.
 const TICK: Duration = Duration::from_millis(50);
@@ -18,17 +19,23 @@ const TICK: Duration = Duration::from_millis(50);
 pub(super) struct Signals<'a> {
     stop: &'a AtomicBool,
     halt: AtomicBool,
+    gives_way: AtomicBool,
     has_progressed: AtomicBool,
     may_give_way: AtomicBool,
 }
 
 impl<'a> Signals<'a> {
     pub(super) fn new(stop: &'a AtomicBool) -> Self {
-        let (has_progressed, may_give_way) = Default::default();
-        Self { stop, halt: stop.load(Relaxed).into(), has_progressed, may_give_way }
+        let (gives_way, has_progressed, may_give_way) = Default::default();
+        Self { stop, halt: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
     }
 
-    /// Raised when the worker is to stop, or the test to give way.
+    /// A test that gives way to an urgent line has time for its last check.
+    pub(super) fn test_stop(&self) -> Stop<'_> {
+        Stop::new(&self.halt).or_without_deadline(&self.gives_way)
+    }
+
+    /// Raised when the worker is to stop, or the test is cancelled.
     pub(super) fn halt(&self) -> &AtomicBool {
         &self.halt
     }
@@ -68,7 +75,8 @@ impl Clerk<'_> {
         let mut urgent = Next::Nothing;
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             self.signals.pass_on_stop();
-            if last_round.elapsed() < POLL_EVERY || self.signals.halt.load(Relaxed) {
+            let is_ending = self.signals.halt.load(Relaxed) || self.signals.gives_way.load(Relaxed);
+            if last_round.elapsed() < POLL_EVERY || is_ending {
                 continue;
             }
             self.outbox.advance();
@@ -83,7 +91,7 @@ impl Clerk<'_> {
             }
             if let Next::Run(job, _) = &urgent {
                 log::info!("{}: goes ahead of the running test", job.order.test);
-                self.signals.halt.store(true, Relaxed);
+                self.signals.gives_way.store(true, Relaxed);
             }
             last_round = Instant::now();
         }

@@ -16,8 +16,9 @@ use serde::{Deserialize, Serialize};
 use super::lane::{self, Lane};
 use super::removal::Removal;
 use super::{Error, Result, at, work_of};
-use crate::gimps::{self, Aid, Effort, Lock, Task, Work, text};
+use crate::gimps::{self, Aid, AutoPrimeNet, Effort, Lock, Task, Work, text};
 use crate::store::durable;
+use crate::store::durable::if_there;
 use crate::store::outage::{Outage, Trouble};
 use crate::work::{Claim, Kind, Test, Variant};
 
@@ -49,6 +50,13 @@ pub(super) enum Origin {
 }
 
 impl Origin {
+    /// A command that finishes a queued task has used that line's checkpoints, so it answers it.
+    pub(super) fn of_command(folder: &Path, task: &Task) -> Result<Self> {
+        let lines = lane::asking_for(folder, &Lane::all(folder)?, task)?;
+        let first = lines.into_iter().min_by_key(|(_, aid)| aid.is_none());
+        Ok(first.map_or(Self::CommandLine, |(lane, aid)| Self::Line(lane, aid)))
+    }
+
     pub(super) fn aid(&self) -> Option<&Aid> {
         match self {
             Self::CommandLine => None,
@@ -62,6 +70,8 @@ pub(super) struct Delivery {
     claim: Claim,
     folder: PathBuf,
     record: Record,
+    /// The lane that the result belongs to, until its results file has been chosen.
+    lane: Option<Lane>,
     /// Whether the record on disk is this one.
     is_saved: bool,
     is_tidied: bool,
@@ -86,11 +96,15 @@ impl Delivery {
             Origin::CommandLine => (Lane::Shared, None),
             Origin::Line(lane, aid) => (lane, Some(Removal { aid })),
         };
-        let size_before = folder.join(lane.results()).metadata().map_or(0, |file| file.len());
-        let append = Some(Append { file: lane.results(), size_before });
-        let record =
-            Record { result, is_prime, factors: Vec::new(), work: Some(work), append, remove };
-        Self::new(folder, claim, record, false)
+        let record = Record {
+            result,
+            is_prime,
+            factors: Vec::new(),
+            work: Some(work),
+            append: None,
+            remove,
+        };
+        Self::new(folder, claim, record, Some(lane))
     }
 
     pub(super) fn with_factors(mut self, factors: Vec<String>) -> Self {
@@ -98,12 +112,13 @@ impl Delivery {
         self
     }
 
-    fn new(folder: &Path, claim: Claim, record: Record, is_saved: bool) -> Self {
+    fn new(folder: &Path, claim: Claim, record: Record, lane: Option<Lane>) -> Self {
         Self {
             claim,
             folder: folder.to_owned(),
             record,
-            is_saved,
+            lane,
+            is_saved: lane.is_none(),
             is_tidied: false,
             outage: Outage::default(),
             fault: None,
@@ -127,25 +142,30 @@ impl Delivery {
                 Test::new(exponent.parse().ok()?, kind).ok()
             })
         };
-        let entries = fs::read_dir(folder).map_err(at(folder))?.flatten();
-        let mut records = Vec::from_iter(entries.filter_map(|entry| {
-            let test = test_named(entry.file_name().to_str()?)?;
-            Some((entry.metadata().and_then(|file| file.modified()).ok(), test))
-        }));
+        let mut records = Vec::new();
+        for entry in fs::read_dir(folder).map_err(at(folder))? {
+            let entry = entry.map_err(at(folder))?;
+            if let Some(test) = entry.file_name().to_str().and_then(test_named) {
+                let file = if_there(entry.metadata()).map_err(at(&entry.path()))?;
+                records.extend(file.map(|file| (file.modified().ok(), test)));
+            }
+        }
         records.sort_by_key(|&(saved, _)| saved);
         Ok(records.into_iter().map(|(_, test)| test).collect())
     }
 
     /// Call this with the test claimed. A record that is not even JSON is set aside, and the test
     /// then comes to its result again.
-    pub(super) fn is_pending(folder: &Path, test: Test) -> bool {
+    pub(super) fn is_pending(folder: &Path, test: Test) -> Result<bool> {
         let path = record_path(folder, test);
-        let is_damaged = |text: Vec<u8>| serde_json::from_slice::<IgnoredAny>(&text).is_err();
-        let aside = path.with_added_extension("bad");
-        if fs::read(&path).is_ok_and(is_damaged) && fs::rename(&path, &aside).is_ok() {
-            log::warn!("{test}: a pending result is damaged, and now is {}", aside.display());
+        let Some(text) = if_there(fs::read(&path)).map_err(at(&path))? else { return Ok(false) };
+        if serde_json::from_slice::<IgnoredAny>(&text).is_ok() {
+            return Ok(true);
         }
-        path.exists()
+        let aside = path.with_added_extension("bad");
+        fs::rename(&path, &aside).map_err(at(&path))?;
+        log::warn!("{test}: a pending result is damaged, and now is {}", aside.display());
+        Ok(false)
     }
 
     /// Takes up a pending delivery that an earlier process began.
@@ -153,7 +173,7 @@ impl Delivery {
         let path = record_path(folder, claim.test());
         let record = read_record(&path).map_err(at(&path))?;
         log::info!("{}: delivering the result that an earlier run left", claim.test());
-        Ok(Self::new(folder, claim, record, true))
+        Ok(Self::new(folder, claim, record, None))
     }
 
     pub(super) fn test(&self) -> Test {
@@ -178,7 +198,7 @@ impl Delivery {
 
     /// Whether the result would go with the process.
     pub(super) fn is_only_in_memory(&self) -> bool {
-        !self.is_saved && self.record.append.is_some()
+        !self.is_saved && (self.lane.is_some() || self.record.append.is_some())
     }
 
     /// Goes as far as the disk and other programs' locks allow, but overtakes no `earlier` result
@@ -208,6 +228,10 @@ impl Delivery {
     }
 
     fn take_steps(&mut self, earlier: &[Self], keep_checkpoints: bool) -> Result<bool> {
+        if let Some(lane) = self.lane {
+            self.record.append = Some(self.choose_file(lane)?);
+            self.lane = None;
+        }
         if !self.is_saved {
             self.save()?;
         }
@@ -215,9 +239,12 @@ impl Delivery {
             let path = self.folder.join(&append.file);
             let mut appends = earlier.iter().filter_map(|other| other.record.append.as_ref());
             if appends.any(|other| other.file == append.file)
+                || earlier.iter().any(|other| other.lane.is_some())
                 || !append_once(&path, append.size_before, self.result()).map_err(at(&path))?
             {
-                self.block(path);
+                if Lock::path(&path).symlink_metadata().is_ok() {
+                    self.block(path);
+                }
                 return Ok(false);
             }
             self.record.append = None;
@@ -246,10 +273,23 @@ impl Delivery {
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
+    /// Beside AutoPrimeNet, a line's result must be where it looks. So must a command's if it has a
+    /// proof, since AutoPrimeNet uploads and deletes every proof.
+    fn choose_file(&self, lane: Lane) -> Result<Append> {
+        let fields: serde_json::Value = serde_json::from_str(self.result()).unwrap_or_default();
+        let file = match self.record.remove.is_some() || fields.get("proof").is_some() {
+            true => lane.read_by(AutoPrimeNet::find(&self.folder).map_err(at(&self.folder))?),
+            false => lane,
+        };
+        // With a size of 0, the whole file is searched for the result before it is added.
+        let size_before = self.folder.join(file.results()).metadata().map_or(0, |file| file.len());
+        Ok(Append { file: file.results(), size_before })
+    }
+
     fn block(&mut self, file: PathBuf) {
-        let (test, lock) = (self.test(), Lock::path(&file));
-        if self.blocked_on.as_ref() != Some(&file) && lock.symlink_metadata().is_ok() {
-            log::info!("{test}: waiting for {} to go; the result is safe", lock.display());
+        let test = self.test();
+        if self.blocked_on.as_ref() != Some(&file) {
+            log::info!("{test}: waiting for {}; the result is safe", lane::awaited(&file));
             self.blocked_on = Some(file);
         }
     }
@@ -315,6 +355,10 @@ mod tests {
             Delivery::begin(folder, claim, Work::LucasLehmer, result, false, origin)
         };
         let (mut earlier, mut later) = ([begin(11, Lane::Shared)], begin(23, Lane::Shared));
+        let lock = Lock::path(&folder.join("results.txt"));
+        fs::write(&lock, "").unwrap();
+        assert!(!earlier[0].advance(&[], false));
+        fs::remove_file(lock).unwrap();
         assert!(!later.advance(&earlier, false) && !later.is_only_in_memory());
         assert!(begin(29, Lane::Worker(0)).advance(&earlier, false));
         assert!(earlier[0].advance(&[], false) && later.advance(&earlier, false));

@@ -6,13 +6,13 @@ use std::time::SystemTime;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::Result;
 use super::delivery::Delivery;
 use super::factoring::Attempt;
 use super::intake::Intake;
 use super::lane::Lane;
-use super::queue::{Job, Queue};
-use crate::work::Claim;
+use super::queue::{Job, Place, Queue, Watch};
+use super::{Error, Result};
+use crate::work::{Claim, Kind, for_share_left, is_worth_factoring};
 
 /// Where a worker finds its lines.
 #[derive(Clone, Copy)]
@@ -104,12 +104,19 @@ impl Inbox {
         self.queue.has_changed() || self.intake.has_changed()
     }
 
+    /// Whether a program that has written lines, or part of one, still has its file open.
+    pub(super) fn expects_lines(&self) -> bool {
+        self.queue.has_unended_line() || self.intake.expects_lines()
+    }
+
     /// The first line that is free, in the work files or else in the pool.
     pub(super) fn claim_next(&mut self) -> Result<Next> {
         loop {
             self.intake.collect()?;
             let next = self.claim_first(|_| true)?;
-            if matches!(next, Next::Run(..)) || !self.intake.draw_from_pool()? {
+            // A worker with no room would draw every line of the pool that does not fit.
+            let is_short = self.queue.skipped.shortage().is_some();
+            if matches!(next, Next::Run(..)) || is_short || !self.intake.draw_from_pool()? {
                 return Ok(next);
             }
         }
@@ -130,18 +137,43 @@ impl Inbox {
         let _ = log.and_then(|log| log.set_modified(SystemTime::now()));
     }
 
+    /// Skips the line if the error is about its own files. Gives any other error back.
+    pub(super) fn skip(&mut self, place: Place, error: Error) -> Result<()> {
+        let Some(path) = error.unusable_path(&self.folder) else { return Err(error) };
+        self.queue.skipped.until_mended(Watch::new(path.to_owned()), place, &error);
+        Ok(())
+    }
+
     fn claim_first(&mut self, is_wanted: impl Fn(&Job) -> bool) -> Result<Next> {
         'read: loop {
             let mut next = Next::Nothing;
-            for job in self.queue.read()?.into_iter().filter(&is_wanted) {
-                match Claim::take(&self.folder, job.order.test)? {
+            for mut job in self.queue.read()?.into_iter().filter(&is_wanted) {
+                match self.claim(&mut job) {
                     // Another worker may have finished this line since it was read.
-                    Some(_) if self.queue.has_changed() => continue 'read,
-                    Some(claim) => return Ok(Next::Run(job.into(), claim)),
-                    None => next = Next::Claimed,
+                    Ok(Some(_)) if self.queue.files_have_changed() => continue 'read,
+                    Ok(Some(claim)) => return Ok(Next::Run(job.into(), claim)),
+                    Ok(None) => next = Next::Claimed,
+                    Err(error) => self.skip(job.place, error)?,
                 }
             }
             return Ok(next);
         }
+    }
+
+    /// Prices any P-1 that the line owes for the share of its test that is left, and goes straight
+    /// to that test if P-1 would not pay.
+    fn claim(&self, job: &mut Job) -> Result<Option<Claim>> {
+        let Some(first) = Claim::take(&self.folder, job.order.test)? else { return Ok(None) };
+        let (Some(then), Kind::Pm1(effort)) = (&job.then, job.order.test.kind()) else {
+            return Ok(Some(first));
+        };
+        let Some(claim) = Claim::take(&self.folder, then.test)? else { return Ok(None) };
+        let done = f64::from(claim.saved_iteration()?) / f64::from(then.test.iterations());
+        job.share_left = (1.0 - done).max(0.0);
+        if is_worth_factoring(then.test.exponent(), for_share_left(effort, job.share_left)) {
+            return Ok(Some(first));
+        }
+        (job.order, job.then) = (then.clone(), None);
+        Ok(Some(claim))
     }
 }

@@ -8,16 +8,18 @@
 //! noted in its own folder. As `<name>.taking` its line may still be in the pool's work file, and
 //! whichever rig locks that next removes it. As `<name>.taken` it is the worker's alone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::lane::{self, Lane};
+use super::late_lines::LateFile;
 use super::queue::{Job, Queue, Watch};
-use super::{Result, Sources, at};
+use super::{Error, Result, Sources, at};
 use crate::gimps::{Assignment, Lock, WorkFile, text};
-use crate::store::outage::Outage;
+use crate::store::durable::if_there;
+use crate::store::outage::{Outage, Trouble};
 use crate::store::{access, durable};
 
 pub(super) struct Intake {
@@ -28,6 +30,8 @@ pub(super) struct Intake {
     blocked_on: HashSet<PathBuf>,
     is_blocked: bool,
     outage: Outage,
+    /// The sources whose lines cannot be added, until they or their work file change.
+    unusable: HashMap<PathBuf, [Watch; 2]>,
 }
 
 struct Pool {
@@ -43,7 +47,7 @@ struct Pool {
 
 impl Intake {
     pub(super) fn new(folder: &Path, sources: Sources) -> Self {
-        let is_elsewhere = |pool: &&Path| pool.canonicalize().ok() != folder.canonicalize().ok();
+        let is_elsewhere = |pool: &&Path| !matches!((pool.canonicalize(), folder.canonicalize()), (Ok(a), Ok(b)) if a == b);
         let pool = sources.pool.filter(is_elsewhere).map(|pool| Pool {
             folder: pool.to_owned(),
             queue: Queue::new(pool, &[Lane::Shared], sources.smallest_first),
@@ -53,8 +57,8 @@ impl Intake {
             is_closed: false,
         });
         let own = Lane::Worker(sources.worker);
-        let (blocked_on, is_blocked, outage) = Default::default();
-        Self { folder: folder.to_owned(), own, pool, blocked_on, is_blocked, outage }
+        let (blocked_on, is_blocked, outage, unusable) = Default::default();
+        Self { folder: folder.to_owned(), own, pool, blocked_on, is_blocked, outage, unusable }
     }
 
     /// Whether lines wait for a lock or the disk, as of the last [`Self::collect`] and since.
@@ -62,9 +66,26 @@ impl Intake {
         self.is_blocked
     }
 
+    /// Also true if a file cannot be looked at, so that [`Self::collect`] meets the error.
     pub(super) fn has_changed(&self) -> bool {
-        [self.own, Lane::Shared].iter().any(|lane| has_text(&self.folder.join(lane.additions())))
+        let has_additions = |lane: Lane| {
+            let path = self.folder.join(lane.additions());
+            !self.is_unusable(&path) && has_text(&path).unwrap_or(true)
+        };
+        let is_due =
+            |late: &LateFile| !self.is_unusable(&late.path()) && late.is_due().unwrap_or(true);
+        [self.own, Lane::Shared].into_iter().any(has_additions)
+            || self.late_files().map_or(true, |files| files.iter().any(is_due))
             || self.pool.as_ref().is_some_and(|pool| !pool.is_closed && pool.queue.has_changed())
+    }
+
+    /// Whether a program that has written lines still has its file open.
+    pub(super) fn expects_lines(&self) -> bool {
+        self.late_files().map_or(true, |files| files.iter().any(LateFile::has_writer))
+            || self
+                .pool
+                .as_ref()
+                .is_some_and(|pool| !pool.is_closed && pool.queue.has_unended_line())
     }
 
     /// Call this before each reading of the work files, which must not run a line that a source
@@ -74,7 +95,7 @@ impl Intake {
             self.blocked_on.clear();
         }
         if let Some(pool) = &self.pool
-            && let Some(parcel) = pool.parcel()
+            && let Some(parcel) = pool.parcel()?
         {
             self.absorb(&parcel, &pool.ticket.clone(), self.own)?;
         }
@@ -82,7 +103,7 @@ impl Intake {
             let additions = self.folder.join(lane.additions());
             self.absorb(&additions, &additions, lane)?;
         }
-        Ok(())
+        self.late_files()?.iter().try_for_each(|late| self.merge(late))
     }
 
     /// Whether a line has left the pool for [`Self::collect`] to bring in.
@@ -90,23 +111,25 @@ impl Intake {
         let Some(pool) = self.pool.as_mut().filter(|pool| !pool.is_closed) else {
             return Ok(false);
         };
-        if pool.parcel().is_some() {
+        if pool.parcel()?.is_some() {
             return Ok(false);
         }
         let path = pool.folder.join(Lane::Shared.work());
-        let Some(_lock) = Lock::try_take(&path).map_err(at(&path))? else {
-            self.block(path);
-            return Ok(false);
-        };
-        pool.complete_parcels().map_err(at(&path))?;
-        if pool.parcel().is_none()
+        let lock = Lock::try_take(&path).map_err(at(&path))?;
+        let mut is_free = lock.is_some() && pool.complete_parcels().map_err(at(&path))?;
+        if is_free
+            && pool.parcel()?.is_none()
             && let Some(job) = pool.next_job()?
         {
             pool.pack(&job)?;
             pool.last_drawn = Some(job.assignment);
-            pool.complete_parcels().map_err(at(&path))?;
+            is_free = pool.complete_parcels().map_err(at(&path))?;
         }
-        Ok(pool.parcel().is_some())
+        let has_parcel = pool.parcel()?.is_some();
+        if !is_free {
+            self.block(path);
+        }
+        Ok(has_parcel)
     }
 
     /// A worker that cannot run what it draws would empty the pool, so it draws no more.
@@ -120,24 +143,77 @@ impl Intake {
         }
     }
 
+    /// Those of the work folder and of the pool.
+    fn late_files(&self) -> Result<Vec<LateFile>> {
+        let mut files = Vec::new();
+        for folder in [&self.folder].into_iter().chain(self.pool.as_ref().map(|pool| &pool.folder))
+        {
+            files.extend(LateFile::all(folder).map_err(at(folder))?);
+        }
+        Ok(files)
+    }
+
+    fn merge(&mut self, late: &LateFile) -> Result<()> {
+        let path = late.path();
+        if self.is_unusable(&path) {
+            return Ok(());
+        }
+        let watches = [&path, late.work()].map(|file| Watch::new(file.to_owned()));
+        let merged = late.is_due().map_err(at(&path)).and_then(|due| Ok(!due || late.merge()?));
+        match merged {
+            Ok(true) => {}
+            Ok(false) => self.block(late.work().to_owned()),
+            Err(error) if self.is_fault_of(&path, &error) => self.leave(&path, watches, &error),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
     /// The lock of `key`, a file in the work folder, stands for `source`.
     fn absorb(&mut self, source: &Path, key: &Path, lane: Lane) -> Result<()> {
+        let work = self.folder.join(lane.work());
         // An empty file may be one that its writer has only just created.
-        while has_text(source) {
-            // Other lines can run meanwhile, but one that is in both files would run twice.
+        while !self.is_unusable(source) && has_text(source)? {
+            let watches = [source, &work].map(|file| Watch::new(file.to_owned()));
             let attempt = match self.copy(source, key, lane) {
+                Err(error) if self.is_fault_of(source, &error) => {
+                    self.leave(source, watches, &error);
+                    break;
+                }
+                // Other lines can run meanwhile, but one that is in both files would run twice.
                 Err(error) if !self.lacks_lines(source, lane)? => return Err(error),
                 attempt => attempt,
             };
             let copied = self.outage.ride(source.display(), attempt)?;
             self.is_blocked |= copied.is_none();
             let Some((_lock, lines)) = copied.flatten() else { break };
-            // A shell's `>>` takes no lock.
+            // Another file may have been given the name meanwhile.
             if lane::read(source)?.is_some_and(|now| now == lines) {
-                remove_durably(source).map_err(at(source))?;
+                let is_parcel = source != key;
+                let removed = match is_parcel {
+                    true => remove_durably(source),
+                    false => LateFile::retire(source, &work, lines.size()),
+                };
+                removed.map_err(at(source))?;
             }
         }
         Ok(())
+    }
+
+    /// Whether `source` cannot be read, or is too much for its work file.
+    fn is_fault_of(&self, source: &Path, error: &Error) -> bool {
+        matches!(error, Error::Oversized { .. })
+            || error.unusable_path(&self.folder) == Some(source)
+    }
+
+    fn leave(&mut self, source: &Path, watches: [Watch; 2], error: &Error) {
+        if self.unusable.insert(source.to_owned(), watches).is_none() {
+            log::warn!("the lines of {} are not added and stay: {error}", source.display());
+        }
+    }
+
+    fn is_unusable(&self, source: &Path) -> bool {
+        self.unusable.get(source).is_some_and(|files| !files.iter().any(Watch::has_changed))
     }
 
     /// Gives the lock of `source` and its lines, if the work file now has them all.
@@ -148,13 +224,16 @@ impl Intake {
             return Ok(None);
         };
         let Some(lines) = lane::read(source)? else { return Ok(None) };
-        if lane::read(&work)?.unwrap_or_default().with(&lines).is_some() {
+        if lane::read(&work)?.unwrap_or_default().with(&lines, 0).is_some() {
             let Some(_lock) = lock.try_take_another(&work).map_err(at(&work))? else {
                 self.block(work);
                 return Ok(None);
             };
             access::create_like(&work, source).map_err(at(&work))?;
-            lane::rewrite(&work, |file| file.with(&lines)).map_err(at(&work))?;
+            if !lane::rewrite(&work, |file| file.with(&lines, 0)).map_err(at(&work))? {
+                self.block(work);
+                return Ok(None);
+            }
             log::info!("adding the lines of {} to {}", source.display(), lane.work());
         }
         Ok(Some((lock, lines)))
@@ -162,13 +241,13 @@ impl Intake {
 
     fn lacks_lines(&self, source: &Path, lane: Lane) -> Result<bool> {
         let work = lane::read(&self.folder.join(lane.work()))?.unwrap_or_default();
-        Ok(lane::read(source)?.is_some_and(|lines| work.with(&lines).is_some()))
+        Ok(lane::read(source)?.is_some_and(|lines| work.with(&lines, 0).is_some()))
     }
 
     fn block(&mut self, file: PathBuf) {
-        let lock = Lock::path(&file);
-        if self.blocked_on.insert(file) {
-            log::info!("new lines are waiting for {} to go", lock.display());
+        if !self.blocked_on.contains(&file) {
+            log::info!("new lines are waiting for {}", lane::awaited(&file));
+            self.blocked_on.insert(file);
         }
         self.is_blocked = true;
     }
@@ -176,9 +255,13 @@ impl Intake {
 
 impl Pool {
     /// The worker's parcel, if it is ready.
-    fn parcel(&self) -> Option<PathBuf> {
-        let name = fs::read_to_string(&self.ticket).ok()?;
-        Some(self.folder.join(text::trim(&name)).with_extension("taken")).filter(|p| has_text(p))
+    fn parcel(&self) -> Result<Option<PathBuf>> {
+        let Some(name) = if_there(fs::read(&self.ticket)).map_err(at(&self.ticket))? else {
+            return Ok(None);
+        };
+        let name = String::from_utf8_lossy(&name);
+        let parcel = self.folder.join(text::trim(&name)).with_extension("taken");
+        Ok(has_text(&parcel)?.then_some(parcel))
     }
 
     fn next_job(&mut self) -> Result<Option<Job>> {
@@ -186,9 +269,9 @@ impl Pool {
         while let Some(job) = jobs.next() {
             let start_value = job.order.start_value(&self.home);
             let watch = Watch::new(start_value.clone());
-            if job.order.is_urgent() && !start_value.exists() {
+            if job.order.is_urgent() && !start_value.try_exists().map_err(at(&start_value))? {
                 let cause = format!("there is no {}", start_value.display());
-                self.queue.refuse_until(watch, job.place, cause);
+                self.queue.skipped.until_mended(watch, job.place, cause);
             } else if job.assignment.aid.is_some() {
                 return Ok(Some(job));
             } else {
@@ -209,22 +292,25 @@ impl Pool {
         durable::replace(&parcel, format!("{}\n", job.place.text).as_bytes()).map_err(at(&parcel))
     }
 
-    /// The caller holds the pool's lock.
-    fn complete_parcels(&self) -> io::Result<()> {
+    /// The caller holds the pool's lock. Returns false if the pool's work file is in use.
+    fn complete_parcels(&self) -> io::Result<bool> {
         for entry in fs::read_dir(&self.folder)? {
             let parcel = entry?.path();
             if parcel.extension().is_some_and(|extension| extension == "taking") {
                 let (_, taken) = lane::open(&parcel)?.ok_or(io::ErrorKind::NotFound)?;
-                lane::rewrite(&self.folder.join(Lane::Shared.work()), |pool| {
+                let is_removed = lane::rewrite(&self.folder.join(Lane::Shared.work()), |pool| {
                     pool.without(|line| taken.assignments().any(|taken| taken.covers(line)))
                 })?;
+                if !is_removed {
+                    return Ok(false);
+                }
                 fs::rename(&parcel, parcel.with_extension("taken"))?;
                 durable::sync_folder(&self.folder)?;
             } else if is_half_written(&parcel) {
                 fs::remove_file(parcel)?;
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -233,8 +319,13 @@ fn is_half_written(path: &Path) -> bool {
     name.contains(".taking.") && name.ends_with(durable::UNFINISHED_SUFFIX)
 }
 
-fn has_text(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.len() > 0)
+fn has_text(path: &Path) -> Result<bool> {
+    match if_there(path.metadata()) {
+        Err(error) if error.may_pass() => Err(at(path)(error)),
+        // Reading the file names any other fault.
+        Err(_) => Ok(true),
+        Ok(file) => Ok(file.is_some_and(|file| file.len() > 0)),
+    }
 }
 
 fn remove_durably(path: &Path) -> io::Result<()> {

@@ -1,11 +1,13 @@
 //! The names of the work files, and reading and rewriting one.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::{Error, Order, Result, at};
-use crate::gimps::{Task, Work, WorkFile, text};
+use super::late_lines::LateFile;
+use super::writers::Writers;
+use super::{Order, Result, at};
+use crate::gimps::{Aid, AutoPrimeNet, Lock, Task, Work, WorkFile, text};
 use crate::store::durable;
 use crate::work::Test;
 
@@ -24,8 +26,10 @@ impl Lane {
             let lane = number.map_or(Some(Self::Shared), |n| n.parse().ok().map(Self::Worker))?;
             (lane.work() == name).then_some(lane)
         };
-        let entries = fs::read_dir(folder).map_err(at(folder))?.flatten();
-        let mut lanes: Vec<_> = entries.filter_map(|e| named(e.file_name().to_str()?)).collect();
+        let mut lanes = Vec::new();
+        for entry in fs::read_dir(folder).map_err(at(folder))? {
+            lanes.extend(entry.map_err(at(folder))?.file_name().to_str().and_then(named));
+        }
         lanes.sort();
         Ok(lanes)
     }
@@ -48,6 +52,18 @@ impl Lane {
         self.name("results", "txt")
     }
 
+    /// The lane whose results file AutoPrimeNet reads: this one, unless it would pass that over.
+    pub(super) fn read_by(self, autoprimenet: Option<AutoPrimeNet>) -> Self {
+        match (autoprimenet, self) {
+            (None, _) => self,
+            (Some(AutoPrimeNet::Prpll { workers }), Self::Worker(number)) if number < workers => {
+                self
+            }
+            (Some(AutoPrimeNet::Prpll { .. }), _) => Self::Worker(0),
+            (Some(AutoPrimeNet::GpuOwl), _) => Self::Shared,
+        }
+    }
+
     /// PRPLL's log.
     pub(super) fn log(self) -> String {
         self.name("gpuowl", "log")
@@ -61,14 +77,33 @@ impl Lane {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Option<WorkFile>> {
-    match open(path) {
-        Ok(file) => Ok(file.map(|(_, lines)| lines)),
-        Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => {
-            Err(Error::Oversized { path: path.to_owned(), cause })
-        }
-        Err(cause) => Err(at(path)(cause)),
+/// The lane and id of each line that asks for the task, or owes it as its P-1.
+pub(super) fn asking_for(
+    folder: &Path,
+    lanes: &[Lane],
+    task: &Task,
+) -> Result<Vec<(Lane, Option<Aid>)>> {
+    let mut found = Vec::new();
+    for &lane in lanes {
+        let file = read(&folder.join(lane.work()))?.unwrap_or_default();
+        let lines = file.assignments();
+        let asking =
+            lines.filter(|line| line.task == *task || line.owed_task().as_ref() == Some(task));
+        found.extend(asking.map(|line| (lane, line.aid)));
     }
+    Ok(found)
+}
+
+/// What has to happen before a file that is in use can be changed.
+pub(super) fn awaited(file: &Path) -> String {
+    match Lock::path(file) {
+        lock if lock.symlink_metadata().is_ok() => format!("{} to go", lock.display()),
+        _ => format!("another program to finish with {}", file.display()),
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Option<WorkFile>> {
+    Ok(open(path).map_err(at(path))?.map(|(_, lines)| lines))
 }
 
 /// The tests of other work on the task's exponent, which lines in the work files ask for or owe.
@@ -87,23 +122,53 @@ pub(super) fn other_tests(folder: &Path, task: &Task) -> Result<Vec<Test>> {
 }
 
 pub(super) fn open(path: &Path) -> io::Result<Option<(File, WorkFile)>> {
-    text::open(path)?.map(|file| WorkFile::read(&file).map(|lines| (file, lines))).transpose()
+    text::open(path)?.map(|file| whole_lines(&file).map(|lines| (file, lines))).transpose()
+}
+
+/// Leaves out a last line that is still being written: `Test=127` may become `Test=1279`.
+pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
+    let mut lines = WorkFile::read(file)?;
+    if Writers::of(file) == Writers::Present || file.metadata()?.len() > lines.size() as u64 {
+        lines.drop_unended_line();
+    }
+    Ok(lines)
 }
 
 /// `change` gives the new contents, or `None` to leave the file. The caller holds the file's lock.
+/// Returns false if the change has to wait for another program to close the file.
 pub(super) fn rewrite(
     path: &Path,
     change: impl FnOnce(&WorkFile) -> Option<Vec<u8>>,
-) -> io::Result<()> {
+) -> io::Result<bool> {
+    use io::ErrorKind::{CrossesDevices, PermissionDenied, Unsupported};
     let (old_file, lines) = open(path)?.unzip();
-    let Some(changed) = change(&lines.unwrap_or_default()) else { return Ok(()) };
-    durable::replace(path, &changed)?;
-    // A shell's `>>` takes no lock, and what it added just now went to the old file.
-    let mut late = Vec::new();
-    if old_file.is_some_and(|mut file| file.read_to_end(&mut late).is_ok_and(|size| size > 0)) {
-        durable::append(path, &late)?;
+    let lines = lines.unwrap_or_default();
+    let Some(changed) = change(&lines) else { return Ok(true) };
+    WorkFile::check_size(&changed)?;
+    let Some(mut old_file) = old_file else {
+        return durable::replace(path, &changed).map(|()| true);
+    };
+    match LateFile::link(path, lines.size()) {
+        Ok(late) => {
+            durable::replace(path, &changed)?;
+            late.discard_if_unused();
+        }
+        // FAT has no hard links, and Linux allows none to another user's file.
+        Err(error) if matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported) => {
+            if Writers::seem_active(&old_file) {
+                return Ok(false);
+            }
+            durable::replace(path, &changed)?;
+            // What a writer added in the meantime went to the old file.
+            let mut late = Vec::new();
+            old_file.seek(SeekFrom::Start(lines.size() as u64))?;
+            if old_file.read_to_end(&mut late)? > 0 {
+                durable::append(path, &late)?;
+            }
+        }
+        Err(error) => return Err(error),
     }
-    Ok(())
+    Ok(true)
 }
 
 #[cfg(test)]
@@ -117,6 +182,7 @@ mod tests {
         fs::write(&path, "Test=7\n").unwrap();
         rewrite(&path, |file| file.without(|_| durable::append(&path, b"Test=11\n").is_ok()))
             .unwrap();
+        assert!(LateFile::all(folder.path()).unwrap()[0].merge().unwrap());
         assert_eq!(fs::read_to_string(&path).unwrap(), "Test=11\n");
     }
 }

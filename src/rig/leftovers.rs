@@ -9,7 +9,6 @@ use super::delivery::Delivery;
 use super::desk::Outbox;
 use super::{Result, at};
 use crate::gimps::Lock;
-use crate::store::outage::Trouble;
 use crate::work::{Claim, Test};
 
 pub(super) struct Leftovers {
@@ -25,11 +24,11 @@ impl Leftovers {
         Self { folder: folder.to_owned(), undeliverable: Vec::new(), still_locked: Vec::new() }
     }
 
-    /// Whether there is a pending result or a lock of ours, which its holder may yet leave behind.
+    /// Whether there may be a pending result or a lock of ours, which its holder may leave behind.
     pub(super) fn may_exist(&self) -> bool {
-        let pending = Delivery::pending(&self.folder).unwrap_or_default();
-        pending.iter().any(|test| !self.undeliverable.contains(test))
-            || Lock::ours(&self.folder).is_ok_and(|files| !files.is_empty())
+        let is_deliverable = |test| !self.undeliverable.contains(&test);
+        Delivery::pending(&self.folder).map_or(true, |tests| tests.into_iter().any(is_deliverable))
+            || !Lock::ours(&self.folder).is_ok_and(|files| files.is_empty())
     }
 
     /// Sees to all that has no living holder.
@@ -44,7 +43,7 @@ impl Leftovers {
         pending.retain(|test| !self.undeliverable.contains(test));
         for test in pending {
             match self.deliver(test, outbox, &mut announce) {
-                Err(error) if !error.may_pass() => {
+                Err(error) if error.unusable_path(&self.folder).is_some() => {
                     log::warn!("{test}: a pending result stays for the next start: {error}");
                     self.undeliverable.push(test);
                 }
@@ -74,7 +73,7 @@ impl Leftovers {
         announce: impl FnOnce(&Delivery),
     ) -> Result<()> {
         if let Some(claim) = Claim::take(&self.folder, test)?
-            && Delivery::is_pending(&self.folder, test)
+            && Delivery::is_pending(&self.folder, test)?
         {
             outbox.adopt(Delivery::resume(&self.folder, claim)?, announce);
         }

@@ -9,15 +9,18 @@ mod desk;
 mod factoring;
 mod intake;
 mod lane;
+mod late_lines;
 mod leftovers;
 pub(crate) mod link;
 mod overview;
 mod presence;
 mod queue;
 mod removal;
+mod skipped;
 pub(crate) mod snapshot;
 mod tenure;
 mod worker;
+mod writers;
 
 use std::io;
 use std::net::SocketAddr;
@@ -31,7 +34,7 @@ pub(crate) use overview::{Liveness, Overview};
 pub(crate) use presence::Presence;
 pub(crate) use worker::{Observer, Pause, Worker};
 
-use crate::gimps::{Factors, Work};
+use crate::gimps::{Factors, Task, Work};
 use crate::store::outage::{self, Trouble};
 use crate::work::{self, Kind, Test, Variant};
 
@@ -63,11 +66,32 @@ impl Trouble for Error {
     }
 }
 
+impl Error {
+    /// The file or folder at fault, if the rest of the work folder can still be used.
+    fn unusable_path(&self, folder: &Path) -> Option<&Path> {
+        use work::Error::{Folder, StartValue};
+        let (Self::File { path, cause }
+        | Self::Oversized { path, cause }
+        | Self::Work(Folder { path, cause } | StartValue { path, cause })) = self
+        else {
+            return None;
+        };
+        let is_lasting = !cause.may_pass() || cause.kind() == io::ErrorKind::PermissionDenied;
+        (is_lasting && check_folder(folder).is_ok()).then_some(path)
+    }
+}
+
 type Result<T> = std::result::Result<T, Error>;
 
 /// Attaches a path to an I/O error.
 fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause }
+    move |cause| match cause.kind() {
+        // A limit that the system sets has a code, and may pass.
+        io::ErrorKind::FileTooLarge if cause.raw_os_error().is_none() => {
+            Error::Oversized { path: path.to_owned(), cause }
+        }
+        _ => Error::File { path: path.to_owned(), cause },
+    }
 }
 
 /// Fails unless files can be created in `folder`, or could be if the disk had room.
@@ -112,6 +136,10 @@ impl Order {
 
     fn work(&self) -> Work {
         work_of(self.test, &self.variant)
+    }
+
+    fn task(&self) -> Task {
+        Task { exponent: self.test.exponent(), work: self.work() }
     }
 
     /// Where a certification's start value is, in a work folder.

@@ -68,6 +68,11 @@ impl Overview {
             }
             row.blocked_by.take_if(|_| row.state != State::Blocked);
         }
-        Ok(Self { daemon, now, queue: backlog.forecast(&snapshot.workers), snapshot })
+        Ok(Self {
+            daemon,
+            now,
+            queue: backlog.forecast(&snapshot.workers, snapshot.ll_once),
+            snapshot,
+        })
     }
 }

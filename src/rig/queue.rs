@@ -1,24 +1,30 @@
 //! Work files, read as a queue.
 
-use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
+use std::collections::HashSet;
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::lane::{self, Lane};
-use super::{Order, Result};
-use crate::gimps::{Aid, Assignment, Entry, Task, Work, WorkFile};
+use super::skipped::{Invalid, Skipped};
+use super::writers::Writers;
+use super::{Order, Result, at};
+use crate::gimps::{Aid, Assignment, Entry, Task, Work};
 use crate::work::{Refusal, is_worth_factoring};
 
 /// Proving an exponent prime takes up to 20,000 divisions, so in a huge file only so many are
 /// checked ahead of their turn.
 pub(super) const EXPONENTS_CHECKED_AHEAD: usize = 1000;
+/// Lines are sorted so many at a time, which bounds the memory that a huge file takes.
+const BATCH: usize = 16_384;
 
 /// A line that can be run.
 pub(super) struct Job {
     pub(super) order: Order,
     /// The line's own test, if `order` is the P-1 that it owes.
     pub(super) then: Option<Order>,
+    /// The share of `then` that is still to do.
+    pub(super) share_left: f64,
     pub(super) assignment: Assignment,
     pub(super) place: Place,
 }
@@ -41,7 +47,7 @@ pub(super) fn orders(
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
     pub(super) lane: Lane,
-    number: usize,
+    pub(super) number: usize,
     pub(super) text: String,
 }
 
@@ -70,10 +76,9 @@ pub(super) struct Queue {
     lanes: Vec<Lane>,
     smallest_first: bool,
     work_files: Vec<Watch>,
-    /// Kept by text, since line numbers move.
-    refused: HashSet<(Lane, String)>,
-    /// Refusals that last only while another file stays as it is.
-    awaited: HashMap<(Lane, String), Watch>,
+    /// The work files whose last line was still being written.
+    unended: Vec<File>,
+    pub(super) skipped: Skipped,
 }
 
 impl Queue {
@@ -83,90 +88,104 @@ impl Queue {
             lanes: lanes.to_vec(),
             smallest_first,
             work_files: Vec::new(),
-            refused: HashSet::new(),
-            awaited: HashMap::new(),
+            unended: Vec::new(),
+            skipped: Skipped::new(folder),
         }
     }
 
     /// The lines to run next, in order. Reports each line that cannot be run, once.
     pub(super) fn read(&mut self) -> Result<Vec<Job>> {
-        let watch = |lane: &Lane| Watch::new(self.folder.join(lane.work()));
-        self.work_files = self.lanes.iter().map(watch).collect();
-        for (line, _) in self.awaited.extract_if(|_, file| file.has_changed()) {
-            self.refused.remove(&line);
-        }
-        let (mut lines, mut refusals) = (Vec::new(), Vec::new());
+        // Until this reading succeeds, the files count as changed.
+        self.work_files.clear();
+        self.unended.clear();
+        self.skipped.release_due();
+        let (mut jobs, mut watches) = (Vec::new(), Vec::new());
+        let (mut invalid, mut still_skipped) = (Invalid::default(), HashSet::new());
         for &lane in &self.lanes {
-            for Entry { number, line, assignment } in self.work_file(lane)?.entries() {
+            let path = self.folder.join(lane.work());
+            watches.push(Watch::new(path.clone()));
+            let Some((file, lines)) = lane::open(&path).map_err(at(&path))? else { continue };
+            if file.metadata().map_err(at(&path))?.len() > lines.size() as u64 {
+                self.unended.push(file);
+            }
+            let mut batch = Vec::new();
+            for Entry { number, line, assignment } in lines.entries() {
                 let line = (lane, line.text);
-                if !self.refused.contains(&line) {
-                    let place = Place { lane, number, text: line.1 };
-                    match assignment {
-                        Ok(assignment) => lines.push((assignment, place)),
-                        Err(cause) => refusals.push((place, cause.to_string())),
+                match assignment {
+                    Err(cause) => invalid.add(Place { lane, number, text: line.1 }, cause),
+                    Ok(_) if self.skipped.has(&line) => drop(still_skipped.insert(line)),
+                    Ok(assignment) => {
+                        batch.push((assignment, Place { lane, number, text: line.1 }))
                     }
                 }
+                if batch.len() == BATCH {
+                    self.keep_first(&mut jobs, std::mem::take(&mut batch), &mut invalid);
+                }
             }
+            self.keep_first(&mut jobs, batch, &mut invalid);
         }
-        lines.sort_by_key(|(Assignment { task, .. }, place)| {
+        self.work_files = watches;
+        self.skipped.update(&still_skipped, invalid);
+        Ok(jobs)
+    }
+
+    /// Leaves in `jobs` the first of itself and of the `batch` lines that can be run.
+    fn keep_first(
+        &self,
+        jobs: &mut Vec<Job>,
+        mut batch: Vec<(Assignment, Place)>,
+        invalid: &mut Invalid,
+    ) {
+        let rank = |Assignment { task, .. }: &Assignment, place: &Place| {
             let is_cert = matches!(task.work, Work::Cert { .. });
-            (!is_cert, place.lane, self.smallest_first.then_some(task.exponent))
-        });
-        let checked = lines.into_iter().filter_map(|(assignment, place)| {
+            (!is_cert, place.lane, self.smallest_first.then_some(task.exponent), place.number)
+        };
+        let last =
+            jobs.get(EXPONENTS_CHECKED_AHEAD - 1).map(|job| rank(&job.assignment, &job.place));
+        batch.retain(|(line, place)| last.is_none_or(|last| rank(line, place) < last));
+        batch.sort_by_key(|(line, place)| rank(line, place));
+        let checked = batch.into_iter().filter_map(|(assignment, place)| {
             match orders(&assignment) {
-                Ok((order, then)) => return Some(Job { order, then, assignment, place }),
-                Err(cause) => refusals.push((place, cause.to_string())),
+                Ok((order, then)) => {
+                    return Some(Job { order, then, share_left: 1.0, assignment, place });
+                }
+                Err(cause) => invalid.add(place, cause),
             }
             None
         });
-        let jobs = checked.take(EXPONENTS_CHECKED_AHEAD).collect();
-        refusals.sort();
-        refusals.into_iter().for_each(|(place, cause)| self.refuse(place, cause));
-        Ok(jobs)
+        jobs.extend(checked.take(EXPONENTS_CHECKED_AHEAD));
+        jobs.sort_by_key(|job| rank(&job.assignment, &job.place));
+        jobs.truncate(EXPONENTS_CHECKED_AHEAD);
     }
 
     /// Whether [`Self::read`] may give something else than it last did.
     pub(super) fn has_changed(&self) -> bool {
-        self.work_files.iter().chain(self.awaited.values()).any(Watch::has_changed)
+        self.files_have_changed()
+            || self.unended.iter().any(|file| Writers::of(file) != Writers::Present)
+            || self.skipped.has_one_due()
     }
 
-    pub(super) fn refuse(&mut self, Place { lane, number, text }: Place, cause: impl Display) {
-        if self.refused.insert((lane, text)) {
-            let path = self.folder.join(lane.work());
-            log::warn!("{} line {number} is skipped and stays: {cause}", path.display());
-        }
+    pub(super) fn files_have_changed(&self) -> bool {
+        self.work_files.is_empty() || self.work_files.iter().any(Watch::has_changed)
     }
 
-    /// The line gets another turn once `file` changes.
-    pub(super) fn refuse_until(&mut self, file: Watch, place: Place, cause: impl Display) {
-        self.awaited.insert((place.lane, place.text.clone()), file);
-        self.refuse(place, cause);
+    pub(super) fn has_unended_line(&self) -> bool {
+        !self.unended.is_empty()
     }
 
     /// Where the job's line stands now, and its id: AutoPrimeNet may have registered it meanwhile.
     pub(super) fn current_assignment(&self, job: &Job) -> Result<(Lane, Option<Aid>)> {
-        let mut registered = Vec::new();
-        for &lane in &self.lanes {
-            let file = self.work_file(lane)?;
-            let task = &job.assignment.task;
-            let lines = file
-                .assignments()
-                .filter(|line| line.task == *task || line.owed_task().as_ref() == Some(task));
-            registered.extend(lines.filter_map(|line| line.aid).map(|aid| (lane, Some(aid))));
-        }
+        let mut registered = lane::asking_for(&self.folder, &self.lanes, &job.assignment.task)?;
+        registered.retain(|(_, aid)| aid.is_some());
         let at_start = (job.place.lane, job.assignment.aid.clone());
         let is_unchanged = registered.is_empty() || registered.contains(&at_start);
         Ok(if is_unchanged { at_start } else { registered.swap_remove(0) })
     }
 
-    /// Whether the job's task is still asked for.
+    /// Whether the job's task is known to be still asked for.
     pub(super) fn has_line(&self, job: &Job) -> bool {
-        let mut files = self.lanes.iter().flat_map(|&lane| self.work_file(lane));
-        files.any(|file| file.assignments().any(|line| line.task == job.assignment.task))
-    }
-
-    fn work_file(&self, lane: Lane) -> Result<WorkFile> {
-        Ok(lane::read(&self.folder.join(lane.work()))?.unwrap_or_default())
+        let lines = lane::asking_for(&self.folder, &self.lanes, &job.assignment.task);
+        lines.is_ok_and(|lines| !lines.is_empty())
     }
 }
 

@@ -30,16 +30,16 @@ impl Removal {
         let owes = |line: &Assignment| self.is_for(line) && line.owed_task().as_ref() == Some(task);
         let mut lines = Vec::new();
         for path in paths.iter().filter(|_| has_factor) {
-            lines.extend(lane::read(path)?.unwrap_or_default().assignments());
+            let file = lane::read(path)?.unwrap_or_default();
+            lines.extend(file.assignments().filter(|line| line.task.exponent == task.exponent));
         }
         let cancelled: Vec<_> = lines.iter().filter(|line| owes(line)).collect();
         let is_done = |line: &Assignment| {
             self.is_for(line) && line.task == *task || cancelled.iter().any(|it| it.covers(line))
         };
         // While the lines are there to tell of them.
-        let staying =
-            lines.iter().filter(|line| line.task.exponent == task.exponent && !is_done(line));
-        let staying: Vec<_> = staying.filter_map(test_of).collect();
+        let staying: Vec<_> =
+            lines.iter().filter(|line| !is_done(line)).filter_map(test_of).collect();
         let tests = cancelled.iter().copied().filter_map(test_of);
         tests.filter(|test| !staying.contains(test)).for_each(|test| discard(folder, test));
 
@@ -51,9 +51,9 @@ impl Removal {
         Ok(None)
     }
 
-    /// A line with another id is another assignment.
+    /// A line with an id goes only for a result that carries that id.
     fn is_for(&self, line: &Assignment) -> bool {
-        line.aid.is_none() || self.aid.is_none() || line.aid == self.aid
+        line.aid.is_none() || line.aid == self.aid
     }
 }
 
@@ -71,7 +71,7 @@ fn discard(folder: &Path, test: Test) {
     }
 }
 
-/// Returns false if the file is locked.
+/// Returns false if the file is in use.
 fn edit(
     path: &Path,
     is_done: impl Fn(&Assignment) -> bool + Copy,
@@ -80,10 +80,8 @@ fn edit(
     let change = |file: &WorkFile| file.without(is_done).or_else(|| file.settled(owes));
     // The lock is taken even with nothing to remove, which clears one that we died holding.
     match Lock::try_take(path)? {
-        Some(_lock) => {
-            lane::rewrite(path, |file| file.without(is_done))?;
-            lane::rewrite(path, |file| file.settled(owes)).map(|()| true)
-        }
+        Some(_lock) => Ok(lane::rewrite(path, |file| file.without(is_done))?
+            && lane::rewrite(path, |file| file.settled(owes))?),
         None => Ok(lane::open(path)?.is_none_or(|(_, file)| change(&file).is_none())),
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Snapshot {
     pub(crate) updated: u64,
     /// The daemon ended of its own accord.
     pub(crate) has_ended: bool,
+    /// Whether Lucas-Lehmer tests are computed once, and not twice.
+    pub(crate) ll_once: bool,
     pub(crate) workers: Vec<Row>,
 }
 
@@ -83,6 +85,9 @@ pub(crate) struct Running {
 pub(crate) struct Speed {
     pub(crate) exponent: u32,
     pub(crate) us_per_iteration: f64,
+    /// Whether it was measured on a Lucas-Lehmer test.
+    #[serde(default)]
+    pub(crate) is_ll: bool,
 }
 
 /// What a worker reads from outside its test. `None` where nothing tells.

@@ -21,6 +21,8 @@ use crate::work::{self, Claim, Interim, Outcome, Progress, Test, Verdict};
 
 /// How often a worker looks at the work files and the locks.
 pub(super) const POLL_EVERY: Duration = Duration::from_millis(500);
+/// How long a finished result waits for work files that cannot be read, to learn its id.
+const WAIT_FOR_ID: Duration = Duration::from_secs(10);
 /// A GCD that is over by then does not overlap the next test.
 const BRIEF_GCD: Duration = Duration::from_millis(300);
 
@@ -81,25 +83,33 @@ impl Worker<'_> {
         let to_the_end = self.options.stop_at_iteration.is_none_or(|n| n >= test.iterations());
         let mut outbox = Outbox::new(self.keep_checkpoints);
         let mut is_still_to_run = false;
-        if to_the_end && Delivery::is_pending(self.folder, test) {
+        let is_pending = || Delivery::is_pending(self.folder, test);
+        let Some(is_pending) = outage::outlast(test, || self.is_stopping(), is_pending)? else {
+            return Ok(());
+        };
+        if to_the_end && is_pending {
             let delivery = Delivery::resume(self.folder, claim)?;
             is_still_to_run = delivery.work() != order.work();
             self.send(delivery, &mut outbox);
         } else {
-            let origin = Origin::CommandLine;
             let outcome = loop {
-                match self.compute(order, &claim, &mut outbox, None) {
+                match self.compute(order, 1.0, &claim, &mut outbox, None) {
                     Err(Error::Work(work::Error::NoRoom(_))) if self.is_stopping() => return Ok(()),
                     Err(Error::Work(work::Error::NoRoom(lack))) => lack.wait(|| self.is_stopping()),
                     outcome => break outcome?,
                 }
             };
+            let origin = || {
+                let found =
+                    self.read_origin(test, || Origin::of_command(self.folder, &order.task()));
+                found.unwrap_or(Origin::CommandLine)
+            };
             match outcome {
                 Outcome::Finished(verdict) => {
-                    self.deliver(order, claim, &verdict, origin, &mut outbox)
+                    self.deliver(order, claim, &verdict, origin(), &mut outbox)
                 }
                 Outcome::Closing(closing) => {
-                    let order = order.clone();
+                    let (order, origin) = (order.clone(), origin());
                     outbox.attempt = Some(Attempt { order, claim, origin, closing, owed_by: None });
                 }
                 Outcome::Reached(_) | Outcome::Stopped => {}
@@ -114,7 +124,7 @@ impl Worker<'_> {
         let mut inbox = Inbox::new(self.folder, sources);
         let mut outbox = Outbox::new(self.keep_checkpoints);
         let mut leftovers = Leftovers::new(self.folder);
-        let (mut outage, mut was_idle) = (Outage::default(), false);
+        let (mut outage, mut trouble, mut was_idle) = (Outage::default(), None, false);
         while !self.is_stopping() {
             self.close_attempt(&mut outbox, Duration::ZERO);
             outbox.advance();
@@ -125,28 +135,52 @@ impl Worker<'_> {
             });
             let next = outage.ride("the queue", attempt)?;
             let is_claimed = matches!(next, Some(Next::Claimed));
+            let last_trouble = trouble.take();
             if let Some(Next::Run(job, claim)) = next {
                 was_idle = false;
-                match self.run_job(*job, claim, &mut inbox, &mut outbox)? {
-                    Break(()) => return self.drain(&mut outbox),
-                    Continue(()) => continue,
+                let test = job.order.test;
+                match self.run_job(*job, claim, &mut inbox, &mut outbox) {
+                    Ok(Break(())) => return self.drain(&mut outbox),
+                    Ok(Continue(())) => continue,
+                    // The line keeps its turn: the next one could take days.
+                    Err(error) if error.may_pass() => {
+                        let reason = trouble.insert(format!("{test} waits for the disk: {error}"));
+                        if last_trouble.as_ref() != Some(reason) {
+                            log::warn!("{reason}");
+                        }
+                    }
+                    Err(error) => return Err(error),
                 }
             }
             if exit_when_idle && outbox.attempt.is_none() {
                 outbox.fail_on_fault()?;
             }
-            let is_blocked = outage.is_on() || !outbox.is_empty() || inbox.intake.is_blocked();
+            let awaits_writer = exit_when_idle && inbox.expects_lines();
+            let obstacle = (outage.reason().map(String::from).or_else(|| trouble.clone()))
+                .or_else(|| inbox.queue.skipped.shortage())
+                .or_else(|| awaits_writer.then(|| "a program is still writing lines".into()));
+            let is_blocked = obstacle.is_some() || !outbox.is_empty() || inbox.intake.is_blocked();
             match &outbox.attempt {
                 Some(attempt) => self.observer.closing(attempt.order.test),
-                None => self.observer.paused(if is_blocked { Pause::Blocked } else { Pause::Idle }),
+                None if is_blocked => {
+                    self.observer.paused(Pause::Blocked);
+                    outage::report_wait(
+                        obstacle.as_deref().unwrap_or("a file is locked or in use"),
+                    );
+                }
+                None => self.observer.paused(Pause::Idle),
+            }
+            if awaits_writer && !std::mem::replace(&mut was_idle, true) {
+                log::info!("waiting for the program that is writing lines to close its file");
             }
             // A claimed line comes free if the card that has it fails.
             let only_files_matter = !is_blocked && !is_claimed && !leftovers.may_exist();
-            if exit_when_idle && only_files_matter {
+            // A writer may have added its last line and closed its file since the queue was read.
+            if exit_when_idle && only_files_matter && !inbox.has_changed() {
                 log::info!("no more work in {}", self.folder.display());
                 break;
             }
-            if !exit_when_idle && !outage.is_on() && !std::mem::replace(&mut was_idle, true) {
+            if !exit_when_idle && obstacle.is_none() && !std::mem::replace(&mut was_idle, true) {
                 log::info!("waiting for work in {}", self.folder.display());
             }
             // A signal unparks the thread.
@@ -168,34 +202,37 @@ impl Worker<'_> {
         outbox: &mut Outbox,
     ) -> Result<ControlFlow<()>> {
         let test = job.order.test;
-        if Delivery::is_pending(self.folder, test) {
-            match Delivery::resume(self.folder, claim) {
-                Ok(delivery) => outbox.adopt(delivery, |found| announce(self.observer, found)),
-                Err(cause) if cause.may_pass() => return Err(cause),
-                Err(cause) => inbox.queue.refuse(job.place, cause),
+        match Delivery::is_pending(self.folder, test) {
+            Ok(false) => {}
+            pending => {
+                match pending.and_then(|_| Delivery::resume(self.folder, claim)) {
+                    Ok(delivery) => outbox.adopt(delivery, |found| announce(self.observer, found)),
+                    Err(error) => inbox.skip(job.place, error)?,
+                }
+                return Ok(Continue(()));
             }
-            return Ok(Continue(()));
         }
         log::info!("{test}: taken from {}", job.place.lane.work());
         if job.assignment.owed.is_some() && job.then.is_none() {
             log::info!("{test}: the P-1 that the line owes is left out: it would not pay");
         }
         let start_value = Watch::new(job.order.start_value(self.folder));
-        let outcome = self.compute(&job.order, &claim, outbox, Some(inbox));
-        let origin = || {
-            // A work file that cannot be read now must not cost the result.
+        let outcome = self.compute(&job.order, job.share_left, &claim, outbox, Some(inbox));
+        let origin = |worker: &Self| {
             let at_start = (job.place.lane, job.assignment.aid.clone());
-            let (lane, aid) = inbox.queue.current_assignment(&job).unwrap_or(at_start);
+            let current = worker.read_origin(test, || inbox.queue.current_assignment(&job));
+            let (lane, aid) = current.unwrap_or(at_start);
             Origin::Line(lane, aid)
         };
         match outcome {
             Ok(Outcome::Finished(verdict)) => {
-                self.deliver(&job.order, claim, &verdict, origin(), outbox)
+                self.deliver(&job.order, claim, &verdict, origin(self), outbox)
             }
             Ok(Outcome::Closing(closing)) => {
                 self.close_attempt(outbox, Duration::MAX);
                 let (order, owed_by) = (job.order.clone(), job.then.as_ref().map(|then| then.test));
-                outbox.attempt = Some(Attempt { order, claim, origin: origin(), closing, owed_by });
+                outbox.attempt =
+                    Some(Attempt { order, claim, origin: origin(self), closing, owed_by });
                 self.close_attempt(outbox, BRIEF_GCD);
                 return self.begin_owing_test(job, inbox, outbox);
             }
@@ -203,14 +240,29 @@ impl Worker<'_> {
             Ok(Outcome::Stopped) => {}
             Err(Error::Work(work::Error::Engine(cause))) if cause.is_the_tasks() => {
                 inbox.intake.refused(&job);
-                inbox.queue.refuse(job.place, cause);
+                inbox.queue.skipped.until_restart(job.place, cause);
             }
-            Err(Error::Work(cause @ work::Error::StartValue { .. })) => {
-                inbox.queue.refuse_until(start_value, job.place, cause);
+            Err(Error::Work(work::Error::NoRoom(shortage))) => {
+                inbox.queue.skipped.until_room(job.place, shortage);
             }
-            Err(error) => return Err(error),
+            // Watched from before it was read, since it may have been arriving just then.
+            Err(Error::Work(cause @ work::Error::StartValue { .. })) if !cause.may_pass() => {
+                inbox.queue.skipped.until_mended(start_value, job.place, cause);
+            }
+            Err(error) => {
+                // Letting go changes the folder, which must not count as a repair.
+                drop(claim);
+                inbox.skip(job.place, error)?;
+            }
         }
         Ok(Continue(()))
+    }
+
+    /// `None` if the work files stay unreadable, which must not cost the result.
+    fn read_origin<T>(&self, test: Test, read: impl FnMut() -> Result<T>) -> Option<T> {
+        let start = Instant::now();
+        let give_up = || self.is_stopping() || start.elapsed() > WAIT_FOR_ID;
+        outage::outlast(test, give_up, read).ok().flatten()
     }
 
     /// The test that owed P-1 need not wait for the last GCD, unless it is under way: it could then
@@ -251,11 +303,12 @@ impl Worker<'_> {
     fn compute(
         &mut self,
         order: &Order,
+        share_left: f64,
         claim: &Claim,
         outbox: &mut Outbox,
         inbox: Option<&mut Inbox>,
     ) -> Result<Outcome> {
-        let mut options = self.options.clone();
+        let mut options = work::Options { share_left, ..self.options.clone() };
         if let Some(more) = self.more_iterations.filter(|_| options.stop_at_iteration.is_none()) {
             options.stop_at_iteration = Some(claim.saved_iteration()?.saturating_add(more));
         }
@@ -276,8 +329,7 @@ impl Worker<'_> {
                     slot.send(delivery).expect("the outbox holds the other end");
                 }
             };
-            let stop = work::Stop::new(signals.halt());
-            work::run(claim, &order.variant, &options, self.engines, &stop, observer)
+            work::run(claim, &order.variant, &options, self.engines, &signals.test_stop(), observer)
         });
         self.observer.run_ended();
         outbox.attempt = attempt;

@@ -71,6 +71,11 @@ impl Outage {
     }
 }
 
+/// Shows why the worker is blocked.
+pub(crate) fn report_wait(reason: &str) {
+    ON_WAIT.get().inspect(|report| report(Some(reason)));
+}
+
 /// Shows the worker as blocked, from its first sleep until it is dropped.
 #[derive(Default)]
 pub(crate) struct Wait {
@@ -80,7 +85,7 @@ pub(crate) struct Wait {
 impl Wait {
     pub(crate) fn sleep(&mut self, reason: &str) {
         self.has_slept = true;
-        ON_WAIT.get().inspect(|report| report(Some(reason)));
+        report_wait(reason);
         std::thread::sleep(RETRY_EVERY);
     }
 }

@@ -36,3 +36,16 @@ fn a_line_in_any_form_has_its_factoring_marked_as_done() {
         assert_eq!(scratch.read("worktodo.txt"), format!("B1=9,B2=0;{settled}"));
     }
 }
+
+#[test]
+#[ignore = "reads MERSENNARY_SAMPLES"]
+fn the_samples_of_line_forms_give_their_results() {
+    let samples = std::env::var("MERSENNARY_SAMPLES").expect("MERSENNARY_SAMPLES names a folder");
+    let results = |name: &str| {
+        let path = format!("{samples}/ordinary-inputs/{name}/worktodo.txt");
+        results_of(&std::fs::read_to_string(path).unwrap())
+    };
+    assert_eq!(summaries(&results("advanced-test")), ["LL 1277 5613a480590e78ba"]);
+    let [given, chosen] = results("pfactor-short").try_into().unwrap();
+    assert_eq!((&given["factors"], &chosen["status"]), (&json!(["11173615097"]), &json!("NF")));
+}

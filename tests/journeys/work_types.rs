@@ -109,7 +109,7 @@ fn a_pending_result_removes_only_the_lines_that_it_answers() {
     scratch
         .write("pending-prp-47.json", record(r#"{"prp":{"factors":["2351"],"residue_type":5}}"#));
     scratch.write("pending-ll-47.json", record(r#""lucas_lehmer""#));
-    scratch.write("worktodo.txt", format!("{CERT_LINE}PRP=47,\"2351\"\nTest=47\nPRP=47\n"));
+    scratch.write("worktodo.txt", "Cert=1,2,1277,-1,200\nPRP=47,\"2351\"\nTest=47\nPRP=47\n");
     scratch.run(RUN).succeeded();
     let results = scratch.results("results.txt");
     assert_eq!((summaries(&results), &results[0]["residue-type"]), (vec![prp(47)], &json!(1)));

@@ -55,6 +55,7 @@ pub(crate) struct Daemon<'a> {
     pub(crate) workers_per_card: u32,
     pub(crate) patience: Patience,
     pub(crate) exit_when_idle: bool,
+    pub(crate) ll_once: bool,
     pub(crate) metrics: Option<SocketAddr>,
     pub(crate) on_event: Option<String>,
     pub(crate) stop: &'a AtomicBool,

@@ -128,7 +128,8 @@ impl Post {
             }
             Report::Running(task) => {
                 if let Some(us_per_iteration) = task.us_per_iteration {
-                    row.speed = Some(Speed { exponent: task.exponent, us_per_iteration });
+                    let is_ll = task.work.ends_with(" LL");
+                    row.speed = Some(Speed { exponent: task.exponent, us_per_iteration, is_ll });
                 }
                 (row.task, alive.state) = (Some(task), State::Working);
                 self.has_said_queue_is_empty = false;

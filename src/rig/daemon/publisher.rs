@@ -37,7 +37,7 @@ impl Publisher {
                 // Workers report the disk's troubles, and `status` sees that the file is old.
                 let _ = snapshot.store(&folder);
                 if with_queue && backlog.refresh().is_ok() {
-                    let forecast = backlog.forecast(&snapshot.workers);
+                    let forecast = backlog.forecast(&snapshot.workers, snapshot.ll_once);
                     shown.figures().1 = forecast;
                 }
             }

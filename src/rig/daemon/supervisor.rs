@@ -54,8 +54,13 @@ impl Clock {
 impl Supervisor<'_> {
     pub(super) fn run(mut self) -> Result<()> {
         let started = unix_time(SystemTime::now());
-        let about =
-            Snapshot { pid: std::process::id(), host: host_name(), started, ..Snapshot::default() };
+        let about = Snapshot {
+            pid: std::process::id(),
+            host: host_name(),
+            started,
+            ll_once: self.daemon.ll_once,
+            ..Snapshot::default()
+        };
         notify(&[NotifyState::Ready]);
         self.supervise(&about);
         notify(&[NotifyState::Stopping]);

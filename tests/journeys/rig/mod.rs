@@ -89,7 +89,7 @@ impl Rig {
 }
 
 /// The processes that `parent` has started, and that have not ended.
-fn children(parent: u32) -> Vec<u32> {
+pub(super) fn children(parent: u32) -> Vec<u32> {
     let ids = fs::read_dir("/proc").unwrap().flatten();
     let ids = ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     ids.filter(|&id| process_fact(id, "PPid") == Some(parent.into()) && is_alive(id)).collect()
@@ -100,7 +100,7 @@ fn is_alive(process: u32) -> bool {
     process_fact(process, "VmRSS").is_some()
 }
 
-fn process_fact(process: u32, name: &str) -> Option<u64> {
+pub(super) fn process_fact(process: u32, name: &str) -> Option<u64> {
     let facts = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let fact = facts.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     fact.split_whitespace().next()?.parse().ok()

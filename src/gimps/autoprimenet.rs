@@ -1,0 +1,47 @@
+//! Which results files an AutoPrimeNet in the work folder reads.
+
+use std::path::Path;
+use std::{fs, io};
+
+const SETTINGS: &str = "prime.ini";
+/// AutoPrimeNet writes this only with `--prpll`, whatever its settings file is called.
+const SENT_FOR_PRPLL: &str = "results_sent-0.txt";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AutoPrimeNet {
+    /// Reads `results-N.txt` for each N below `workers`.
+    Prpll { workers: u32 },
+    /// Reads `results.txt`.
+    GpuOwl,
+}
+
+impl AutoPrimeNet {
+    pub(crate) fn find(folder: &Path) -> io::Result<Option<Self>> {
+        use io::ErrorKind::{IsADirectory, NotFound, PermissionDenied};
+        let settings = match fs::read(folder.join(SETTINGS)) {
+            Err(error) if matches!(error.kind(), NotFound | PermissionDenied | IsADirectory) => {
+                Vec::new()
+            }
+            settings => settings?,
+        };
+        if let Some(mode) = Self::of_settings(&String::from_utf8_lossy(&settings)) {
+            return Ok(Some(mode));
+        }
+        Ok(folder.join(SENT_FOR_PRPLL).try_exists()?.then_some(Self::Prpll { workers: u32::MAX }))
+    }
+
+    /// The keys that matter here occur in one section only.
+    fn of_settings(text: &str) -> Option<Self> {
+        let value = |wanted: &str| {
+            let mut pairs = text.lines().filter_map(|line| line.split_once(['=', ':']));
+            let (_, value) = pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case(wanted))?;
+            Some(value.trim().to_ascii_lowercase())
+        };
+        let is_set = |key| matches!(value(key).as_deref(), Some("true" | "yes" | "on" | "1"));
+        if is_set("prpll") {
+            let workers = value("NumWorkers").and_then(|count| count.parse().ok()).unwrap_or(1);
+            return Some(Self::Prpll { workers });
+        }
+        is_set("gpuowl").then_some(Self::GpuOwl)
+    }
+}
