@@ -1,41 +1,58 @@
 //! A full-size check of an engine that costs the host only one pass over the bits.
 //!
-//! Take a random y of p / 18 bits. A polynomial in y of degree 17 stays below 2^p, so it can be
-//! checked modulo a small prime. A factor of 2^s, which only rotates the bits, moves the numbers
+//! Take random y and z of p / 37 bits. A polynomial in them of degree 36 stays below 2^p, so it can
+//! be checked modulo a small prime. A factor of 2^s, which only rotates the bits, moves the numbers
 //! across the end of the words and back.
 
-use super::{Engine, MAX_ROUNDOFF, Multiplicand, Register, Result, Step};
+use super::{Comparison, Engine, MAX_ROUNDOFF, Multiplicand, Needs, Register, Result, Step};
 use crate::bignum::Modular;
 use crate::residue::Residue;
 
+pub(super) const NEEDS: Needs = Needs { registers: 2, multiplicands: 2 };
+const DEGREE: u32 = 36;
 /// 2^64 - 59
 const PRIME: u128 = 0xffff_ffff_ffff_ffc5;
 
-/// Computes 27 y (y^4 - 1)^4, by every kind of step. It needs a register and a multiplicand, and
-/// an exponent of 2,000 or more.
+/// Computes 27 ((y^4 - 1)^2 - 1)^4 y (y - z)^3 by every operation. A step that ends a call runs
+/// other kernels than one within it, so each special step comes in both places. The exponent must
+/// be 2,000 or more.
 pub(super) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
-    let mut limbs = Residue::random(exponent, exponent.into()).limbs().to_vec();
-    limbs[exponent as usize / (18 * 64)..].fill(0);
-    let y = Residue::from_limbs(exponent, limbs).expect("only bits were cleared");
-    let shift =
-        |power: u64| (power * u64::from(exponent - exponent / 23) % u64::from(exponent)) as u32;
+    let bits = exponent / (DEGREE + 1);
+    let random = Residue::random(bits, exponent.into());
+    let padded = |limb: fn(u64) -> u64| {
+        let mut limbs = Vec::from_iter(random.limbs().iter().copied().map(limb));
+        limbs.resize(exponent.div_ceil(64) as usize, 0);
+        Residue::from_limbs(exponent, limbs).expect("it is far below 2^p")
+    };
+    let (y, z) = (padded(|limb| limb), padded(|limb| limb / 3));
+    let shift = |degree: u32| {
+        (u64::from(degree) * u64::from(exponent - exponent / 41) % u64::from(exponent)) as u32
+    };
     let rotated =
         |value: &Residue, bits| Modular::from(value).times_power_of_two(bits).to_residue();
 
-    let (x, factor) = (Register(0), Multiplicand(0));
-    engine.load(x, &rotated(&y, shift(1)))?;
-    engine.prepare(factor, x)?;
-    let minus_one = Step::MinusPowerOfTwo(shift(4));
-    engine.square(x, &[Step::Plain, minus_one, Step::Tripled, Step::Tripled])?;
-    engine.multiply(x, factor)?;
-    let outcome = rotated(&engine.read(x)?.into_residue(), exponent - shift(17));
+    let ([x, other], [by_y, by_z]) = ([0, 1].map(Register), [0, 1].map(Multiplicand));
+    engine.load(other, &rotated(&z, shift(1)))?;
+    engine.prepare(by_z, other)?;
+    engine.load(other, &rotated(&y, shift(1)))?;
+    engine.prepare(by_y, other)?;
+    engine.copy(x, other)?;
+    let minus_one = |degree| Step::MinusPowerOfTwo(shift(degree));
+    engine.square(x, &[Step::Plain, minus_one(4), minus_one(8)])?;
+    engine.square(x, &[Step::Tripled, Step::Tripled])?;
+    engine.multiply(x, by_y)?;
+    engine.multiply_by_differences(x, &[(by_y, by_z); 3])?;
+    let outcome = rotated(&engine.read(x)?.into_residue(), exponent - shift(DEGREE));
+    let differs = engine.compare(x, other)? == Comparison::Different;
     let health = engine.settle()?;
 
     let times = |a: u128, b: u128| a * b % PRIME;
-    let y = remainder(&y);
-    let inner = (times(times(y, y), times(y, y)) + PRIME - 1) % PRIME;
-    let expected = times(times(27, y), times(times(inner, inner), times(inner, inner)));
-    Ok(remainder(&outcome) == expected && !health.faulted && health.roundoff <= MAX_ROUNDOFF)
+    let power = |base, n| (0..n).fold(1, |product, _| times(product, base));
+    let minus = |a: u128, b: u128| (a + PRIME - b) % PRIME;
+    let (y, z) = (remainder(&y), remainder(&z));
+    let chain = times(27, power(minus(power(minus(power(y, 4), 1), 2), 1), 4));
+    let is_right = remainder(&outcome) == times(times(chain, y), power(minus(y, z), 3));
+    Ok(is_right && differs && !health.faulted && health.roundoff <= MAX_ROUNDOFF)
 }
 
 fn remainder(value: &Residue) -> u128 {

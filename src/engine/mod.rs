@@ -38,6 +38,15 @@ pub(crate) struct Needs {
     pub(crate) multiplicands: usize,
 }
 
+impl Needs {
+    fn at_least(self, least: Self) -> Self {
+        Self {
+            registers: self.registers.max(least.registers),
+            multiplicands: self.multiplicands.max(least.multiplicands),
+        }
+    }
+}
+
 /// One squaring, and what follows it at no extra cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
@@ -161,6 +170,12 @@ pub(crate) trait Engine {
 
     /// Waits for all work so far, and starts a new measurement.
     fn settle(&mut self) -> Result<Health>;
+
+    /// Writes the engine's constants again, since a flipped bit there would spoil every operation.
+    /// Call it after `settle`, and then reload the registers.
+    fn reload_tables(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// The time of each kernel since the last call, if the engine was opened to measure that.
     fn take_profile(&mut self) -> Result<Vec<opencl::KernelTime>> {

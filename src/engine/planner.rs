@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::gpu::{Gpu, Limits, Plan, candidates};
 use super::memo::{Finding, Memo};
 use super::search::{Search, Trial};
-use super::{Engine, Error, Needs, Result, Step, timing};
+use super::{Engine, Error, Needs, Result, Step, known_answer, timing};
 use crate::opencl::{BuildSettings, Device};
 
 const LONGEST_SEARCH: Duration = Duration::from_secs(30);
@@ -110,15 +110,32 @@ impl Planner<'_> {
     }
 
     /// A search for the job itself passes over any plan that they would not fit.
-    pub(super) fn spare_multiplicands(&self, most_bytes: Option<u64>, workers: u32) -> usize {
-        let plan = &self.starts_after(self.recall().as_ref())[0];
+    pub(super) fn spare_multiplicands(
+        &self,
+        most_bytes: Option<u64>,
+        workers: u32,
+    ) -> Result<usize> {
+        let plans = self.starts_after(self.recall().as_ref());
+        let plan = &plans[0];
         // Where the driver does not tell what is free, a quarter is left to it and to others.
-        let free = self.device.free_memory().map(|free| free / 16 * 15);
+        let free = self.free_beside_driver(&plans)?.map(|free| free / 16 * 15);
         let room = free.or(self.device.info().memory.map(|total| total / 4 * 3));
         let share = room.map(|room| room / u64::from(workers));
         let bytes = share.into_iter().chain(most_bytes).min().unwrap_or(0);
         let spare = bytes.saturating_sub(Gpu::bytes(plan, self.needs));
-        (spare / plan.matrix_bytes()) as usize
+        Ok((spare / plan.matrix_bytes()) as usize)
+    }
+
+    /// Measured with a small engine open, since a driver takes up to 1 GiB for a context and its
+    /// first launches.
+    fn free_beside_driver(&self, plans: &[Plan]) -> Result<Option<u64>> {
+        if self.device.free_memory().is_none() {
+            return Ok(None);
+        }
+        let (device, starts) = (self.device.clone(), Vec::new());
+        let small = Planner { device, starts, needs: known_answer::NEEDS, ..*self };
+        let _engine = small.open_first(plans.to_vec())?;
+        Ok(self.device.free_memory())
     }
 
     fn starts_after(&self, known: Option<&Finding>) -> Vec<Plan> {

@@ -223,7 +223,7 @@ impl Source for Selector {
         most_bytes: Option<u64>,
     ) -> Result<usize> {
         Ok(match self.planner_unless_builtin(exponent, needs)? {
-            Some(planner) => planner.spare_multiplicands(most_bytes, self.settings.workers),
+            Some(planner) => planner.spare_multiplicands(most_bytes, self.settings.workers)?,
             None => builtin::spare_multiplicands(exponent, needs, most_bytes),
         })
     }

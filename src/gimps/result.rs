@@ -199,7 +199,8 @@ impl Outcome<'_> {
     }
 }
 
-/// Prime95's word of saturating counts.
+/// Prime95's word of saturating counts. A checkpoint may count repeats of other errors than
+/// round-off, which the word has no place for.
 fn error_code(errors: ErrorCounts) -> String {
     let field = |count: u32, first_bit: u32, bits: u32| count.min((1 << bits) - 1) << first_bit;
     let word = field(errors.jacobi, 4, 4)
@@ -207,7 +208,7 @@ fn error_code(errors: ErrorCounts) -> String {
         | field(errors.zeroed, 14, 1)
         | field(errors.device, 16, 4)
         | field(errors.gerbicz, 20, 4)
-        | field(errors.repeated, 24, 6);
+        | field(errors.repeated.min(errors.roundoff), 24, 6);
     format!("{word:08x}")
 }
 
@@ -281,7 +282,7 @@ mod tests {
         assert_eq!(
             ll.line(&Identity::default(), None, time),
             format!(
-                r#"{{"status":"C","exponent":127,"worktype":"LL","res64":"00000000000000ab","shift-count":5,"error-code":"01020010","fft-length":256,{program},"timestamp":"1970-01-01 23:59:59"}}"#
+                r#"{{"status":"C","exponent":127,"worktype":"LL","res64":"00000000000000ab","shift-count":5,"error-code":"00020010","fft-length":256,{program},"timestamp":"1970-01-01 23:59:59"}}"#
             )
         );
     }

@@ -64,7 +64,7 @@ pub(crate) struct ErrorCounts {
     pub(crate) zeroed: u32,
     /// Faults that the engine reported, and values that changed on their way in or out of it.
     pub(crate) device: u32,
-    /// How many of the above came again at the same place.
+    /// How many of the round-off errors came again identically, and so were not the device's fault.
     pub(crate) repeated: u32,
 }
 

@@ -9,4 +9,5 @@ pub(crate) mod outage;
 pub(crate) mod residues;
 mod savefile;
 pub(crate) mod shelf;
+pub(crate) mod unchecked;
 pub(crate) mod writer;

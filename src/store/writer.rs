@@ -6,7 +6,9 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::checkpoint::Checkpoint;
+use super::durable;
 use super::shelf::Shelf;
+use super::unchecked::{self, Unchecked};
 
 /// How many checkpoints are kept up to the newest confirmed one, and how many after it.
 const KEPT: usize = 3;
@@ -15,6 +17,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(30);
 enum Request {
     Save(Checkpoint),
     DiscardUnconfirmed,
+    SaveUnchecked(Unchecked),
+    DiscardUnchecked,
     Flush(Sender<()>),
 }
 
@@ -22,9 +26,10 @@ enum Request {
 pub(crate) struct Writer(Sender<Request>);
 
 impl Writer {
-    pub(crate) fn start(shelf: Shelf) -> Self {
+    /// `unchecked_at` is the iteration of any unchecked state, which goes once a checkpoint reaches it.
+    pub(crate) fn start(shelf: Shelf, unchecked_at: Option<u32>) -> Self {
         let (sender, requests) = bounded(4);
-        let files = Files { shelf, unconfirmed: Vec::new(), unwritten: None };
+        let files = Files { shelf, unconfirmed: Vec::new(), unwritten: None, unchecked_at };
         thread::spawn(move || files.serve(&requests));
         Self(sender)
     }
@@ -37,6 +42,14 @@ impl Writer {
     /// Removes what this writer saved after its newest confirmed checkpoint.
     pub(crate) fn discard_unconfirmed(&self) {
         self.send(Request::DiscardUnconfirmed);
+    }
+
+    pub(crate) fn save_unchecked(&self, unchecked: Unchecked) {
+        self.send(Request::SaveUnchecked(unchecked));
+    }
+
+    pub(crate) fn discard_unchecked(&self) {
+        self.send(Request::DiscardUnchecked);
     }
 
     /// Answers once all earlier requests are done, and a failed write has had another try.
@@ -60,6 +73,7 @@ struct Files {
     /// The iterations written since the newest confirmed one, oldest first.
     unconfirmed: Vec<u32>,
     unwritten: Option<Checkpoint>,
+    unchecked_at: Option<u32>,
 }
 
 impl Files {
@@ -71,6 +85,11 @@ impl Files {
                     self.unwritten.take_if(|unwritten| !unwritten.confirmed);
                     self.unconfirmed.drain(..).for_each(|iteration| self.shelf.remove(iteration));
                 }
+                Ok(Request::SaveUnchecked(state)) => match unchecked::write(&self.shelf, &state) {
+                    Ok(()) => self.unchecked_at = Some(state.state.iteration),
+                    Err(error) => log::warn!("the work since the last checkpoint is lost: {error}"),
+                },
+                Ok(Request::DiscardUnchecked) => self.discard_unchecked_up_to(u32::MAX),
                 Ok(Request::Flush(done)) => {
                     self.retry();
                     let _ = done.send(());
@@ -78,6 +97,12 @@ impl Files {
                 Err(RecvTimeoutError::Timeout) => self.retry(),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
+        }
+    }
+
+    fn discard_unchecked_up_to(&mut self, iteration: u32) {
+        if self.unchecked_at.take_if(|unchecked| *unchecked <= iteration).is_some() {
+            durable::discard(&self.shelf.unchecked_path());
         }
     }
 
@@ -94,6 +119,7 @@ impl Files {
             log::warn!("a checkpoint was not saved, and will be tried again: {error}");
             self.unwritten.get_or_insert(checkpoint);
         } else if checkpoint.confirmed {
+            self.discard_unchecked_up_to(iteration);
             self.unconfirmed.retain(|&later| later > iteration);
             // Later files are either unconfirmed, or from a run that went further than this one.
             let all = self.shelf.iterations().unwrap_or_default();
@@ -133,7 +159,7 @@ mod tests {
     fn unconfirmed_checkpoints_never_push_out_confirmed_ones() {
         let folder = tempfile::tempdir().unwrap();
         let shelf = Shelf::open(folder.path(), 127, Extension::Ll).unwrap();
-        let writer = Writer::start(shelf.clone());
+        let writer = Writer::start(shelf.clone(), None);
         let files = || writer.flush().recv().map(|()| shelf.iterations().unwrap()).unwrap();
 
         (1..=10).for_each(|iteration| writer.save(checkpoint(iteration, iteration <= 5)));
@@ -148,7 +174,7 @@ mod tests {
     fn a_failed_write_is_tried_again() {
         let folder = tempfile::tempdir().unwrap();
         let shelf = Shelf::open(folder.path(), 127, Extension::Ll).unwrap();
-        let writer = Writer::start(shelf.clone());
+        let writer = Writer::start(shelf.clone(), None);
         // A folder in the file's place stops even root.
         fs::create_dir(shelf.path(7)).unwrap();
         writer.save(checkpoint(7, true));

@@ -15,6 +15,7 @@ use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
 use crate::gimps::proof::hex;
 use crate::residue::{Residue, byte_form_size};
+use crate::store::outage::Trouble;
 use crate::store::shelf::Extension;
 
 pub(super) struct Cert {
@@ -24,8 +25,10 @@ pub(super) struct Cert {
 
 impl Cert {
     pub(super) fn open(path: &Path, exponent: u32) -> Result<Self, Error> {
-        let start = read_start(path, exponent)
-            .map_err(|cause| Error::StartValue { path: path.into(), cause })?;
+        let start = read_start(path, exponent).map_err(|cause| match cause.may_pass() {
+            true => Error::Folder { path: path.into(), cause },
+            false => Error::StartValue { path: path.into(), cause },
+        })?;
         let digest =
             *Sha3_256::digest(start.to_byte_form()).first_chunk().expect("it has 32 bytes");
         Ok(Self { start, digest: u64::from_be_bytes(digest) })

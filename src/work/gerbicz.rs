@@ -3,17 +3,19 @@
 //! x(k) = a^(2^k). At each multiple k of the block length L, C(k) = x(0) x(L) ... x(k - L), and
 //! a C(k)^(2^L) = C(k) x(k). An error anywhere before k breaks that equation.
 
+use std::iter;
 use std::ops::RangeInclusive;
 
 use super::halt::{Fault, Halt};
 use super::job::{Audit, Capture, Conclusion, Job, block_length};
-use super::machine::{FACTOR, Machine, SCRATCH};
+use super::machine::{FACTOR, Machine, Reading, SCRATCH};
 use super::proof::Trail;
 use crate::bignum::Modular;
-use crate::engine::{Comparison, Multiplicand, Needs, Register, Step};
+use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Form, State};
 use crate::store::shelf::Extension;
+use crate::store::unchecked::{UncheckedForm, UncheckedState};
 
 const X: Register = Register(1);
 const C: Register = Register(2);
@@ -49,17 +51,29 @@ pub(super) struct Chain<P> {
     goal: u32,
     block: u32,
     iteration: u32,
+    /// x and C where the last block begins, once the chain has gone on from there.
+    last_block: Option<[Reading; 2]>,
 }
 
 impl<P: Purpose> Chain<P> {
     pub(super) fn new(purpose: P, exponent: u32, goal: u32) -> Self {
-        Self { purpose, trail: None, exponent, goal, block: 1, iteration: 0 }
+        Self { purpose, trail: None, exponent, goal, block: 1, iteration: 0, last_block: None }
     }
 
     /// A goal inside the first block gets a block of its own size: checking it costs less, and
     /// leaves a checkpoint.
     fn first_block(&self) -> u32 {
         block_length(self.exponent).min(self.goal)
+    }
+
+    fn last_block_start(&self) -> u32 {
+        self.goal - self.goal % self.block
+    }
+
+    fn start_trail(&mut self) {
+        if self.trail.is_none() {
+            self.trail = self.purpose.trail(self.iteration);
+        }
     }
 
     fn begin(&mut self, machine: &mut Machine) -> Result<(), Halt> {
@@ -107,43 +121,43 @@ impl<P: Purpose> Chain<P> {
         Ok(x.nonzero()?.to_residue().res64())
     }
 
+    /// A stop cuts this short unless there is time for the check that follows too.
     fn advance_to(&mut self, machine: &mut Machine, iteration: u32) -> Result<(), Halt> {
         while self.iteration < iteration {
-            self.advance(machine, iteration - self.iteration)?;
+            let left = iteration - self.iteration;
+            machine.require_time_for(left + self.block)?;
+            self.advance(machine, left.min(machine.stride()))?;
         }
-        Ok(())
+        machine.require_time_for(self.block)
     }
 
-    /// Reading comes before verifying, so that the check covers what was read.
-    fn capture(&self, machine: &mut Machine) -> Result<Capture, Halt> {
-        let (x, product) = (machine.read(X)?, machine.read(C)?);
-        let (iteration, block, start) = (self.iteration, self.block, self.purpose.start_digest());
-        Ok(Box::new(move || {
+    /// The checkpoint of x and C as they were read at `iteration`.
+    fn capture(&self, iteration: u32, [x, product]: [Reading; 2]) -> Capture {
+        let (block, start) = (self.block, self.purpose.start_digest());
+        self.after_residues(Box::new(move || {
             let form = Form::Gerbicz { block, res64: x.nonzero()?.to_residue().res64(), start };
             Ok(State { iteration, residue: product.nonzero()?.to_residue().into(), form })
         }))
     }
 
-    /// Gives the capture back if the check passes. It then waits for the proof residues so far, so
-    /// that no checkpoint reaches the disk ahead of them.
-    fn verify(&self, machine: &mut Machine, capture: Capture) -> Result<Capture, Halt> {
+    /// Comes after the reading of a state, so that the check covers what was read.
+    fn verify(&self, machine: &mut Machine) -> Result<(), Halt> {
         machine.engine.copy(SCRATCH, C)?;
         machine.square(SCRATCH, self.block, |_| Step::Plain)?;
         machine.engine.multiply(SCRATCH, P::START)?;
         machine.engine.copy(NEXT_C, X)?;
         machine.multiply(NEXT_C, C)?;
-        let comparison = machine.engine.compare(SCRATCH, NEXT_C)?;
-        machine.settle()?;
-        match comparison {
-            Comparison::Equal => {}
-            Comparison::BothZero => return Err(Fault::Zeroed.into()),
-            Comparison::Different => return Err(Fault::Gerbicz.into()),
-        }
+        machine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
+    }
+
+    /// Makes the capture wait for the proof residues so far, so that no saved state reaches the
+    /// disk ahead of them.
+    fn after_residues<S: 'static>(&self, capture: Capture<S>) -> Capture<S> {
         let committed = self.trail.as_ref().map(Trail::commit);
-        Ok(Box::new(move || {
+        Box::new(move || {
             let state = capture()?;
             committed.map_or(Ok(()), |wait| wait()).map(|()| state)
-        }))
+        })
     }
 }
 
@@ -165,14 +179,56 @@ impl<P: Purpose> Job for Chain<P> {
 
     fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
         self.trail.iter().for_each(Trail::discard_unchecked);
+        self.last_block = None;
         match from {
             Some(checkpoint) => self.resume(machine, checkpoint)?,
             None => self.begin(machine)?,
         }
-        if self.trail.is_none() {
-            self.trail = self.purpose.trail(self.iteration);
-        }
+        self.start_trail();
         Ok(())
+    }
+
+    /// The proof residues get their names now. If the check fails, they are all computed again.
+    fn suspend(&mut self, machine: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
+        // A state past a residue that the disk has refused would cost the proof.
+        if self.trail.as_ref().is_some_and(|trail| trail.flush(|| true).is_none()) {
+            return Ok(None);
+        }
+        let (iteration, [x, product]) = match self.last_block.take() {
+            Some(readings) => (self.last_block_start(), readings),
+            None => (self.iteration, [machine.read(X)?, machine.read(C)?]),
+        };
+        machine.settle()?;
+        let form = UncheckedForm::Gerbicz { block: self.block, start: self.purpose.start_digest() };
+        Ok(Some(self.after_residues(Box::new(move || {
+            let residues =
+                [x.nonzero()?, product.nonzero()?].map(|value| value.to_residue().into()).into();
+            Ok(UncheckedState { iteration, residues, form })
+        }))))
+    }
+
+    fn restore_unchecked(
+        &mut self,
+        machine: &mut Machine,
+        from: &UncheckedState,
+    ) -> Result<bool, Halt> {
+        let (&UncheckedForm::Gerbicz { block, start }, [x, product]) =
+            (&from.form, &from.residues[..])
+        else {
+            return Ok(false);
+        };
+        if start != self.purpose.start_digest()
+            || block.max(from.iteration) < self.first_block()
+            || from.iteration > self.goal - self.goal % block
+        {
+            return Ok(false);
+        }
+        (self.iteration, self.block) = (from.iteration, block);
+        self.purpose.load_start(machine, X)?;
+        machine.engine.load(X, x)?;
+        machine.engine.load(C, product)?;
+        self.start_trail();
+        Ok(true)
     }
 
     fn iteration(&self) -> u32 {
@@ -180,7 +236,7 @@ impl<P: Purpose> Job for Chain<P> {
     }
 
     fn is_near_goal(&self) -> bool {
-        self.iteration >= self.goal - self.goal % self.block
+        self.iteration >= self.last_block_start()
     }
 
     fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt> {
@@ -192,7 +248,7 @@ impl<P: Purpose> Job for Chain<P> {
         let to_point = point.map_or(u32::MAX, |point| point - self.iteration);
         let count = limit.min(self.block - into_block).min(to_point);
         self.iteration += count;
-        machine.square(X, count, |_| Step::Plain)?;
+        machine.square_batch(X, iter::repeat_n(Step::Plain, count as usize))?;
         match &self.trail {
             Some(trail) if count == to_point => trail.keep(self.iteration, machine, X),
             _ => Ok(()),
@@ -201,19 +257,21 @@ impl<P: Purpose> Job for Chain<P> {
 
     fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
         self.advance_to(machine, self.iteration.next_multiple_of(self.block))?;
-        let capture = self.capture(machine)?;
-        self.verify(machine, capture)
+        let readings = [machine.read(X)?, machine.read(C)?];
+        self.verify(machine)?;
+        Ok(self.capture(self.iteration, readings))
     }
 
     /// The goal is read in passing, and one check at the end of its block covers everything.
     fn finish(&mut self, machine: &mut Machine) -> Result<(State, Modular), Halt> {
-        let capture = self.capture(machine)?;
+        self.last_block = Some([machine.read(X)?, machine.read(C)?]);
         self.advance_to(machine, self.goal)?;
         let x = machine.read(X)?;
         // These are not counted, since the block may end past 2^32.
         machine.square(X, (self.block - self.goal % self.block) % self.block, |_| Step::Plain)?;
-        let capture = self.verify(machine, capture)?;
-        Ok((capture()?, x.nonzero()?))
+        self.verify(machine)?;
+        let readings = self.last_block.take().expect("they were read above");
+        Ok((self.capture(self.last_block_start(), readings)()?, x.nonzero()?))
     }
 
     fn conclude(&mut self, machine: &mut Machine, end: Modular) -> Result<Conclusion, Halt> {

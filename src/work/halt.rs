@@ -65,6 +65,7 @@ pub(crate) struct Stop<'a> {
     urgent: Vec<&'a AtomicBool>,
     without_deadline: Option<&'a AtomicBool>,
     noticed: OnceCell<Instant>,
+    for_checking: Duration,
 }
 
 impl<'a> Stop<'a> {
@@ -73,12 +74,23 @@ impl<'a> Stop<'a> {
     const FOR_SAVING: Duration = Duration::from_secs(4);
 
     pub(crate) fn new(flag: &'a AtomicBool) -> Self {
-        Self { urgent: vec![flag], without_deadline: None, noticed: OnceCell::new() }
+        Self {
+            urgent: vec![flag],
+            without_deadline: None,
+            noticed: OnceCell::new(),
+            for_checking: Self::FOR_CHECKING,
+        }
     }
 
     /// A stop that `flag` requests too, and which then takes the time that a last check needs.
     pub(crate) fn or_without_deadline(self, flag: &'a AtomicBool) -> Self {
         Self { without_deadline: Some(flag), ..self }
+    }
+
+    /// As a stop is on a very slow device.
+    #[cfg(test)]
+    pub(super) fn with_no_time_to_check(self) -> Self {
+        Self { for_checking: Duration::ZERO, ..self }
     }
 
     /// A stop that `flag` requests too.
@@ -93,7 +105,7 @@ impl<'a> Stop<'a> {
 
     /// Whether the engine may take on work of this duration.
     pub(super) fn allows(&self, work: Duration) -> bool {
-        self.age().is_none_or(|age| age + work <= Self::FOR_CHECKING)
+        self.age().is_none_or(|age| age + work < self.for_checking)
     }
 
     /// Whether it is too late to wait even for the disk.

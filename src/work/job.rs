@@ -9,14 +9,16 @@ use crate::bignum::Modular;
 use crate::engine::Needs;
 use crate::store::checkpoint::{Checkpoint, State};
 use crate::store::shelf::Extension;
+use crate::store::unchecked::UncheckedState;
 
 /// A state on its way out of the engine. The call takes host time, so another thread makes it.
-pub(super) type Capture = Box<dyn FnOnce() -> Result<State, Fault> + Send>;
+pub(super) type Capture<S = State> = Box<dyn FnOnce() -> Result<S, Fault> + Send>;
 
 /// A check on the host that is too slow to wait for. True if the state passes.
 pub(super) type Audit = fn(&State) -> bool;
 
-/// A chain of steps from iteration 0 to a goal. After a [`Halt`], only `restore` may follow.
+/// A chain of steps from iteration 0 to a goal. After a [`Halt`], only `restore` may follow, or
+/// `suspend` if it was a stop.
 pub(super) trait Job {
     const STAGE: Stage = Stage::Testing;
     /// A state is confirmed once it has passed this too.
@@ -24,6 +26,16 @@ pub(super) trait Job {
 
     /// Counts the machine's own register and multiplicand, which are number 0.
     fn needs(&self) -> Needs;
+
+    /// Gives up storage that a longer transform would need, and tells what is then left.
+    fn shrink(&mut self) -> Option<Needs> {
+        None
+    }
+
+    /// The steps that the machine takes for one iteration.
+    fn steps_per_iteration(&self) -> u32 {
+        1
+    }
 
     fn extension(&self) -> Extension;
 
@@ -33,12 +45,23 @@ pub(super) trait Job {
     /// Sets the registers from a checkpoint, or for iteration 0.
     fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt>;
 
+    /// The state as it stands, for a stop that leaves no time to check it. It takes no squarings.
+    fn suspend(&mut self, _: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
+        Ok(None)
+    }
+
+    /// Sets the registers so that the next `check` covers a suspended state. False if that state
+    /// does not lead to the goal.
+    fn restore_unchecked(&mut self, _: &mut Machine, _: &UncheckedState) -> Result<bool, Halt> {
+        Ok(false)
+    }
+
     fn iteration(&self) -> u32;
 
     /// Whether only `finish` is left.
     fn is_near_goal(&self) -> bool;
 
-    /// Does at most `limit` iterations, or as few more as it can.
+    /// Does at most `limit` iterations, or as few more as it can. `limit` is at most a stride.
     fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt>;
 
     /// Goes on to the next iteration that can be checked, and checks it.

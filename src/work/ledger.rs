@@ -12,6 +12,7 @@ use super::job::{Audit, Capture};
 use super::{Error, ErrorCounts, Test};
 use crate::store::checkpoint::{Checkpoint, State};
 use crate::store::shelf::Shelf;
+use crate::store::unchecked::{self, Unchecked, UncheckedState};
 use crate::store::writer::Writer;
 
 /// After an audit, the next waits this many times as long, so they take a tenth of a core.
@@ -29,6 +30,8 @@ pub(super) struct Ledger<'a> {
     writer: Writer,
     /// The newest state that passed its check in the engine. `None` is iteration 0.
     latest: Option<Checkpoint>,
+    /// What the last stop saved beyond `latest`, until the engine has been given it.
+    unchecked: Option<Unchecked>,
     /// The elapsed time of `latest`, and when the engine set out from it.
     clock: (Duration, Instant),
     packing: Option<Receiver<Result<State, Fault>>>,
@@ -53,16 +56,19 @@ impl<'a> Ledger<'a> {
         audit: Option<Audit>,
         stop: &'a Stop<'a>,
     ) -> Result<Self, Error> {
+        let unchecked = unchecked::read(&shelf)?;
+        let unchecked_at = unchecked.as_ref().map(|unchecked| unchecked.state.iteration);
         let mut ledger = Self {
             errors: ErrorCounts::default(),
             outgrown_length: None,
             test,
             stop,
-            writer: Writer::start(shelf.clone()),
+            writer: Writer::start(shelf.clone(), unchecked_at),
             shelf,
             resumable,
             resumed_at: 0,
             latest: None,
+            unchecked: None,
             clock: (Duration::ZERO, Instant::now()),
             packing: None,
             audit,
@@ -74,7 +80,34 @@ impl<'a> Ledger<'a> {
         if let Some(resumed) = &ledger.latest {
             (ledger.errors, ledger.outgrown_length) = (resumed.errors, resumed.outgrown_length);
         }
+        ledger.unchecked = unchecked.filter(|_| unchecked_at > Some(ledger.latest_iteration()));
+        if let Some(resumed) = &ledger.unchecked {
+            (ledger.errors, ledger.outgrown_length) = (resumed.errors, resumed.outgrown_length);
+        }
         Ok(ledger)
+    }
+
+    pub(super) fn take_unchecked(&mut self) -> Option<Unchecked> {
+        self.unchecked.take()
+    }
+
+    /// Saves a state for the next run to check, unless a checked one is as new.
+    pub(super) fn save_unchecked(&mut self, capture: Capture<UncheckedState>) -> Result<(), Halt> {
+        let state = spawn(capture);
+        self.await_packing()?;
+        let state = wait(&state, || self.stop.is_overdue()).ok_or(Halt::Stopped)??;
+        if state.iteration > self.latest_iteration() {
+            let (test, iteration) = (self.test, state.iteration);
+            log::info!("{test}: saving iteration {iteration}, to be checked when the test resumes");
+            let (elapsed, errors, outgrown_length) =
+                (self.elapsed(), self.errors, self.outgrown_length);
+            self.writer.save_unchecked(Unchecked { state, elapsed, errors, outgrown_length });
+        }
+        Ok(())
+    }
+
+    pub(super) fn discard_unchecked(&self) {
+        self.writer.discard_unchecked();
     }
 
     pub(super) fn latest(&self) -> Option<&Checkpoint> {
@@ -85,10 +118,15 @@ impl<'a> Ledger<'a> {
         self.latest().map_or(0, |latest| latest.state.iteration)
     }
 
-    /// Called when the engine holds the latest state again. Time that was undone does not count,
+    /// Called when the engine holds a saved state again. Time that was undone does not count,
     /// since AutoPrimeNet takes elapsed time over iterations for the speed.
-    pub(super) fn restart_clock(&mut self) {
-        self.clock = (self.latest().map_or(Duration::ZERO, |at| at.elapsed), Instant::now());
+    pub(super) fn restart_clock(&mut self, unchecked: Option<&Unchecked>) {
+        let elapsed = unchecked.map(|at| at.elapsed).or(self.latest().map(|at| at.elapsed));
+        self.clock = (elapsed.unwrap_or_default(), Instant::now());
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.clock.0.saturating_add(self.clock.1.elapsed())
     }
 
     pub(super) fn is_behind(&self) -> bool {
@@ -195,7 +233,7 @@ impl<'a> Ledger<'a> {
         let checkpoint = Checkpoint {
             state,
             confirmed: self.audit.is_none(),
-            elapsed: self.clock.0.saturating_add(self.clock.1.elapsed()),
+            elapsed: self.elapsed(),
             errors: self.errors,
             outgrown_length: self.outgrown_length,
         };

@@ -2,6 +2,9 @@
 //!
 //! The engine holds S(k) * 2^s, so that tests with different shifts s square different numbers.
 //! Each step doubles s mod p, squares, and subtracts 2^(s + 1).
+//!
+//! No cheap check catches every error in this chain, so a second chain runs beside it under another
+//! shift, and a state is saved only if the two agree.
 
 use std::ops::RangeInclusive;
 
@@ -9,7 +12,7 @@ use super::halt::{Fault, Halt};
 use super::job::{Audit, Capture, Conclusion, Job, doubled};
 use super::machine::Machine;
 use crate::bignum::Modular;
-use crate::engine::{Comparison, Needs, Register, Step};
+use crate::engine::{Needs, Register, Step};
 use crate::store::checkpoint::{Checkpoint, Form, State};
 use crate::store::shelf::Extension;
 
@@ -26,22 +29,50 @@ pub(super) struct Ll {
     wanted_shift: Option<u32>,
     iteration: u32,
     shift: u32,
+    /// The shift of the second chain. With `once`, that chain takes only the step before a check.
+    twin_shift: u32,
+    once: bool,
     /// The state restored, if it is already at the goal.
     finished: Option<State>,
 }
 
 impl Ll {
-    pub(super) fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>, _once: bool) -> Self {
+    pub(super) fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>, once: bool) -> Self {
+        if !once {
+            log::info!(
+                "M{exponent} LL: every step is computed twice, which doubles the time; a PRP test \
+                 with a proof is the faster double check, and --ll-once gives up this protection"
+            );
+        }
         // The p - 2 doublings of a whole test halve the shift, since 2^(p - 1) = 1 mod p.
         let last_shift = wanted_shift.unwrap_or_else(|| fastrand::u32(1..exponent));
         let first_shift = doubled(last_shift, exponent);
-        Self { exponent, goal, first_shift, wanted_shift, iteration: 0, shift: 0, finished: None }
+        let (iteration, shift, twin_shift, finished) = Default::default();
+        Self {
+            exponent,
+            goal,
+            first_shift,
+            wanted_shift,
+            iteration,
+            shift,
+            twin_shift,
+            once,
+            finished,
+        }
     }
 
-    fn next_step(&mut self) -> Step {
-        self.iteration += 1;
-        self.shift = doubled(self.shift, self.exponent);
-        Step::MinusPowerOfTwo((self.shift + 1) % self.exponent)
+    /// Takes `count` steps of the first chain, and of the second if `both`.
+    fn step(&mut self, machine: &mut Machine, count: u32, both: bool) -> Result<(), Halt> {
+        let exponent = self.exponent;
+        self.iteration += count;
+        let chains = [(S, &mut self.shift), (TWIN, &mut self.twin_shift)];
+        chains.into_iter().take(1 + usize::from(both)).try_for_each(|(register, shift)| {
+            let steps = (0..count).map(|_| {
+                *shift = doubled(*shift, exponent);
+                Step::MinusPowerOfTwo((*shift + 1) % exponent)
+            });
+            machine.square_batch(register, steps)
+        })
     }
 }
 
@@ -50,6 +81,10 @@ impl Job for Ll {
 
     fn needs(&self) -> Needs {
         Needs { registers: 3, multiplicands: 1 }
+    }
+
+    fn steps_per_iteration(&self) -> u32 {
+        if self.once { 1 } else { 2 }
     }
 
     fn extension(&self) -> Extension {
@@ -76,6 +111,12 @@ impl Job for Ll {
         if self.wanted_shift.take().is_some() && from.is_some() {
             log::info!("M{} LL: a test that resumes keeps the shift it began with", self.exponent);
         }
+        if !self.once {
+            // Shifts that differ by less than p still differ after any number of doublings.
+            let sum = u64::from(self.shift) + u64::from(self.exponent / 2);
+            self.twin_shift = (sum % u64::from(self.exponent)) as u32;
+            machine.engine.load(TWIN, &value.times_power_of_two(self.twin_shift).to_residue())?;
+        }
         machine.load(S, &value.times_power_of_two(self.shift))
     }
 
@@ -88,25 +129,26 @@ impl Job for Ll {
     }
 
     fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt> {
-        machine.square(S, limit.min(self.goal - 1 - self.iteration), |_| self.next_step())
+        let count = limit.div_ceil(self.steps_per_iteration()).min(self.goal - 1 - self.iteration);
+        self.step(machine, count, !self.once)
     }
 
-    /// Does one step twice. An error in that very step could pass this state's Jacobi check and
-    /// fail every later one, which would leave nothing good to go back to.
+    /// Even with `once` this step is done twice. An error in it could pass this state's Jacobi check
+    /// and fail every later one, which would leave nothing good to go back to.
     fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
-        let step = self.next_step();
-        machine.engine.copy(TWIN, S)?;
-        machine.square(S, 1, |_| step)?;
-        machine.square(TWIN, 1, |_| step)?;
-        let reading = machine.read(S)?;
-        let comparison = machine.engine.compare(S, TWIN)?;
-        machine.settle()?;
-        if comparison == Comparison::Different {
-            return Err(Fault::Inconsistent.into());
+        if self.once {
+            machine.engine.copy(TWIN, S)?;
+            self.twin_shift = self.shift;
         }
-        let (exponent, iteration, shift) = (self.exponent, self.iteration, self.shift);
+        self.step(machine, 1, true)?;
+        let (reading, twin) = (machine.read(S)?, machine.engine.read(TWIN)?);
+        machine.settle()?;
+        let Self { exponent, iteration, shift, twin_shift, .. } = *self;
         Ok(Box::new(move || {
             let value = reading.resolve()?.times_power_of_two(exponent - shift);
+            if value.times_power_of_two(twin_shift).to_residue() != twin.into_residue() {
+                return Err(Fault::Inconsistent);
+            }
             if is_stuck(&value, iteration) {
                 return Err(Fault::Zeroed);
             }

@@ -47,6 +47,7 @@ pub(super) fn run<'a, J: Job>(
         ledger,
         schedule,
         streak: Streak::default(),
+        unchecked_at: None,
         opened_at,
         stopwatch: None,
         observer,
@@ -56,7 +57,7 @@ pub(super) fn run<'a, J: Job>(
         (run.machine.engine.length(), run.ledger.outgrown_length)
         && length <= outgrown
     {
-        run.machine.outgrow(outgrown);
+        run.machine.outgrow(outgrown, run.job.shrink())?;
     }
     let outcome = run.persevere();
     // Before the engine is dropped: releasing a device that has failed can hang.
@@ -75,6 +76,8 @@ struct LongRun<'a, 'r, J> {
     ledger: Ledger<'a>,
     schedule: Schedule,
     streak: Streak,
+    /// The iteration of the unchecked state that the engine set out from, if it did.
+    unchecked_at: Option<u32>,
     opened_at: Instant,
     /// `None` until there is a state to set out from.
     stopwatch: Option<Stopwatch>,
@@ -98,18 +101,43 @@ impl<J: Job> LongRun<'_, '_, J> {
         Ok(Outcome::Stopped)
     }
 
-    /// Runs from the latest good state to the goal, or to the first thing in the way.
+    /// Runs from the latest saved state to the goal, or to the first thing in the way.
     fn attempt(&mut self) -> Result<Outcome, Halt> {
+        self.restore()?;
+        let outcome = self.advance_to_goal();
+        if matches!(outcome, Err(Halt::Stopped))
+            && self.schedule.has_unchecked_work(self.job.iteration())
+            && let Some(capture) = self.job.suspend(&mut self.machine)?
+        {
+            self.ledger.save_unchecked(capture)?;
+        }
+        outcome
+    }
+
+    fn restore(&mut self) -> Result<(), Halt> {
         self.machine.reset()?;
-        self.job.restore(&mut self.machine, self.ledger.latest())?;
-        self.ledger.restart_clock();
+        let mut unchecked = self.ledger.take_unchecked();
+        self.unchecked_at = unchecked.as_ref().map(|from| from.state.iteration);
+        if let Some(from) = &unchecked
+            && !self.job.restore_unchecked(&mut self.machine, &from.state)?
+        {
+            (unchecked, self.unchecked_at) = (None, None);
+        }
+        if unchecked.is_none() {
+            self.job.restore(&mut self.machine, self.ledger.latest())?;
+        }
+        self.ledger.restart_clock(unchecked.as_ref());
+        self.schedule.start_at(self.ledger.latest_iteration());
         let first = self.job.iteration();
-        self.schedule.start_at(first);
         self.stopwatch.get_or_insert_with(|| {
             let seconds = self.opened_at.elapsed().as_secs_f64();
             log::info!("{}: starting at iteration {first}, after {seconds:.2} s", self.test);
             Stopwatch::start(first)
         });
+        Ok(())
+    }
+
+    fn advance_to_goal(&mut self) -> Result<Outcome, Halt> {
         loop {
             self.ledger.poll()?;
             self.report();
@@ -118,10 +146,12 @@ impl<J: Job> LongRun<'_, '_, J> {
             }
             let is_stopping = self.setting.stop.is_requested();
             let iteration = self.job.iteration();
-            let is_due = self.schedule.is_due(iteration, self.ledger.is_behind());
+            let is_due = self.unchecked_at.is_some()
+                || self.schedule.is_due(iteration, self.ledger.is_behind());
             if (is_due || is_stopping) && self.schedule.has_unchecked_work(iteration) {
                 let capture = self.job.check(&mut self.machine)?;
                 self.ledger.submit(capture)?;
+                self.unchecked_at = None;
                 self.schedule.passed(self.job.iteration());
                 self.mark(self.job.iteration());
             } else if is_stopping {
@@ -171,15 +201,17 @@ impl<J: Job> LongRun<'_, '_, J> {
 
     fn recover(&mut self, fault: Fault) -> Result<(), Error> {
         self.ledger.roll_back(fault);
-        let (good, reached) = (self.ledger.latest_iteration(), self.job.iteration());
+        let good = self.ledger.latest_iteration();
+        let reached = self.job.iteration().max(self.unchecked_at.unwrap_or(0));
         log::warn!("{}: {fault} by iteration {reached}; going back to {good}", self.test);
         self.schedule.failed();
         self.mark(good);
-        let failures = self.streak.extend(good..reached);
-        let errors = &mut self.ledger.errors;
-        fault.count(errors);
-        errors.repeated = errors.repeated.saturating_add(u32::from(failures > 1));
-        if let Some(outgrown) = self.machine.escalate(fault, failures)? {
+        if self.unchecked_at.take().is_some() {
+            self.ledger.discard_unchecked();
+        }
+        let failures = self.streak.extend(good..reached, fault);
+        self.streak.count(&mut self.ledger.errors);
+        if let Some(outgrown) = self.machine.escalate(fault, failures, || self.job.shrink())? {
             self.ledger.outgrown_length = Some(outgrown);
         }
         Ok(())
@@ -193,11 +225,12 @@ impl<J: Job> LongRun<'_, '_, J> {
 
     fn report(&mut self) {
         let state = self.ledger.latest().map(|latest| &latest.state);
+        let steps = f64::from(self.job.steps_per_iteration());
         (self.observer)(&Progress {
             stage: J::STAGE,
             iteration: self.job.iteration().min(self.setting.goal),
             total: self.setting.goal,
-            us_per_iteration: self.machine.us_per_step(),
+            us_per_iteration: self.machine.us_per_step().map(|us| us * steps),
             checked: state.map(|at| Interim { iteration: at.iteration, res64: at.res64() }),
             roundoff: self.machine.roundoff(),
             errors: self.ledger.errors,

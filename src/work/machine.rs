@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use super::halt::{Fault, Halt, Stop};
 use super::{Error, Test};
 use crate::bignum::Modular;
-use crate::engine::{Engine, MAX_ROUNDOFF, Multiplicand, Needs, Register, Snapshot, Source, Step};
+use crate::engine::builtin::Builtin;
+use crate::engine::{
+    Comparison, Engine, MAX_ROUNDOFF, Multiplicand, Needs, Register, Snapshot, Source, Step,
+};
 use crate::residue::Residue;
 
 /// Overwritten by [`Machine::reset`], [`Machine::load`] and [`Machine::read`], and otherwise free.
@@ -50,29 +53,52 @@ impl<'a> Machine<'a> {
         self.test.exponent()
     }
 
-    /// Moves to a transform longer than `length`, and tells whether one could be had.
-    pub(super) fn outgrow(&mut self, length: u32) -> bool {
-        let test = self.test;
-        match self.source.open_longer(test.exponent(), self.needs, length) {
+    /// Moves to a transform longer than `length`, and tells whether one could be had. A job that
+    /// fills the device gives `fewer` needs, and its engine then goes before the next one comes.
+    pub(super) fn outgrow(&mut self, length: u32, fewer: Option<Needs>) -> Result<bool, Error> {
+        let (test, exponent) = (self.test, self.exponent());
+        if let Some(needs) = fewer {
+            let empty = Builtin::new(exponent, Needs { registers: 0, multiplicands: 0 });
+            (self.engine, self.needs) = (Box::new(empty), needs);
+        }
+        match self.source.open_longer(exponent, self.needs, length) {
             Ok(Some(engine)) => {
                 let longer = engine.describe();
                 log::warn!("{test}: errors repeated at {length} words; moving to {longer}");
                 self.engine = engine;
-                return true;
+                return Ok(true);
             }
             Ok(None) => log::warn!("{test}: no transform longer than {length} words can be used"),
             Err(error) => log::warn!("{test}: cannot move to a longer transform: {error}"),
         }
-        false
+        if fewer.is_some() {
+            self.engine = self.source.open(exponent, self.needs, 0)?;
+        }
+        Ok(false)
     }
 
-    /// Answers so many errors in a row. Gives the transform length that it left behind, if any.
-    pub(super) fn escalate(&mut self, fault: Fault, failures: u32) -> Result<Option<u32>, Error> {
+    /// Answers so many errors in a row: with fresh tables, and every second time with a longer
+    /// transform. Gives the transform length that it left behind, if any.
+    pub(super) fn escalate(
+        &mut self,
+        fault: Fault,
+        failures: u32,
+        shrink: impl FnOnce() -> Option<Needs>,
+    ) -> Result<Option<u32>, Error> {
         if failures == MAX_STREAK {
             return Err(Error::KeepsFailing { failures, last: fault.to_string() });
         }
-        let is_time = failures.is_multiple_of(2) && !self.stop.is_requested();
-        Ok(self.engine.length().filter(|&length| is_time && self.outgrow(length)))
+        if self.stop.is_requested() {
+            return Ok(None);
+        }
+        if let Some(length) = self.engine.length().filter(|_| failures.is_multiple_of(2))
+            && self.outgrow(length, shrink())?
+        {
+            return Ok(Some(length));
+        }
+        self.engine.settle()?;
+        self.engine.reload_tables()?;
+        Ok(None)
     }
 
     /// Does a task that has no checkpoints, from its start again after each fault.
@@ -90,7 +116,7 @@ impl<'a> Machine<'a> {
             };
             log::warn!("{}: {fault}; starting this stage again", self.test);
             failures += 1;
-            self.escalate(fault, failures).map_err(Halt::Failed)?;
+            self.escalate(fault, failures, || None).map_err(Halt::Failed)?;
         }
     }
 
@@ -137,12 +163,21 @@ impl<'a> Machine<'a> {
         while done < count {
             self.require_time_for(count - done)?;
             let batch = self.stride().min(count - done);
-            let steps: Vec<Step> = (done..done + batch).map(&mut step).collect();
-            self.engine.square(target, &steps)?;
+            self.square_batch(target, (done..done + batch).map(&mut step))?;
             done += batch;
-            self.count(batch)?;
         }
         Ok(())
+    }
+
+    /// Applies from one step to a stride of them. No stop cuts in, so the caller's count stays true.
+    pub(super) fn square_batch(
+        &mut self,
+        target: Register,
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Result<(), Halt> {
+        let steps = Vec::from_iter(steps);
+        self.engine.square(target, &steps)?;
+        self.count(steps.len() as u32)
     }
 
     /// Notes that the engine was given so many steps, at least one, and settles after each lap.
@@ -199,6 +234,22 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// Settles, and fails with `fault` unless the registers are equal. They must not be zero.
+    pub(super) fn require_equal(
+        &mut self,
+        left: Register,
+        right: Register,
+        fault: Fault,
+    ) -> Result<(), Halt> {
+        let comparison = self.engine.compare(left, right)?;
+        self.settle()?;
+        match comparison {
+            Comparison::Equal => Ok(()),
+            Comparison::BothZero => Err(Fault::Zeroed.into()),
+            Comparison::Different => Err(fault.into()),
+        }
+    }
+
     /// Loads the value and reads it back.
     pub(super) fn load(&mut self, target: Register, value: &Modular) -> Result<(), Halt> {
         self.engine.load(target, &value.to_residue())?;
@@ -212,6 +263,15 @@ impl<'a> Machine<'a> {
         self.engine.copy(SCRATCH, source)?;
         self.engine.multiply(SCRATCH, THREE)?;
         Ok(Reading { plain, tripled: self.engine.read(SCRATCH)? })
+    }
+
+    /// For a value whose triple has been computed apart from it.
+    pub(super) fn read_with_triple(
+        &mut self,
+        source: Register,
+        triple: Register,
+    ) -> Result<Reading, Halt> {
+        Ok(Reading { plain: self.engine.read(source)?, tripled: self.engine.read(triple)? })
     }
 }
 

@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::ErrorCounts;
+use super::halt::Fault;
+
 /// Checks start close together and spread out while they pass, up to the checkpoint interval.
 pub(super) struct Schedule {
     longest_wait: Duration,
@@ -64,18 +67,36 @@ impl Schedule {
 /// Counts the errors in a row that may all be at one place.
 #[derive(Default)]
 pub(super) struct Streak {
-    length: u32,
+    faults: Vec<Fault>,
     stretch: Range<u32>,
 }
 
 impl Streak {
+    /// Noise has a round-off of all but 0.5 each time, so equal values from here up prove nothing.
+    const NOISE: f32 = 0.49;
+
     /// Notes an error somewhere in a stretch of iterations, which is empty if restoring failed.
     /// Gives the length of the streak.
-    pub(super) fn extend(&mut self, stretch: Range<u32>) -> u32 {
-        let is_repeat = stretch.start < self.stretch.end || stretch.start == self.stretch.start;
-        self.length = if is_repeat { self.length + 1 } else { 1 };
+    pub(super) fn extend(&mut self, stretch: Range<u32>, fault: Fault) -> u32 {
+        if stretch.start >= self.stretch.end && stretch.start != self.stretch.start {
+            self.faults.clear();
+        }
+        self.faults.push(fault);
         self.stretch = stretch;
-        self.length
+        self.faults.len() as u32
+    }
+
+    /// Counts the last error. As in Prime95, a round-off error that recurs identically counts once,
+    /// and once as repeated: it comes from the transform, and casts no doubt on the device.
+    pub(super) fn count(&self, errors: &mut ErrorCounts) {
+        let Some(&last) = self.faults.last() else { return };
+        let times = self.faults.iter().filter(|&&fault| fault == last).count();
+        match last {
+            Fault::Roundoff(..Self::NOISE) if times > 1 => {
+                errors.repeated = errors.repeated.saturating_add(u32::from(times == 2));
+            }
+            _ => last.count(errors),
+        }
     }
 }
 
@@ -98,7 +119,26 @@ mod tests {
     #[test]
     fn a_streak_ends_once_a_check_gets_past_the_error() {
         let mut streak = Streak::default();
-        let lengths = [0..100, 50..60, 50..50, 50..50, 50..70, 70..90].map(|at| streak.extend(at));
+        let lengths = [0..100, 50..60, 50..50, 50..50, 50..70, 70..90]
+            .map(|at| streak.extend(at, Fault::Gerbicz));
         assert_eq!(lengths, [1, 2, 3, 4, 5, 1]);
+    }
+
+    #[test]
+    fn only_a_roundoff_that_recurs_identically_counts_as_repeated() {
+        let counts = |faults: &[Fault]| {
+            let (mut streak, mut errors) = (Streak::default(), ErrorCounts::default());
+            for &fault in faults {
+                streak.extend(0..100, fault);
+                streak.count(&mut errors);
+            }
+            (errors.total(), errors.repeated)
+        };
+        assert_eq!(counts(&[Fault::Roundoff(0.4375); 2]), (1, 1));
+        assert_eq!(counts(&[Fault::Roundoff(0.4375); 3]), (1, 1));
+        assert_eq!(counts(&[Fault::Roundoff(0.4375), Fault::Roundoff(0.41)]), (2, 0));
+        for fault in [Fault::Roundoff(0.5), Fault::Reported, Fault::Gerbicz] {
+            assert_eq!(counts(&[fault; 2]), (2, 0));
+        }
     }
 }

@@ -234,11 +234,20 @@ fn a_signal_leaves_a_checkpoint_of_stage_2() {
 #[test]
 fn bounds_and_factors_that_cannot_be_used_are_refused() {
     let scratch = Scratch::new();
-    scratch.run("pm1 1277 --b1 1").failed(2, "B1 is 1, and must be from 2 to 100000000");
+    scratch.run("pm1 1277 --b1 1").failed(2, "B1 is 1, and must be from 2 to 1000000000");
     scratch.run("pm1 1277 --b2 5e9").failed(2, "above the limit of 4000000000");
     scratch.run("pm1 1277 --factors 23").failed(2, "not a factor of M1277");
     scratch.run("pm1 1275").failed(2, "not prime");
     scratch.write("worktodo.txt", "Pminus1=1,2,1277,-1,1e6,1e12\n");
     let run = scratch.run(RUN).succeeded();
     assert!(run.stderr.contains("skipped and stays: B2 is 1000000000000"), "{}", run.stderr);
+}
+
+#[test]
+#[ignore = "slow: 290 million squarings"]
+fn slow_a_b1_above_100_million_is_run() {
+    let scratch = Scratch::new();
+    scratch.write("worktodo.txt", "Pminus1=N/A,1,2,109,-1,200000000,0\n");
+    let result = scratch.run("run --exit-when-idle").json();
+    assert_eq!((&result["b1"], &result["factors"][0]), (&json!(200_000_000), &json!("745988807")));
 }

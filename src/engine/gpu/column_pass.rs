@@ -115,6 +115,17 @@ impl ColumnPass {
         })
     }
 
+    pub(super) fn reload_tables(&mut self, context: &Context, plan: &Plan) -> Result<()> {
+        for (part, field) in self.parts.iter_mut().zip(plan.field.parts()) {
+            part.roots = context.table(&tables::roots(field, &plan.columns))?;
+            part.twists = context.table(&tables::twists(field, plan))?;
+        }
+        if let Some(middle) = &mut self.middle {
+            middle.twists = context.table(&tables::middle_twists(plan))?;
+        }
+        Ok(())
+    }
+
     pub(super) fn forget_programs(&self) {
         self.parts.iter().for_each(|part| part.program.forget());
         self.middle.iter().for_each(|middle| middle.program.forget());

@@ -46,16 +46,17 @@ pub(crate) struct Gpu {
     registers: Vec<Words>,
     multiplicands: Vec<Elements>,
     staging: Staging,
-    device_name: String,
     device_bytes: u64,
+    context: Context,
 }
 
 impl Gpu {
-    /// The device memory that it takes. The known-answer check needs one of each kind.
+    /// The device memory that it takes.
     pub(crate) fn bytes(plan: &Plan, needs: Needs) -> u64 {
+        let Needs { registers, multiplicands } = needs.at_least(known_answer::NEEDS);
         Passes::bytes(plan)
-            + needs.registers.max(1) as u64 * plan.register_bytes()
-            + needs.multiplicands.max(1) as u64 * plan.matrix_bytes()
+            + registers as u64 * plan.register_bytes()
+            + multiplicands as u64 * plan.matrix_bytes()
     }
 
     /// Builds the plan and checks it against a known answer.
@@ -66,7 +67,7 @@ impl Gpu {
         build: &BuildSettings,
         profile: bool,
     ) -> Result<Self> {
-        let (registers, multiplicands) = (needs.registers.max(1), needs.multiplicands.max(1));
+        let Needs { registers, multiplicands } = needs.at_least(known_answer::NEEDS);
         let device_bytes = Self::bytes(&plan, needs);
         let context = Context::new(device)?;
         context.check_memory(device_bytes, plan.matrix_bytes())?;
@@ -83,8 +84,8 @@ impl Gpu {
                 .collect::<Result<_>>()?,
             staging: Staging::new(&context, &plan)?,
             passes: Passes::new(&context, plan, build, profile)?,
-            device_name: device.to_string(),
             device_bytes,
+            context,
         };
         // A wait that runs out changes the plan.
         let description = gpu.describe();
@@ -99,7 +100,7 @@ impl Gpu {
 impl Engine for Gpu {
     fn describe(&self) -> String {
         let memory = self.device_bytes.div_ceil(1 << 20);
-        format!("{} in {memory} MiB on {}", self.passes.plan, self.device_name)
+        format!("{} in {memory} MiB on {}", self.passes.plan, self.context.device())
     }
 
     fn length(&self) -> Option<u32> {
@@ -173,6 +174,10 @@ impl Engine for Gpu {
 
     fn settle(&mut self) -> Result<Health> {
         Ok(self.passes.take_health()?)
+    }
+
+    fn reload_tables(&mut self) -> Result<()> {
+        Ok(self.passes.reload_tables(&self.context)?)
     }
 
     fn take_profile(&mut self) -> Result<Vec<KernelTime>> {

@@ -106,6 +106,17 @@ impl Passes {
         Ok(passes)
     }
 
+    /// The inboxes and flags are made anew too, since each launch relies on how the last left them.
+    pub(super) fn reload_tables(&mut self, context: &Context) -> Result<()> {
+        let plan = &self.plan;
+        self.row_roots = context.table(&tables::roots(plan.field, &plan.rows))?;
+        self.weights = context.table(&tables::weights(plan))?;
+        if self.handover.take().is_some() {
+            self.handover = Some(Handover::new(context, &mut self.queue, &self.rows, plan)?);
+        }
+        self.columns.reload_tables(context, plan)
+    }
+
     /// Makes the next start build from source.
     pub(super) fn forget_programs(&self) {
         self.rows.forget();

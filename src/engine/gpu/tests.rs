@@ -135,6 +135,9 @@ enum Flaw {
     SkipsTripling,
     SkipsSubtracting,
     SkipsMultiplying,
+    SkipsDifferences,
+    SkipsCopying,
+    FindsAllEqual,
     ReadsZeros,
     Reports(Health),
 }
@@ -176,7 +179,10 @@ impl Engine for Flawed {
     }
 
     fn copy(&mut self, target: Register, source: Register) -> Result<()> {
-        self.0.copy(target, source)
+        match self.1 {
+            Some(Flaw::SkipsCopying) => Ok(()),
+            _ => self.0.copy(target, source),
+        }
     }
 
     fn square(&mut self, target: Register, steps: &[Step]) -> Result<()> {
@@ -201,11 +207,19 @@ impl Engine for Flawed {
     }
 
     fn multiply_by_differences(&mut self, target: Register, pairs: &[Difference]) -> Result<()> {
-        self.0.multiply_by_differences(target, pairs)
+        match self.1 {
+            Some(Flaw::SkipsDifferences) => {
+                pairs.iter().try_for_each(|&(minuend, _)| self.0.multiply(target, minuend))
+            }
+            _ => self.0.multiply_by_differences(target, pairs),
+        }
     }
 
     fn compare(&mut self, left: Register, right: Register) -> Result<Comparison> {
-        self.0.compare(left, right)
+        match self.1 {
+            Some(Flaw::FindsAllEqual) => Ok(Comparison::Equal),
+            _ => self.0.compare(left, right),
+        }
     }
 
     fn settle(&mut self) -> Result<Health> {
@@ -224,8 +238,15 @@ fn both_checks_pass_a_right_engine_and_reject_wrong_ones() {
     };
     assert_eq!(verdicts(None), (true, true));
     let flips = (0..EXPONENT).step_by(497).map(Flaw::FlipsBit);
-    let others =
-        [Flaw::SkipsTripling, Flaw::SkipsSubtracting, Flaw::SkipsMultiplying, Flaw::ReadsZeros];
+    let others = [
+        Flaw::SkipsTripling,
+        Flaw::SkipsSubtracting,
+        Flaw::SkipsMultiplying,
+        Flaw::SkipsDifferences,
+        Flaw::SkipsCopying,
+        Flaw::FindsAllEqual,
+        Flaw::ReadsZeros,
+    ];
     for flaw in flips.chain(others) {
         assert_eq!(verdicts(Some(flaw)), (false, false), "{flaw:?}");
     }

@@ -173,6 +173,10 @@ impl Engine for WatchedEngine {
         self.call(|engine| engine.settle())
     }
 
+    fn reload_tables(&mut self) -> Result<()> {
+        self.call(|engine| engine.reload_tables())
+    }
+
     fn take_profile(&mut self) -> Result<Vec<KernelTime>> {
         self.call(|engine| engine.take_profile())
     }

@@ -13,7 +13,7 @@ const ROUND_NUMBERS: [u64; 18] =
     [10, 11, 12, 14, 16, 18, 20, 23, 26, 30, 35, 40, 45, 50, 60, 70, 80, 90];
 /// A chosen B2 is at most so many times B1.
 const WIDEST_RATIO: u32 = 200;
-const USUAL_RATIO: u32 = 20;
+const USUAL_RATIO: u32 = 10;
 const USUAL_TABLE: usize = 260;
 
 /// Both are inclusive.
@@ -91,7 +91,8 @@ impl Prospect {
     fn roughly_best(&self) -> Bounds {
         let any_b1 = || round_numbers(*B1_RANGE.end()).step_by(4).collect();
         let b1s = self.b1.map_or_else(any_b1, |b1| vec![b1]).into_iter();
-        self.best_of(b1s.map(|b1| Bounds::new(b1, self.b2.unwrap_or(USUAL_RATIO * b1))))
+        let usual_b2 = |b1: u32| b1.saturating_mul(USUAL_RATIO).min(MAX_B2 as u32);
+        self.best_of(b1s.map(|b1| Bounds::new(b1, self.b2.unwrap_or_else(|| usual_b2(b1)))))
     }
 
     fn best_of(&self, candidates: impl Iterator<Item = Bounds>) -> Bounds {
@@ -167,7 +168,7 @@ mod tests {
         let prospect = prospect(136_279_841, 78.0, 1.3, 260);
         let best = prospect.best(&[]);
         let (b1, b2) = (best.b1, best.b2.unwrap());
-        assert!((400_000..1_500_000).contains(&b1) && (10..40).contains(&(b2 / b1)), "{best:?}");
+        assert!((400_000..1_500_000).contains(&b1) && (5..20).contains(&(b2 / b1)), "{best:?}");
         for (b1, b2) in [(b1 * 2, b2), (b1 / 2, b2), (b1, b2 * 2), (b1, b2 / 2), (b1, 0)] {
             assert!(prospect.saving(Bounds::new(b1, b2)) < prospect.saving(best));
         }

@@ -1,10 +1,10 @@
 //! The shape of stage 2, as plain data: the stride D of the giant steps, and the offsets j of the
 //! table. The term for k and j covers both kD - j and kD + j.
 
-/// What each operation costs, in squarings.
-const TERM_COST: f64 = 1.4;
-/// Two lone multiplications, two preparations, and the start of a run of terms.
-const GIANT_STEP_COST: f64 = 7.0;
+/// What each operation costs, in squarings. A term goes into two products, at 1.4 each.
+const TERM_COST: f64 = 2.8;
+/// Two lone multiplications, three preparations, and the start of two runs of terms.
+const GIANT_STEP_COST: f64 = 9.0;
 const ENTRY_COST: f64 = 40.0;
 /// The multiplications that an entry of the table takes.
 const ENTRY_MULTIPLICATIONS: f64 = 20.0;
@@ -55,7 +55,7 @@ impl Layout {
             sizes.map(move |entries| Self { b1, b2, stride, entries, classes })
         });
         let rated =
-            layouts.map(|layout| (layout.estimate(1.0, 2.0, ENTRY_MULTIPLICATIONS), layout));
+            layouts.map(|layout| (layout.estimate(2.0, 2.0, ENTRY_MULTIPLICATIONS), layout));
         rated.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a stride of 2 always fits").1
     }
 

@@ -37,7 +37,7 @@ use crate::gimps::Effort;
 use crate::residue::Residue;
 use crate::store::shelf::{Extension, Shelf};
 
-pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=100_000_000;
+pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
 /// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
 pub(super) const MAX_B2: u64 = 4_000_000_000;
 

@@ -6,12 +6,14 @@
 
 use std::iter;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use crate::bignum::{Integer, Modular, primes_up_to};
-use crate::engine::{Comparison, Multiplicand, Needs, Register, Step};
+use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Form, State};
 use crate::store::shelf::Extension;
+use crate::store::unchecked::{UncheckedForm, UncheckedState};
 use crate::work::Stage;
 use crate::work::halt::{Fault, Halt};
 use crate::work::job::{Audit, Capture, Job, block_length};
@@ -35,13 +37,16 @@ pub(super) struct Stage1 {
     bits_left: u32,
     /// S without its carries: how many blocks had each of the L bits set, lowest first.
     sum: Vec<u32>,
+    /// x(0)
+    start: Arc<Residue>,
 }
 
 impl Stage1 {
     /// Takes host time.
     pub(super) fn new(exponent: u32, b1: u32) -> Self {
         let e = Integer::product(&exponent_primes(exponent, b1).collect::<Vec<_>>());
-        Self { b1, bits_left: e.bit_length() as u32, e, sum: Vec::new() }
+        let start = Residue::from_u64(exponent, 1).into();
+        Self { b1, bits_left: e.bit_length() as u32, e, sum: Vec::new(), start }
     }
 
     pub(super) fn bit_count(&self) -> u32 {
@@ -81,13 +86,15 @@ impl Stage1 {
         machine.engine.multiply(SCRATCH, START)?;
         machine.engine.copy(NEXT_C, X)?;
         machine.multiply(NEXT_C, C)?;
-        let comparison = machine.engine.compare(SCRATCH, NEXT_C)?;
-        machine.settle()?;
-        match comparison {
-            Comparison::Equal => Ok(()),
-            Comparison::BothZero => Err(Fault::Zeroed.into()),
-            Comparison::Different => Err(Fault::Gerbicz.into()),
-        }
+        machine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
+    }
+
+    /// x(0) and x are loaded apart, so that the check notices if either is wrong.
+    fn load(&self, machine: &mut Machine, x: &Residue, product: &Residue) -> Result<(), Halt> {
+        machine.engine.load(C, &self.start)?;
+        machine.engine.prepare(START, C)?;
+        machine.engine.load(C, product)?;
+        machine.load(X, &x.into())
     }
 }
 
@@ -111,23 +118,45 @@ impl Job for Stage1 {
         1..=self.bit_count()
     }
 
-    /// x(0) is loaded twice, so that the check notices if either copy is wrong.
     fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
-        let one = Residue::from_u64(machine.exponent(), 1);
+        let one = Arc::new(Residue::from_u64(machine.exponent(), 1));
         // A check costs L squarings and each block about 4, which balance at 2 sqrt(bits).
         let best_block = block_length(machine.exponent()).min(2 * self.bit_count().isqrt());
         let (x, done, block) = match from.map(|from| &from.state) {
             None => (&one, 0, best_block),
             Some(State { iteration, residue, form: Form::Stage1 { block, .. } }) => {
-                (&**residue, *iteration, *block)
+                (residue, *iteration, *block)
             }
             Some(_) => unreachable!("the shelf sorts forms"),
         };
         (self.bits_left, self.sum) = (self.bit_count() - done, vec![0; block as usize]);
-        machine.engine.load(C, x)?;
-        machine.engine.prepare(START, C)?;
-        machine.engine.load(C, &one)?;
-        machine.load(X, &x.into())
+        self.start = x.clone();
+        self.load(machine, x, &one)
+    }
+
+    fn suspend(&mut self, machine: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
+        let (x, product) = (machine.engine.read(X)?, machine.engine.read(C)?);
+        machine.settle()?;
+        let (iteration, start) = (self.iteration(), self.start.clone());
+        let form = UncheckedForm::Stage1 { sum: self.sum.clone() };
+        Ok(Some(Box::new(move || {
+            let residues = vec![x.into_residue().into(), product.into_residue().into(), start];
+            Ok(UncheckedState { iteration, residues, form })
+        })))
+    }
+
+    fn restore_unchecked(
+        &mut self,
+        machine: &mut Machine,
+        from: &UncheckedState,
+    ) -> Result<bool, Halt> {
+        let (UncheckedForm::Stage1 { sum }, [x, product, start]) = (&from.form, &from.residues[..])
+        else {
+            return Ok(false);
+        };
+        (self.bits_left, self.sum) = (self.bit_count() - from.iteration, sum.clone());
+        self.start = start.clone();
+        self.load(machine, x, product).map(|()| true)
     }
 
     fn iteration(&self) -> u32 {
@@ -143,13 +172,14 @@ impl Job for Stage1 {
         if left_in_block == self.block() {
             machine.multiply(C, X)?;
         }
-        machine.square(X, limit.min(left_in_block), |_| self.next_step())
+        machine.square_batch(X, (0..limit.min(left_in_block)).map(|_| self.next_step()))
     }
 
     /// Reading comes before verifying, so that the check covers what was read.
     fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
-        if !self.bits_left.is_multiple_of(self.block()) {
-            self.advance(machine, u32::MAX)?;
+        while let left @ 1.. = self.bits_left % self.block() {
+            machine.require_time_for(left + self.block())?;
+            self.advance(machine, machine.stride())?;
         }
         let x = machine.read(X)?;
         self.verify(machine)?;

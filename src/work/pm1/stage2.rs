@@ -3,9 +3,14 @@
 //!
 //! The powers for the offsets j are a table. Those for the giant steps k follow each other by two
 //! multiplications, since squares have a constant second difference.
+//!
+//! An error in the product would lose every factor in it so far, and leaves no trace that a cheap
+//! test could find. So each term also goes into a second product, which starts as 3 times the first
+//! and must stay so. The table and the giant steps, which both share, are checked against x.
 
 use std::iter::Peekable;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::{thread, vec};
 
 use crossbeam_channel::{Receiver, bounded};
@@ -15,10 +20,11 @@ use super::layout::{Layout, gcd};
 use super::pairing::{Pairing, Term};
 use super::prime_set::PrimeSet;
 use crate::bignum::Modular;
-use crate::engine::{Comparison, Multiplicand, Needs, Register};
+use crate::engine::{Multiplicand, Needs, Register};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Form, State};
 use crate::store::shelf::Extension;
+use crate::store::unchecked::{UncheckedForm, UncheckedState};
 use crate::work::halt::{Fault, Halt};
 use crate::work::job::{Audit, Capture, Job};
 use crate::work::ledger::wait;
@@ -32,6 +38,7 @@ const GIANT: Register = Register(3);
 /// x^((2k + 1) D^2), which leads to the next.
 const DIFFERENCE: Register = Register(4);
 const SPARE: Register = Register(5);
+const TRIPLED_PRODUCT: Register = Register(6);
 /// Holds x^(2 D^2). The table follows it.
 const SECOND_DIFFERENCE: Multiplicand = Multiplicand(2);
 
@@ -39,7 +46,7 @@ const SECOND_DIFFERENCE: Multiplicand = Multiplicand(2);
 const LONGEST_WALK: u32 = 80;
 
 pub(super) fn needs(entries: usize) -> Needs {
-    Needs { registers: 6, multiplicands: table_entry(entries).0 }
+    Needs { registers: 7, multiplicands: table_entry(entries).0 }
 }
 
 fn table_entry(index: usize) -> Multiplicand {
@@ -47,7 +54,7 @@ fn table_entry(index: usize) -> Multiplicand {
 }
 
 pub(super) struct Stage2 {
-    x: Modular,
+    x: Residue,
     layout: Layout,
     offsets: Vec<u32>,
     all: PrimeSet,
@@ -76,7 +83,7 @@ impl Stage2 {
     pub(super) fn new(x: &Residue, (b1, b2): (u32, u32), primes: PrimeSet, room: usize) -> Self {
         let layout = Layout::best(b1, b2, room);
         Self {
-            x: x.into(),
+            x: x.clone(),
             layout,
             offsets: layout.offsets(),
             prime_count: primes.len(),
@@ -163,20 +170,55 @@ impl Stage2 {
         Ok(machine.engine.prepare(SECOND_DIFFERENCE, SPARE)?)
     }
 
+    /// Sets the registers from a product that has passed its check, with these primes left.
+    fn start_from(
+        &mut self,
+        machine: &mut Machine,
+        product: &Modular,
+        pending: PrimeSet,
+    ) -> Result<(), Halt> {
+        (self.covered, self.giant) = (self.prime_count - pending.len(), None);
+        self.pending = pending;
+        self.start_pairing();
+        machine.load(X, &(&self.x).into())?;
+        machine.load(PRODUCT, product)?;
+        let three = Modular::from_u64(machine.exponent(), 3);
+        machine.engine.load(TRIPLED_PRODUCT, &product.times(&three).to_residue())?;
+        let before = self.tally.multiplications;
+        self.fill_table(machine)?;
+        let (Layout { stride, entries, .. }, count) =
+            (self.layout, self.tally.multiplications - before);
+        log::info!(
+            "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
+            machine.test()
+        );
+        // A stop may leave no time for the first check of a table.
+        self.verify_table(machine)
+    }
+
+    /// kD, if there is a giant step.
+    fn root(&self) -> Option<u64> {
+        self.giant.map(|giant| u64::from(giant) * u64::from(self.layout.stride))
+    }
+
     fn move_to(&mut self, machine: &mut Machine, giant: u32) -> Result<(), Halt> {
-        match self.giant.replace(giant).filter(|from| giant - from <= LONGEST_WALK) {
-            Some(from) => (from..giant).try_for_each(|_| {
+        if let Some(from) = self.giant.filter(|from| giant - from <= LONGEST_WALK) {
+            return (from..giant).try_for_each(|step| {
                 machine.require_time_for(2)?;
-                self.tally.multiplications += 2;
+                (self.giant, self.tally.multiplications) =
+                    (Some(step + 1), self.tally.multiplications + 2);
                 machine.multiply(GIANT, DIFFERENCE)?;
                 Ok(machine.engine.multiply(DIFFERENCE, SECOND_DIFFERENCE)?)
-            }),
-            None => {
-                let (k, stride) = (u64::from(giant), u64::from(self.layout.stride));
-                self.power(machine, GIANT, X, (k * stride).pow(2))?;
-                self.power(machine, DIFFERENCE, X, (2 * k + 1) * stride.pow(2))
-            }
+            });
         }
+        // An error in the giant steps so far would go with the last of them.
+        self.verify_giant(machine, self.root())?;
+        self.giant = None;
+        let (k, stride) = (u64::from(giant), u64::from(self.layout.stride));
+        self.power(machine, GIANT, X, (k * stride).pow(2))?;
+        self.power(machine, DIFFERENCE, X, (2 * k + 1) * stride.pow(2))?;
+        self.giant = Some(giant);
+        Ok(())
     }
 
     /// Multiplies in terms of one giant step, until they cover `limit` primes or are used up.
@@ -187,32 +229,53 @@ impl Stage2 {
             differences.push((FACTOR, table_entry(term.entry as usize)));
             primes += term.primes.into_iter().filter(|&q| self.pending.remove(q)).count() as u32;
         }
-        machine.engine.prepare(FACTOR, GIANT)?;
-        machine.engine.multiply_by_differences(PRODUCT, &differences)?;
+        for product in [PRODUCT, TRIPLED_PRODUCT] {
+            // Prepared for each, so that they share no error.
+            machine.engine.prepare(FACTOR, GIANT)?;
+            machine.engine.multiply_by_differences(product, &differences)?;
+        }
         self.covered += primes;
         self.tally.primes += u64::from(primes);
-        self.tally.multiplications += differences.len() as u64;
+        self.tally.multiplications += 2 * differences.len() as u64;
         machine.count(primes)
     }
 
-    /// The giant step times the whole table must be the power of x that their exponents add up to.
-    /// A wrong one would hide factors in every term that it enters from then on.
-    fn verify_powers(&mut self, machine: &mut Machine, giant: u32) -> Result<(), Halt> {
-        machine.engine.copy(SCRATCH, GIANT)?;
+    /// The product is zero if every factor of M has been found. That is within reach only for a
+    /// small M, which the host then takes apart without the product.
+    fn read_product(&self, machine: &mut Machine) -> Result<Capture<Arc<Residue>>, Halt> {
+        let product = machine.read_with_triple(PRODUCT, TRIPLED_PRODUCT)?;
+        let may_be_zero = u64::from(machine.exponent()) <= LARGEST_TO_SPLIT;
+        Ok(Box::new(move || {
+            let product = if may_be_zero { product.resolve()? } else { product.nonzero()? };
+            Ok(product.to_residue().into())
+        }))
+    }
+
+    fn verify_giant(&mut self, machine: &mut Machine, root: Option<u64>) -> Result<(), Halt> {
+        root.map_or(Ok(()), |root| self.verify_power(machine, GIANT, root.pow(2)))
+    }
+
+    /// The entries multiply to the power of x that their exponents add up to.
+    fn verify_table(&mut self, machine: &mut Machine) -> Result<(), Halt> {
+        machine.engine.load(SCRATCH, &Residue::from_u64(machine.exponent(), 1))?;
         for index in 0..self.offsets.len() {
             machine.require_time_for((self.offsets.len() - index) as u32)?;
             machine.engine.multiply(SCRATCH, table_entry(index))?;
         }
         self.tally.multiplications += self.offsets.len() as u64;
-        let roots = self.offsets.iter().copied().chain([giant * self.layout.stride]);
-        self.power(machine, SPARE, X, roots.map(|root| u64::from(root).pow(2)).sum())?;
-        let comparison = machine.engine.compare(SCRATCH, SPARE)?;
-        machine.settle()?;
-        match comparison {
-            Comparison::Equal => Ok(()),
-            Comparison::BothZero => Err(Fault::Zeroed.into()),
-            Comparison::Different => Err(Fault::Inconsistent.into()),
-        }
+        self.verify_power(machine, SCRATCH, self.offsets.iter().map(|&j| u64::from(j).pow(2)).sum())
+    }
+
+    /// Fails unless `register` holds x^n. It takes x from the host, as the device's may be wrong.
+    fn verify_power(
+        &mut self,
+        machine: &mut Machine,
+        register: Register,
+        n: u64,
+    ) -> Result<(), Halt> {
+        machine.engine.load(SPARE, &self.x)?;
+        self.power(machine, SPARE, SPARE, n)?;
+        machine.require_equal(register, SPARE, Fault::Inconsistent)
     }
 }
 
@@ -224,6 +287,15 @@ impl Job for Stage2 {
         needs(self.layout.entries)
     }
 
+    /// The next longer transform takes at most half as much memory again.
+    fn shrink(&mut self) -> Option<Needs> {
+        let Layout { b1, b2, entries, .. } = self.layout;
+        let others = needs(0).registers + needs(0).multiplicands;
+        self.layout = Layout::best(b1, b2, (2 * entries).saturating_sub(others).div_ceil(3).max(1));
+        self.offsets = self.layout.offsets();
+        Some(self.needs())
+    }
+
     fn extension(&self) -> Extension {
         Extension::Stage2 { b1: self.layout.b1, b2: self.layout.b2 }
     }
@@ -233,27 +305,43 @@ impl Job for Stage2 {
     }
 
     fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
-        let product;
-        (product, self.pending) = match from.map(|from| &from.state) {
+        let (product, pending) = match from.map(|from| &from.state) {
             None => (Modular::from_u64(machine.exponent(), 1), self.all.clone()),
             Some(State { residue, form: Form::Stage2 { pending, .. }, .. }) => {
                 (Modular::from(&**residue), PrimeSet::from_bytes(pending))
             }
             Some(_) => unreachable!("the shelf sorts forms"),
         };
-        (self.covered, self.giant) = (self.prime_count - self.pending.len(), None);
-        self.start_pairing();
-        machine.load(X, &self.x)?;
-        machine.load(PRODUCT, &product)?;
-        let before = self.tally.multiplications;
-        self.fill_table(machine)?;
-        let (Layout { stride, entries, .. }, count) =
-            (self.layout, self.tally.multiplications - before);
-        log::info!(
-            "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
-            machine.test()
-        );
-        Ok(())
+        self.start_from(machine, &product, pending)
+    }
+
+    /// The table goes with the process. It has passed a check, and a later flip in an entry, which
+    /// is held transformed, sets the two products apart.
+    fn suspend(&mut self, machine: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
+        let (product, giant) = (self.read_product(machine)?, machine.engine.read(GIANT)?);
+        machine.settle()?;
+        let (iteration, pending) = (self.covered, self.pending.to_bytes().to_vec());
+        let form = UncheckedForm::Stage2 { root: self.root(), pending };
+        Ok(Some(Box::new(move || {
+            let residues = vec![product()?, giant.into_residue().into()];
+            Ok(UncheckedState { iteration, residues, form })
+        })))
+    }
+
+    fn restore_unchecked(
+        &mut self,
+        machine: &mut Machine,
+        from: &UncheckedState,
+    ) -> Result<bool, Halt> {
+        let (UncheckedForm::Stage2 { root, pending }, [product, giant]) =
+            (&from.form, &from.residues[..])
+        else {
+            return Ok(false);
+        };
+        machine.engine.load(GIANT, giant)?;
+        self.verify_giant(machine, *root)?;
+        self.start_from(machine, &(&**product).into(), PrimeSet::from_bytes(pending))?;
+        Ok(true)
     }
 
     fn iteration(&self) -> u32 {
@@ -276,21 +364,13 @@ impl Job for Stage2 {
         Ok(())
     }
 
-    /// The product is zero if every factor of M has been found. That is within reach only for a
-    /// small M, which the host then takes apart without the product.
     fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
-        let product = machine.read(PRODUCT)?;
-        match self.giant {
-            Some(giant) => self.verify_powers(machine, giant)?,
-            None => machine.settle()?,
-        }
-        let may_be_zero = u64::from(machine.exponent()) <= LARGEST_TO_SPLIT;
+        self.verify_table(machine)?;
+        self.verify_giant(machine, self.root())?;
+        let product = self.read_product(machine)?;
         let (Layout { b1, b2, .. }, iteration) = (self.layout, self.covered);
         let form = Form::Stage2 { b1, b2, pending: self.pending.to_bytes() };
-        Ok(Box::new(move || {
-            let product = if may_be_zero { product.resolve()? } else { product.nonzero()? };
-            Ok(State { iteration, residue: product.to_residue().into(), form })
-        }))
+        Ok(Box::new(move || Ok(State { iteration, residue: product()?, form })))
     }
 
     fn finish(&mut self, machine: &mut Machine) -> Result<(State, Modular), Halt> {

@@ -68,7 +68,7 @@ fn the_last_block_may_end_past_32_bits() {
     let shelf = Shelf::open(&bench.folder(), 1277, Extension::Cert).unwrap();
     let mut checkpoint = shelf.newest(&(100..=100)).unwrap().unwrap();
     checkpoint.state.iteration = 4_294_967_200;
-    let writer = Writer::start(shelf);
+    let writer = Writer::start(shelf, None);
     writer.save(checkpoint);
     writer.flush().recv().unwrap();
     let right = cert(&start, 191).finish(&BuiltinSource);

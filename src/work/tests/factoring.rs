@@ -3,24 +3,24 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::saboteur::{Operation, Saboteur, Site};
+use super::saboteur::{LENGTHS, Operation, Saboteur, Site};
 use super::*;
 use crate::bignum::{Integer, primes_up_to};
 use crate::gimps::Effort;
 use crate::work::pm1::Bounds;
 
 /// Of M541, with B1 = 899.
-const FROM_STAGE_1: &str = "4312790327";
+pub(super) const FROM_STAGE_1: &str = "4312790327";
 /// Of M569, with B1 = 9 and B2 = 677.
-const FROM_STAGE_2: &str = "55470673";
+pub(super) const FROM_STAGE_2: &str = "55470673";
 
-fn bench(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Bench {
+pub(super) fn bench(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Bench {
     let effort = Effort { b1: Some(b1.into()), b2: Some(b2.into()), ..Effort::default() };
     let bench = Bench::new(exponent, Kind::Pm1(effort));
     Bench { variant: Variant::new(bench.test, known, None).unwrap(), ..bench }
 }
 
-fn found(outcome: Result<Outcome, Error>) -> Factoring {
+pub(super) fn found(outcome: Result<Outcome, Error>) -> Factoring {
     match outcome.unwrap() {
         Outcome::Closing(closing) => closing.wait(|| false).unwrap(),
         other => panic!("{other:?}"),
@@ -176,6 +176,65 @@ fn a_wrong_power_in_stage_2_is_noticed() {
 }
 
 #[test]
+fn no_error_anywhere_in_stage_2_hides_the_factor() {
+    use Operation::*;
+    for operation in [Square, Multiply, Prepare, Copy, Load, Read] {
+        let total = Rc::new(Cell::new(0));
+        let counter = total.clone();
+        let count =
+            move |site: Site| counter.update(|n| n + u32::from(site.operation == operation));
+        found(in_stage_2(&bench(569, 9, 1000, &[]), &Saboteur::always(count)));
+        assert!(total.get() > 0);
+        for nth in (1..=total.get()).step_by(total.get() as usize / 60 + 1) {
+            let saboteur = Saboteur::once(operation, nth, |mut site| site.corrupt());
+            let found = found(in_stage_2(&bench(569, 9, 1000, &[]), &saboteur));
+            assert_eq!(found.factors, [FROM_STAGE_2], "{operation:?} {nth}");
+        }
+    }
+}
+
+/// A device with room for so many words, where a residue takes a transform's length.
+struct Bounded {
+    engines: Saboteur,
+    words: usize,
+}
+
+impl Source for Bounded {
+    fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
+        self.engines.open(exponent, needs, 0)
+    }
+
+    fn spare_multiplicands(&self, _: u32, needs: Needs, _: Option<u64>) -> engine::Result<usize> {
+        Ok(self.words / LENGTHS[0] as usize - needs.registers - needs.multiplicands)
+    }
+
+    fn open_longer(
+        &self,
+        p: u32,
+        needs: Needs,
+        length: u32,
+    ) -> engine::Result<Option<Box<dyn Engine>>> {
+        let words = (needs.registers + needs.multiplicands) * LENGTHS[1] as usize;
+        match self.engines.open_count() == 0 && words <= self.words {
+            true => self.engines.open_longer(p, needs, length),
+            false => Err(engine::Error::Unusable("its memory is in use".into())),
+        }
+    }
+}
+
+#[test]
+fn stage_2_moves_to_a_longer_transform_though_its_table_fills_the_device() {
+    let engines = Saboteur::always(|site| {
+        if site.length == LENGTHS[0] {
+            site.health.roundoff = 0.45;
+        }
+    });
+    let device = Bounded { engines, words: 30 * LENGTHS[0] as usize };
+    let found = found(in_stage_2(&bench(569, 9, 60_000, &[]), &device));
+    assert_eq!((&*found.factors[0], found.length), (FROM_STAGE_2, Some(LENGTHS[1])));
+}
+
+#[test]
 fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     for nth in (1..100).step_by(3) {
         let saboteur = Saboteur::once(Operation::Multiply, nth, |mut site| site.zero());
@@ -186,7 +245,7 @@ fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     assert!(matches!(dead, Err(Error::KeepsFailing { .. })), "{dead:?}");
 }
 
-/// Counts what the engine is asked for: the table, the giant steps, the terms and the checks.
+/// Counts what the engine is asked for: the table, the giant steps, both products and the checks.
 #[test]
 fn stage_2_takes_few_multiplications_for_each_prime() {
     const PRIMES: u32 = 1_857_859 - 78_498;
@@ -198,12 +257,12 @@ fn stage_2_takes_few_multiplications_for_each_prime() {
             count.set(count.get() + u32::from(is_product));
         }
     });
-    // 260 entries and 9 other residues, of 14 bytes each. This M is prime.
-    let bench = Bench { memory: Some(269 * 14), ..bench(107, 1_000_000, 30_000_000, &[]) };
+    // 260 entries and 10 other residues, of 14 bytes each. This M is prime.
+    let bench = Bench { memory: Some(270 * 14), ..bench(107, 1_000_000, 30_000_000, &[]) };
     assert_eq!(found(in_stage_2(&bench, &counter)).factors, [""; 0]);
     let each = f64::from(count.get()) / f64::from(PRIMES);
     println!("{each} multiplications for each prime");
-    assert!((0.5..0.65).contains(&each), "{each}");
+    assert!((1.0..1.29).contains(&each), "{each}");
 }
 
 struct NoDevice;

@@ -25,14 +25,22 @@ fn corrupt_visibly(mut site: Site) {
 /// Runs the test once for each such operation in it, tampering with that one. Gives how many of
 /// the runs counted an error, and how many there were.
 fn sweep(exponent: u32, kind: Kind, operation: Operation, tamper: fn(Site)) -> (u32, u32) {
+    sweep_of(|| Bench::new(exponent, kind), operation, tamper)
+}
+
+fn once(exponent: u32, kind: Kind) -> Bench {
+    Bench { ll_once: true, ..Bench::new(exponent, kind) }
+}
+
+fn sweep_of(bench: impl Fn() -> Bench, operation: Operation, tamper: fn(Site)) -> (u32, u32) {
     let total = Rc::new(Cell::new(0));
     let counter = total.clone();
-    let right = Bench::new(exponent, kind).finish(&Saboteur::always(move |site| {
+    let right = bench().finish(&Saboteur::always(move |site| {
         counter.update(|count| count + u32::from(site.operation == operation));
     }));
     let mut noticed = 0;
     for nth in 1..=total.get() {
-        let bench = Bench::new(exponent, kind);
+        let bench = bench();
         let verdict = bench.finish(&Saboteur::once(operation, nth, tamper));
         noticed += verdict.errors.total();
         let (errors, length) = (verdict.errors, verdict.length);
@@ -60,24 +68,49 @@ fn prp_recovers_from_an_error_in_any_operation() {
 }
 
 #[test]
-fn ll_recovers_from_zeros_in_any_operation() {
-    let kind = Kind::Ll { shift: Some(5) };
+fn ll_recovers_from_an_error_in_any_operation() {
+    // The last step of each chain gives zero for a prime anyway.
+    let cases = [(67, CORRUPT, 0), (67, ZERO, 0), (31, CORRUPT, 0), (31, ZERO, 2)];
+    for (exponent, tamper, harmless) in cases {
+        for operation in TRANSFERS.into_iter().chain([Operation::Square]) {
+            let (noticed, total) = sweep(exponent, Kind::Ll { shift: Some(5) }, operation, tamper);
+            assert!(noticed > 0, "{operation:?}");
+            if operation == Operation::Square {
+                assert_eq!([noticed + harmless, total], [2 * (exponent - 2); 2]);
+            }
+        }
+    }
+}
+
+#[test]
+fn ll_computed_once_recovers_from_zeros_in_any_operation_and_an_error_in_any_transfer() {
+    let bench = |exponent| move || once(exponent, Kind::Ll { shift: Some(5) });
     for operation in TRANSFERS.into_iter().chain([Operation::Square]) {
-        assert!(sweep(67, kind, operation, ZERO).0 > 0, "{operation:?}");
-        assert!(sweep(31, kind, operation, ZERO).0 > 0, "{operation:?}");
+        assert!(sweep_of(bench(67), operation, ZERO).0 > 0, "{operation:?}");
+        assert!(sweep_of(bench(31), operation, ZERO).0 > 0, "{operation:?}");
     }
-}
-
-#[test]
-fn ll_recovers_from_an_error_in_any_transfer() {
     for operation in TRANSFERS {
-        assert!(sweep(67, Kind::Ll { shift: Some(5) }, operation, CORRUPT).0 > 0, "{operation:?}");
+        assert!(sweep_of(bench(67), operation, CORRUPT).0 > 0, "{operation:?}");
     }
 }
 
 #[test]
-fn ll_recovers_from_an_error_that_jacobi_can_see_in_any_squaring() {
-    assert_eq!(sweep(67, UNSHIFTED, Operation::Square, corrupt_visibly), (66, 66));
+fn ll_computed_once_recovers_from_an_error_that_jacobi_can_see_in_any_squaring() {
+    assert_eq!(sweep_of(|| once(67, UNSHIFTED), Operation::Square, corrupt_visibly), (66, 66));
+}
+
+/// A device that always gets one value wrong would spoil two equal chains alike.
+#[test]
+fn the_two_chains_of_ll_square_different_numbers() {
+    let bench = Bench::new(1277, UNSHIFTED);
+    let trigger = bench.expected(333);
+    let source = Saboteur::always(move |mut site| {
+        if site.length == LENGTHS[0] && *site.value == trigger {
+            site.corrupt();
+        }
+    });
+    let verdict = bench.finish(&source);
+    assert_eq!((verdict.residue.res64(), verdict.errors.device), (KNOWN[1].1, 2));
 }
 
 #[test]
@@ -91,7 +124,7 @@ fn a_late_error_goes_back_only_to_the_last_good_state() {
             ErrorCounts { jacobi: 1, ..Default::default() },
         ),
     ] {
-        let bench = Bench::new(10007, kind);
+        let bench = once(10007, kind);
         bench.reach(5000);
         let source = Saboteur::once(Operation::Square, 4000, tamper);
         let mut lowest = u32::MAX;
@@ -113,7 +146,7 @@ fn ll_is_not_prime_just_because_both_last_steps_give_zero() {
             site.zero();
         }
     });
-    let verdict = Bench::new(1277, LL).finish(&source);
+    let verdict = once(1277, LL).finish(&source);
     assert_eq!((verdict.residue.res64(), verdict.errors.zeroed), (KNOWN[1].1, 1));
 }
 
@@ -137,11 +170,11 @@ fn high_roundoff_and_reported_faults_are_errors_even_if_the_values_are_right() {
 #[test]
 fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
     let high_roundoff: fn(Site) = |site| site.health.roundoff = 0.45;
-    for (kind, tamper, res64) in [
-        (Kind::Prp, CORRUPT, KNOWN[0].1),
-        (Kind::Prp, high_roundoff, KNOWN[0].1),
-        (UNSHIFTED, corrupt_visibly, KNOWN[1].1),
-        (UNSHIFTED, high_roundoff, KNOWN[1].1),
+    for (kind, tamper, res64, counts) in [
+        (Kind::Prp, CORRUPT, KNOWN[0].1, (2, 0)),
+        (Kind::Prp, high_roundoff, KNOWN[0].1, (1, 1)),
+        (UNSHIFTED, corrupt_visibly, KNOWN[1].1, (2, 0)),
+        (UNSHIFTED, high_roundoff, KNOWN[1].1, (1, 1)),
     ] {
         let bench = Bench::new(1277, kind);
         let trigger = bench.expected(333);
@@ -153,7 +186,22 @@ fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
         bench.watch(&source, Some(1000), |_| false).unwrap();
         let (start, Verdict { residue, errors, length, .. }) = bench.finish_from(&source);
         assert_eq!((start, residue.res64(), length), (1000, res64, Some(LENGTHS[1])));
-        assert_eq!((errors.total(), errors.repeated), (2, 1));
+        assert_eq!((errors.total(), errors.repeated), counts);
+    }
+}
+
+#[test]
+fn a_spoilt_table_is_loaded_again_and_the_transform_stays() {
+    for (kind, res64) in KNOWN {
+        let mut squarings = 0;
+        let source = Saboteur::always(move |mut site| {
+            squarings += u32::from(site.operation == Operation::Square);
+            if squarings > 500 && site.table_loads == 1 {
+                site.corrupt();
+            }
+        });
+        let Verdict { residue, errors, length, .. } = Bench::new(1277, kind).finish(&source);
+        assert_eq!((residue.res64(), errors.total(), length), (res64, 1, Some(LENGTHS[0])));
     }
 }
 

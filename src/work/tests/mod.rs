@@ -7,6 +7,7 @@ mod faults;
 mod proofs;
 mod resuming;
 mod saboteur;
+mod stopping;
 mod variants;
 mod verifying;
 
@@ -72,6 +73,19 @@ impl Bench {
         Claim::take(self.dir.path(), self.test).unwrap().unwrap()
     }
 
+    fn options(&self) -> Options {
+        Options {
+            checkpoint_every: self.checkpoint_every,
+            stop_at_iteration: None,
+            proof: self.proof.clone(),
+            memory: self.memory,
+            b1: None,
+            b2: None,
+            ll_once: self.ll_once,
+            share_left: 1.0,
+        }
+    }
+
     /// Raises the stop flag once `should_stop` says so.
     fn watch(
         &self,
@@ -79,16 +93,7 @@ impl Bench {
         stop_at_iteration: Option<u32>,
         mut should_stop: impl FnMut(&Progress) -> bool,
     ) -> Result<Outcome, Error> {
-        let options = Options {
-            checkpoint_every: self.checkpoint_every,
-            stop_at_iteration,
-            proof: self.proof.clone(),
-            memory: self.memory,
-            b1: None,
-            b2: None,
-            ll_once: self.ll_once,
-            share_left: 1.0,
-        };
+        let options = Options { stop_at_iteration, ..self.options() };
         let stop = AtomicBool::new(false);
         run(&self.claim(), &self.variant, &options, source, &Stop::new(&stop), &mut |progress| {
             stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
@@ -145,7 +150,7 @@ impl Bench {
         let names = fs::read_dir(claim.folder()).unwrap().map(|entry| entry.unwrap().file_name());
         let mut iterations: Vec<u32> = names
             .filter_map(|name| match name.to_str()?.split(['-', '.']).collect::<Vec<_>>()[..] {
-                [_, iteration, "prp" | "ll"] => iteration.parse().ok(),
+                [stem, iteration, "prp" | "ll"] if stem != "unchecked" => iteration.parse().ok(),
                 _ => None,
             })
             .collect();

@@ -27,6 +27,7 @@ pub(super) enum Operation {
 pub(super) struct Site<'a> {
     pub(super) operation: Operation,
     pub(super) length: u32,
+    pub(super) table_loads: u32,
     pub(super) value: &'a mut Modular,
     pub(super) health: &'a mut Health,
 }
@@ -52,6 +53,11 @@ impl Saboteur {
         Self(Rc::new(RefCell::new(tamper)))
     }
 
+    /// How many of its engines exist.
+    pub(super) fn open_count(&self) -> usize {
+        Rc::strong_count(&self.0) - 1
+    }
+
     /// Tampers with the `nth` such operation, counted from 1.
     pub(super) fn once(operation: Operation, nth: u32, tamper: fn(Site)) -> Self {
         let mut count = 0;
@@ -73,7 +79,8 @@ impl Source for Saboteur {
         Ok(LENGTHS.into_iter().find(|&longer| longer > length).map(|length| {
             let inner = Builtin::new(p, Needs { registers: needs.registers + 1, ..needs });
             let (spare, saboteur) = (Register(needs.registers), self.clone());
-            Box::new(Sabotaged { inner, spare, saboteur, length, health: Health::default() }) as _
+            let health = Health::default();
+            Box::new(Sabotaged { inner, spare, saboteur, length, table_loads: 1, health }) as _
         }))
     }
 }
@@ -84,14 +91,21 @@ struct Sabotaged {
     spare: Register,
     saboteur: Saboteur,
     length: u32,
+    table_loads: u32,
     health: Health,
 }
 
 impl Sabotaged {
     fn pass(&mut self, operation: Operation, target: Register, source: Register) -> Result<()> {
         let mut value = Modular::from(&self.inner.read(source)?.into_residue());
-        let (length, health) = (self.length, &mut self.health);
-        self.saboteur.0.borrow_mut()(Site { operation, length, value: &mut value, health });
+        let (length, table_loads, health) = (self.length, self.table_loads, &mut self.health);
+        self.saboteur.0.borrow_mut()(Site {
+            operation,
+            length,
+            table_loads,
+            value: &mut value,
+            health,
+        });
         self.inner.load(target, &value.to_residue())
     }
 }
@@ -149,5 +163,10 @@ impl Engine for Sabotaged {
 
     fn settle(&mut self) -> Result<Health> {
         Ok(std::mem::take(&mut self.health))
+    }
+
+    fn reload_tables(&mut self) -> Result<()> {
+        self.table_loads += 1;
+        Ok(())
     }
 }

@@ -1,0 +1,118 @@
+//! The state of a test that a stop left no time to check, which the next run checks as it resumes.
+//! See docs/checkpoints.md.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::checkpoint::ErrorCounts;
+use super::durable;
+use super::shelf::{Error, Shelf, read_if_there};
+use crate::residue::{Residue, word_form_size};
+
+const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Unchecked {
+    pub(crate) state: UncheckedState,
+    pub(crate) elapsed: Duration,
+    pub(crate) errors: ErrorCounts,
+    pub(crate) outgrown_length: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct UncheckedState {
+    pub(crate) iteration: u32,
+    /// As many as the form names, in its order.
+    pub(crate) residues: Vec<Arc<Residue>>,
+    pub(crate) form: UncheckedForm,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum UncheckedForm {
+    /// x(k) and the Gerbicz product. `start` is as in a checkpoint.
+    Gerbicz { block: u32, start: Option<u64> },
+    /// x, the Gerbicz product, and the checked x(0) that the product and `sum` count from.
+    Stage1 { sum: Vec<u32> },
+    /// The product, and the giant step x^(root^2) if there is a `root`.
+    Stage2 {
+        root: Option<u64>,
+        /// As in a checkpoint. It follows the residues.
+        #[serde(skip)]
+        pending: Vec<u8>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    exponent: u32,
+    iteration: u32,
+    seconds: f64,
+    errors: ErrorCounts,
+    outgrown_length: Option<u32>,
+    form: UncheckedForm,
+}
+
+/// `None` if there is no such file, or if it is damaged, which removes it.
+pub(crate) fn read(shelf: &Shelf) -> Result<Option<Unchecked>, Error> {
+    let path = shelf.unchecked_path();
+    let Some(bytes) = read_if_there(&path)? else { return Ok(None) };
+    let Some(contents) = without_digest(&bytes) else {
+        log::warn!("removing {}: it does not match its SHA-256", path.display());
+        durable::discard(&path);
+        return Ok(None);
+    };
+    let cause = io::Error::other("a later mersennary wrote it: upgrade, or move the file away");
+    decode(contents).map(Some).ok_or(Error { path, cause })
+}
+
+pub(super) fn write(shelf: &Shelf, unchecked: &Unchecked) -> Result<(), Error> {
+    let path = shelf.unchecked_path();
+    durable::replace(&path, &encode(unchecked)).map_err(|cause| Error { path, cause })
+}
+
+fn encode(unchecked: &Unchecked) -> Vec<u8> {
+    let &Unchecked { ref state, elapsed, errors, outgrown_length } = unchecked;
+    let header = Header {
+        exponent: state.residues[0].exponent(),
+        iteration: state.iteration,
+        seconds: elapsed.as_secs_f64(),
+        errors,
+        outgrown_length,
+        form: state.form.clone(),
+    };
+    let json = serde_json::to_vec(&header).expect("numbers are valid JSON");
+    let mut bytes = [FIRST_LINE, &json, b"\n"].concat();
+    state.residues.iter().for_each(|residue| bytes.append(&mut residue.to_word_form()));
+    if let UncheckedForm::Stage2 { pending, .. } = &state.form {
+        bytes.extend(pending);
+    }
+    bytes.extend(Sha256::digest(&bytes));
+    bytes
+}
+
+fn without_digest(bytes: &[u8]) -> Option<&[u8]> {
+    let (contents, digest) = bytes.split_last_chunk::<32>()?;
+    (Sha256::digest(contents)[..] == digest[..]).then_some(contents)
+}
+
+fn decode(contents: &[u8]) -> Option<Unchecked> {
+    let mut lines = contents.strip_prefix(FIRST_LINE)?.splitn(2, |&byte| byte == b'\n');
+    let Header { exponent, iteration, seconds, errors, outgrown_length, mut form } =
+        serde_json::from_slice(lines.next()?).ok()?;
+    let count = if matches!(form, UncheckedForm::Stage1 { .. }) { 3 } else { 2 };
+    let size = word_form_size(exponent);
+    let (words, rest) = lines.next()?.split_at_checked(count * size)?;
+    if let UncheckedForm::Stage2 { pending, .. } = &mut form {
+        *pending = rest.to_vec();
+    }
+    let residue = |words| Residue::from_word_form(exponent, words).map(Arc::new);
+    let residues = words.chunks(size).map(residue).collect::<Option<_>>()?;
+    let state = UncheckedState { iteration, residues, form };
+    let elapsed = Duration::try_from_secs_f64(seconds).ok()?;
+    Some(Unchecked { state, elapsed, errors, outgrown_length })
+}

@@ -1,0 +1,157 @@
+//! A stop that leaves no time for a check loses no work, and lets no error through.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::factoring::{FROM_STAGE_1, FROM_STAGE_2, bench as factoring, found};
+use super::saboteur::{Operation, Saboteur};
+use super::*;
+
+impl Bench {
+    /// Runs until `should_stop`, and gives the last iteration that it reported.
+    fn interrupt(
+        &self,
+        source: &dyn Source,
+        stop: impl for<'a> FnOnce(&'a AtomicBool) -> Stop<'a>,
+        should_stop: impl Fn(&Progress) -> bool,
+    ) -> u32 {
+        let (flag, mut reached) = (AtomicBool::new(false), 0);
+        let observer = &mut |progress: &Progress| {
+            flag.fetch_or(should_stop(progress), Relaxed);
+            reached = progress.iteration;
+        };
+        let outcome =
+            run(&self.claim(), &self.variant, &self.options(), source, &stop(&flag), observer);
+        assert_eq!(outcome.unwrap(), Outcome::Stopped);
+        reached
+    }
+
+    fn stop_at_once(&self, source: &dyn Source, should_stop: impl Fn(&Progress) -> bool) -> u32 {
+        self.interrupt(source, |flag| Stop::new(flag).with_no_time_to_check(), should_stop)
+    }
+
+    fn unchecked_file(&self) -> Option<PathBuf> {
+        let paths = fs::read_dir(self.folder()).ok()?.map(|entry| entry.unwrap().path());
+        paths.into_iter().find(|path| path.to_string_lossy().contains("/unchecked-"))
+    }
+}
+
+fn with_proof() -> Bench {
+    let proof = ProofOptions { power: Some(3), ..ProofOptions::default() };
+    Bench { proof, ..Bench::new(1277, Kind::Prp) }
+}
+
+fn assert_right(verdict: &Verdict, errors: u32) {
+    let md5 = verdict.proof.as_ref().map(|proof| &*proof.md5);
+    assert_eq!(
+        (verdict.residue.res64(), md5, verdict.errors.total()),
+        (KNOWN[0].1, Some("f552f388aa55d749a9c91dd0102545f0"), errors)
+    );
+}
+
+#[test]
+fn prp_goes_on_from_the_very_iteration_and_keeps_its_proof() {
+    // In the first block, at a block's start, past proof residues, and at the last block.
+    for least in [1, 7, 200, 700, 1260] {
+        let bench = with_proof();
+        let reached = bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= least);
+        assert!(bench.saved().is_empty() && bench.unchecked_file().is_some());
+        let (start, verdict) = bench.finish_from(&BuiltinSource);
+        assert_eq!((start, bench.unchecked_file()), (reached, None));
+        assert_right(&verdict, 0);
+    }
+}
+
+#[test]
+fn an_error_in_the_unchecked_work_is_caught_on_resuming() {
+    let bench = with_proof();
+    bench.reach(100);
+    let source = Saboteur::once(Operation::Square, 100, |mut site| site.corrupt());
+    bench.stop_at_once(&source, |progress| progress.iteration >= 700);
+    assert_right(&bench.finish(&BuiltinSource), 1);
+}
+
+#[test]
+fn a_damaged_unchecked_state_gives_way_to_the_checkpoint() {
+    let bench = with_proof();
+    bench.reach(100);
+    bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    let path = bench.unchecked_file().unwrap();
+    fs::write(&path, &fs::read(&path).unwrap()[..300]).unwrap();
+    let (start, verdict) = bench.finish_from(&BuiltinSource);
+    assert_eq!(start, 100);
+    assert_right(&verdict, 0);
+}
+
+#[test]
+fn a_run_that_ends_before_the_unchecked_state_leaves_it() {
+    let bench = with_proof();
+    let reached = bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    assert_eq!(bench.reach(300), bench.expected(300).to_residue().res64());
+    assert_eq!(bench.finish_from(&BuiltinSource).0, reached);
+}
+
+#[test]
+fn an_unchecked_state_of_format_1_resumes() {
+    let (bench, name) = (Bench::new(1277, Kind::Prp), "unchecked-1277.prp");
+    let claim = bench.claim();
+    let fixture = include_bytes!("../../../tests/fixtures/unchecked-1/unchecked-1277.prp");
+    fs::write(claim.folder().join(name), fixture).unwrap();
+    drop(claim);
+    let (start, verdict) = bench.finish_from(&BuiltinSource);
+    assert_eq!((start, verdict.residue.res64(), verdict.errors.total()), (607, KNOWN[0].1, 0));
+}
+
+#[test]
+fn ll_needs_no_time_for_its_check() {
+    let bench = Bench::new(1277, LL);
+    let reached = bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    assert_eq!(bench.saved(), [reached]);
+    assert_eq!(bench.finish_from(&BuiltinSource).0, reached);
+}
+
+#[test]
+fn a_stop_without_a_deadline_checks_its_work() {
+    static NEVER: AtomicBool = AtomicBool::new(false);
+    let bench = with_proof();
+    let reached = bench.interrupt(
+        &BuiltinSource,
+        |flag| Stop::new(&NEVER).with_no_time_to_check().or_without_deadline(flag),
+        |progress| progress.iteration >= 700,
+    );
+    assert_eq!((bench.saved(), bench.unchecked_file()), (vec![reached.next_multiple_of(20)], None));
+}
+
+#[test]
+fn both_stages_go_on_from_the_very_iteration_and_find_their_factor_after_any_error() {
+    for (stage, exponent, b1, b2, factor) in
+        [(Stage::Stage1, 541, 899, 0, FROM_STAGE_1), (Stage::Stage2, 569, 9, 9000, FROM_STAGE_2)]
+    {
+        for errors in [0, 1] {
+            let bench = factoring(exponent, b1, b2, &[]);
+            let armed = std::rc::Rc::new(std::cell::Cell::new(false));
+            let (mut multiplications, is_armed) = (0, armed.clone());
+            let source = Saboteur::always(move |mut site| {
+                if is_armed.get() && site.operation == Operation::Multiply {
+                    multiplications += 1;
+                    if multiplications == 1 && errors == 1 {
+                        site.corrupt();
+                    }
+                }
+            });
+            let reached = bench.stop_at_once(&source, |progress| {
+                armed.set(progress.stage == stage && progress.iteration >= 100);
+                progress.stage == stage && progress.iteration >= 400
+            });
+            let mut start = None;
+            let found = found(bench.watch(&BuiltinSource, None, |progress| {
+                start.get_or_insert(progress.iteration);
+                false
+            }));
+            assert_eq!(found.factors[0], factor);
+            assert!(
+                errors == 1 || start == Some(reached) && found.errors.total() == 0,
+                "{start:?}"
+            );
+        }
+    }
+}
