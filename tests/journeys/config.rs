@@ -78,3 +78,12 @@ fn no_time_is_taken_for_months_or_years() {
     scratch.write("mersennary.toml", "checkpoint-every = '10M'");
     scratch.run("prp 11").failed(2, "such as 90s, 10m or 1h");
 }
+
+#[test]
+fn a_file_that_cannot_be_reached_is_not_taken_for_a_missing_one() {
+    for name in ["mersennary.toml", "config.txt"] {
+        let scratch = Scratch::new();
+        std::os::unix::fs::symlink(name, scratch.path(name)).unwrap();
+        scratch.run("prp 11").failed(4, name);
+    }
+}
