@@ -35,6 +35,34 @@ fn a_wrong_kernel_is_never_used() {
     assert_eq!(machine.scratch.names("../cache/mersennary/kernels"), [""; 0]);
 }
 
+/// Stage 2 must find a factor here, and only stage 2 subtracts one multiplicand from another.
+#[test]
+fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
+    let machine = Machine::new().with_kernel_ending("columns.cl", "");
+    let right = machine.scratch.read("cl/columns.cl");
+    let wrong = right.replace("reduce(sub(point, ", "reduce(add(point, ");
+    assert_ne!(wrong, right);
+    machine.scratch.write("cl/columns.cl", wrong);
+    let run = machine.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");
+    run.failed(3, "wrong answer to a known problem");
+}
+
+/// A root of unity in the rows' table changes its sign, which spoils every transform from then on.
+#[test]
+fn a_flip_in_a_table_does_not_move_the_test_to_a_longer_transform() {
+    let run_flipped = |launch: u32| {
+        let machine = Machine::warm().with("OPENCL_DYLIB_PATH", crate::stand_in::flip());
+        machine
+            .with("FLIP", format!("{launch} 1 {}", 128 * 5 + 63))
+            .run(&format!("prp {PRIME} --iters 2000"))
+    };
+    let is_in_table = |run: &Finished| run.stderr.contains("argument 1 of rows_to_words");
+    let run = (2000..2020).map(run_flipped).find(is_in_table).unwrap();
+    assert_logged(&run, "going back to");
+    assert!(!run.stderr.contains("moving to"), "{}", run.stderr);
+    run.succeeded();
+}
+
 /// Like a transform that is a little too short, this one fails rarely and always in the same places.
 #[test]
 fn an_error_that_repeats_ends_on_a_longer_transform() {

@@ -72,6 +72,19 @@ fn work_beyond_the_free_memory_of_an_amd_card_is_refused() {
     machine.run("prp 136279841").failed(3, "free memory");
 }
 
+/// 2 MiB stay free. The engine counts 1 MiB for its tables, and an entry takes 4 KiB.
+#[test]
+fn the_table_of_stage_2_leaves_room_for_the_context() {
+    let machine = Machine::warm().posing("amd memory=16384 free=5 context=3");
+    let options = "--b1 100 --b2 10M --engine fp64 --no-asm --define HANDOVER=0";
+    let mut run = machine.start(&format!("pm1 {PRIME} {options}"));
+    run.wait_for_log(", which took");
+    let log = run.stderr();
+    let entries = log.split_once(", which took").unwrap().0.rsplit(' ').next().unwrap();
+    assert!((100..256).contains(&entries.parse::<u32>().unwrap()), "{log}");
+    assert!(!log.contains("warning"), "{log}");
+}
+
 #[test]
 fn without_opencl_only_small_exponents_run() {
     let machine = Machine::new();

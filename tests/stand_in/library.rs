@@ -14,7 +14,7 @@
 //! | `bus=N` | is on PCI bus N, which also ends its UUID; default 3 |
 //! | `domain=N` | has cl_khr_pci_bus_info, and is in PCI domain N |
 //! | `memory=N`, `free=N` | has N MiB in all, or free (AMD) |
-//! | `context=N` | has N MiB less free once there is a context |
+//! | `context=N` | has N MiB less free for each context that is open |
 //! | `small` | has 32 KiB of local memory and groups of 256, and refuses launches beyond them |
 //! | `no-fp64` | reports no double precision |
 //! | `mute` | answers no query |
@@ -99,6 +99,7 @@ static PLATFORMS: LazyLock<Vec<Platform>> = LazyLock::new(|| {
 
 /// A process works on one device: the first it makes a context for.
 static IN_USE: OnceLock<&Device> = OnceLock::new();
+static OPEN_CONTEXTS: AtomicU32 = AtomicU32::new(0);
 static FAULT: OnceLock<String> = OnceLock::new();
 
 impl Device {
@@ -116,7 +117,8 @@ impl Device {
     }
 
     fn free_mib(&self) -> Option<u32> {
-        Some(self.number("free")? - IN_USE.get().and(self.number("context")).unwrap_or(0))
+        let taken = OPEN_CONTEXTS.load(Ordering::Relaxed) * self.number("context").unwrap_or(0);
+        Some(self.number("free")?.saturating_sub(taken))
     }
 
     /// The invented reply to a clGetDeviceInfo query, if there is one.
@@ -304,7 +306,13 @@ exports! {
             return ptr::null_mut();
         }
         IN_USE.get_or_init(|| device);
+        OPEN_CONTEXTS.fetch_add(1, Ordering::Relaxed);
         real!(clCreateContext(0usize, 1u32, &real_device(), report, data, status))
+    }
+
+    fn clReleaseContext(context: Pointer) -> i32 {
+        OPEN_CONTEXTS.fetch_sub(1, Ordering::Relaxed);
+        real!(clReleaseContext(context))
     }
 
     fn clCreateCommandQueue(context: Pointer, _: &Device, flags: u64, status: Pointer) -> Pointer {
