@@ -150,8 +150,9 @@ pub(super) fn rewrite(
     };
     match LateFile::link(path, lines.size()) {
         Ok(late) => {
-            durable::replace(path, &changed)?;
+            let outcome = durable::replace(path, &changed);
             late.discard_if_unused();
+            outcome?;
         }
         // FAT has no hard links, and Linux allows none to another user's file.
         Err(error) if matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported) => {

@@ -62,15 +62,15 @@ impl LateFile {
         &self.work
     }
 
-    /// Removes a file that has only just lost its name, if no writer has it. One that stays is
-    /// merged later, so errors do not matter.
+    /// Removes a new file if no writer has it, or the work file was not replaced after all. One that
+    /// stays is merged later, so errors do not matter.
     pub(super) fn discard_if_unused(self) {
         let is_unused = |file: File| {
             let is_closed = match Writers::of(&file) {
                 Writers::Unknown => Self::all(folder_of(&self.work))?.len() > MAX_UNKNOWN,
                 known => known == Writers::Absent,
             };
-            Ok(is_closed && !self.has_grown(&file)?)
+            Ok(is_closed && !self.has_grown(&file)? || self.is_work_file(&file)?)
         };
         if let Ok(true) = File::open(self.path()).and_then(is_unused) {
             let _ = fs::remove_file(self.path());
@@ -116,7 +116,7 @@ impl LateFile {
         Ok(file.metadata()?.len() > self.read as u64)
     }
 
-    /// True if a process was killed between linking the work file and replacing it.
+    /// True if a kill or an error came between linking the work file and replacing it.
     fn is_work_file(&self, file: &File) -> io::Result<bool> {
         let own = file.metadata()?;
         let work = if_there(self.work.metadata())?;

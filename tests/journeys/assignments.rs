@@ -192,7 +192,7 @@ fn files_that_another_user_left_skip_only_their_own_lines() {
     scratch.write("worktodo.add", "PRP=23\n");
     let mut command = scratch.command(RUN);
     for name in ["1277", "ll-1277/1277-000001000.ll", "worktodo.add"] {
-        fs::set_permissions(scratch.path(name), Permissions::from_mode(0)).unwrap();
+        fs::set_permissions(scratch.path(name), Permissions::from_mode(0o000)).unwrap();
     }
     obey_permissions(&mut command);
     let log = Running::start(command, |_| {}).finish().succeeded().stderr;
