@@ -131,7 +131,7 @@ fn a_command_waits_for_room_unless_it_asks_for_a_lower_power() {
     let mut command = disk.start("prp 1277 --proof-power 8");
     command.wait_for_log("for checkpoints and a proof of power 5");
     for (arguments, power) in
-        [("prp 1283 --proof-power 2", 2), ("prp 1289 --proof-power 8 --proof-disk 1000B", 2)]
+        [("prp 1283 --proof-power 2", 2), ("prp 1289 --proof-power 8 --proof-disk 1100B", 2)]
     {
         assert_eq!(power_of(&disk.start(arguments).finish().json()), power);
     }
