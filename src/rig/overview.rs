@@ -1,14 +1,16 @@
 //! A rig as another process sees it, from the files in its folder.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::Result;
 use super::backlog::{Backlog, Forecast};
 use super::snapshot::{Gauges, Snapshot, State, unix_time};
 use super::tenure::Tenure;
+use super::{Error, Result};
+use crate::store::foreign::{self, Savefile};
 
 /// The longest time between a daemon's snapshots.
 pub(super) const LONGEST_GAP: Duration = Duration::from_secs(10);
@@ -33,6 +35,8 @@ pub(crate) struct Overview {
     #[serde(flatten)]
     pub(crate) snapshot: Snapshot,
     pub(crate) queue: Forecast,
+    /// Of other programs, for the exponents that are running or queued.
+    pub(crate) unread_savefiles: BTreeSet<Savefile>,
 }
 
 impl Overview {
@@ -68,11 +72,11 @@ impl Overview {
             }
             row.blocked_by.take_if(|_| row.state != State::Blocked);
         }
-        Ok(Self {
-            daemon,
-            now,
-            queue: backlog.forecast(&snapshot.workers, snapshot.ll_once),
-            snapshot,
-        })
+        let queue = backlog.forecast(&snapshot.workers, snapshot.ll_once);
+        let running = snapshot.workers.iter().filter_map(|row| Some(row.task.as_ref()?.exponent));
+        let exponents = running.chain(queue.lines.iter().map(|line| line.exponent));
+        let unread_savefiles = foreign::unread_savefiles(folder, exponents)
+            .map_err(|cause| Error::File { path: folder.into(), cause })?;
+        Ok(Self { daemon, now, snapshot, queue, unread_savefiles })
     }
 }

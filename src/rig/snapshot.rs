@@ -116,10 +116,8 @@ impl Snapshot {
         let (path, json) = (folder.join(FILE_NAME), serde_json::to_vec(self)?);
         let padded =
             |size: usize| [&json[..], &vec![b' '; size.saturating_sub(json.len())]].concat();
-        let (staged, size) = (
-            path.with_added_extension("next"),
-            json.len() + PADDING_PER_WORKER * self.workers.len(),
-        );
+        let staged = path.with_added_extension("next");
+        let size = json.len() + PADDING_PER_WORKER * self.workers.len();
         let file = access::open(&staged, fs::File::options().write(true).truncate(true));
         file.and_then(|file| file.write_all_at(&padded(size), 0))
             .and_then(|()| fs::rename(&staged, &path))

@@ -1,10 +1,12 @@
 //! The names of other programs' savefiles that we cannot resume.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::{fmt, fs, io};
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub(crate) struct Savefile {
+    pub(crate) exponent: u32,
     pub(crate) program: &'static str,
     pub(crate) name: String,
 }
@@ -15,22 +17,29 @@ impl fmt::Display for Savefile {
     }
 }
 
-/// The savefiles of Prime95, Mlucas and PrMers in the work folder that are for this exponent.
-pub(crate) fn unread_savefiles(work_folder: &Path, exponent: u32) -> io::Result<Vec<Savefile>> {
-    let (decimal, short) = (exponent.to_string(), prime95_number(exponent));
-    let mut found = Vec::new();
+/// The savefiles of Prime95, Mlucas and PrMers in the work folder that are for these exponents.
+pub(crate) fn unread_savefiles(
+    work_folder: &Path,
+    exponents: impl IntoIterator<Item = u32>,
+) -> io::Result<BTreeSet<Savefile>> {
+    let mut names = Vec::new();
     for entry in fs::read_dir(work_folder)? {
-        let Ok(name) = entry?.file_name().into_string() else { continue };
-        let program = match (is_prime95(&name, &short), is_mlucas(&name, &decimal)) {
-            (true, true) => "Prime95 or Mlucas",
-            (true, false) => "Prime95",
-            (false, true) => "Mlucas",
-            _ if is_prmers(&name, &decimal) => "PrMers",
-            _ => continue,
-        };
-        found.push(Savefile { program, name });
+        names.extend(entry?.file_name().into_string());
     }
-    found.sort();
+    let mut found = BTreeSet::new();
+    for exponent in exponents {
+        let (decimal, short) = (exponent.to_string(), prime95_number(exponent));
+        for name in &names {
+            let program = match (is_prime95(name, &short), is_mlucas(name, &decimal)) {
+                (true, true) => "Prime95 or Mlucas",
+                (true, false) => "Prime95",
+                (false, true) => "Mlucas",
+                _ if is_prmers(name, &decimal) => "PrMers",
+                _ => continue,
+            };
+            found.insert(Savefile { exponent, program, name: name.clone() });
+        }
+    }
     Ok(found)
 }
 

@@ -44,6 +44,14 @@ impl Residues {
         4 + word_form_size(self.exponent) as u64
     }
 
+    /// Fails if something else has the folder's name.
+    pub(crate) fn check_folder(&self) -> io::Result<()> {
+        match if_there(self.folder.metadata())? {
+            Some(found) if !found.is_dir() => Err(io::ErrorKind::NotADirectory.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// The iterations that have a file of any kind, staged or not.
     pub(crate) fn listed(&self) -> io::Result<BTreeSet<u32>> {
         Ok(self.entries()?.into_iter().map(|(iteration, _)| iteration).collect())

@@ -72,7 +72,7 @@ impl Claim {
                 log::warn!("{test}: GpuOwl 6's {} is not resumed: {why}", path.display());
             }
         }
-        let unread = foreign::unread_savefiles(work_folder, test.exponent())
+        let unread = foreign::unread_savefiles(work_folder, [test.exponent()])
             .map_err(|cause| Error::Folder { path: work_folder.into(), cause })?;
         for savefile in unread {
             log::warn!("{test}: {savefile} is left alone: only that program can resume it");

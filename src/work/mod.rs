@@ -257,7 +257,7 @@ fn prepare<'a>(
 ) -> Result<(Prover<'a>, Reservation), Error> {
     let prover = Prover::new(claim, variant, options)?;
     let power = match claim.test().kind() {
-        Kind::Prp => prover.least_power(claim.saved_iteration()?, goal),
+        Kind::Prp => prover.least_power(claim.saved_iteration()?, goal)?,
         _ => 0,
     };
     Ok((prover, Budget::of(claim).reserve(power)?))

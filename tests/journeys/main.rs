@@ -13,6 +13,7 @@ mod one_test;
 mod ordinary_lines;
 mod pm1;
 mod pool;
+mod proof_folder;
 mod proofs;
 mod prpll;
 mod race;

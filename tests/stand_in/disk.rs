@@ -13,7 +13,7 @@
 //! |---|---|
 //! | `read-once` | The worker's read number `DISK_AFTER` fails with EIO, and is described in the flag. |
 //! | `read-once-in-daemon` | The same, for the process that was started |
-//! | `stale-checkpoints` | While the flag exists, reading a `.prp` file fails with ESTALE. |
+//! | `stale END` | While the flag exists, reading a file whose path ends in `END` fails with ESTALE. |
 //!
 //! Opening for reading, listing a folder and asking for a file's metadata count as reads.
 
@@ -83,7 +83,7 @@ fn is_open_on_disk(file: i32) -> bool {
 }
 
 fn fails_reads() -> bool {
-    FAULT.starts_with("read-once") || *FAULT == "stale-checkpoints"
+    FAULT.starts_with("read-once") || FAULT.starts_with("stale ")
 }
 
 /// Linux reports this ahead of a full or read-only disk.
@@ -121,8 +121,8 @@ unsafe fn is_refused(needs_room: bool, tear: impl FnOnce()) -> bool {
 unsafe fn is_read_refused(call: &str, path: impl FnOnce() -> PathBuf) -> bool {
     let Some(path) = fails_reads().then(path).filter(|path| is_on_disk(path)) else { return false };
     let mut flag = fs::File::options();
-    let (error, note) = if *FAULT == "stale-checkpoints" {
-        if call != "read" || path.extension().is_none_or(|extension| extension != "prp") {
+    let (error, note) = if let Some(end) = FAULT.strip_prefix("stale ") {
+        if call != "read" || !path.to_string_lossy().ends_with(end) {
             return false;
         }
         flag.append(true);

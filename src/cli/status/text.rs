@@ -25,7 +25,7 @@ const HEADINGS: [&str; 13] = [
 ];
 
 pub(super) fn of(overview: &Overview) -> String {
-    let Overview { now, snapshot, queue, .. } = overview;
+    let Overview { now, snapshot, queue, unread_savefiles, .. } = overview;
     let mut text = printable(&headline(overview)) + "\n";
     if !snapshot.workers.is_empty() {
         let rows = snapshot.workers.iter().map(|row| cells(row, *now));
@@ -40,7 +40,13 @@ pub(super) fn of(overview: &Overview) -> String {
             text += &format!("Worker {worker} has had {count}. The last: {cause}\n");
         }
     }
-    text + "\n" + &queue_text(queue)
+    text += &format!("\n{}", queue_text(queue));
+    for savefile in unread_savefiles {
+        let exponent = savefile.exponent;
+        text +=
+            &format!("M{exponent}: {savefile} is left alone: only that program can resume it.\n");
+    }
+    text
 }
 
 /// The share done, the speed and the time left.

@@ -60,9 +60,13 @@ impl<'a> Prover<'a> {
     }
 
     /// The power that a run from `iteration` to `goal` must have room for.
-    pub(super) fn least_power(&self, iteration: u32, goal: u32) -> u32 {
+    pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
         let power = self.stock(iteration).choose(self.options, None).power.min(LEAST_POWER);
-        if goal < layout::span(self.test.exponent(), power) { 0 } else { power }
+        if power == 0 || goal < layout::span(self.test.exponent(), power) {
+            return Ok(0);
+        }
+        self.residues.check_folder().map_err(at(self.residues.folder()))?;
+        Ok(power)
     }
 
     fn stock(&self, iteration: u32) -> Stock {

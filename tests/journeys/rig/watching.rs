@@ -201,3 +201,23 @@ fn completions_and_the_man_page_know_every_command() {
         Command::new("bash").arg("-n").arg(rig.scratch.path("script")).status().unwrap().success()
     );
 }
+
+#[test]
+fn status_names_other_programs_savefiles_for_running_and_queued_lines() {
+    let rig = Rig::new();
+    rig.scratch.write("worktodo.txt", format!("{}Test=1277\n", super::LONG_LINE));
+    for name in ["p0859433", "q1277", "m_1277.ckpt", "p0001279"] {
+        rig.scratch.write(name, "");
+    }
+    let mut daemon = rig.start("run --engine builtin");
+    let status = rig.await_status(&mut daemon, |status| status["workers"][0]["state"] == "working");
+    assert_eq!(
+        status["unread_savefiles"],
+        json!([
+            {"exponent": 1277, "program": "Mlucas", "name": "q1277"},
+            {"exponent": 1277, "program": "PrMers", "name": "m_1277.ckpt"},
+            {"exponent": 859_433, "program": "Prime95", "name": "p0859433"},
+        ])
+    );
+    assert_has(&rig.scratch.run("status").stdout, "M859433: Prime95's p0859433 is left alone");
+}
