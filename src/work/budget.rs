@@ -20,7 +20,7 @@ use crate::store::outage::RETRY_EVERY;
 use crate::store::residues::Residues;
 use crate::store::{access, durable};
 
-const FILE_NAME: &str = ".mersennary.reserved";
+pub(super) const FILE_NAME: &str = ".mersennary.reserved";
 /// Want of room never takes a proof below this power.
 pub(super) const LEAST_POWER: u32 = 5;
 

@@ -135,6 +135,8 @@ impl Claim {
 
     fn remove_files(&self, queued: &[Kind]) -> io::Result<()> {
         self.own_files(queued)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
+        // A killed run leaves this, and a cancelled test has no next run to remove it.
+        durable::remove_if_there(&self.folder.join(super::budget::FILE_NAME))?;
         // This fails if the folder holds anything else.
         let _ = fs::remove_dir(self.folder.join("proof"));
         Ok(())

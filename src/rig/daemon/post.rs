@@ -131,12 +131,12 @@ impl Post {
                     let is_ll = task.work.ends_with(" LL");
                     row.speed = Some(Speed { exponent: task.exponent, us_per_iteration, is_ll });
                 }
-                (row.task, alive.state) = (Some(task), State::Working);
+                (row.task, row.blocked_by, alive.state) = (Some(task), None, State::Working);
                 self.has_said_queue_is_empty = false;
             }
             Report::Paused(Pause::Blocked) => (row.task, alive.state) = (None, State::Blocked),
             Report::Paused(Pause::Idle) => {
-                (row.task, alive.state) = (None, State::Idle);
+                (row.task, row.blocked_by, alive.state) = (None, None, State::Idle);
                 let is_news = !std::mem::replace(&mut self.has_said_queue_is_empty, true);
                 event = is_news.then_some(Event::QueueEmpty);
             }
