@@ -160,8 +160,8 @@ impl Budget {
     fn usage(&self, power: u32) -> Option<Usage> {
         let residues = Residues::new(&self.folder, self.test.exponent());
         let space = residues.folder().ancestors().find_map(|path| statvfs(path).ok())?;
-        let block = u64::try_from(space.fragment_size()).ok().filter(|_| space.blocks() > 0)?;
-        let free = block.saturating_mul(space.blocks_available().into());
+        let block = (space.blocks() > 0).then(|| space.fragment_size())?;
+        let free = block.saturating_mul(space.blocks_available());
         let own = Need::of(&self.folder, power, block)?;
         let folders = fs::read_dir(self.work_folder()).ok()?.flatten();
         let others = folders.filter(|entry| entry.file_name() != *own.name).filter_map(|entry| {
