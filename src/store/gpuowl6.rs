@@ -101,8 +101,7 @@ impl Savefiles<'_> {
         let start = line.iter().position(|&byte| byte == b'{').unwrap_or(line.len());
         let Ok(result) = serde_json::from_slice::<Value>(&line[start..]) else { return false };
         let work_type = if self.extension == Extension::Prp { "PRP-3" } else { "LL" };
-        result["worktype"] == work_type
-            && (result["exponent"] == self.exponent
-                || result["exponent"] == self.exponent.to_string())
+        let exponent = result["exponent"].to_string().trim_matches('"').parse();
+        result["worktype"] == work_type && exponent == Ok(self.exponent)
     }
 }

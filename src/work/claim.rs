@@ -11,7 +11,7 @@ use crate::gimps::Effort;
 use crate::store::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use crate::store::residues::Residues;
 use crate::store::shelf::{self, Extension, Shelf};
-use crate::store::{access, foreign, gpuowl6};
+use crate::store::{access, foreign, gpuowl6, unchecked};
 
 const LOCK_NAME: &str = "lock";
 /// An empty file which says that the checkpoints beside it are those of a reported prime.
@@ -50,7 +50,8 @@ impl Claim {
         }
         let shelf = Shelf::open(&self.folder, self.test.exponent(), extension)?;
         self.gpuowl6(extension).import(&shelf)?;
-        Ok(shelf.newest(&(0..=u32::MAX))?.map_or(0, |saved| saved.state.iteration))
+        let checked = shelf.newest(&(0..=u32::MAX))?.map_or(0, |saved| saved.state.iteration);
+        Ok(unchecked::read(&shelf)?.map_or(0, |saved| saved.state.iteration).max(checked))
     }
 
     pub(super) fn work_folder(&self) -> &Path {

@@ -186,7 +186,7 @@ impl Error {
 impl Trouble for Error {
     fn may_pass(&self) -> bool {
         match self {
-            Self::Folder { cause, .. } => cause.may_pass(),
+            Self::Folder { cause, .. } | Self::StartValue { cause, .. } => cause.may_pass(),
             Self::NoRoom(_) => true,
             _ => false,
         }

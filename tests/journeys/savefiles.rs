@@ -116,6 +116,15 @@ fn more_iterations_count_from_the_savefile_of_gpuowl_6() {
 }
 
 #[test]
+fn more_iterations_count_from_an_unchecked_state() {
+    let scratch = Scratch::new();
+    let at_607 = include_bytes!("../fixtures/unchecked-1/unchecked-1277.prp");
+    scratch.write("1277/unchecked-1277.prp", at_607);
+    scratch.write("worktodo.txt", "PRP=1277\n");
+    assert_eq!(scratch.run("run --engine builtin --more-iters 93").json()["iteration"], 700);
+}
+
+#[test]
 #[ignore = "needs MERSENNARY_SAMPLES"]
 fn the_gpuowl_6_savefile_of_the_samples_resumes() {
     let samples = PathBuf::from(std::env::var_os("MERSENNARY_SAMPLES").unwrap());
@@ -205,7 +214,7 @@ fn a_run_as_root_leaves_everything_in_a_users_folder_to_that_user() {
     let mut paths = tree(&scratch.path(""));
     assert!(paths.contains(&scratch.path("proof/1279-2.proof")), "{paths:?}");
     paths.retain(|path| path.metadata().map(|file| (file.uid(), file.gid())).unwrap() != USER);
-    assert_eq!(paths, [Path::new(""); 0]);
+    assert!(paths.is_empty(), "{paths:?}");
 }
 
 #[test]
