@@ -3,7 +3,6 @@
 //! A receipt in the test's folder comes before the rename. If a crash falls between the rename and
 //! the result, the next run reports that same proof, and makes it again if it has gone.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::at;
 use crate::gimps::proof::{Proof, md5_of_file};
-use crate::store::{access, durable};
+use crate::store::{access, durable, shelf};
 use crate::work::{Claim, Error, Published};
 
 /// The stored form.
@@ -44,10 +43,7 @@ impl Outlet {
 
     /// What an earlier run of this test published or was about to, and whether it is in `proof/`.
     pub(super) fn receipt(&self, factors: &[String]) -> Result<Option<(Receipt, bool)>, Error> {
-        let bytes = match fs::read(&self.receipt) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.map_err(at(&self.receipt))?,
-        };
+        let Some(bytes) = shelf::read_if_there(&self.receipt)? else { return Ok(None) };
         let receipt = serde_json::from_slice::<Receipt>(&bytes).ok();
         let Some(receipt) = receipt.filter(|it| it.factors == factors) else { return Ok(None) };
         let is_out = self.matches(&receipt.file, &receipt.proof.md5)? == Some(true);
