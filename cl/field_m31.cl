@@ -48,7 +48,7 @@ typedef struct {
 
 INLINE M31Twiddle to_twiddle(M31 w) { return (M31Twiddle){2 * w}; }
 
-BULKY M31 mul(M31 a, M31Twiddle w) {
+INLINE_ON_GPU M31 mul(M31 a, M31Twiddle w) {
   return (M31)(sum_of_products(a.x, w.twice.x, Q31 - a.y, w.twice.y), sum_of_products(a.x, w.twice.y, a.y, w.twice.x));
 }
 

@@ -90,7 +90,7 @@ INLINE ulong low_terms(Halves a, Halves b, ulong sum) { return mad_wide(a.high, 
 INLINE ulong add_high(ulong sum, long high) { return mad_wide_unsigned(high & ((1 << 30) - 1), 1u << 31, sum + (high >> 30)); }
 
 // a b + addend, for a loose a and the others tight.
-BULKY long mul_add(long a, long b, long addend) {
+INLINE_ON_GPU long mul_add(long a, long b, long addend) {
   return fold(low_terms(halves(a), halves(b), add_high(addend + LIFT(1), high_terms(halves(a), halves(b), 0))));
 }
 
@@ -116,7 +116,7 @@ INLINE Major halve(Major a) { return times_power_of_two(a, 60); }
 
 // For tight operands, or for a loose a if c is zero. Before the lift, the real part is between -6 U
 // and 8 U, and the imaginary part between -2 U and 12 U.
-BULKY Major mul_sub(Major a, Major b, Major c) {
+INLINE_ON_GPU Major mul_sub(Major a, Major b, Major c) {
   const Halves ax = halves(a.x), ay = halves(a.y), bx = halves(b.x), by = halves(b.y);
   return (Major)(sum_of_products(ax, bx, negate(ay), by, LIFT(3) - c.x), sum_of_products(ax, by, ay, bx, LIFT(1) - c.y));
 }
@@ -161,7 +161,7 @@ INLINE ulong add_terms(ulong sum, long a, int2 limb) {
 INLINE ulong lifted_high(ulong high) { return mad_wide_unsigned(high, 1u << 30, mad_wide(as_int2(high).y, 2, LIFT(2))); }
 
 // a v + b w
-BULKY long sum_of_products(long a, int4 v, long b, int4 w) {
+INLINE_ON_GPU long sum_of_products(long a, int4 v, long b, int4 w) {
   const ulong high = add_terms(add_terms(0, a, v.odd), b, w.odd);
   return fold(add_terms(add_terms(lifted_high(high), a, v.even), b, w.even));
 }
@@ -174,7 +174,7 @@ INLINE Major mul_conjugate(Major a, MajorTwiddle w) { return mul(a.yx, w).yx; }
 
 // ---- Products with a constant, which the compiler spreads out: from wide to tight ----
 
-BULKY long scale(long a, int4 w) { return fold(add_terms(lifted_high(add_terms(0, a, w.odd)), a, w.even)); }
+INLINE_ON_GPU long scale(long a, int4 w) { return fold(add_terms(lifted_high(add_terms(0, a, w.odd)), a, w.even)); }
 INLINE Major scale(Major a, long factor) { return (Major)(scale(a.x, spread(factor)), scale(a.y, spread(factor))); }
 
 // Roots of odd order are scalars, and so are their parts.

@@ -22,10 +22,10 @@
 
 // A CPU's compiler would take minutes to inline the longest arithmetic, or over barriers in a loop.
 #if ON_A_GPU
-#define BULKY INLINE
+#define INLINE_ON_GPU INLINE
 #define LOOP(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); ++i)
 #else
-#define BULKY static __attribute__((noinline, overloadable))
+#define INLINE_ON_GPU static __attribute__((noinline, overloadable))
 #define LOOP FOR
 #endif
 
@@ -44,7 +44,7 @@
 #endif
 
 // AMD's compiler would put off the work for a value until its use, and spill all that goes into it.
-INLINE uint worked_out_now(uint value) {
+INLINE uint computed_here(uint value) {
 #if defined(__AMDGCN__) && !NO_ASM
   __asm volatile("" : "+v"(value));
 #endif

@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 
 use super::exit::CheckFailed;
 use super::options::{EngineOptions, parse_exponent};
+use crate::engine::check::cross_check;
 use crate::engine::select::Selector;
-use crate::engine::{self, Comparison, Engine, MAX_ROUNDOFF, Register, Source, Step, cross_check};
+use crate::engine::{self, Comparison, Engine, MAX_ROUNDOFF, Register, Source, Step};
 use crate::residue::Residue;
 use crate::rig::watched::Watched;
 use crate::work::{Kind, Test};
 
 /// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
-/// than a multiple of its length. See `wraps` in `cl/words.cl`.
+/// than a multiple of its length. See `wraps` in `cl/carry_words.cl`.
 const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", "136279841"];
 const LOAD_TIME: Duration = Duration::from_secs(2);
 

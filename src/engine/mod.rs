@@ -2,12 +2,9 @@
 //! engine.
 
 pub(crate) mod builtin;
-pub(crate) mod cross_check;
+pub(crate) mod check;
 mod gpu;
-mod known_answer;
-mod memo;
-mod planner;
-mod search;
+mod plan;
 pub(crate) mod select;
 pub(crate) mod timing;
 
@@ -130,7 +127,7 @@ impl Error {
     }
 
     /// Another plan would fail in the same way.
-    fn is_the_users(&self) -> bool {
+    fn is_user_error(&self) -> bool {
         matches!(self, Self::Unsupported(_) | Self::OpenCl(opencl::Error::Setting(_)))
     }
 }

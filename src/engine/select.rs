@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::builtin::{self, Builtin};
-use super::gpu::{Doubles, Field, Limits, candidates, lengths};
-use super::planner::Planner;
+use super::gpu::autotune::Planner;
+use super::plan::{Doubles, Field, Limits, candidates, lengths};
 use super::{Engine, Error, Needs, Result, Source};
 use crate::opencl::{self, Device, DeviceKind};
 

@@ -11,17 +11,19 @@ fn misrounding(condition: &str) -> Machine {
         #define unweigh(a, b, c, d) misround(unweigh(a, b, c, d))
         #endif"
     );
-    Machine::warm().with_kernel_ending("weights.cl", &wrapper)
+    Machine::warm().with_kernel_ending("carry_weights.cl", &wrapper)
 }
 
 /// Runs a Lucas-Lehmer test in which the second group posts no carries where `condition` holds.
 fn test_losing_carries(condition: &str) -> Finished {
     let wrapper = format!(
-        "#define post_carries(post, sender, carries) \
-        if (!(sender == 1 && {condition})) post_carries(post, sender, carries)"
+        "#define send_carries(handover, sender, carries) \
+        if (!(sender == 1 && {condition})) send_carries(handover, sender, carries)"
     );
-    let machine =
-        Machine::new().posing("cpu").with_one_core().with_kernel_ending("handover.cl", &wrapper);
+    let machine = Machine::new()
+        .posing("cpu")
+        .with_one_core()
+        .with_kernel_ending("carry_handover.cl", &wrapper);
     let defines = ["HANDOVER=1", "MAX_POLLS=99", "ROWS=4x4", "COLUMNS=4x4"].join(" --define ");
     machine.run(&format!("ll {PRIME} --shift 1 --kernel-dir cl --define {defines}"))
 }
@@ -38,11 +40,11 @@ fn a_wrong_kernel_is_never_used() {
 /// Stage 2 must find a factor here, and only stage 2 subtracts one multiplicand from another.
 #[test]
 fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
-    let machine = Machine::new().with_kernel_ending("columns.cl", "");
-    let right = machine.scratch.read("cl/columns.cl");
+    let machine = Machine::new().with_kernel_ending("pass_columns.cl", "");
+    let right = machine.scratch.read("cl/pass_columns.cl");
     let wrong = right.replace("reduce(sub(point, ", "reduce(add(point, ");
     assert_ne!(wrong, right);
-    machine.scratch.write("cl/columns.cl", wrong);
+    machine.scratch.write("cl/pass_columns.cl", wrong);
     let run = machine.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");
     run.failed(3, "wrong answer to a known problem");
 }
@@ -75,7 +77,7 @@ fn an_error_that_repeats_ends_on_a_longer_transform() {
 /// The known-answer check subtracts from another word.
 #[test]
 fn a_wait_that_runs_out_is_reported_and_the_test_goes_on_without_waits() {
-    let run = test_losing_carries("finish.debited_word == 100");
+    let run = test_losing_carries("step.subtracted_word == 100");
     assert_eq!(run.stderr.matches("waited too long").count(), 1, "{}", run.stderr);
     assert_eq!(run.stderr.matches("going back to").count(), 1, "{}", run.stderr);
     let result = run.json();

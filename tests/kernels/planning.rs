@@ -27,9 +27,9 @@ fn a_small_gpu_without_doubles_runs_a_whole_test_by_default() {
 
 #[test]
 fn a_plan_that_does_not_build_or_is_wrong_is_passed_over() {
-    let wrong = "#define recover(value, weight, strain) (recover(value, weight, strain) + 1)";
+    let wrong = "#define recover(value, weight, roundoff) (recover(value, weight, roundoff) + 1)";
     for (ending, cause) in [("#error no doubles", "no doubles"), (wrong, "wrong answer")] {
-        let machine = Machine::warm().with_kernel_ending("weights_fp64.cl", ending);
+        let machine = Machine::warm().with_kernel_ending("carry_weights_fp64.cl", ending);
         let run = machine.run(&format!("compile {PRIME} --kernel-dir cl")).succeeded();
         assert_logged(&run, "passing over FP64");
         assert_logged(&run, cause);

@@ -2,11 +2,11 @@
 
 use std::thread;
 
-use super::field::Field;
 use super::passes::{Elements, launch};
-use super::plan::Plan;
 use super::programs::{self, MIDDLE_THREADS};
 use super::tables;
+use crate::engine::plan::Field;
+use crate::engine::plan::Plan;
 use crate::opencl::{Arg, BuildSettings, Context, Kernel, Program, Queue, Result};
 
 /// What the column pass does between its two transforms.
@@ -18,7 +18,7 @@ pub(super) enum Columns<'a> {
     Multiply(&'a Elements, Option<&'a Elements>),
 }
 
-struct Part {
+struct ComponentKernels {
     program: Program,
     square: Kernel,
     prepare: Kernel,
@@ -27,7 +27,7 @@ struct Part {
     twists: Elements,
 }
 
-impl Part {
+impl ComponentKernels {
     fn new(context: &Context, part: Field, plan: &Plan, build: &BuildSettings) -> Result<Self> {
         let source = programs::columns(part, plan, context.device().info());
         let (program, twists) = thread::scope(|scope| {
@@ -69,7 +69,7 @@ impl Part {
     }
 }
 
-/// See `cl/middle.cl`.
+/// See `cl/pass_middle.cl`.
 struct Middle {
     program: Program,
     split: Kernel,
@@ -101,14 +101,17 @@ impl Middle {
 }
 
 pub(super) struct ColumnPass {
-    parts: Vec<Part>,
+    parts: Vec<ComponentKernels>,
     middle: Option<Middle>,
 }
 
 impl ColumnPass {
     pub(super) fn new(context: &Context, plan: &Plan, build: &BuildSettings) -> Result<Self> {
-        let parts =
-            plan.field.parts().into_iter().map(|part| Part::new(context, part, plan, build));
+        let parts = plan
+            .field
+            .parts()
+            .into_iter()
+            .map(|part| ComponentKernels::new(context, part, plan, build));
         Ok(Self {
             parts: parts.collect::<Result<_>>()?,
             middle: (plan.middle > 1).then(|| Middle::new(context, plan, build)).transpose()?,

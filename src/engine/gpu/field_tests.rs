@@ -1,8 +1,8 @@
 //! The kernels' finite fields against 128-bit integers, at the edges of the bounds that they state.
 //! On an NVIDIA GPU this tests the inline assembly, and elsewhere its portable twin.
 
-use super::field::Field;
 use super::programs::field_files;
+use crate::engine::plan::Field;
 use crate::opencl::{BuildSettings, Context, Defines, ProgramSource, Queue, Selection};
 
 /// x and y

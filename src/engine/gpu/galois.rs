@@ -5,13 +5,14 @@
 
 use std::sync::LazyLock;
 
+use crate::engine::plan::lengths::ODD_ORDER;
+
 pub(super) static M31: LazyLock<Galois> = LazyLock::new(|| Galois::new(31));
 pub(super) static M61: LazyLock<Galois> = LazyLock::new(|| Galois::new(61));
 
 /// Every order divides the product of these, in both fields. They have roots of order 7 too, but
 /// that radix costs more than its shorter lengths save.
 const EVEN_ORDER: u64 = 1 << 31;
-pub(super) const ODD_ORDER: u64 = 9;
 
 /// x and y, below q.
 pub(super) type Gaussian = [u64; 2];

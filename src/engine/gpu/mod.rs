@@ -4,36 +4,27 @@
 //! A register holds balanced words. An operation takes one into the matrix, alternates column and
 //! row passes there, and brings the outcome back.
 
-pub(crate) mod candidates;
+pub(crate) mod autotune;
 mod column_pass;
-mod field;
+mod double_double;
 #[cfg(test)]
 mod field_tests;
 mod galois;
-mod hints;
-pub(crate) mod lengths;
-mod limits;
 mod passes;
-mod plan;
-mod precise;
+mod plan_cache;
 mod programs;
-mod shape;
 mod staging;
 mod tables;
-#[cfg(test)]
-pub(super) mod tests;
 mod words;
 
 use self::column_pass::Columns;
-pub(crate) use self::field::Field;
-pub(crate) use self::limits::{Doubles, Limits};
 use self::passes::{Elements, Passes, Words};
-pub(crate) use self::plan::Plan;
-pub(crate) use self::programs::kernel_text;
 use self::staging::Staging;
+use super::check::known_answer;
+use super::plan::Plan;
 use super::{
     Comparison, Difference, Engine, Error, Health, Multiplicand, Needs, Register, Result, Snapshot,
-    Step, known_answer,
+    Step,
 };
 use crate::opencl::{BuildSettings, Context, Device, KernelTime};
 use crate::residue::Residue;

@@ -1,15 +1,15 @@
 //! The kernels of one plan with their tables and working memory, and how each is launched.
 
 use super::column_pass::{ColumnPass, Columns};
-use super::plan::{Plan, RUN};
 use super::programs;
 use super::tables::{self, Weight};
 use super::words;
+use crate::engine::plan::{Plan, RUN};
 use crate::engine::{Health, Step};
 use crate::opencl::{Arg, Buffer, BuildSettings, Context, Kernel, Pinned, Program, Queue, Result};
 
-/// The words of the status buffer, as in `cl/carry.cl`.
-const STRAIN: usize = 0;
+/// The words of the status buffer, as in `cl/carry_runs.cl`.
+const ROUNDOFF: usize = 0;
 const FAULT: usize = 1;
 const STATUS_WORDS: usize = 2;
 
@@ -17,9 +17,9 @@ const STATUS_WORDS: usize = 2;
 pub(super) type Elements = Buffer<u64>;
 pub(super) type Words = Buffer<u64>;
 
-/// The row pass in one launch. See `cl/handover.cl`.
+/// The row pass in one launch. See `cl/carry_handover.cl`.
 struct Handover {
-    watched: Kernel,
+    measured: Kernel,
     plain: Option<Kernel>,
     tripled: Option<Kernel>,
     wide_inboxes: Buffer<i64>,
@@ -40,7 +40,7 @@ impl Handover {
         let special = |name| plan.has_specialised_carries().then(|| rows.kernel(name)).transpose();
         Ok(Self {
             plain: special("carry_rows")?,
-            watched: rows.kernel("carry_rows_watched")?,
+            measured: rows.kernel("carry_rows_measured")?,
             tripled: special("carry_rows_tripled")?,
             wide_inboxes,
             narrow_inboxes,
@@ -146,7 +146,7 @@ impl Passes {
 
     /// register <- the product in the matrix, finished as `step` says
     pub(super) fn leave(&mut self, register: &Words, step: Step) -> Result<()> {
-        let (debited_word, debited_bit) = self.debit(step);
+        let (subtracted_word, subtracted_bit) = self.subtracted_bit_of(step);
         let args = [
             (&self.matrix).into(),
             (&self.row_roots).into(),
@@ -155,8 +155,8 @@ impl Passes {
             (&self.run_carries).into(),
             (&self.status).into(),
             u32::from(step == Step::Tripled).into(),
-            debited_word.into(),
-            debited_bit.into(),
+            subtracted_word.into(),
+            subtracted_bit.into(),
         ];
         let threads = self.plan.rows.threads;
         launch(&mut self.queue, &self.rows_to_words, self.plan.row_pairs(), threads, &args)?;
@@ -172,7 +172,7 @@ impl Passes {
             self.leave(scratch, step)?;
             return self.enter(scratch);
         };
-        let (debited_word, debited_bit) = self.debit(step);
+        let (subtracted_word, subtracted_bit) = self.subtracted_bit_of(step);
         let args = [
             (&self.matrix).into(),
             (&self.row_roots).into(),
@@ -184,8 +184,8 @@ impl Passes {
             (&handover.flags).into(),
             (&self.status).into(),
             u32::from(step == Step::Tripled).into(),
-            debited_word.into(),
-            debited_bit.into(),
+            subtracted_word.into(),
+            subtracted_bit.into(),
         ];
         let special = match step {
             Step::Plain if !measure => handover.plain.as_ref(),
@@ -193,11 +193,11 @@ impl Passes {
             _ => None,
         };
         let (kernel, args) =
-            special.map_or((&handover.watched, &args[..]), |kernel| (kernel, &args[..6]));
+            special.map_or((&handover.measured, &args[..]), |kernel| (kernel, &args[..6]));
         launch(&mut self.queue, kernel, self.plan.row_pairs() + 1, self.plan.rows.threads, args)
     }
 
-    fn debit(&self, step: Step) -> (u32, u32) {
+    fn subtracted_bit_of(&self, step: Step) -> (u32, u32) {
         match step {
             Step::MinusPowerOfTwo(n) => {
                 words::locate_bit(self.plan.exponent, self.plan.length(), n)
@@ -209,11 +209,11 @@ impl Passes {
     pub(super) fn take_health(&mut self) -> Result<Health> {
         self.queue.read(&self.status, &mut self.status_copy)?;
         self.queue.fill(&self.status, 0)?;
-        let strain = self.status_copy[STRAIN];
+        let bits = self.status_copy[ROUNDOFF];
         let roundoff = if !self.plan.field.is_finite() {
-            f64::from_bits(u64::from(strain) << 32)
+            f64::from_bits(u64::from(bits) << 32)
         } else {
-            f64::from(strain) / 2f64.powi(32)
+            f64::from(bits) / 2f64.powi(32)
         };
         // NaN, and the mark of a carry that overflowed, count as the worst round-off.
         let roundoff = roundoff.abs().min(0.5);

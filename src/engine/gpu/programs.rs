@@ -1,12 +1,12 @@
 //! Specialises the kernels for a plan. Each pass is a program of its own, with one shape of line.
 
-use super::field::Field;
 use super::galois::{M31, M61};
-use super::lengths::odd_factor;
-use super::limits::Limits;
-use super::plan::Plan;
-use super::shape::{MOST_STAGES, Shape};
 use super::tables;
+use crate::engine::plan::Field;
+use crate::engine::plan::Limits;
+use crate::engine::plan::Plan;
+use crate::engine::plan::lengths::odd_factor;
+use crate::engine::plan::shape::{MOST_STAGES, Shape};
 use crate::opencl::{Defines, DeviceInfo, DeviceKind, ProgramSource};
 
 pub(super) const MIDDLE_THREADS: u32 = 128;
@@ -22,10 +22,10 @@ macro_rules! embedded {
 }
 
 const EMBEDDED: &[(&str, &str)] = embedded! {
-    "butterfly.cl" "cache.cl" "carry.cl" "columns.cl" "element.cl" "field_fp64.cl" "field_m31.cl"
-    "field_m61.cl" "handover.cl" "last_stage.cl" "layout.cl" "line.cl" "middle.cl"
-    "prelude.cl" "rows.cl" "small_dfts.cl" "stage.cl" "sums.cl" "turns.cl"
-    "weights.cl" "weights_fp64.cl" "weights_m61.cl" "words.cl"
+    "fft_butterfly.cl" "matrix_l2_hints.cl" "carry_runs.cl" "pass_columns.cl" "field_element.cl" "field_fp64.cl" "field_m31.cl"
+    "field_m61.cl" "carry_handover.cl" "fft_last_stage.cl" "matrix_layout.cl" "fft_line.cl" "pass_middle.cl"
+    "prelude.cl" "pass_rows.cl" "fft_small.cl" "fft_stage.cl" "carry_sums.cl" "carry_shifts.cl"
+    "carry_weights.cl" "carry_weights_fp64.cl" "carry_weights_m61.cl" "carry_words.cl"
 };
 
 fn embedded(names: &[&str]) -> Files {
@@ -45,9 +45,14 @@ const CPU_POLLS: u32 = u32::MAX;
 pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let is_gpu = device.kind == Some(DeviceKind::Gpu);
     let mut source = pass(format!("rows-M{}", plan.exponent), plan.field, plan, &plan.rows, device);
-    source.files.extend(embedded(&["words.cl", "sums.cl"]));
+    source.files.extend(embedded(&["carry_words.cl", "carry_sums.cl"]));
     add_weights(&mut source, plan);
-    source.files.extend(embedded(&["weights.cl", "carry.cl", "handover.cl", "rows.cl"]));
+    source.files.extend(embedded(&[
+        "carry_weights.cl",
+        "carry_runs.cl",
+        "carry_handover.cl",
+        "pass_rows.cl",
+    ]));
     source
         .defines
         .set("TWISTED", false)
@@ -58,7 +63,7 @@ pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
         .set("WIDTH", plan.width())
         .set("CARRY_REACH", plan.carry_reach())
         .set("NARROW_CARRY", plan.has_narrow_carries())
-        .set("FUSED", plan.handover)
+        .set("HANDOVER", plan.handover)
         .set("SPECIALISED", plan.has_specialised_carries())
         .set("MAX_POLLS", if is_gpu { GPU_POLLS } else { CPU_POLLS });
     source
@@ -67,13 +72,13 @@ pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
 fn add_weights(source: &mut ProgramSource, plan: &Plan) {
     let length = plan.length();
     if !plan.field.is_finite() {
-        source.files.extend(embedded(&["weights_fp64.cl"]));
+        source.files.extend(embedded(&["carry_weights_fp64.cl"]));
         source.defines.set("OFFSET_WEIGHTS", tables::offset_weights(plan));
         return;
     }
     let inverse_mod = |prime| (1..prime).find(|x| length % prime * x % prime == 1).unwrap_or(0);
     let odd = odd_factor(length).into();
-    source.files.extend(embedded(&["turns.cl", "weights_m61.cl"]));
+    source.files.extend(embedded(&["carry_shifts.cl", "carry_weights_m61.cl"]));
     source
         .defines
         .set("INVERSE_WORDS_MOD_31", inverse_mod(31))
@@ -90,7 +95,7 @@ pub(super) fn columns(part: Field, plan: &Plan, device: &DeviceInfo) -> ProgramS
         _ => ("", plan.columns.clone()),
     };
     let mut source = pass(format!("columns-{}{suffix}", plan.length()), part, plan, &shape, device);
-    source.files.extend(embedded(&["columns.cl"]));
+    source.files.extend(embedded(&["pass_columns.cl"]));
     source
         .defines
         .set("TWISTED", true)
@@ -101,7 +106,7 @@ pub(super) fn columns(part: Field, plan: &Plan, device: &DeviceInfo) -> ProgramS
 
 pub(super) fn middle(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let mut source = on_matrix(format!("middle-{}", plan.length()), plan.field, plan, device);
-    source.files.extend(embedded(&["butterfly.cl", "middle.cl"]));
+    source.files.extend(embedded(&["fft_butterfly.cl", "pass_middle.cl"]));
     source.defines.set("STAGE", 0).set("RADIX", plan.middle).set("THREADS", MIDDLE_THREADS);
     set_radix(&mut source.defines, plan.field, 0, plan.middle);
     source
@@ -119,7 +124,12 @@ pub(super) fn field_files(field: Field) -> Files {
 
 fn on_matrix(name: String, field: Field, plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let mut files = field_files(field);
-    files.extend(embedded(&["cache.cl", "element.cl", "small_dfts.cl", "layout.cl"]));
+    files.extend(embedded(&[
+        "matrix_l2_hints.cl",
+        "field_element.cl",
+        "fft_small.cl",
+        "matrix_layout.cl",
+    ]));
     let mut defines = Defines::default();
     defines
         .set("ON_A_GPU", device.kind == Some(DeviceKind::Gpu))
@@ -195,14 +205,14 @@ fn line_files(stages: usize) -> Files {
     }
     let headers: [_; MOST_STAGES] =
         [stage_header!(0, 1), stage_header!(1, 2), stage_header!(2, 3), stage_header!(3, 4)];
-    let mut files = embedded(&["line.cl"]);
+    let mut files = embedded(&["fft_line.cl"]);
     for stage in (0..stages).rev() {
         files.push(("(stage)", headers[stage]));
-        files.extend(embedded(&["butterfly.cl"]));
+        files.extend(embedded(&["fft_butterfly.cl"]));
         files.extend(if stage + 1 == stages {
-            embedded(&["last_stage.cl"])
+            embedded(&["fft_last_stage.cl"])
         } else {
-            embedded(&["stage.cl"])
+            embedded(&["fft_stage.cl"])
         });
     }
     files

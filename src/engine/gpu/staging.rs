@@ -4,9 +4,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::passes::Words;
-use super::plan::Plan;
 use super::words;
 use crate::engine::Snapshot;
+use crate::engine::plan::Plan;
 use crate::opencl::{Context, Pinned, Queue, Result};
 use crate::residue::Residue;
 

@@ -3,11 +3,11 @@
 
 use twofloat::TwoFloat;
 
-use super::field::Field;
+use super::double_double::{root_of_two, root_of_unity};
 use super::galois::{Galois, Gaussian, M31, M61};
-use super::plan::{Plan, RUN};
-use super::precise::{root_of_two, root_of_unity};
-use super::shape::Shape;
+use crate::engine::plan::Field;
+use crate::engine::plan::shape::Shape;
+use crate::engine::plan::{Plan, RUN};
 
 /// A weight and its inverse.
 pub(super) type Weight = [f64; 2];
@@ -102,7 +102,7 @@ pub(super) fn weights(plan: &Plan) -> Vec<Weight> {
     words.map(|word| weight(plan, word, 1)).collect()
 }
 
-/// For doubles: of a thread's words, relative to its first. See `cl/weights_fp64.cl`.
+/// For doubles: of a thread's words, relative to its first. See `cl/carry_weights_fp64.cl`.
 pub(super) fn offset_weights(plan: &Plan) -> Vec<Weight> {
     let runs = plan.rows.last_radix();
     let words = (0..runs).flat_map(|run| (0..RUN).map(move |i| run * (plan.length() / runs) + i));

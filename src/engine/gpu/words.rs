@@ -1,4 +1,4 @@
-//! A residue as the balanced words of a transform. `cl/words.cl` has the same layout.
+//! A residue as the balanced words of a transform. `cl/carry_words.cl` has the same layout.
 
 use bytemuck::Pod;
 

@@ -26,15 +26,15 @@ impl Field {
         self != Self::Fp64
     }
 
-    pub(super) fn is_joined(self) -> bool {
+    pub(crate) fn is_joined(self) -> bool {
         self == Self::M61M31
     }
 
-    pub(super) fn parts(self) -> Vec<Self> {
+    pub(crate) fn parts(self) -> Vec<Self> {
         if self.is_joined() { vec![Self::M61, Self::M31] } else { vec![self] }
     }
 
-    pub(super) fn element_bytes(self) -> u32 {
+    pub(crate) fn element_bytes(self) -> u32 {
         match self {
             Self::M31 => 8,
             Self::Fp64 | Self::M61 => 16,
@@ -43,7 +43,7 @@ impl Field {
     }
 
     /// Of an element in the form that is the cheapest to multiply by.
-    pub(super) fn twiddle_bytes(self) -> u32 {
+    pub(crate) fn twiddle_bytes(self) -> u32 {
         match self {
             Self::M31 => 8,
             Self::Fp64 => 16,
@@ -52,12 +52,12 @@ impl Field {
         }
     }
 
-    pub(super) fn word_bytes(self) -> u32 {
+    pub(crate) fn word_bytes(self) -> u32 {
         if self.is_joined() { 8 } else { 4 }
     }
 
     /// See "Exponent limits" in docs/engine.md.
-    pub(super) fn most_bits(self, length: u32) -> f64 {
+    pub(crate) fn most_bits(self, length: u32) -> f64 {
         let log_length = f64::from(length).log2();
         if !self.is_finite() {
             return 24.47 - 0.277 * log_length;

@@ -4,11 +4,13 @@
 //! be checked modulo a small prime. A factor of 2^s, which only rotates the bits, moves the numbers
 //! across the end of the words and back.
 
-use super::{Comparison, Engine, MAX_ROUNDOFF, Multiplicand, Needs, Register, Result, Step};
 use crate::bignum::Modular;
+use crate::engine::{
+    Comparison, Engine, MAX_ROUNDOFF, Multiplicand, Needs, Register, Result, Step,
+};
 use crate::residue::Residue;
 
-pub(super) const NEEDS: Needs = Needs { registers: 2, multiplicands: 2 };
+pub(crate) const NEEDS: Needs = Needs { registers: 2, multiplicands: 2 };
 const DEGREE: u32 = 36;
 /// 2^64 - 59
 const PRIME: u128 = 0xffff_ffff_ffff_ffc5;
@@ -16,7 +18,7 @@ const PRIME: u128 = 0xffff_ffff_ffff_ffc5;
 /// Computes 27 ((y^4 - 1)^2 - 1)^4 y (y - z)^3 by every operation. A step that ends a call runs
 /// other kernels than one within it, so each special step comes in both places. The exponent must
 /// be 2,000 or more.
-pub(super) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
+pub(crate) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
     let bits = exponent / (DEGREE + 1);
     let random = Residue::random(bits, exponent.into());
     let padded = |limb: fn(u64) -> u64| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::gpu::{Limits, Plan, candidates};
+use super::{Limits, Plan, candidates};
 
 /// No trial is begun with less time left: the driver may have to build its kernels.
 const LEAST_ALLOWANCE: Duration = Duration::from_secs(6);
@@ -12,19 +12,19 @@ const WINNING_SHARE: f64 = 0.995;
 const PROMISING_RATIO: f64 = 1.15;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Timed {
-    pub(super) plan: Plan,
-    pub(super) time_per_step: Duration,
+pub(crate) struct Timed {
+    pub(crate) plan: Plan,
+    pub(crate) time_per_step: Duration,
 }
 
-pub(super) struct Trial {
+pub(crate) struct Trial {
     /// `None` if the plan failed.
-    pub(super) time_per_step: Option<Duration>,
+    pub(crate) time_per_step: Option<Duration>,
     /// How long it took to find out.
-    pub(super) cost: Duration,
+    pub(crate) cost: Duration,
 }
 
-pub(super) struct Search<'a> {
+pub(crate) struct PlanSearch<'a> {
     limits: &'a Limits,
     try_plan: &'a mut dyn FnMut(&Plan) -> Trial,
     /// `None` for a wide search.
@@ -34,8 +34,8 @@ pub(super) struct Search<'a> {
     tried: Vec<Plan>,
 }
 
-impl<'a> Search<'a> {
-    pub(super) fn new(
+impl<'a> PlanSearch<'a> {
+    pub(crate) fn new(
         limits: &'a Limits,
         budget: Option<Duration>,
         try_plan: &'a mut dyn FnMut(&Plan) -> Trial,
@@ -52,12 +52,12 @@ impl<'a> Search<'a> {
     }
 
     /// Whether a budget has room for a trial besides the first, which builds nothing.
-    pub(super) fn is_worthwhile(budget: Duration) -> bool {
+    pub(crate) fn is_worthwhile(budget: Duration) -> bool {
         budget >= LEAST_ALLOWANCE * 3 / 2
     }
 
     /// Tries each of `starts` in turn, and then changes the best one choice at a time.
-    pub(super) fn run(mut self, starts: &[Plan]) -> Option<Timed> {
+    pub(crate) fn run(mut self, starts: &[Plan]) -> Option<Timed> {
         let mut timed: Vec<Timed> = Vec::new();
         for plan in starts {
             // A second start at one length is only a fallback.
@@ -74,11 +74,11 @@ impl<'a> Search<'a> {
         timed.retain(|timed| timed.time_per_step <= promising);
         let improved = timed.into_iter().map(|start| self.improve(start));
         let best = improved.min_by_key(|best| best.time_per_step)?;
-        Some(self.rematch(guess, best))
+        Some(self.retime_first_guess(guess, best))
     }
 
     /// Other work may have slowed the first guess in its one lap. Noise never speeds a plan up.
-    fn rematch(&mut self, guess: Timed, best: Timed) -> Timed {
+    fn retime_first_guess(&mut self, guess: Timed, best: Timed) -> Timed {
         if best == guess || self.time_left.is_some_and(|left| left / 2 < self.shortest_trial) {
             return best;
         }
@@ -120,8 +120,8 @@ impl<'a> Search<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::gpu::Field;
-    use crate::engine::gpu::tests::NVIDIA;
+    use crate::engine::plan::Field;
+    use crate::engine::plan::tests::NVIDIA;
 
     fn starts() -> Vec<Plan> {
         candidates::starts(136_279_841, &Field::ALL, 0..=u32::MAX, &NVIDIA).unwrap()
@@ -139,7 +139,7 @@ mod tests {
             let time_per_step = micros(&format!("{plan:#}")).map(Duration::from_micros);
             Trial { time_per_step, cost: Duration::from_secs(seconds) }
         };
-        let best = Search::new(&NVIDIA, budget.map(Duration::from_secs), &mut try_plan);
+        let best = PlanSearch::new(&NVIDIA, budget.map(Duration::from_secs), &mut try_plan);
         (best.run(&starts()).map(|best| format!("{:#}", best.plan)), tried)
     }
 

@@ -1,14 +1,14 @@
 // The row pass: finish the inverse transform, round and carry, start the next forward transform.
-// A group takes a pair of rows. `descend` is the inverse here, so it is the words that are scrambled.
+// A group takes a pair of rows. `forward_fft` is the inverse here, so it is the words that are scrambled.
 
-// Where column `butterfly / 2 + j stride / 2` of the thread's row lies. See layout.cl.
+// Where column `butterfly / 2 + j stride / 2` of the thread's row lies. See matrix_layout.cl.
 typedef struct {
   uint place, column;
   bool conjugated;
 } Cell;
 
-INLINE Cell cell(uint row_pair, int turn, int j) {
-  const uint item = butterfly(turn);
+INLINE Cell cell(uint row_pair, int batch, int j) {
+  const uint item = butterfly(batch);
   const int start = j * STRIDE / 2, end = start + STRIDE / 2;
   Cell cell;
   cell.column = start + item / 2;
@@ -19,38 +19,38 @@ INLINE Cell cell(uint row_pair, int turn, int j) {
 }
 
 // Leaves the thread's points of row r in x[r RUNS + run].
-INLINE LastTwiddles enter_rows(Element *x, local Shared *shared, const global Major *matrix,
+INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, const global Major *matrix,
                                uint row_pair, const global Element *roots) {
   FOR(i, POINTS) x[i] = zero();
-  FOR_TURNS(turn) FOR(j, RADIX) {
-    const Cell source = cell(row_pair, turn, j);
+  FOR_BATCHES(batch) FOR(j, RADIX) {
+    const Cell source = cell(row_pair, batch, j);
     const Element point = load(matrix, source.place);
-    x[turn * RADIX + j] = source.conjugated ? conjugate(point) : point;
+    x[batch * RADIX + j] = source.conjugated ? conjugate(point) : point;
   }
 #if LOOK_AHEAD > 0 && GROUPS_PER_UNIT == 1
   // Where groups share a multiprocessor, one computes while another loads, and this gains nothing.
   const uint ahead = row_pair + LOOK_AHEAD;
-  if (thread() == 0 && is_worth_fetching(ahead, ROW_PAIRS)) fetch_into_cache(matrix + tile_place(ahead, 0, 0, 0), PITCH);
+  if (thread() == 0 && is_worth_prefetching(ahead, ROW_PAIRS)) prefetch(matrix + tile_place(ahead, 0, 0, 0), PITCH);
 #endif
   set_up_shared(shared, roots, 0);
   LastTwiddles w = load_last_roots(roots);
-  descend(x, shared);
+  forward_fft(x, shared);
   if (works_in_last_stage()) {
     complete_last_twiddles(&w, shared);
-    FOR(row, 2) descend_last(x + row * RUNS, &w);
+    FOR(row, 2) forward_last_stage(x + row * RUNS, &w);
   }
   return w;
 }
 
 INLINE void start_row(Element *x, const Word *words, Position at, int row, const LastTwiddles *w) {
   weigh_row(x, words, at, row);
-  ascend_last(x + row * RUNS, w);
+  inverse_last_stage(x + row * RUNS, w);
 }
 
 INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
-  FOR_TURNS(turn) FOR(j, RADIX) {
-    const Cell target = cell(row_pair, turn, j);
-    const Element point = x[turn * RADIX + j];
+  FOR_BATCHES(batch) FOR(j, RADIX) {
+    const Cell target = cell(row_pair, batch, j);
+    const Element point = x[batch * RADIX + j];
     // The first tiles have the columns at both ends.
     const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
     store(matrix, target.place, target.conjugated ? conjugate(point) : point, kept);
@@ -61,7 +61,7 @@ INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
 
 // ---- In one launch, with waits between groups ----
 
-#if FUSED
+#if HANDOVER
 
 // Mostly the carries reach only the first row, and the second can fill the wait for them. Complex
 // doubles leave no registers for that if the carries are wide.
@@ -70,51 +70,51 @@ INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
 // The first rows need the carries of the last. So the first group only posts its carries, and one
 // extra group at the end does its work again.
 INLINE void carry_between_groups(global Major *matrix, const global Element *roots,
-                                 const global MajorWeight *weights, Post post,
-                                 volatile global uint *status, Finish finish, local Shared *shared) {
+                                 const global MajorWeight *weights, Handover handover,
+                                 volatile global uint *status, Step step, local Shared *shared) {
   const uint group = get_group_id(0), row_pair = group == ROW_PAIRS ? 0 : group;
   if (thread() == 0) shared->lines = row_pair;
   // The first look goes out with the loads, and is almost always the last.
-  bool is_ready = are_inboxes_ready(post, group);
+  bool is_ready = are_inboxes_ready(handover, group);
   Element x[POINTS];
   const Position at = locate(row_pair, weights);
-  const LastTwiddles w = enter_rows(x, shared, matrix, row_pair, roots);
+  const LastTwiddles w = load_and_transform_rows(x, shared, matrix, row_pair, roots);
 
   Word words[RUNS * RUN] = {0};
   long carries[RUNS];
   if (holds_last_block()) {
-    for (uint polls = 1; !is_ready && may_poll_again(polls, status); ++polls) is_ready = are_inboxes_ready(post, group);
-    const uint strain = round_and_carry(words, carries, x, at, finish, post.narrow);
-    if (group < ROW_PAIRS) post_carries(post, group, carries);
+    for (uint polls = 1; !is_ready && may_poll_again(polls, status); ++polls) is_ready = are_inboxes_ready(handover, group);
+    const uint roundoff = round_and_carry(words, carries, x, at, step, handover.narrow);
+    if (group < ROW_PAIRS) send_carries(handover, group, carries);
     // The look spares nearly all atomics. It may be stale, but the value only rises.
-    if (finish.watched && strain > status[STRAIN]) atomic_max(status + STRAIN, strain);
+    if (step.measured && roundoff > status[ROUNDOFF]) atomic_max(status + ROUNDOFF, roundoff);
   }
   // The extra group must not overwrite the first rows before the first group has read them.
-  if (group == 0 && thread() == 0) announce_first_group(post);
-  // A CPU runs the threads in turn, and all must post before any waits.
+  if (group == 0 && thread() == 0) announce_first_group(handover);
+  // A CPU runs the threads in batch, and all must post before any waits.
   if (!ON_A_GPU) barrier(CLK_GLOBAL_MEM_FENCE);
 
   if (holds_last_block() && group > 0) {
-    if (group == ROW_PAIRS && thread() == 0) await_first_group(post, status);
+    if (group == ROW_PAIRS && thread() == 0) await_first_group(handover, status);
     if (SECOND_ROW_FIRST) start_row(x, words, at, 1, &w);
-    collect_carries(carries, post, group, status);
+    receive_carries(carries, handover, group, status);
     FOR(run, RUNS) absorb_carry(words + run * RUN, carries[run], at.first_phase, run);
     if (!SECOND_ROW_FIRST) start_row(x, words, at, 1, &w);
     start_row(x, words, at, 0, &w);
   }
   if (group == 0) return;
-  ascend(x, shared);
-  release_inbox(post, group);
+  inverse_fft(x, shared);
+  release_inbox(handover, group);
   store_rows(x, matrix, shared->lines);
 }
 
 // If SPECIALISED, the two kernels below take most steps off this one, and run a little faster.
-KERNEL carry_rows_watched(global Major *matrix, const global Element *roots,
+KERNEL carry_rows_measured(global Major *matrix, const global Element *roots,
                           const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
-                          volatile global uint *status, uint tripled, uint debited_word, uint debited_bit) {
+                          volatile global uint *status, uint tripled, uint subtracted_word, uint subtracted_bit) {
   local Shared shared;
-  const Finish finish = {SPECIALISED ? false : tripled, true, debited_word, debited_bit};
-  carry_between_groups(matrix, roots, weights, (Post){inboxes, flags, NARROW_CARRY}, status, finish, &shared);
+  const Step step = {SPECIALISED ? false : tripled, true, subtracted_word, subtracted_bit};
+  carry_between_groups(matrix, roots, weights, (Handover){inboxes, flags, NARROW_CARRY}, status, step, &shared);
 }
 
 #if SPECIALISED
@@ -123,8 +123,8 @@ KERNEL carry_rows(global Major *matrix, const global Element *roots,
                   const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
                   volatile global uint *status) {
   local Shared shared;
-  const Finish plain = {false, false, WORDS, 0};
-  carry_between_groups(matrix, roots, weights, (Post){inboxes, flags, NARROW_CARRY}, status, plain, &shared);
+  const Step plain = {false, false, WORDS, 0};
+  carry_between_groups(matrix, roots, weights, (Handover){inboxes, flags, NARROW_CARRY}, status, plain, &shared);
 }
 
 // Tripled carries might not be narrow.
@@ -132,8 +132,8 @@ KERNEL carry_rows_tripled(global Major *matrix, const global Element *roots,
                           const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status) {
   local Shared shared;
-  const Finish tripled = {true, false, WORDS, 0};
-  carry_between_groups(matrix, roots, weights, (Post){inboxes, flags, false}, status, tripled, &shared);
+  const Step tripled = {true, false, WORDS, 0};
+  carry_between_groups(matrix, roots, weights, (Handover){inboxes, flags, false}, status, tripled, &shared);
 }
 
 #endif
@@ -149,17 +149,17 @@ typedef union {
 KERNEL rows_to_words(const global Major *restrict matrix, const global Element *roots,
                      const global MajorWeight *weights, global Run *restrict runs,
                      global long *restrict run_carries, volatile global uint *status, uint tripled,
-                     uint debited_word, uint debited_bit) {
+                     uint subtracted_word, uint subtracted_bit) {
   local Shared shared;
   Element x[POINTS];
-  enter_rows(x, &shared, matrix, get_group_id(0), roots);
+  load_and_transform_rows(x, &shared, matrix, get_group_id(0), roots);
   if (!holds_last_block()) return;
 
   const Position at = locate(get_group_id(0), weights);
-  const Finish finish = {tripled, true, debited_word, debited_bit};
+  const Step step = {tripled, true, subtracted_word, subtracted_bit};
   Word words[RUNS * RUN];
   long carries[RUNS];
-  atomic_max(status + STRAIN, round_and_carry(words, carries, x, at, finish, false));
+  atomic_max(status + ROUNDOFF, round_and_carry(words, carries, x, at, step, false));
   FOR(run, RUNS) {
     const uint index = (at.first_word + word_offset(run, 0)) / RUN;
     StoredRun stored;
@@ -196,6 +196,6 @@ KERNEL words_to_rows(global Major *restrict matrix, const global Element *roots,
     FOR(row, 2) start_row(x, words, at, row, &w);
   }
   sync_group();
-  ascend(x, &shared);
+  inverse_fft(x, &shared);
   store_rows(x, matrix, get_group_id(0));
 }

@@ -9,8 +9,8 @@ INLINE uint first_place(uint group) {
   return MIDDLE == 1 ? tile_place(0, 0, group, 0) : tile_place(group / TILES * (LINE / 2), 0, group % TILES, 0);
 }
 
-INLINE uint column_place(uint first, int turn, int j) {
-  const uint item = butterfly(turn);
+INLINE uint column_place(uint first, int batch, int j) {
+  const uint item = butterfly(batch);
   return first + tile_place(item / 4, item / 2 % 2, 0, item % 2) + tile_place(j * STRIDE / 4, 0, 0, 0);
 }
 
@@ -18,40 +18,40 @@ INLINE uint column_place(uint first, int turn, int j) {
 // share out the band's rows.
 #define BAND 16
 
-INLINE void fetch_for_group(const global Major *matrix, uint group) {
+INLINE void prefetch_for_group(const global Major *matrix, uint group) {
   const uint tile = group % TILES, share = tile % BAND, row_pair = thread() * BAND + share;
-  if (!is_worth_fetching(group, MIDDLE * TILES) || tile - share + BAND > TILES || row_pair >= LINE / 2) return;
-  fetch_into_cache(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
+  if (!is_worth_prefetching(group, MIDDLE * TILES) || tile - share + BAND > TILES || row_pair >= LINE / 2) return;
+  prefetch(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
 // Leaves a in x[k] and b in x[LAST_RADIX + k], at the root y = w exp(2 pi i k / LAST_RADIX).
-INLINE LastTwiddles enter_columns(Element *x, local Shared *shared, const global Major *matrix,
+INLINE LastTwiddles load_and_transform_columns(Element *x, local Shared *shared, const global Major *matrix,
                                   const global Element *roots, const global Element *all_twists) {
   const global Element *twists = all_twists + get_group_id(0) * STAGES * MAX_RADIX;
   FOR(i, POINTS) x[i] = zero();
   const uint first = first_place(get_group_id(0));
-  FOR_TURNS(turn) FOR(j, RADIX) x[turn * RADIX + j] = load(matrix, column_place(first, turn, j));
+  FOR_BATCHES(batch) FOR(j, RADIX) x[batch * RADIX + j] = load(matrix, column_place(first, batch, j));
 #if LOOK_AHEAD > 0 && !ONLY_M31
-  fetch_for_group(matrix, get_group_id(0) + LOOK_AHEAD);
+  prefetch_for_group(matrix, get_group_id(0) + LOOK_AHEAD);
 #endif
   if (thread() == 0) shared->lines = get_group_id(0);
   set_up_shared(shared, roots, twists);
   LastTwiddles w = load_last_roots(roots);
   sync_group();
-  descend(x, shared);
+  forward_fft(x, shared);
   if (works_in_last_stage()) {
     complete_last_twiddles(&w, shared);
-    FOR(line, 2) descend_last(x + line * LAST_RADIX, &w);
+    FOR(line, 2) forward_last_stage(x + line * LAST_RADIX, &w);
     FOR(i, 2 * LAST_RADIX) x[i] = reduce(x[i]);
   }
   return w;
 }
 
-INLINE void leave_columns(Element *x, local Shared *shared, global Major *matrix, const LastTwiddles *w) {
-  if (works_in_last_stage()) FOR(line, 2) ascend_last(x + line * LAST_RADIX, w);
-  ascend(x, shared);
+INLINE void transform_and_store_columns(Element *x, local Shared *shared, global Major *matrix, const LastTwiddles *w) {
+  if (works_in_last_stage()) FOR(line, 2) inverse_last_stage(x + line * LAST_RADIX, w);
+  inverse_fft(x, shared);
   const uint first = first_place(shared->lines);
-  FOR_TURNS(turn) FOR(j, RADIX) store(matrix, column_place(first, turn, j), x[turn * RADIX + j], is_kept(j, RADIX));
+  FOR_BATCHES(batch) FOR(j, RADIX) store(matrix, column_place(first, batch, j), x[batch * RADIX + j], is_kept(j, RADIX));
 }
 
 // A multiplicand keeps the points in the order in which the threads hold them.
@@ -63,21 +63,21 @@ KERNEL square_columns(global Major *matrix, const global Element *roots,
                       const global Element *restrict twists) {
   local Shared shared;
   Element x[POINTS];
-  const LastTwiddles w = enter_columns(x, &shared, matrix, roots, twists);
+  const LastTwiddles w = load_and_transform_columns(x, &shared, matrix, roots, twists);
   if (works_in_last_stage()) FOR(k, LAST_RADIX) {
     const Element a = x[k], b = x[LAST_RADIX + k];
     const Element q = mul(pairing_factor(&w, k), sqr(reduce(sub(a, b))));
     x[k] = sqr_sub(a, q);
     x[LAST_RADIX + k] = sqr_sub(b, q);
   }
-  leave_columns(x, &shared, matrix, &w);
+  transform_and_store_columns(x, &shared, matrix, &w);
 }
 
 KERNEL prepare_columns(const global Major *matrix, const global Element *roots,
                        const global Element *restrict twists, global Major *restrict multiplicand) {
   local Shared shared;
   Element x[POINTS];
-  enter_columns(x, &shared, matrix, roots, twists);
+  load_and_transform_columns(x, &shared, matrix, roots, twists);
   if (holds_last_block()) FOR(i, 2 * LAST_RADIX) store(multiplicand, multiplicand_place(i), x[i], false);
 }
 
@@ -91,7 +91,7 @@ KERNEL multiply_columns(global Major *matrix, const global Element *roots, const
                         const global Major *factor, const global Major *subtrahend, uint subtracting) {
   local Shared shared;
   Element x[POINTS];
-  const LastTwiddles w = enter_columns(x, &shared, matrix, roots, twists);
+  const LastTwiddles w = load_and_transform_columns(x, &shared, matrix, roots, twists);
   if (holds_last_block()) FOR(k, LAST_RADIX) {
     const Element a = x[k], b = x[LAST_RADIX + k];
     const Element other_a = factor_point(factor, subtrahend, subtracting, k);
@@ -100,5 +100,5 @@ KERNEL multiply_columns(global Major *matrix, const global Element *roots, const
     x[k] = mul_sub(a, other_a, q);
     x[LAST_RADIX + k] = mul_sub(b, other_b, q);
   }
-  leave_columns(x, &shared, matrix, &w);
+  transform_and_store_columns(x, &shared, matrix, &w);
 }

@@ -1,7 +1,7 @@
 //! Compares an engine with the built-in one, on random residues of full size.
 
-use super::builtin::Builtin;
-use super::{Comparison, Engine, Health, Multiplicand, Needs, Register, Result, Step};
+use crate::engine::builtin::Builtin;
+use crate::engine::{Comparison, Engine, Health, Multiplicand, Needs, Register, Result, Step};
 use crate::residue::Residue;
 
 pub(crate) const NEEDS: Needs = Needs { registers: 2, multiplicands: 2 };

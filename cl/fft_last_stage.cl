@@ -56,12 +56,12 @@ INLINE Element pairing_factor(const LastTwiddles *w, int k) {
   return plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN));
 }
 
-INLINE void descend_last(Element *line, const LastTwiddles *w) {
+INLINE void forward_last_stage(Element *line, const LastTwiddles *w) {
   FOR(j, RADIX) line[j] = twiddled_once(line[j], j, w->powers[j]);
   dft(line, false);
 }
 
-INLINE void ascend_last(Element *line, const LastTwiddles *w) {
+INLINE void inverse_last_stage(Element *line, const LastTwiddles *w) {
   dft(line, true);
   FOR(j, RADIX) line[j] = twiddled_once(line[j], j, conjugate(w->powers[j]));
 }

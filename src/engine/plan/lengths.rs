@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::field::Field;
-use super::galois::ODD_ORDER;
 
+/// The finite fields have roots of this odd order.
+pub(crate) const ODD_ORDER: u64 = 9;
 const SHORTEST: u32 = 512;
 /// From here on every step has a length. Shorter tests take minutes at most.
 const CLOSE_STEPS_FROM: u32 = 1 << 20;
@@ -30,7 +31,7 @@ pub(crate) fn all(field: Field) -> impl Iterator<Item = u32> {
         })
 }
 
-pub(super) fn odd_factor(number: u32) -> u32 {
+pub(crate) fn odd_factor(number: u32) -> u32 {
     number >> number.trailing_zeros()
 }
 

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use super::Plan;
 use super::field::Field;
-use super::hints::Hints;
+use super::l2_hints::L2Hints;
 use super::lengths::{self, odd_factor};
 use super::limits::{Doubles, Limits};
-use super::plan::Plan;
 use super::shape::{MOST_RADIX, Shape};
 use crate::engine::{Error, Result};
 
@@ -35,9 +35,12 @@ pub(crate) fn starts(
     plans.retain(|plan| !plan.field.is_joined() || !in_m61.contains(&plan.length()));
     plans.sort_by(|a, b| guessed_cost(a, limits).total_cmp(&guessed_cost(b, limits)));
     // A driver may hold groups to the local memory that it reports.
-    let modest = plans.first().and_then(|first| modest(first, limits));
-    if let Some(modest) = modest.filter(|modest| !plans.contains(modest)) {
-        plans.insert(1, modest);
+    let with_reported_local_memory =
+        plans.first().and_then(|first| with_reported_local_memory(first, limits));
+    if let Some(with_reported_local_memory) = with_reported_local_memory
+        .filter(|with_reported_local_memory| !plans.contains(with_reported_local_memory))
+    {
+        plans.insert(1, with_reported_local_memory);
     }
     match outcomes.into_iter().find_map(Result::err) {
         _ if !plans.is_empty() => Ok(plans),
@@ -46,9 +49,12 @@ pub(crate) fn starts(
     }
 }
 
-fn modest(plan: &Plan, limits: &Limits) -> Option<Plan> {
-    let (rows, columns) = (plan.rows.modest(limits)?, plan.columns.modest(limits)?);
-    Some(Plan { rows, columns, hints: Hints::NONE, ..plan.clone() })
+fn with_reported_local_memory(plan: &Plan, limits: &Limits) -> Option<Plan> {
+    let (rows, columns) = (
+        plan.rows.with_reported_local_memory(limits)?,
+        plan.columns.with_reported_local_memory(limits)?,
+    );
+    Some(Plan { rows, columns, hints: L2Hints::NONE, ..plan.clone() })
 }
 
 /// Those that a short search should try. Doubles that are known to be fast rule some out.
@@ -151,9 +157,9 @@ fn each_split(
             columns,
             handover,
             narrow_carries: None,
-            hints: Hints::NONE,
+            hints: L2Hints::NONE,
         };
-        let hints = Hints::likeliest(plan.matrix_bytes(), middle > 1, limits);
+        let hints = L2Hints::likeliest(plan.matrix_bytes(), middle > 1, limits);
         plan.flaw().is_none().then_some(Plan { hints, ..plan })
     })
 }

@@ -1,8 +1,8 @@
 // The transform of two lines of LINE points by one work-group: what its stages have in common.
 //
 // The lines are interleaved: item 2 i + l is point i of line l. Each stage splits every block of
-// items into RADIX smaller ones, in place. So `descend` leaves the frequencies in digit-reversed
-// order, `ascend` takes them that way, and nothing is ever reordered.
+// items into RADIX smaller ones, in place. So `forward_fft` leaves the frequencies in digit-reversed
+// order, `inverse_fft` takes them that way, and nothing is ever reordered.
 
 #define RADIX_OF(stage) ((stage) == 0 ? RADIX_0 : (stage) == 1 ? RADIX_1 : (stage) == 2 ? RADIX_2 : RADIX_3)
 
@@ -29,7 +29,7 @@ INLINE uint frequency_block(uint frequency) {
 }
 
 // The first groups are loading their own lines already.
-INLINE bool is_worth_fetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
+INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
 
 // ---- Local memory ----
 

@@ -1,4 +1,4 @@
-// Between complex doubles and words. The strain is the top half of the largest round-off, which
+// Between complex doubles and words. The roundoff is the top half of the largest round-off, which
 // orders as an integer and makes NaN the largest of all.
 
 // A weight and its inverse.
@@ -28,10 +28,10 @@ INLINE MajorWeight word_weight(MajorWeight first, int run, int i, int wrapped) {
 
 INLINE Scalar weigh(Word word, MajorWeight weight) { return word * weight.x; }
 
-INLINE Sum recover(Scalar value, MajorWeight weight, uint *strain) {
+INLINE Sum recover(Scalar value, MajorWeight weight, uint *roundoff) {
   // Adding this leaves an integer below 2^51 in the low bits of the mantissa.
   const double shifter = 0x1.8p52;
   const double shifted = fma(value, weight.y, shifter);
-  *strain = max(*strain, as_uint2(fma(value, weight.y, shifter - shifted)).y & INT_MAX);
+  *roundoff = max(*roundoff, as_uint2(fma(value, weight.y, shifter - shifted)).y & INT_MAX);
   return as_long(shifted) - as_long(shifter);
 }

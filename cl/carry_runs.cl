@@ -9,14 +9,14 @@ typedef struct {
   Weight first_weight;
 } Position;
 
-// What is done to a product, and whether its strain is watched.
+// What is done to a product, and whether its roundoff is measured.
 typedef struct {
-  bool tripled, watched;
-  uint debited_word, debited_bit;  // the word is WORDS for none
-} Finish;
+  bool tripled, measured;
+  uint subtracted_word, subtracted_bit;  // the word is WORDS for none
+} Step;
 
 // The words of `status`.
-#define STRAIN 0
+#define ROUNDOFF 0
 #define FAULT 1
 
 INLINE Position locate(uint row_pair, const global MajorWeight *weights) {
@@ -31,33 +31,33 @@ INLINE Weight weight_of(Position at, int run, int i) {
   return word_weight(at.first_weight, run, i, wraps(at.first_phase, run, i));
 }
 
-// Returns the largest strain, if that is watched. A carry is `narrow` when the plan has bounded it
+// Returns the largest roundoff, if that is measured. A carry is `narrow` when the plan has bounded it
 // to 32 bits, and watching checks that bound too.
-INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Finish finish,
+INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step,
                             bool narrow) {
-  uint strain = 0;
+  uint roundoff = 0;
   FOR(run, RUNS) {
     long carry = 0;
     FOR(i, RUN) {
-      Sum sum = unweigh(x[i / 2 * RUNS + run], i % 2, weight_of(at, run, i), &strain);
-      if (finish.tripled) sum = triple(sum);
+      Sum sum = unweigh(x[i / 2 * RUNS + run], i % 2, weight_of(at, run, i), &roundoff);
+      if (step.tripled) sum = triple(sum);
       words[run * RUN + i] = split_sum(sum, word_bits(at.first_phase, run, i), &carry);
       if (narrow) {
-        strain |= (carry - (int)carry) >> 32 ? UINT_MAX : 0;
+        roundoff |= (carry - (int)carry) >> 32 ? UINT_MAX : 0;
         carry = (int)carry;
       }
     }
     carries[run] = carry;
-    if (finish.watched) strain = worked_out_now(strain);
+    if (step.measured) roundoff = computed_here(roundoff);
   }
-  if (!finish.watched) return 0;
+  if (!step.measured) return 0;
 
-  const uint debited = finish.debited_word - at.first_word;
-  if (debited < WORDS && debited % (WORDS / RUNS) < RUN) {
-    const Word debit = (Word)1 << finish.debited_bit;
-    FOR(run, RUNS) FOR(i, RUN) words[run * RUN + i] -= debited == word_offset(run, i) ? debit : 0;
+  const uint subtracted = step.subtracted_word - at.first_word;
+  if (subtracted < WORDS && subtracted % (WORDS / RUNS) < RUN) {
+    const Word subtrahend = (Word)1 << step.subtracted_bit;
+    FOR(run, RUNS) FOR(i, RUN) words[run * RUN + i] -= subtracted == word_offset(run, i) ? subtrahend : 0;
   }
-  return strain;
+  return roundoff;
 }
 
 // Adds the carry into a run. The plan has CARRY_REACH large enough for what is left to be small.

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::gpu::{self, Field, Limits, Plan, candidates};
+use super::programs::kernel_text;
+use crate::engine::plan::{Field, Limits, Plan, candidates};
 use crate::opencl::{self, BuildSettings, CacheEntry, DeviceInfo};
 
 #[derive(Serialize, Deserialize)]
@@ -15,16 +16,16 @@ struct Stored {
     budget: Option<Duration>,
 }
 
-pub(super) struct Finding {
+pub(super) struct CachedPlan {
     pub(super) plan: Plan,
     /// What the search was allowed. `None` for a wide one.
     pub(super) budget: Option<Duration>,
 }
 
-pub(super) struct Memo(CacheEntry);
+pub(super) struct PlanCache(CacheEntry);
 
-impl Memo {
-    /// Exponents that start from the same fields and lengths share a memo. `None` if nothing is
+impl PlanCache {
+    /// Exponents that start from the same fields and lengths share a plan_cache. `None` if nothing is
     /// cached, or if the kernels are not the embedded ones.
     pub(super) fn new(device: &DeviceInfo, build: &BuildSettings, starts: &[Plan]) -> Option<Self> {
         let kernels = build.cache_dir.as_ref().filter(|_| build.kernel_dir.is_none())?;
@@ -32,17 +33,17 @@ impl Memo {
         let (version, no_asm, defines) = (env!("CARGO_PKG_VERSION"), build.no_asm, &build.defines);
         let question = format!("{version} {starts:?} {no_asm} {defines:?}");
         let folder = kernels.with_file_name("plans");
-        Some(Self(CacheEntry::new(&folder, device, &question, &gpu::kernel_text())))
+        Some(Self(CacheEntry::new(&folder, device, &question, &kernel_text())))
     }
 
-    pub(super) fn load(&self, exponent: u32, limits: &Limits) -> Option<Finding> {
+    pub(super) fn load(&self, exponent: u32, limits: &Limits) -> Option<CachedPlan> {
         let Stored { field, length, defines, budget } =
             serde_json::from_slice(&self.0.load()?).ok()?;
         let plan = candidates::likeliest(exponent, Field::parse(&field)?, length, limits).ok()?;
-        Some(Finding { plan: plan.adjusted(&defines, limits).ok()?, budget })
+        Some(CachedPlan { plan: plan.adjusted(&defines, limits).ok()?, budget })
     }
 
-    pub(super) fn store(&self, Finding { plan, budget }: &Finding) -> opencl::Result<()> {
+    pub(super) fn store(&self, CachedPlan { plan, budget }: &CachedPlan) -> opencl::Result<()> {
         let (field, length) = (plan.field.to_string(), plan.length());
         let stored = Stored { field, length, defines: plan.defines(), budget: *budget };
         self.0.try_store(&serde_json::to_vec(&stored).expect("it is plain data"))

@@ -1,28 +1,28 @@
-//! What a plan tells the device's cache. See `cl/cache.cl`.
+//! What a plan tells the device's cache. See `cl/matrix_l2_hints.cl`.
 
 use std::fmt;
 
 use super::limits::Limits;
 
 /// In sixteenths.
-pub(super) const WHOLE_MATRIX: u32 = 16;
+pub(crate) const WHOLE_MATRIX: u32 = 16;
 /// With less, the hints seldom save what they cost.
 const LEAST_KEPT: u32 = 4;
 /// A quarter of the groups that run at once. Twice or half as far does about as well.
 const LOOK_AHEAD: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Hints {
+pub(crate) struct L2Hints {
     /// The sixteenths of the matrix that stay in the cache between passes. The whole means no hints.
-    pub(super) kept: u32,
+    pub(crate) kept: u32,
     /// A group fetches into the cache for the one that starts so many places later.
-    pub(super) look_ahead: u32,
+    pub(crate) look_ahead: u32,
 }
 
-impl Hints {
-    pub(super) const NONE: Self = Self { kept: WHOLE_MATRIX, look_ahead: 0 };
+impl L2Hints {
+    pub(crate) const NONE: Self = Self { kept: WHOLE_MATRIX, look_ahead: 0 };
 
-    pub(super) fn likeliest(matrix_bytes: u64, has_middle_pass: bool, limits: &Limits) -> Self {
+    pub(crate) fn likeliest(matrix_bytes: u64, has_middle_pass: bool, limits: &Limits) -> Self {
         let Some(room) = limits.steerable_cache_bytes else { return Self::NONE };
         // The row pass writes from both ends, so it keeps whole eighths.
         let kept = WHOLE_MATRIX.min(2 * (8 * room / matrix_bytes) as u32);
@@ -33,7 +33,7 @@ impl Hints {
     }
 
     /// Those that differ in one choice.
-    pub(super) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
+    pub(crate) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
         let mut kept = match self.kept {
             WHOLE_MATRIX => vec![2, LEAST_KEPT],
             kept => vec![kept.saturating_sub(2), WHOLE_MATRIX.min(kept + 2), WHOLE_MATRIX],
@@ -49,7 +49,7 @@ impl Hints {
 }
 
 /// As the end of a list.
-impl fmt::Display for Hints {
+impl fmt::Display for L2Hints {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.kept < WHOLE_MATRIX {
             write!(f, ", {}/{WHOLE_MATRIX} kept", self.kept)?;

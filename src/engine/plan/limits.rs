@@ -16,17 +16,17 @@ pub(crate) enum Doubles {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
-    pub(super) local_bytes: u64,
+    pub(crate) local_bytes: u64,
     /// What a multiprocessor has, where the driver lets groups take more than it reports.
-    pub(super) unreported_local_bytes: Option<u64>,
+    pub(crate) unreported_local_bytes: Option<u64>,
     /// How much of the matrix can stay in the cache, on a chip that is known to gain by hints.
     /// They take inline assembly.
     pub(crate) steerable_cache_bytes: Option<u64>,
-    pub(super) group_size: u32,
+    pub(crate) group_size: u32,
     /// A group that has started keeps running while later ones wait for it.
-    pub(super) groups_may_wait: bool,
+    pub(crate) groups_may_wait: bool,
     /// The compiler takes a limit on registers.
-    pub(super) limits_registers: bool,
+    pub(crate) limits_registers: bool,
     pub(crate) doubles: Doubles,
 }
 
@@ -58,7 +58,7 @@ impl Limits {
     }
 
     /// The most that a group may try to take.
-    pub(super) fn most_local_bytes(&self) -> u64 {
+    pub(crate) fn most_local_bytes(&self) -> u64 {
         self.unreported_local_bytes.unwrap_or(self.local_bytes)
     }
 }

@@ -1,32 +1,32 @@
-//! How one work-group transforms its two lines. `cl/line.cl` is the other half of this.
+//! How one work-group transforms its two lines. `cl/fft_line.cl` is the other half of this.
 
 use std::fmt;
 
 use super::field::Field;
 use super::limits::Limits;
 
-pub(super) const MOST_STAGES: usize = 4;
-pub(super) const MOST_RADIX: u32 = 16;
+pub(crate) const MOST_STAGES: usize = 4;
+pub(crate) const MOST_RADIX: u32 = 16;
 const WARP: u32 = 32;
 /// Of an NVIDIA multiprocessor.
 const REGISTERS: u32 = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     /// Two to four of them.
-    pub(super) radices: Vec<u32>,
-    pub(super) threads: u32,
+    pub(crate) radices: Vec<u32>,
+    pub(crate) threads: u32,
     /// How much of an element crosses local memory at a time.
-    pub(super) slice_bytes: u32,
+    pub(crate) slice_bytes: u32,
     /// The most that a thread may use, on NVIDIA.
-    pub(super) registers: u32,
+    pub(crate) registers: u32,
     field: Field,
 }
 
 impl Shape {
     /// A thread holds twice the last radix in points, so the stages before it have about that
     /// radix, and the first takes what is left. `None` if there is no such shape for the device.
-    pub(super) fn ending_in(last: u32, points: u32, field: Field, limits: &Limits) -> Option<Self> {
+    pub(crate) fn ending_in(last: u32, points: u32, field: Field, limits: &Limits) -> Option<Self> {
         let usual = (2 * last).next_power_of_two().min(MOST_RADIX);
         let mut rest = Some(points / last).filter(|_| points.is_multiple_of(last))?;
         let mut radices = vec![last];
@@ -42,7 +42,7 @@ impl Shape {
         radices.push(rest);
         radices.reverse();
         let shape = Self::with_radices(radices, field, limits.local_bytes)?.within(limits)?;
-        Some(shape.roomier(limits).unwrap_or(shape))
+        Some(shape.with_unreported_local_memory(limits).unwrap_or(shape))
     }
 
     fn with_radices(radices: Vec<u32>, field: Field, local_bytes: u64) -> Option<Self> {
@@ -70,15 +70,15 @@ impl Shape {
     }
 
     /// For the M31 part, where this one is for M61.
-    pub(super) fn for_m31(&self) -> Self {
+    pub(crate) fn for_m31(&self) -> Self {
         let field = Field::M31;
         let slice_bytes = self.slice_bytes.min(field.element_bytes());
         let registers = self.registers.min(self.usual_registers(field));
         Self { slice_bytes, registers, field, ..self.clone() }
     }
 
-    /// See `TWIN_STAGES` in `cl/stage.cl`.
-    pub(super) fn has_twin_stages(&self) -> bool {
+    /// See `TWIN_STAGES` in `cl/fft_stage.cl`.
+    pub(crate) fn has_twin_stages(&self) -> bool {
         matches!(self.radices[..], [first, second, _] if first == second)
             && 2 * self.line() / self.radices[0] <= self.threads
     }
@@ -94,24 +94,24 @@ impl Shape {
     }
 
     /// With a share of the local memory that the driver does not report, if there is any.
-    fn roomier(&self, limits: &Limits) -> Option<Self> {
+    fn with_unreported_local_memory(&self, limits: &Limits) -> Option<Self> {
         let share = limits.unreported_local_bytes? / u64::from(self.resident_groups());
         // The driver keeps 1 KiB for each group.
         self.sliced_for(share - 1024)
     }
 
     /// With no more local memory than the driver reports.
-    pub(super) fn modest(&self, limits: &Limits) -> Option<Self> {
+    pub(crate) fn with_reported_local_memory(&self, limits: &Limits) -> Option<Self> {
         self.sliced_for(limits.local_bytes)
     }
 
     /// On one multiprocessor.
-    pub(super) fn resident_groups(&self) -> u32 {
+    pub(crate) fn resident_groups(&self) -> u32 {
         (REGISTERS / self.threads.next_multiple_of(WARP) / self.registers).clamp(1, 16)
     }
 
     /// With few enough registers for one more group on a multiprocessor, or for one fewer.
-    pub(super) fn with_other_register_limits(&self) -> impl Iterator<Item = Self> {
+    pub(crate) fn with_other_register_limits(&self) -> impl Iterator<Item = Self> {
         let groups = [self.resident_groups() + 1, self.resident_groups() - 1];
         let limits = groups.into_iter().filter_map(|n| REGISTERS.checked_div(n * self.threads));
         limits
@@ -121,7 +121,7 @@ impl Shape {
     }
 
     /// Reads `15x16x8`, perhaps followed by `/t256` (threads), `/s8` (slice) or `/r128` (registers).
-    pub(super) fn parse(text: &str, field: Field, limits: &Limits) -> Option<Self> {
+    pub(crate) fn parse(text: &str, field: Field, limits: &Limits) -> Option<Self> {
         let mut parts = text.split('/');
         let radices = parts.next()?.split('x').map(|part| part.parse().ok());
         let mut shape =
@@ -144,47 +144,47 @@ impl Shape {
         fits.then_some(self)
     }
 
-    pub(super) fn local_bytes(&self) -> u64 {
+    pub(crate) fn local_bytes(&self) -> u64 {
         let twiddles = self.shared_twiddles() * self.field.twiddle_bytes()
             + self.last_radix() * self.field.element_bytes();
         // The margin is for the number of the lines, and for what drivers keep there.
         (self.slots() * self.slice_bytes + twiddles + 256).into()
     }
 
-    pub(super) fn line(&self) -> u32 {
+    pub(crate) fn line(&self) -> u32 {
         self.radices.iter().product()
     }
 
-    pub(super) fn last_radix(&self) -> u32 {
+    pub(crate) fn last_radix(&self) -> u32 {
         self.radices[self.radices.len() - 1]
     }
 
-    pub(super) fn max_radix(&self) -> u32 {
+    pub(crate) fn max_radix(&self) -> u32 {
         self.radices.iter().copied().fold(0, u32::max)
     }
 
     /// The number of blocks that `stage` splits.
-    pub(super) fn blocks(&self, stage: usize) -> u32 {
+    pub(crate) fn blocks(&self, stage: usize) -> u32 {
         self.radices[..stage].iter().product()
     }
 
-    pub(super) fn last_blocks(&self) -> u32 {
+    pub(crate) fn last_blocks(&self) -> u32 {
         self.line() / self.last_radix()
     }
 
     /// The distance in points between the inputs of a butterfly.
-    pub(super) fn stride(&self, stage: usize) -> u32 {
+    pub(crate) fn stride(&self, stage: usize) -> u32 {
         self.line() / self.blocks(stage + 1)
     }
 
     /// The lowest frequency in a block of `stage`: its number with the digits reversed.
-    pub(super) fn frequency(&self, stage: usize, block: u32) -> u32 {
+    pub(crate) fn frequency(&self, stage: usize, block: u32) -> u32 {
         let digit = |earlier| block / (self.blocks(stage) / self.blocks(earlier + 1));
         (0..stage).map(|s| digit(s) % self.radices[s] * self.blocks(s)).sum()
     }
 
     /// The slots of an exchange, with padding and with spare blocks to fill whole warps.
-    pub(super) fn slots(&self) -> u32 {
+    pub(crate) fn slots(&self) -> u32 {
         let warp = if self.threads < WARP { 1 } else { WARP };
         let items = |stage: usize| {
             let is_last = stage + 1 == self.radices.len();
@@ -196,12 +196,12 @@ impl Shape {
         items + items / (2 * self.last_radix())
     }
 
-    pub(super) fn shared_twiddles(&self) -> u32 {
+    pub(crate) fn shared_twiddles(&self) -> u32 {
         (1..self.radices.len()).map(|stage| self.blocks(stage)).sum()
     }
 
     /// The most points that a thread holds in any stage.
-    pub(super) fn points(&self) -> u32 {
+    pub(crate) fn points(&self) -> u32 {
         let held = |&radix: &u32| (2 * self.line() / radix).div_ceil(self.threads) * radix;
         self.radices.iter().map(held).fold(2 * self.last_radix(), u32::max)
     }

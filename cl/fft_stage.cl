@@ -1,9 +1,9 @@
 // A stage of a line, other than the last. Included once for each.
 //
-// The butterflies are dealt out to the threads in turns, and x[turn RADIX + j] is input j of one.
+// The butterflies are dealt out to the threads in turns, and x[batch RADIX + j] is input j of one.
 
 #define butterfly STAGED(butterfly)
-#define has_turn STAGED(has_turn)
+#define has_batch STAGED(has_batch)
 #define block STAGED(block)
 #define slot STAGED(slot)
 #define put STAGED(put)
@@ -13,44 +13,44 @@
 #define shared_twiddle STAGED(shared_twiddle)
 #define split_block STAGED(split_block)
 #define merge_block STAGED(merge_block)
-#define descend STAGED(descend)
-#define ascend STAGED(ascend)
+#define forward_fft STAGED(forward_fft)
+#define inverse_fft STAGED(inverse_fft)
 
 #define BUTTERFLIES (2 * LINE / RADIX)
-#define TURNS ((BUTTERFLIES + THREADS - 1) / THREADS)
-#define FOR_TURNS(turn) FOR(turn, TURNS) if (has_turn(turn))
+#define BATCHES ((BUTTERFLIES + THREADS - 1) / THREADS)
+#define FOR_BATCHES(batch) FOR(batch, BATCHES) if (has_batch(batch))
 
 // The distance in items between the inputs of a butterfly.
 #define STRIDE (BUTTERFLIES / BLOCKS)
 
-INLINE uint butterfly(int turn) { return thread() + turn * THREADS; }
+INLINE uint butterfly(int batch) { return thread() + batch * THREADS; }
 
-INLINE bool has_turn(int turn) {
+INLINE bool has_batch(int batch) {
   const uint count = STAGE == 0 ? BUTTERFLIES : WHOLE_WARPS(BUTTERFLIES);
-  return (turn + 1) * THREADS <= count || butterfly(turn) < count;
+  return (batch + 1) * THREADS <= count || butterfly(batch) < count;
 }
 
-INLINE uint block(int turn) { return STAGE == 0 ? 0 : butterfly(turn) / STRIDE; }
+INLINE uint block(int batch) { return STAGE == 0 ? 0 : butterfly(batch) / STRIDE; }
 
 // ---- The exchange with the next stage ----
 
 // Signed, so that compilers need not allow for wrapping, and reach every j from one address.
-INLINE int slot(int turn, int j) {
-  const int first = block(turn) * RADIX * PADDED(STRIDE) + PADDED(butterfly(turn) - block(turn) * STRIDE);
+INLINE int slot(int batch, int j) {
+  const int first = block(batch) * RADIX * PADDED(STRIDE) + PADDED(butterfly(batch) - block(batch) * STRIDE);
   return first + j * PADDED(STRIDE);
 }
 
 INLINE void put(const Sliced *items, local Shared *shared, int slice) {
-  FOR_TURNS(turn) FOR(j, RADIX) shared->slices[slot(turn, j)] = items[turn * RADIX + j].slices[slice];
+  FOR_BATCHES(batch) FOR(j, RADIX) shared->slices[slot(batch, j)] = items[batch * RADIX + j].slices[slice];
 }
 
 INLINE void take(Sliced *items, local const Shared *shared, int slice) {
-  FOR_TURNS(turn) FOR(j, RADIX) items[turn * RADIX + j].slices[slice] = shared->slices[slot(turn, j)];
+  FOR_BATCHES(batch) FOR(j, RADIX) items[batch * RADIX + j].slices[slice] = shared->slices[slot(batch, j)];
 }
 
 // A warp's barrier will do if the threads that split a block are in one, and also hold its parts next.
 INLINE void sync(void) {
-#if STAGE > 0 && TURNS == 1 && 32 % STRIDE == 0 && RADIX == RADIX_OF(NEXT_STAGE) * (NEXT_STAGE == LAST ? 2 : 1)
+#if STAGE > 0 && BATCHES == 1 && 32 % STRIDE == 0 && RADIX == RADIX_OF(NEXT_STAGE) * (NEXT_STAGE == LAST ? 2 : 1)
   sync_warp();
 #else
   sync_group();
@@ -58,15 +58,15 @@ INLINE void sync(void) {
 }
 
 // A thread first writes the slots that it read last, so two exchanges need no barrier between them.
-INLINE void exchange(Element *x, local Shared *shared, bool descending) {
+INLINE void exchange(Element *x, local Shared *shared, bool forward) {
   Sliced items[POINTS];
   FOR(i, POINTS) items[i] = to_slices(x[i]);
   FOR(slice, SLICES) {
     if (slice > 0) sync();
-    if (descending) put(items, shared, slice);
+    if (forward) put(items, shared, slice);
     else OF_NEXT_STAGE(put)(items, shared, slice);
     sync();
-    if (descending) OF_NEXT_STAGE(take)(items, shared, slice);
+    if (forward) OF_NEXT_STAGE(take)(items, shared, slice);
     else take(items, shared, slice);
   }
   FOR(i, POINTS) x[i] = from_slices(items[i]);
@@ -93,40 +93,40 @@ INLINE void merge_block(Element *x, local const Shared *shared, int stage, uint 
 // The two stages before the last are alike, and share their arithmetic in a loop. Unrolled, M61
 // would outgrow the instruction cache: beyond 8,192 instructions an H100 runs at half speed.
 
-INLINE void descend(Element *x, local Shared *shared) {
+INLINE void forward_fft(Element *x, local Shared *shared) {
   LOOP(stage, 2) {
-    if (has_turn_1(0)) split_block(x, shared, stage, block_1(0));
+    if (has_batch_1(0)) split_block(x, shared, stage, block_1(0));
     if (stage) exchange_1(x, shared, true);
     else exchange_0(x, shared, true);
   }
 }
 
-INLINE void ascend(Element *x, local Shared *shared) {
+INLINE void inverse_fft(Element *x, local Shared *shared) {
   LOOP(done, 2) {
     if (done) exchange_0(x, shared, false);
     else exchange_1(x, shared, false);
-    if (has_turn_1(0)) merge_block(x, shared, 1 - done, block_1(0));
+    if (has_batch_1(0)) merge_block(x, shared, 1 - done, block_1(0));
   }
 }
 
 #else
 
 // From stage 0, it passes at least one barrier of the whole group.
-INLINE void descend(Element *x, local Shared *shared) {
-  FOR_TURNS(turn) split_block(x + turn * RADIX, shared, STAGE, block(turn));
+INLINE void forward_fft(Element *x, local Shared *shared) {
+  FOR_BATCHES(batch) split_block(x + batch * RADIX, shared, STAGE, block(batch));
   exchange(x, shared, true);
 #if NEXT_STAGE < LAST
-  OF_NEXT_STAGE(descend)(x, shared);
+  OF_NEXT_STAGE(forward_fft)(x, shared);
 #endif
 }
 
-// Undoes `descend`, up to a factor.
-INLINE void ascend(Element *x, local Shared *shared) {
+// Undoes `forward_fft`, up to a factor.
+INLINE void inverse_fft(Element *x, local Shared *shared) {
 #if NEXT_STAGE < LAST
-  OF_NEXT_STAGE(ascend)(x, shared);
+  OF_NEXT_STAGE(inverse_fft)(x, shared);
 #endif
   exchange(x, shared, false);
-  FOR_TURNS(turn) merge_block(x + turn * RADIX, shared, STAGE, block(turn));
+  FOR_BATCHES(batch) merge_block(x + batch * RADIX, shared, STAGE, block(batch));
 }
 
 #endif

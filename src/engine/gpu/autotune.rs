@@ -2,62 +2,65 @@
 
 use std::time::{Duration, Instant};
 
-use super::gpu::{Gpu, Limits, Plan, candidates};
-use super::memo::{Finding, Memo};
-use super::search::{Search, Trial};
-use super::{Engine, Error, Needs, Result, Step, known_answer, timing};
+use super::Gpu;
+use super::plan_cache::{CachedPlan, PlanCache};
+use crate::engine::check::known_answer;
+use crate::engine::plan::search::{PlanSearch, Trial};
+use crate::engine::plan::{Limits, Plan, candidates};
+use crate::engine::{Engine, Error, Needs, Result, Step, timing};
 use crate::opencl::{BuildSettings, Device};
 
 const LONGEST_SEARCH: Duration = Duration::from_secs(30);
 /// A search takes 2% of a job at most.
 const JOB_PER_SEARCH: u32 = 50;
 /// Enough to tell how long a job will be.
-const GLANCE: Duration = Duration::from_millis(5);
+const SPEED_SAMPLE: Duration = Duration::from_millis(5);
 const TRIAL_LAP: Duration = Duration::from_millis(250);
 
 /// The time for a search ahead of a job, or `None` for no search. A search is repeated only for a
 /// job that can afford a much longer one.
-fn budget(job: Duration, known: Option<&Finding>) -> Option<Duration> {
+fn budget(job: Duration, known: Option<&CachedPlan>) -> Option<Duration> {
     let spent = known.map_or(Some(Duration::ZERO), |known| known.budget)?;
     let budget = LONGEST_SEARCH.min(job / JOB_PER_SEARCH);
-    (budget > spent * 2 && Search::is_worthwhile(budget)).then_some(budget)
+    (budget > spent * 2 && PlanSearch::is_worthwhile(budget)).then_some(budget)
 }
 
 pub(crate) struct Planner<'a> {
-    pub(super) device: Device,
-    pub(super) limits: Limits,
-    pub(super) build: &'a BuildSettings,
-    pub(super) profile: bool,
-    pub(super) exponent: u32,
-    pub(super) needs: Needs,
+    pub(crate) device: Device,
+    pub(crate) limits: Limits,
+    pub(crate) build: &'a BuildSettings,
+    pub(crate) profile: bool,
+    pub(crate) exponent: u32,
+    pub(crate) needs: Needs,
     /// At least one, likeliest first.
-    pub(super) starts: Vec<Plan>,
+    pub(crate) starts: Vec<Plan>,
 }
 
 impl Planner<'_> {
     /// For a job of about `squarings` steps.
-    pub(super) fn open_best(&self, squarings: u32) -> Result<Box<dyn Engine>> {
+    pub(crate) fn open_best(&self, squarings: u32) -> Result<Box<dyn Engine>> {
         if Plan::is_shaped_by(&self.build.defines) {
             return Ok(self.open_first(self.shaped_starts()?)?.0);
         }
-        let known = self.recall();
+        let known = self.cached();
         if known.is_some() {
             log::info!("M{}: an earlier search chose the plan", self.exponent);
         }
         let (mut engine, mut plans) = self.open_first(self.starts_after(known.as_ref()))?;
-        let Some(memo) = self.memo().filter(|_| budget(Duration::MAX, known.as_ref()).is_some())
+        let Some(plan_cache) =
+            self.plan_cache().filter(|_| budget(Duration::MAX, known.as_ref()).is_some())
         else {
             return Ok(engine);
         };
         // A driver may spend the first lap on setting up.
-        let first = timing::warm_up(engine.as_mut(), self.exponent, GLANCE)?;
+        let first = timing::warm_up(engine.as_mut(), self.exponent, SPEED_SAMPLE)?;
         let second = timing::lap(engine.as_mut(), Step::Plain, first.steps)?;
         let job = first.time_per_step().min(second.time_per_step()).saturating_mul(squarings);
         let Some(budget) = budget(job, known.as_ref()) else { return Ok(engine) };
         drop(engine);
         if let Some(best) = self.search(&candidates::plausible(&plans, &self.limits), Some(budget))
         {
-            memo.store(&best).unwrap_or_else(|error| log::warn!("{error}"));
+            plan_cache.store(&best).unwrap_or_else(|error| log::warn!("{error}"));
             plans.insert(0, best.plan);
         }
         Ok(self.open_first(plans)?.0)
@@ -65,21 +68,21 @@ impl Planner<'_> {
 
     /// Searches widely, and remembers the outcome for later jobs.
     pub(crate) fn tune(&self) -> Result<Box<dyn Engine>> {
-        self.require_free_hand()?;
+        self.require_unshaped()?;
         let needs = "tuning needs a cache folder and the embedded kernels";
-        let memo = self.memo().ok_or(Error::Unsupported(needs.into()))?;
+        let plan_cache = self.plan_cache().ok_or(Error::Unsupported(needs.into()))?;
         let (_, starts) = self.open_first(self.starts.clone())?;
         let Some(best) = self.search(&starts, None) else {
             return Err(Error::Unusable(format!("no plan works on {}", self.device)));
         };
-        memo.store(&best)?;
+        plan_cache.store(&best)?;
         self.open(&best.plan)
     }
 
     /// Any plan that was found before, and those that a job's own search might try first.
     pub(crate) fn candidates(&self) -> Result<Vec<Plan>> {
-        self.require_free_hand()?;
-        let (_, mut plans) = self.open_first(self.starts_after(self.recall().as_ref()))?;
+        self.require_unshaped()?;
+        let (_, mut plans) = self.open_first(self.starts_after(self.cached().as_ref()))?;
         let mut neighbours = candidates::neighbours(&plans[0], &self.limits, false);
         neighbours.retain(|plan| !plans.contains(plan));
         plans.append(&mut neighbours);
@@ -95,7 +98,7 @@ impl Planner<'_> {
         Ok(plans)
     }
 
-    fn require_free_hand(&self) -> Result<()> {
+    fn require_unshaped(&self) -> Result<()> {
         match Plan::is_shaped_by(&self.build.defines) {
             true => Err(Error::Unsupported("a --define has set the plan already".into())),
             false => Ok(()),
@@ -110,12 +113,12 @@ impl Planner<'_> {
     }
 
     /// A search for the job itself passes over any plan that they would not fit.
-    pub(super) fn spare_multiplicands(
+    pub(crate) fn spare_multiplicands(
         &self,
         most_bytes: Option<u64>,
         workers: u32,
     ) -> Result<usize> {
-        let plans = self.starts_after(self.recall().as_ref());
+        let plans = self.starts_after(self.cached().as_ref());
         let plan = &plans[0];
         // Where the driver does not tell what is free, a quarter is left to it and to others.
         let free = self.free_beside_driver(&plans)?.map(|free| free / 16 * 15);
@@ -138,23 +141,23 @@ impl Planner<'_> {
         Ok(self.device.free_memory())
     }
 
-    fn starts_after(&self, known: Option<&Finding>) -> Vec<Plan> {
+    fn starts_after(&self, known: Option<&CachedPlan>) -> Vec<Plan> {
         let known = known.map(|known| &known.plan);
         let others = self.starts.iter().filter(|&plan| Some(plan) != known);
         known.into_iter().chain(others).cloned().collect()
     }
 
-    fn recall(&self) -> Option<Finding> {
-        self.memo()?.load(self.exponent, &self.limits)
+    fn cached(&self) -> Option<CachedPlan> {
+        self.plan_cache()?.load(self.exponent, &self.limits)
     }
 
-    fn memo(&self) -> Option<Memo> {
-        Memo::new(self.device.info(), self.build, &self.starts)
+    fn plan_cache(&self) -> Option<PlanCache> {
+        PlanCache::new(self.device.info(), self.build, &self.starts)
     }
 
     /// Opens the first of `plans` that works, and gives the plans from that one on. If waits between
     /// groups had to go, they go in all of them.
-    pub(super) fn open_first(&self, mut plans: Vec<Plan>) -> Result<(Box<dyn Engine>, Vec<Plan>)> {
+    pub(crate) fn open_first(&self, mut plans: Vec<Plan>) -> Result<(Box<dyn Engine>, Vec<Plan>)> {
         let (mut errors, is_only_one) = (Vec::new(), plans.len() == 1);
         while let Some(plan) = plans.first().cloned() {
             let mut outcome = self.open(&plan);
@@ -169,7 +172,7 @@ impl Planner<'_> {
             }
             match outcome {
                 Ok(engine) => return Ok((engine, plans)),
-                Err(error) if error.is_the_users() || is_only_one => return Err(error),
+                Err(error) if error.is_user_error() || is_only_one => return Err(error),
                 Err(error) => {
                     log::warn!("passing over {:#}: {error}", plans.remove(0));
                     errors.push(error);
@@ -180,14 +183,14 @@ impl Planner<'_> {
         Err(errors.into_iter().min_by_key(Error::impossible_need).expect("there is a plan"))
     }
 
-    fn search(&self, starts: &[Plan], budget: Option<Duration>) -> Option<Finding> {
+    fn search(&self, starts: &[Plan], budget: Option<Duration>) -> Option<CachedPlan> {
         let start = Instant::now();
         log::info!("M{}: timing plans on {}", self.exponent, self.device);
         let mut try_plan = |plan: &Plan| self.try_plan(plan);
-        let best = Search::new(&self.limits, budget, &mut try_plan).run(starts)?;
+        let best = PlanSearch::new(&self.limits, budget, &mut try_plan).run(starts)?;
         let seconds = start.elapsed().as_secs_f64();
         log::info!("M{}: in {seconds:.1} s, the fastest was {:#}", self.exponent, best.plan);
-        Some(Finding { plan: best.plan, budget })
+        Some(CachedPlan { plan: best.plan, budget })
     }
 
     fn try_plan(&self, plan: &Plan) -> Trial {
@@ -208,15 +211,15 @@ impl Planner<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::gpu::Field;
-    use crate::engine::gpu::tests::NVIDIA;
+    use crate::engine::plan::Field;
+    use crate::engine::plan::tests::NVIDIA;
 
     #[test]
     fn a_search_takes_30_seconds_and_2_percent_at_most_and_is_seldom_repeated() {
         let seconds = |job, earlier: Option<Option<u64>>| {
             let plan = candidates::likeliest(9941, Field::Fp64, 512, &NVIDIA).unwrap();
             let known =
-                earlier.map(|spent| Finding { plan, budget: spent.map(Duration::from_secs) });
+                earlier.map(|spent| CachedPlan { plan, budget: spent.map(Duration::from_secs) });
             budget(Duration::from_secs(job), known.as_ref()).map(|budget| budget.as_secs())
         };
         let first = [449, 450, 1000, 20_000].map(|job| seconds(job, None));

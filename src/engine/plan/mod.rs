@@ -1,16 +1,26 @@
 //! Everything that is decided before a transform is built, as plain data.
 
+pub(crate) mod candidates;
+pub(crate) mod field;
+mod l2_hints;
+pub(crate) mod lengths;
+mod limits;
+pub(crate) mod search;
+pub(crate) mod shape;
+#[cfg(test)]
+pub(crate) mod tests;
+
 use std::fmt;
 
-use super::field::Field;
-use super::hints::{Hints, WHOLE_MATRIX};
-use super::lengths::{self, odd_factor};
-use super::limits::Limits;
-use super::shape::{MOST_RADIX, Shape};
+pub(crate) use self::field::Field;
+use self::l2_hints::{L2Hints, WHOLE_MATRIX};
+use self::lengths::odd_factor;
+pub(crate) use self::limits::{Doubles, Limits};
+use self::shape::{MOST_RADIX, Shape};
 use crate::engine::{Error, Result};
 
-/// The words that a thread carries along on its own. See `cl/words.cl`.
-pub(super) const RUN: u32 = 4;
+/// The words that a thread carries along on its own. See `cl/carry_words.cl`.
+pub(crate) const RUN: u32 = 4;
 
 const SHAPING_DEFINES: [&str; 7] =
     ["ROWS", "MIDDLE", "COLUMNS", "HANDOVER", "NARROW_CARRY", "KEPT", "LOOK_AHEAD"];
@@ -18,18 +28,18 @@ const FARTHEST_LOOK_AHEAD: u32 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
-    pub(super) exponent: u32,
+    pub(crate) exponent: u32,
     pub(crate) field: Field,
-    pub(super) rows: Shape,
+    pub(crate) rows: Shape,
     /// The radix of the middle pass, or 1 for none.
-    pub(super) middle: u32,
+    pub(crate) middle: u32,
     /// For the first part of the field.
-    pub(super) columns: Shape,
+    pub(crate) columns: Shape,
     /// Carries pass between groups within the row pass, which saves two launches a squaring.
-    pub(super) handover: bool,
+    pub(crate) handover: bool,
     /// The user's say in [`Self::has_narrow_carries`].
-    pub(super) narrow_carries: Option<bool>,
-    pub(super) hints: Hints,
+    pub(crate) narrow_carries: Option<bool>,
+    pub(crate) hints: L2Hints,
 }
 
 impl Plan {
@@ -74,7 +84,7 @@ impl Plan {
                 "NARROW_CARRY" => self.narrow_carries = Some(flag()?),
                 _ => {}
             }
-            if self.hints != Hints::NONE && limits.steerable_cache_bytes.is_none() {
+            if self.hints != L2Hints::NONE && limits.steerable_cache_bytes.is_none() {
                 return Err(refusal("cache hints need an H100 or H200, and inline assembly"));
             }
         }
@@ -117,7 +127,7 @@ impl Plan {
     }
 
     /// Why the kernels cannot do this.
-    pub(super) fn flaw(&self) -> Option<&'static str> {
+    pub(crate) fn flaw(&self) -> Option<&'static str> {
         // In a finite field, conjugation inverts only roots whose order is a power of two. As the
         // last radix of the columns, an odd factor makes no twiddles.
         let is_odd_factor_last = odd_factor(self.length()) == odd_factor(self.columns.last_radix());
@@ -135,11 +145,11 @@ impl Plan {
         self.handover.then_some(Self { handover: false, ..self })
     }
 
-    pub(super) fn width(&self) -> u32 {
+    pub(crate) fn width(&self) -> u32 {
         self.rows.line()
     }
 
-    pub(super) fn height(&self) -> u32 {
+    pub(crate) fn height(&self) -> u32 {
         self.middle * self.columns.line()
     }
 
@@ -148,22 +158,22 @@ impl Plan {
         2 * self.width() * self.height()
     }
 
-    pub(super) fn row_pairs(&self) -> u32 {
+    pub(crate) fn row_pairs(&self) -> u32 {
         self.height() / 2
     }
 
-    /// In a pair of rows. See `cl/layout.cl`.
-    pub(super) fn tiles(&self) -> u32 {
+    /// In a pair of rows. See `cl/matrix_layout.cl`.
+    pub(crate) fn tiles(&self) -> u32 {
         self.width() / 2 + 1
     }
 
     /// The elements from one pair of rows to the next.
-    pub(super) fn pitch(&self) -> u32 {
+    pub(crate) fn pitch(&self) -> u32 {
         4 * self.tiles().next_multiple_of(4)
     }
 
     /// The elements in the matrix. A multiplicand fits the same size.
-    pub(super) fn places(&self) -> u32 {
+    pub(crate) fn places(&self) -> u32 {
         self.row_pairs() * self.pitch()
     }
 
@@ -171,16 +181,16 @@ impl Plan {
         u64::from(self.places()) * u64::from(self.field.element_bytes())
     }
 
-    pub(super) fn register_bytes(&self) -> u64 {
+    pub(crate) fn register_bytes(&self) -> u64 {
         u64::from(self.length()) * u64::from(self.field.word_bytes())
     }
 
-    pub(super) fn column_groups(&self) -> u32 {
+    pub(crate) fn column_groups(&self) -> u32 {
         self.middle * self.tiles()
     }
 
     /// Word `q` has the weight 2^(phase / length).
-    pub(super) fn phase(&self, word: u32) -> u32 {
+    pub(crate) fn phase(&self, word: u32) -> u32 {
         let length = u64::from(self.length());
         (u64::from(word) * (length - u64::from(self.exponent) % length) % length) as u32
     }
@@ -200,18 +210,18 @@ impl Plan {
 
     /// Whether each kind of step has a row kernel of its own. In a finite field that would gain
     /// little, and take many seconds to build.
-    pub(super) fn has_specialised_carries(&self) -> bool {
+    pub(crate) fn has_specialised_carries(&self) -> bool {
         !self.field.is_finite()
     }
 
     /// Whether 2^31 is 9.5 deviations or more. One carry in 10^20 then exceeds it, and is caught.
-    pub(super) fn has_narrow_carries(&self) -> bool {
+    pub(crate) fn has_narrow_carries(&self) -> bool {
         self.has_specialised_carries()
             && self.narrow_carries.unwrap_or(self.carry_bits() + 9.5f64.log2() <= 31.0)
     }
 
     /// How many words must absorb a carry to leave a sixteenth of a word's range, or less.
-    pub(super) fn carry_reach(&self) -> u32 {
+    pub(crate) fn carry_reach(&self) -> u32 {
         let word_bits = f64::from(self.exponent / self.length());
         (((self.carry_bits() + 4.0) / word_bits).ceil() as u32 - 1).clamp(1, RUN - 1)
     }

@@ -1,0 +1,122 @@
+// Passing carries from each work-group to the next within one launch.
+//
+// A group posts its carries before it waits for its own, and waits only for groups with lower ids.
+// GPUs start those first, so there is no deadlock. OpenCL does not promise that order, so every wait
+// is bounded.
+//
+// An inbox has a slot for each column. Each slot is its own flag, and is emptied by its reader, so
+// nothing depends on the order of stores.
+
+#define ROW_PAIRS (WORDS / WIDTH / RUN)
+
+// A wait that runs out is a fault, after which no other wait lasts long.
+INLINE bool may_poll_again(uint polls, volatile global uint *status) {
+  if (polls < MAX_POLLS && (polls % 1024 != 0 || !status[FAULT])) return true;
+  status[FAULT] = 1;
+  return false;
+}
+
+// `flags` has a word for each inbox, and one for the first group. All are zero between launches.
+typedef struct {
+  volatile global int4 *vectors;
+  volatile global uint *flags;
+  bool narrow;  // slots have 32 bits, not 64
+} Handover;
+
+// ---- The ring ----
+//
+// Senders take a few inboxes in turn, which therefore stay in the cache. An inbox's flag is the lap
+// that it is ready for; with more inboxes than groups at work, that is seldom waited for. It takes a
+// fence across the device, which OpenCL 1.2 lacks. Without one, each sender has an inbox of its own.
+
+#define RING (GROUPS_AT_ONCE + GROUPS_AT_ONCE / 4 + 2)
+
+#if RING < ROW_PAIRS && (PTX || !ON_A_GPU)
+#define INBOXES RING
+#else
+#define INBOXES ROW_PAIRS
+#endif
+
+// Whether the group's own inbox, and the one that it posts to, are done with their earlier laps.
+INLINE bool are_inboxes_ready(Handover handover, uint group) {
+  if (INBOXES == ROW_PAIRS) return true;
+  const bool may_send = group == ROW_PAIRS || handover.flags[group % INBOXES] == group / INBOXES;
+  const bool may_receive = group == 0 || handover.flags[(group - 1) % INBOXES] == (group - 1) / INBOXES;
+  return may_send & may_receive;
+}
+
+// A barrier of the whole group must lie between `receive_carries` and this.
+INLINE void release_inbox(Handover handover, uint receiver) {
+  if (INBOXES == ROW_PAIRS || thread() != THREADS - 1) return;
+  const uint sender = receiver - 1, lap = sender + INBOXES < ROW_PAIRS ? sender / INBOXES + 1 : 0;
+#if PTX
+  __asm volatile("membar.gl;" ::: "memory");
+#else
+  mem_fence(CLK_GLOBAL_MEM_FENCE);
+#endif
+  handover.flags[sender % INBOXES] = lap;
+}
+
+// ---- Slots, which travel in vectors of 16 bytes ----
+
+INLINE long empty(Handover handover) { return handover.narrow ? INT_MIN : LONG_MIN; }
+
+INLINE volatile global int4 *first_vector(Handover handover, uint sender, uint block) {
+  return handover.vectors + sender % INBOXES * (WIDTH / (handover.narrow ? 4 : 2)) + block;
+}
+
+INLINE void write_slots(Handover handover, uint sender, uint block, const long *slots) {
+  volatile global int4 *vectors = first_vector(handover, sender, block);
+  if (handover.narrow) FOR(i, RUNS / 4) {
+    vectors[i * LAST_BLOCKS] = (int4)((int)slots[4 * i], (int)slots[4 * i + 1], (int)slots[4 * i + 2], (int)slots[4 * i + 3]);
+  } else FOR(i, RUNS / 2) {
+    ((volatile global long2 *)vectors)[i * LAST_BLOCKS] = (long2)(slots[2 * i], slots[2 * i + 1]);
+  }
+}
+
+INLINE void read_slots(Handover handover, uint sender, long *slots) {
+  volatile global int4 *vectors = first_vector(handover, sender, thread());
+  if (handover.narrow) FOR(i, RUNS / 4) {
+    const int4 packed = vectors[i * LAST_BLOCKS];
+    FOR(j, 4) slots[4 * i + j] = j == 0 ? packed.x : j == 1 ? packed.y : j == 2 ? packed.z : packed.w;
+  } else FOR(i, RUNS / 2) {
+    const long2 packed = ((volatile global long2 *)vectors)[i * LAST_BLOCKS];
+    FOR(j, 2) slots[2 * i + j] = j == 0 ? packed.x : packed.y;
+  }
+}
+
+// The carries out of the last rows go to the top of the next column. Past the last block, that is
+// in the next run of the first.
+INLINE void send_carries(Handover handover, uint sender, const long *carries) {
+  if (sender < ROW_PAIRS - 1) {
+    write_slots(handover, sender, thread(), carries);
+    return;
+  }
+  const uint next_column = block_frequency(thread()) + 1;
+  long moved[RUNS];
+  FOR(run, RUNS) moved[run] = next_column == LAST_BLOCKS ? carries[(run + RUNS - 1) % RUNS] : carries[run];
+  write_slots(handover, sender, frequency_block(next_column % LAST_BLOCKS), moved);
+}
+
+INLINE void receive_carries(long *carries, Handover handover, uint receiver, volatile global uint *status) {
+  bool arrived;
+  uint polls = 0;
+  do {
+    read_slots(handover, receiver - 1, carries);
+    arrived = true;
+    FOR(run, RUNS) arrived &= carries[run] != empty(handover);
+  } while (!arrived && may_poll_again(++polls, status));
+
+  long emptied[RUNS];
+  FOR(run, RUNS) emptied[run] = empty(handover);
+  write_slots(handover, receiver - 1, thread(), emptied);
+}
+
+// ---- The first group tells the last that it has read its rows ----
+
+INLINE void announce_first_group(Handover handover) { handover.flags[ROW_PAIRS] = 1; }
+
+INLINE void await_first_group(Handover handover, volatile global uint *status) {
+  for (uint polls = 1; !handover.flags[ROW_PAIRS] && may_poll_again(polls, status); ++polls) {}
+  handover.flags[ROW_PAIRS] = 0;
+}

@@ -1,0 +1,139 @@
+//! Both checks, against engines with one flaw each.
+
+use super::{cross_check, known_answer};
+use crate::engine::builtin::Builtin;
+use crate::engine::{
+    Comparison, Difference, Engine, Health, Multiplicand, Register, Result, Snapshot, Step,
+};
+use crate::residue::Residue;
+
+#[derive(Clone, Copy, Debug)]
+enum Flaw {
+    FlipsBit(u32),
+    SkipsTripling,
+    SkipsSubtracting,
+    SkipsMultiplying,
+    SkipsDifferences,
+    SkipsCopying,
+    FindsAllEqual,
+    ReadsZeros,
+    Reports(Health),
+}
+
+const EXPONENT: u32 = 9941;
+
+/// The built-in engine, with at most one flaw.
+struct Flawed(Builtin, Option<Flaw>);
+
+impl Flawed {
+    fn new(flaw: Option<Flaw>) -> Self {
+        Self(Builtin::new(EXPONENT, cross_check::NEEDS), flaw)
+    }
+}
+
+impl Engine for Flawed {
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+
+    fn length(&self) -> Option<u32> {
+        None
+    }
+
+    fn load(&mut self, target: Register, value: &Residue) -> Result<()> {
+        self.0.load(target, value)
+    }
+
+    fn read(&mut self, source: Register) -> Result<Snapshot> {
+        match self.1 {
+            Some(Flaw::ReadsZeros) => Ok(Snapshot::new(|| Residue::from_u64(EXPONENT, 0))),
+            Some(Flaw::FlipsBit(bit)) => {
+                let mut limbs = self.0.read(source)?.into_residue().limbs().to_vec();
+                limbs[bit as usize / 64] ^= 1 << (bit % 64);
+                Ok(Snapshot::new(|| Residue::from_limbs(EXPONENT, limbs).unwrap()))
+            }
+            _ => self.0.read(source),
+        }
+    }
+
+    fn copy(&mut self, target: Register, source: Register) -> Result<()> {
+        match self.1 {
+            Some(Flaw::SkipsCopying) => Ok(()),
+            _ => self.0.copy(target, source),
+        }
+    }
+
+    fn square(&mut self, target: Register, steps: &[Step]) -> Result<()> {
+        let taken = |&step: &Step| match (self.1, step) {
+            (Some(Flaw::SkipsTripling), Step::Tripled)
+            | (Some(Flaw::SkipsSubtracting), Step::MinusPowerOfTwo(_)) => Step::Plain,
+            _ => step,
+        };
+        let steps: Vec<Step> = steps.iter().map(taken).collect();
+        self.0.square(target, &steps)
+    }
+
+    fn prepare(&mut self, target: Multiplicand, source: Register) -> Result<()> {
+        self.0.prepare(target, source)
+    }
+
+    fn multiply(&mut self, target: Register, factor: Multiplicand) -> Result<()> {
+        match self.1 {
+            Some(Flaw::SkipsMultiplying) => Ok(()),
+            _ => self.0.multiply(target, factor),
+        }
+    }
+
+    fn multiply_by_differences(&mut self, target: Register, pairs: &[Difference]) -> Result<()> {
+        match self.1 {
+            Some(Flaw::SkipsDifferences) => {
+                pairs.iter().try_for_each(|&(minuend, _)| self.0.multiply(target, minuend))
+            }
+            _ => self.0.multiply_by_differences(target, pairs),
+        }
+    }
+
+    fn compare(&mut self, left: Register, right: Register) -> Result<Comparison> {
+        match self.1 {
+            Some(Flaw::FindsAllEqual) => Ok(Comparison::Equal),
+            _ => self.0.compare(left, right),
+        }
+    }
+
+    fn settle(&mut self) -> Result<Health> {
+        match self.1 {
+            Some(Flaw::Reports(health)) => Ok(health),
+            _ => self.0.settle(),
+        }
+    }
+}
+
+#[test]
+fn both_checks_pass_a_right_engine_and_reject_wrong_ones() {
+    let verdicts = |flaw| {
+        let agrees = cross_check::agrees(&mut Flawed::new(flaw), EXPONENT).unwrap().is_some();
+        (known_answer::holds(&mut Flawed::new(flaw), EXPONENT).unwrap(), agrees)
+    };
+    assert_eq!(verdicts(None), (true, true));
+    let flips = (0..EXPONENT).step_by(497).map(Flaw::FlipsBit);
+    let others = [
+        Flaw::SkipsTripling,
+        Flaw::SkipsSubtracting,
+        Flaw::SkipsMultiplying,
+        Flaw::SkipsDifferences,
+        Flaw::SkipsCopying,
+        Flaw::FindsAllEqual,
+        Flaw::ReadsZeros,
+    ];
+    for flaw in flips.chain(others) {
+        assert_eq!(verdicts(Some(flaw)), (false, false), "{flaw:?}");
+    }
+}
+
+#[test]
+fn a_right_answer_from_an_unhealthy_engine_is_rejected() {
+    for (roundoff, faulted) in [(0.45, false), (f32::NAN, false), (0.0, true)] {
+        let flaw = Flaw::Reports(Health { roundoff, faulted });
+        assert!(!known_answer::holds(&mut Flawed::new(Some(flaw)), EXPONENT).unwrap(), "{flaw:?}");
+    }
+}
