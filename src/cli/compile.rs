@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::options::{EngineOptions, parse_exponent};
 use crate::engine::select::Selector;
 use crate::engine::{Needs, Source};
-use crate::rig::watched::Watched;
+use crate::rig::watched::{Watched, opening};
 use crate::work::{Kind, Test};
 
 #[derive(clap::Args)]
@@ -16,6 +16,9 @@ pub(super) struct Args {
     /// Write the source, build log and binary into this folder
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
+    /// With --dump, write the source of the first guess at a plan, and build nothing
+    #[arg(long, requires = "dump")]
+    source_only: bool,
     #[command(flatten)]
     engine: EngineOptions,
 }
@@ -25,7 +28,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let mut settings = args.engine.device_settings();
     settings.build.dump = args.dump;
     let needs = Needs { registers: 1, multiplicands: 0 };
-    let engine = Watched(Selector::new(settings)).open(args.exponent, needs, 0)?;
-    log::info!("M{}: {}", args.exponent, engine.describe());
+    let engines = Selector::new(settings);
+    let description = match args.source_only {
+        true => format!("{:#}", opening(|| engines.planner(args.exponent, needs))?.dump_source()?),
+        false => Watched(engines).open(args.exponent, needs, 0)?.describe(),
+    };
+    log::info!("M{}: {description}", args.exponent);
     Ok(())
 }

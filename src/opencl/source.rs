@@ -65,6 +65,12 @@ impl ProgramSource {
         self.options.iter().fold("-cl-std=CL1.2".to_owned(), |all, option| all + " " + option)
     }
 
+    /// Writes the text that would be built first on `device`.
+    pub(crate) fn dump(&self, settings: &BuildSettings, device: &DeviceInfo) -> Result<()> {
+        let text = self.text(settings, settings.wants_asm(device))?;
+        settings.dump_file(&self.name, "cl", text.as_bytes())
+    }
+
     /// The whole program as one text that compiles on its own.
     pub(super) fn text(&self, settings: &BuildSettings, asm: bool) -> Result<String> {
         let mut defines = self.defines.clone();

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::Gpu;
 use super::plan_cache::{CachedPlan, PlanCache};
+use super::{Gpu, programs};
 use crate::engine::check::known_answer;
 use crate::engine::plan::search::{PlanSearch, Trial};
 use crate::engine::plan::{Limits, Plan, candidates};
@@ -106,10 +106,24 @@ impl Planner<'_> {
     }
 
     pub(crate) fn open(&self, plan: &Plan) -> Result<Box<dyn Engine>> {
-        // So plans share the builds of the passes that they have in common.
+        let build = self.kernel_settings();
+        Ok(Box::new(Gpu::new(&self.device, plan.clone(), self.needs, &build, self.profile)?))
+    }
+
+    /// Dumps the source of the first guess without building it, and gives that plan.
+    pub(crate) fn dump_source(&self) -> Result<Plan> {
+        let (plan, device) = (self.shaped_starts()?.remove(0), self.device.info());
+        for source in programs::all(&plan, device) {
+            source.dump(&self.kernel_settings(), device)?;
+        }
+        Ok(plan)
+    }
+
+    /// Without the definitions that a plan takes, so that plans share the builds of their common passes.
+    fn kernel_settings(&self) -> BuildSettings {
         let mut build = self.build.clone();
         build.defines.retain(|(name, _)| !Plan::takes_define(name));
-        Ok(Box::new(Gpu::new(&self.device, plan.clone(), self.needs, &build, self.profile)?))
+        build
     }
 
     /// A search for the job itself passes over any plan that they would not fit.

@@ -42,6 +42,13 @@ pub(crate) fn kernel_text() -> String {
 const GPU_POLLS: u32 = 1 << 21;
 const CPU_POLLS: u32 = u32::MAX;
 
+/// The source of every program of a plan.
+pub(super) fn all(plan: &Plan, device: &DeviceInfo) -> Vec<ProgramSource> {
+    let columns = plan.field.parts().into_iter().map(|part| columns(part, plan, device));
+    let middle = (plan.middle > 1).then(|| middle(plan, device));
+    [rows(plan, device)].into_iter().chain(columns).chain(middle).collect()
+}
+
 pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let is_gpu = device.kind == Some(DeviceKind::Gpu);
     let mut source = pass(format!("rows-M{}", plan.exponent), plan.field, plan, &plan.rows, device);
