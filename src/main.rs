@@ -2,13 +2,16 @@
 
 mod bignum;
 mod cli;
+mod daemon;
 mod engine;
 mod gimps;
 mod opencl;
 mod residue;
-mod rig;
+mod status;
 mod store;
 mod work;
+mod worker;
+mod worktodo;
 
 fn main() -> std::process::ExitCode {
     cli::run()

@@ -1,5 +1,8 @@
 //! An integer mod 2^p - 1, in the form that every engine and every file shares.
 
+/// The largest exponent that can be tested: the last prime below 2^32.
+pub(crate) const MAX_EXPONENT: u32 = 4_294_967_291;
+
 /// The least non-negative residue mod 2^p - 1. The all-ones value is always stored as zero.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Residue {

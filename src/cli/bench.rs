@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::options::{EngineOptions, parse_count, parse_exponent};
 use super::report::print_line;
+use crate::daemon::watchdog;
 use crate::engine::select::Selector;
-use crate::engine::{self, Engine, Needs, Source, Step, timing};
-use crate::rig::watched;
+use crate::engine::{self, Engine, EngineFactory, Needs, Step, timing};
 use crate::work::{Kind, Test};
 
 pub(super) const NEEDS: Needs = Needs { registers: 1, multiplicands: 0 };
@@ -72,12 +72,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             measure(engine.as_mut(), exponent, step, args.iters)
         };
         if !args.candidates {
-            time(watched::open(|| engines.open(exponent, NEEDS, exponent))?)?.print(args.json);
+            time(watchdog::open(|| engines.open(exponent, NEEDS, exponent))?)?.print(args.json);
             continue;
         }
-        let planner = watched::opening(|| engines.planner(exponent, NEEDS))?;
-        for plan in watched::opening(|| planner.candidates())? {
-            match watched::open(|| planner.open(&plan)).and_then(time) {
+        let planner = watchdog::opening(|| engines.planner(exponent, NEEDS))?;
+        for plan in watchdog::opening(|| planner.candidates())? {
+            match watchdog::open(|| planner.open(&plan)).and_then(time) {
                 Ok(timing) => Timing { engine: format!("{plan:#}"), ..timing }.print(args.json),
                 Err(error) => log::warn!("passing over {plan:#}: {error}"),
             }

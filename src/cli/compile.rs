@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::options::{EngineOptions, parse_exponent};
+use crate::daemon::watchdog::{Watched, opening};
 use crate::engine::select::Selector;
-use crate::engine::{Needs, Source};
-use crate::rig::watched::{Watched, opening};
+use crate::engine::{EngineFactory, Needs};
 use crate::work::{Kind, Test};
 
 #[derive(clap::Args)]

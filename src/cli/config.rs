@@ -13,7 +13,7 @@ use toml::{Table, Value};
 
 use super::prpll::{self, Setting};
 use crate::gimps::text;
-use crate::rig;
+use crate::worktodo;
 
 const FILE_NAME: &str = "mersennary.toml";
 const MAX_FILE_MIB: u64 = 1;
@@ -39,7 +39,7 @@ struct Layers<'a> {
 /// Help, the version and mistakes in our own flags end the process before any file is read.
 /// Gives a valid command line that has every setting in it.
 pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<Vec<OsString>> {
-    let mut typed = prpll::Options::from_command_line(words)?;
+    let mut typed = prpll::PrpllOptions::from_command_line(words)?;
     if typed.shows_version {
         definition.clone().get_matches_from([definition.get_name(), "--version"]);
     }
@@ -71,7 +71,7 @@ pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<Vec<Os
 
 impl<'a> Layers<'a> {
     /// `is_prplls` if the command line has no subcommand, as PRPLL's have not.
-    fn new(definition: &'a Command, typed: &prpll::Options, is_prplls: bool) -> Result<Self> {
+    fn new(definition: &'a Command, typed: &prpll::PrpllOptions, is_prplls: bool) -> Result<Self> {
         let mut arguments = vec![OsString::from(definition.get_name())];
         match &typed.task {
             Some((name, argument)) => arguments.extend([name.into(), argument.into()]),
@@ -121,7 +121,7 @@ impl<'a> Layers<'a> {
                 Ok(real) if self.folders_read.contains(&real) => return Ok(self),
                 Ok(real) => self.folders_read.push(real),
                 Err(cause) if is_absence(&cause) => return Ok(self),
-                Err(cause) => bail!(rig::Error::File { path: folder, cause }),
+                Err(cause) => bail!(worktodo::Error::File { path: folder, cause }),
             }
             self.add_config_txt(&folder)?;
             self.add_toml(&folder)?;
@@ -150,7 +150,7 @@ impl<'a> Layers<'a> {
             return Ok(());
         }
         let in_file = || path.display().to_string();
-        let options = prpll::Options::from_file(&path).with_context(in_file)?;
+        let options = prpll::PrpllOptions::from_file(&path).with_context(in_file)?;
         self.task = options.task.or(self.task.take());
         self.ignored.extend(options.ignored);
         self.add_settings(&options.settings, folder).with_context(in_file)
@@ -214,7 +214,7 @@ fn exists(path: &Path) -> Result<bool> {
     match path.metadata() {
         Ok(_) => Ok(true),
         Err(cause) if is_absence(&cause) => Ok(false),
-        Err(cause) => bail!(rig::Error::File { path: path.into(), cause }),
+        Err(cause) => bail!(worktodo::Error::File { path: path.into(), cause }),
     }
 }
 

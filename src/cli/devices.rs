@@ -5,18 +5,18 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::report::print_text;
+use crate::daemon::watchdog;
 use crate::opencl::{Device, DeviceInfo, Selection, Vendor};
-use crate::rig::watched;
 
 pub(super) fn run(verbose: bool, json: bool, selection: &Selection) -> anyhow::Result<()> {
-    let devices = watched::opening(|| selection.matching())?;
+    let devices = watchdog::opening(|| selection.matching())?;
     // The selection may come from a config file, and the other devices would seem to be missing.
     if *selection != Selection::default() {
         log::info!("listing only devices that match {}", selection.as_options());
     }
     let infos = devices.iter().map(Device::info);
     let text = if json {
-        serde_json::to_string_pretty(&infos.map(Record::new).collect::<Vec<_>>())? + "\n"
+        serde_json::to_string_pretty(&infos.map(DeviceJson::new).collect::<Vec<_>>())? + "\n"
     } else {
         infos.map(|info| paragraph(info, verbose)).collect::<Vec<_>>().join("\n")
     };
@@ -70,7 +70,7 @@ fn compute_capability(info: &DeviceInfo) -> Option<String> {
 
 /// The JSON form, which scripts rely on: every field is always there, null if unknown.
 #[derive(Serialize)]
-struct Record<'a> {
+struct DeviceJson<'a> {
     index: usize,
     name: Option<&'a str>,
     #[serde(rename = "type")]
@@ -96,7 +96,7 @@ struct Record<'a> {
     extensions: Option<&'a [String]>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> DeviceJson<'a> {
     fn new(info: &'a DeviceInfo) -> Self {
         Self {
             index: info.index,

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::rig::link::Failure;
-use crate::{engine, opencl, rig, work};
+use crate::daemon::ipc::Failure;
+use crate::{engine, opencl, work, worktodo};
 
 /// A check ran to its end and found a fault.
 #[derive(Debug, thiserror::Error)]
@@ -13,7 +13,7 @@ pub(super) struct CheckFailed(pub(super) String);
 /// What a worker that ends with `error` tells the daemon.
 pub(super) fn failure(error: &anyhow::Error) -> Failure {
     let cause = error.downcast_ref().or(match error.downcast_ref() {
-        Some(rig::Error::Work(work::Error::Engine(cause))) => Some(cause),
+        Some(worktodo::Error::Work(work::Error::Engine(cause))) => Some(cause),
         _ => None,
     });
     let is_unfit = cause.is_some_and(|cause| match cause {
@@ -38,21 +38,21 @@ pub(super) enum Status {
 impl Status {
     pub(super) fn of(error: &anyhow::Error) -> Self {
         None.or(error.downcast_ref().map(|CheckFailed(_)| Self::CheckFailed))
-            .or(error.downcast_ref().map(Self::of_rig))
+            .or(error.downcast_ref().map(Self::of_worktodo))
             .or(error.downcast_ref().map(Self::of_work))
             .or(error.downcast_ref().map(Self::of_engine))
             .or(error.downcast_ref().map(Self::of_opencl))
             .unwrap_or(Self::BadInput)
     }
 
-    fn of_rig(error: &rig::Error) -> Self {
+    fn of_worktodo(error: &worktodo::Error) -> Self {
         match error {
-            rig::Error::Work(error) => Self::of_work(error),
-            rig::Error::Oversized { .. } | rig::Error::Listen { .. } => Self::BadInput,
-            rig::Error::File { .. } | rig::Error::Claimed(_) | rig::Error::Occupied { .. } => {
-                Self::UnusableFolder
-            }
-            rig::Error::Child(failure) => {
+            worktodo::Error::Work(error) => Self::of_work(error),
+            worktodo::Error::Oversized { .. } | worktodo::Error::Listen { .. } => Self::BadInput,
+            worktodo::Error::File { .. }
+            | worktodo::Error::Locked(_)
+            | worktodo::Error::Occupied { .. } => Self::UnusableFolder,
+            worktodo::Error::Child(failure) => {
                 let is_named = |status: &Self| failure.status == Some(*status as u8);
                 [Self::BadInput, Self::UnusableFolder]
                     .into_iter()

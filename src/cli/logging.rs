@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use indicatif::MultiProgress;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::rig::link::{self, Report};
+use crate::daemon::ipc::{self, ChildMessage};
 use crate::store::access;
 
 const FILE_NAME: &str = "mersennary.log";
@@ -50,8 +50,8 @@ impl Log for Logger {
     /// A closed terminal or a full disk must not stop a test, so failures are ignored.
     fn log(&self, record: &Record) {
         let message = record.args().to_string();
-        if link::is_attached() {
-            return link::send(&Report::Log(record.level() as usize, message));
+        if ipc::is_attached() {
+            return ipc::send(&ChildMessage::Log(record.level() as usize, message));
         }
         let text = format(SystemTime::now(), record.level(), &message);
         if let Some(path) = FILE.get() {

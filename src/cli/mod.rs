@@ -29,7 +29,7 @@ use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, v
 
 use self::exit::Status;
 use self::options::DeviceOptions;
-use crate::rig::link;
+use crate::daemon::ipc;
 
 /// Tests Mersenne numbers for GIMPS on an OpenCL device.
 ///
@@ -88,7 +88,7 @@ pub(crate) fn run() -> ExitCode {
 
 fn execute() -> anyhow::Result<()> {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    if words.first().is_some_and(|word| word == link::CHILD_WORD) {
+    if words.first().is_some_and(|word| word == ipc::CHILD_WORD) {
         return child::run();
     }
     let arguments = config::resolve(&definition(), &words)?;

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::options::{parse_count, parse_exponent, parse_size};
 use super::test::{WorkerOptions, known_factors, run_order};
-use crate::gimps::{Effort, Factors, Hundredths, Work};
-use crate::rig::Order;
+use crate::gimps::{Factors, Hundredths, Pm1Params, Work};
 use crate::work::{Kind, Test};
+use crate::worktodo::Order;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -57,8 +57,8 @@ impl FactoringOptions {
         if self.b2_ratio.is_some() && self.b2().is_none() {
             log::info!("the ratio of B2 to B1 is ignored, since no B1 is given");
         }
-        let effort = Effort { b1: self.b1, b2: self.b2(), ..Effort::default() };
-        Test::new(1277, Kind::Pm1(effort))?;
+        let params = Pm1Params { b1: self.b1, b2: self.b2(), ..Pm1Params::default() };
+        Test::new(1277, Kind::Pm1(params))?;
         Ok(())
     }
 }
@@ -66,8 +66,8 @@ impl FactoringOptions {
 pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
     let Args { exponent, bits: depth, tests_saved, factors, factoring, worker } = args;
     factoring.check()?;
-    let effort = Effort { b1: factoring.b1, b2: factoring.b2(), depth, tests_saved };
-    let work = Work::Pm1 { effort, factors: Factors(known_factors(&factors)) };
+    let params = Pm1Params { b1: factoring.b1, b2: factoring.b2(), depth, tests_saved };
+    let work = Work::Pm1 { params, factors: Factors(known_factors(&factors)) };
     let order = Order::new(exponent, &work, None)?;
     run_order(&order, worker, Default::default(), folder, |options| {
         options.memory = factoring.memory

@@ -71,7 +71,7 @@ fn meaning(name: &str) -> Option<Meaning> {
 
 /// What a list of PRPLL's options comes to.
 #[derive(Default)]
-pub(super) struct Options {
+pub(super) struct PrpllOptions {
     /// In the order given.
     pub(super) settings: Vec<Setting>,
     /// A subcommand and its argument, in place of the work files.
@@ -112,7 +112,7 @@ fn is_flag(option: &str) -> bool {
     }
 }
 
-impl Options {
+impl PrpllOptions {
     pub(super) fn from_command_line(words: &[OsString]) -> Result<Self> {
         let mut options = Self::default();
         // The word after a flag may then be the subcommand's exponent.

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::logging::{BARS, write_past_bars};
+use crate::daemon::child::Reporter;
+use crate::daemon::ipc::{self, ChildMessage};
 use crate::gimps::Work;
-use crate::rig::link::{self, Report};
-use crate::rig::{Observer, Pause, Reporter};
 use crate::work::{Interim, Kind, Progress, Stage, Test};
+use crate::worker::{Observer, Pause};
 
 /// The gap between progress lines doubles, from the first to the longest.
 const FIRST_LOG_AFTER: Duration = Duration::from_secs(5);
@@ -18,8 +19,8 @@ const LONGEST_LOG_GAP: Duration = Duration::from_secs(300);
 
 /// Prints a line of results. They are also in the work folder, so a closed pipe is no failure.
 pub(super) fn print_line(line: &str) {
-    if link::is_attached() {
-        link::send(&Report::Output(line.to_owned()));
+    if ipc::is_attached() {
+        ipc::send(&ChildMessage::Output(line.to_owned()));
     } else if let Err(error) = write_past_bars(io::stdout(), &format!("{line}\n")) {
         log::warn!("cannot write to standard output ({error}): {line}");
     }
@@ -60,7 +61,7 @@ impl Drop for Bar {
 
 #[derive(Default)]
 pub(super) struct Console {
-    running: Option<Running>,
+    running: Option<ProgressLog>,
     /// In iterations, in place of the growing gap.
     log_every: Option<u32>,
     /// In a child of the daemon.
@@ -73,14 +74,14 @@ impl Console {
     }
 }
 
-struct Running {
+struct ProgressLog {
     bar: Bar,
     logged_at: Instant,
     log_gap: Duration,
     iteration: u32,
 }
 
-impl Running {
+impl ProgressLog {
     fn new(test: Test, iteration: u32) -> Self {
         let bar = Bar::new(test.to_string());
         Self { bar, logged_at: Instant::now(), log_gap: FIRST_LOG_AFTER, iteration }
@@ -96,12 +97,13 @@ impl Observer for Console {
         self.reporter.iter().for_each(|reporter| reporter.paused(why));
     }
 
-    fn closing(&mut self, test: Test) {
+    fn pending_gcd(&mut self, test: Test) {
         self.reporter.iter().for_each(|reporter| reporter.name_stage(test, "gcd"));
     }
 
     fn progress(&mut self, test: Test, progress: &Progress) {
-        let running = self.running.get_or_insert_with(|| Running::new(test, progress.iteration));
+        let running =
+            self.running.get_or_insert_with(|| ProgressLog::new(test, progress.iteration));
         match &mut self.reporter {
             Some(reporter) => reporter.progress(test, progress),
             None => running.bar.show(progress.iteration, progress.total, pace(progress)),

@@ -13,11 +13,11 @@ use super::options::parse_duration;
 use super::pm1::FactoringOptions;
 use super::report::{Bar, print_line};
 use super::status::task_summary;
-use super::test::{ProofOptions, WorkerOptions};
+use super::test::{ProofArgs, WorkerOptions};
+use crate::daemon::{Daemon, Screen, Timeouts};
 use crate::engine::select::{EngineKind, EngineSettings, Selector};
 use crate::opencl::Selection;
-use crate::rig::snapshot::Running;
-use crate::rig::{Daemon, Patience, Screen};
+use crate::status::snapshot::Running;
 
 const MAX_WORKERS: i64 = 16;
 
@@ -47,7 +47,7 @@ pub(super) struct Args {
     #[command(flatten)]
     pub(super) factoring: FactoringOptions,
     #[command(flatten)]
-    pub(super) proof: ProofOptions,
+    pub(super) proof: ProofArgs,
     #[command(flatten)]
     pub(super) worker: WorkerOptions,
 }
@@ -69,7 +69,7 @@ pub(super) fn run(args: Args, folder: &Path, arguments: Vec<OsString>) -> Result
         selection,
         replace_missing: args.replace_missing,
         workers_per_card: args.workers,
-        patience: Patience { watchdog, first_pause: args.restart_pause },
+        timeouts: Timeouts { watchdog, first_pause: args.restart_pause },
         exit_when_idle: args.exit_when_idle,
         ll_once: args.worker.ll_once,
         metrics: args.metrics,

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::exit::CheckFailed;
 use super::options::{EngineOptions, parse_exponent};
+use crate::daemon::watchdog::Watched;
 use crate::engine::check::cross_check;
 use crate::engine::select::Selector;
-use crate::engine::{self, Comparison, Engine, MAX_ROUNDOFF, Register, Source, Step};
+use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Register, Step};
 use crate::residue::Residue;
-use crate::rig::watched::Watched;
 use crate::work::{Kind, Test};
 
 /// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
@@ -42,7 +42,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn find_fault(engines: &dyn Source, exponent: u32) -> engine::Result<Option<String>> {
+fn find_fault(engines: &dyn EngineFactory, exponent: u32) -> engine::Result<Option<String>> {
     let mut engine = engines.open(exponent, cross_check::NEEDS, 0)?;
     let name = engine.describe();
     let Some(first) = cross_check::agrees(engine.as_mut(), exponent)? else {

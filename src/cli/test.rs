@@ -10,13 +10,14 @@ use clap::value_parser;
 use super::options::{EngineOptions, parse_count, parse_duration, parse_exponent, parse_size};
 use super::report::Console;
 use super::{logging, signals};
-use crate::engine::Source;
+use crate::daemon::watchdog::{self, Watched};
+use crate::engine::EngineFactory;
 use crate::engine::select::{EngineSettings, Selector};
 use crate::gimps::{Identity, Work};
-use crate::rig::watched::{self, Watched};
-use crate::rig::{self, Order, Worker};
 use crate::store::access;
 use crate::work::{self, MAX_PROOF_POWER};
+use crate::worker::Worker;
+use crate::worktodo::{self, Order};
 
 #[derive(clap::Args)]
 pub(super) struct PrpArgs {
@@ -27,13 +28,13 @@ pub(super) struct PrpArgs {
     #[arg(long, value_name = "N", value_parser = parse_count)]
     residue_type: Option<u32>,
     #[command(flatten)]
-    proof: ProofOptions,
+    proof: ProofArgs,
     #[command(flatten)]
     one: OneTest,
 }
 
 #[derive(clap::Args, Default)]
-pub(super) struct ProofOptions {
+pub(super) struct ProofArgs {
     /// The power of a PRP test's proof; 0 for no proof [default: by the exponent]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=MAX_PROOF_POWER.into()))]
     proof_power: Option<u32>,
@@ -97,8 +98,8 @@ impl WorkerOptions {
     /// Checks the folders and opens the log. Gives the flag that a signal raises.
     pub(super) fn begin(&self, folder: &Path) -> Result<&'static AtomicBool> {
         let stop = signals::install()?;
-        rig::check_folder(folder)?;
-        self.pool.as_deref().map(rig::check_folder).transpose()?;
+        worktodo::check_folder(folder)?;
+        self.pool.as_deref().map(worktodo::check_folder).transpose()?;
         logging::add_file(folder);
         log::info!("mersennary {}", env!("CARGO_PKG_VERSION"));
         Ok(stop)
@@ -112,7 +113,7 @@ pub(super) fn prp(args: PrpArgs, folder: &Path) -> Result<()> {
 
 pub(super) fn ll(args: LlArgs, folder: &Path) -> Result<()> {
     let order = Order::new(args.one.exponent, &Work::LucasLehmer, args.shift)?;
-    run_one(&order, args.one, ProofOptions::default(), folder)
+    run_one(&order, args.one, ProofArgs::default(), folder)
 }
 
 pub(super) fn known_factors(typed: &[String]) -> Vec<String> {
@@ -120,24 +121,24 @@ pub(super) fn known_factors(typed: &[String]) -> Vec<String> {
     factors.filter(|text| !text.is_empty()).collect()
 }
 
-fn run_one(order: &Order, args: OneTest, proof: ProofOptions, folder: &Path) -> Result<()> {
+fn run_one(order: &Order, args: OneTest, proof: ProofArgs, folder: &Path) -> Result<()> {
     run_order(order, args.worker, proof, folder, |options| options.stop_at_iteration = args.iters)
 }
 
 pub(super) fn run_order(
     order: &Order,
     worker: WorkerOptions,
-    proof: ProofOptions,
+    proof: ProofArgs,
     folder: &Path,
     adjust: impl FnOnce(&mut work::Options),
 ) -> Result<()> {
     access::create_dir_all(folder)
-        .map_err(|cause| rig::Error::File { path: folder.into(), cause })?;
+        .map_err(|cause| worktodo::Error::File { path: folder.into(), cause })?;
     let stop = worker.begin(folder)?;
     let (mut session, settings) = Session::new(folder, worker, proof, stop);
     adjust(&mut session.options);
     let engines = Watched(Selector::new(settings));
-    watched::opening(|| engines.0.check())?;
+    watchdog::opening(|| engines.0.check())?;
     Ok(session.worker(&engines, &mut Console::new(session.log_every, None)).run_one(order)?)
 }
 
@@ -156,7 +157,7 @@ impl<'a> Session<'a> {
     pub(super) fn new(
         folder: &'a Path,
         worker: WorkerOptions,
-        proof: ProofOptions,
+        proof: ProofArgs,
         stop: &'static AtomicBool,
     ) -> (Self, EngineSettings) {
         let given = |name: Option<String>| name.filter(|name| !name.is_empty());
@@ -182,7 +183,11 @@ impl<'a> Session<'a> {
         (session, worker.engine.settings())
     }
 
-    pub(super) fn worker(&self, engines: &'a dyn Source, console: &'a mut Console) -> Worker<'a> {
+    pub(super) fn worker(
+        &self,
+        engines: &'a dyn EngineFactory,
+        console: &'a mut Console,
+    ) -> Worker<'a> {
         Worker {
             folder: self.folder,
             options: self.options.clone(),

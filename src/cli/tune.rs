@@ -2,9 +2,9 @@
 
 use super::bench;
 use super::options::{EngineOptions, parse_exponent};
+use crate::daemon::watchdog;
 use crate::engine::Step;
 use crate::engine::select::Selector;
-use crate::rig::watched;
 use crate::work::{Kind, Test};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         Test::new(exponent.into(), Kind::Prp)?;
     }
     for exponent in args.exponents {
-        let mut engine = watched::open(|| engines.planner(exponent, bench::NEEDS)?.tune())?;
+        let mut engine = watchdog::open(|| engines.planner(exponent, bench::NEEDS)?.tune())?;
         bench::measure(engine.as_mut(), exponent, Step::Plain, None)?.print(args.json);
     }
     Ok(())

@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::exit::CheckFailed;
 use super::options::EngineOptions;
 use super::report::{Console, print_line};
-use crate::engine::Source;
+use crate::daemon::watchdog::{self, Watched};
+use crate::engine::EngineFactory;
 use crate::engine::select::Selector;
-use crate::gimps::proof::{Proof, Unreadable, md5_of_file};
-use crate::rig::Observer;
-use crate::rig::watched::{self, Watched};
+use crate::gimps::proof::{Proof, ProofError, md5_of_file};
 use crate::work::{self, Kind, Proven, Test, Variant};
+use crate::worker::Observer;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,7 +26,7 @@ pub(super) struct Args {
 /// It names no work type or program, so that nothing takes it for a result to submit.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-struct Report {
+struct VerifyReport {
     valid: bool,
     exponent: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -41,7 +41,7 @@ struct Report {
 /// Signals keep their usual effect, so that status 0 always means a valid proof.
 pub(super) fn run(args: Args) -> Result<()> {
     let engines = Watched(Selector::new(args.engine.settings()));
-    watched::opening(|| engines.0.check())?;
+    watchdog::opening(|| engines.0.check())?;
     let report = verify(&args.file, &engines).with_context(|| args.file.display().to_string())?;
     let finding = if report.status == 'P' { "a probable prime" } else { "composite" };
     let number = report.known_factors.iter().map(|factor| format!("/{factor}"));
@@ -51,9 +51,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn verify(path: &Path, engines: &dyn Source) -> Result<Report> {
+fn verify(path: &Path, engines: &dyn EngineFactory) -> Result<VerifyReport> {
     let proof = match Proof::read(path) {
-        Err(Unreadable::Body(fault)) => return Err(CheckFailed(fault).into()),
+        Err(ProofError::Body(fault)) => return Err(CheckFailed(fault).into()),
         outcome => outcome?,
     };
     let md5 = md5_of_file(path)?;
@@ -67,7 +67,7 @@ fn verify(path: &Path, engines: &dyn Source) -> Result<Report> {
         let fault = "the proof is not valid: its middles do not lead to its final residue";
         return Err(CheckFailed(fault.into()).into());
     };
-    Ok(Report {
+    Ok(VerifyReport {
         valid: true,
         exponent: proof.exponent,
         known_factors: variant.factors(),

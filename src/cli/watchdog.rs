@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::exit::Status;
 use super::signals;
-use crate::rig::watched;
+use crate::daemon::watchdog;
 
 pub(super) fn start(limit: Duration) {
-    watched::monitor(move |silence, is_opening| {
-        let limit = if is_opening { watched::opening_limit(limit) } else { limit };
+    watchdog::monitor(move |silence, is_opening| {
+        let limit = if is_opening { watchdog::opening_limit(limit) } else { limit };
         if silence >= limit {
             log::error!(
                 "the device hung: its driver has not answered for {}. A test resumes from its last \

@@ -1,7 +1,7 @@
 //! The big-integer engine: exact, slow, and in need of no device.
 
 use super::{
-    Comparison, Difference, Engine, Health, Multiplicand, Needs, Register, Result, Snapshot, Step,
+    Comparison, Difference, Engine, Health, Multiplicand, Needs, Readback, Register, Result, Step,
 };
 use crate::bignum::Modular;
 use crate::residue::Residue;
@@ -44,9 +44,9 @@ impl Engine for Builtin {
         Ok(())
     }
 
-    fn read(&mut self, source: Register) -> Result<Snapshot> {
+    fn read(&mut self, source: Register) -> Result<Readback> {
         let value = self.registers[source.0].clone();
-        Ok(Snapshot::new(move || value.to_residue()))
+        Ok(Readback::new(move || value.to_residue()))
     }
 
     fn copy(&mut self, target: Register, source: Register) -> Result<()> {

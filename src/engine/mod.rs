@@ -11,9 +11,6 @@ pub(crate) mod timing;
 use crate::opencl;
 use crate::residue::Residue;
 
-/// The largest exponent that can be tested: the last prime below 2^32.
-pub(crate) const MAX_EXPONENT: u32 = 4_294_967_291;
-
 /// Round-off beyond this may be an error of more than 0.5 that rounded to the wrong integer.
 pub(crate) const MAX_ROUNDOFF: f32 = 0.4;
 
@@ -86,9 +83,9 @@ pub(crate) struct Health {
 
 /// A register's value as it left the engine. Turning it into an integer takes host time, which
 /// belongs on another thread.
-pub(crate) struct Snapshot(Box<dyn FnOnce() -> Residue + Send>);
+pub(crate) struct Readback(Box<dyn FnOnce() -> Residue + Send>);
 
-impl Snapshot {
+impl Readback {
     pub(crate) fn new(finish: impl FnOnce() -> Residue + Send + 'static) -> Self {
         Self(Box::new(finish))
     }
@@ -114,7 +111,7 @@ pub(crate) enum Error {
 
 impl Error {
     /// No restart would help, but the device is fit for other work.
-    pub(crate) fn is_the_tasks(&self) -> bool {
+    pub(crate) fn is_task_error(&self) -> bool {
         matches!(self, Self::Unsupported(_)) || self.impossible_need().is_some()
     }
 
@@ -146,7 +143,7 @@ pub(crate) trait Engine {
     /// target <- value
     fn load(&mut self, target: Register, value: &Residue) -> Result<()>;
 
-    fn read(&mut self, source: Register) -> Result<Snapshot>;
+    fn read(&mut self, source: Register) -> Result<Readback>;
 
     /// target <- source
     fn copy(&mut self, target: Register, source: Register) -> Result<()>;
@@ -181,7 +178,7 @@ pub(crate) trait Engine {
 }
 
 /// Makes engines. Tests inject faults by wrapping one.
-pub(crate) trait Source {
+pub(crate) trait EngineFactory {
     /// The best engine for M = 2^exponent - 1. A job of many `squarings` may begin with a search.
     fn open(&self, exponent: u32, needs: Needs, squarings: u32) -> Result<Box<dyn Engine>>;
 

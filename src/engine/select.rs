@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::builtin::{self, Builtin};
 use super::gpu::autotune::Planner;
 use super::plan::{Doubles, Field, Limits, candidates, lengths};
-use super::{Engine, Error, Needs, Result, Source};
+use super::{Engine, EngineFactory, Error, Needs, Result};
 use crate::opencl::{self, Device, DeviceKind};
 
 /// Below this the built-in engine is done before kernels could be built.
@@ -208,7 +208,7 @@ impl Selector {
     }
 }
 
-impl Source for Selector {
+impl EngineFactory for Selector {
     fn open(&self, exponent: u32, needs: Needs, squarings: u32) -> Result<Box<dyn Engine>> {
         match self.planner_unless_builtin(exponent, needs)? {
             Some(planner) => planner.open_best(squarings),

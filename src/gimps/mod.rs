@@ -13,5 +13,5 @@ pub(crate) use assignment::{Aid, Assignment};
 pub(crate) use autoprimenet::AutoPrimeNet;
 pub(crate) use lock::Lock;
 pub(crate) use result::{FactoringResult, Finding, Identity, ProofFile, missing_from_results};
-pub(crate) use task::{Effort, Factors, Hundredths, Task, Work};
-pub(crate) use work_file::{Entry, WorkFile};
+pub(crate) use task::{Factors, Hundredths, Pm1Params, Task, Work};
+pub(crate) use work_file::{ParsedLine, WorkFile};

@@ -8,8 +8,7 @@ use std::path::Path;
 
 use md5::{Digest, Md5};
 
-use crate::engine::MAX_EXPONENT;
-use crate::residue::{Residue, byte_form_size};
+use crate::residue::{MAX_EXPONENT, Residue, byte_form_size};
 
 const FIRST_LINE: &str = "PRP PROOF\n";
 const MAX_HEADER_BYTES: u64 = 64 << 10;
@@ -32,7 +31,7 @@ pub(crate) struct Part {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unreadable {
+pub(crate) enum ProofError {
     #[error(transparent)]
     Io(#[from] io::Error),
     /// It is no proof, or none that we can check.
@@ -44,7 +43,7 @@ pub(crate) enum Unreadable {
 }
 
 /// The first five or six lines.
-struct Header {
+struct ProofHeader {
     exponent: u32,
     factors: Vec<String>,
     hash_bits: u32,
@@ -53,23 +52,24 @@ struct Header {
 }
 
 impl Proof {
-    pub(crate) fn read(path: &Path) -> Result<Self, Unreadable> {
+    pub(crate) fn read(path: &Path) -> Result<Self, ProofError> {
         let metadata = fs::metadata(path)?;
         if !metadata.is_file() {
-            return Err(Unreadable::Header("it is not a regular file".into()));
+            return Err(ProofError::Header("it is not a regular file".into()));
         }
         Self::decode(BufReader::new(File::open(path)?), metadata.len())
     }
 
     /// Allocates nothing large until the header is within limits and matches the file's `size`.
-    fn decode(mut file: impl BufRead, size: u64) -> Result<Self, Unreadable> {
+    fn decode(mut file: impl BufRead, size: u64) -> Result<Self, ProofError> {
         let mut start = file.by_ref().take(MAX_HEADER_BYTES);
-        let Header { exponent, factors, hash_bits, power, parts } = Header::read(&mut start)?;
+        let ProofHeader { exponent, factors, hash_bits, power, parts } =
+            ProofHeader::read(&mut start)?;
         let (each, count) = (byte_form_size(exponent), parts * (power + 1));
         let expected = MAX_HEADER_BYTES - start.limit() + u64::from(count) * each as u64;
         if size != expected {
             let fault = if size < expected { "cut short" } else { "too long" };
-            return Err(Unreadable::Body(format!(
+            return Err(ProofError::Body(format!(
                 "it is {fault}: it has {size} bytes, and its header calls for {expected}"
             )));
         }
@@ -77,7 +77,7 @@ impl Proof {
         let mut next = || {
             file.read_exact(&mut bytes)?;
             number += 1;
-            let fault = |what| Unreadable::Body(format!("residue {number} of {count} {what}"));
+            let fault = |what| ProofError::Body(format!("residue {number} of {count} {what}"));
             match Residue::from_byte_form(exponent, &bytes) {
                 None => Err(fault("has more bits than the exponent")),
                 // No power of 3 is zero, and a zero would make any claim check out.
@@ -91,7 +91,7 @@ impl Proof {
                 middles: (0..power).map(|_| next()).collect::<Result<_, _>>()?,
             })
         };
-        let parts = (0..parts).map(part).collect::<Result<_, Unreadable>>()?;
+        let parts = (0..parts).map(part).collect::<Result<_, ProofError>>()?;
         Ok(Self { exponent, factors, hash_bits, parts })
     }
 
@@ -106,7 +106,7 @@ impl Proof {
 
     /// The file, a piece at a time.
     pub(crate) fn encode(&self) -> impl Iterator<Item = Vec<u8>> {
-        let header = Header {
+        let header = ProofHeader {
             exponent: self.exponent,
             factors: self.factors.clone(),
             hash_bits: self.hash_bits,
@@ -137,10 +137,10 @@ pub(crate) fn hex(bytes: impl IntoIterator<Item = u8>) -> String {
     bytes.into_iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Header {
-    fn read(file: &mut impl BufRead) -> Result<Self, Unreadable> {
+impl ProofHeader {
+    fn read(file: &mut impl BufRead) -> Result<Self, ProofError> {
         if line(file)? != FIRST_LINE {
-            return Err(Unreadable::Header("its first line is not PRP PROOF".into()));
+            return Err(ProofError::Header("its first line is not PRP PROOF".into()));
         }
         number("version", value(&line(file)?, "VERSION")?, 2..=2)?;
         let hash_bits = number("hash size", value(&line(file)?, "HASHSIZE")?, 32..=64)?;
@@ -157,14 +157,14 @@ impl Header {
         }
         let name = value(&last, "NUMBER")?;
         let Some(mut pieces) = name.strip_prefix('M').map(|rest| rest.split('/')) else {
-            return Err(Unreadable::Header(format!("{name:.40} is not a Mersenne number")));
+            return Err(ProofError::Header(format!("{name:.40} is not a Mersenne number")));
         };
         let exponent = number("exponent", pieces.next().unwrap_or_default(), 3..=MAX_EXPONENT)?;
         Ok(Self { exponent, factors: pieces.map(String::from).collect(), hash_bits, power, parts })
     }
 }
 
-impl Display for Header {
+impl Display for ProofHeader {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{FIRST_LINE}VERSION=2\nHASHSIZE={}\nPOWER={}", self.hash_bits, self.power)?;
         if self.parts > 1 {
@@ -182,16 +182,16 @@ fn line(file: &mut impl BufRead) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn value<'a>(line: &'a str, key: &str) -> Result<&'a str, Unreadable> {
+fn value<'a>(line: &'a str, key: &str) -> Result<&'a str, ProofError> {
     let value = || line.strip_prefix(key)?.strip_prefix('=')?.strip_suffix('\n');
-    value().ok_or_else(|| Unreadable::Header(format!("its header lacks a whole {key} line")))
+    value().ok_or_else(|| ProofError::Header(format!("its header lacks a whole {key} line")))
 }
 
-fn number(name: &str, text: &str, allowed: RangeInclusive<u32>) -> Result<u32, Unreadable> {
+fn number(name: &str, text: &str, allowed: RangeInclusive<u32>) -> Result<u32, ProofError> {
     text.parse().ok().filter(|number| allowed.contains(number)).ok_or_else(|| {
         let (text, (low, high)) = (format!("{text:.40}"), allowed.into_inner());
         let allowed = if low == high { low.to_string() } else { format!("{low} to {high}") };
-        Unreadable::Header(format!("its {name} is {text:?}, and only {allowed} can be checked"))
+        ProofError::Header(format!("its {name} is {text:?}, and only {allowed} can be checked"))
     })
 }
 
@@ -201,7 +201,7 @@ mod tests {
 
     use super::*;
 
-    fn decode(bytes: &[u8]) -> Result<Proof, Unreadable> {
+    fn decode(bytes: &[u8]) -> Result<Proof, ProofError> {
         Proof::decode(bytes, bytes.len() as u64)
     }
 

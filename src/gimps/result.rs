@@ -58,10 +58,10 @@ impl<'a> ProofFile<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-struct Record<'a> {
+struct ResultLine<'a> {
     #[serde(flatten)]
-    outcome: Outcome<'a>,
-    program: Program,
+    outcome: ResultFields<'a>,
+    program: ProgramInfo,
     #[serde(flatten)]
     identity: &'a Identity,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,7 +71,7 @@ struct Record<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-struct Outcome<'a> {
+struct ResultFields<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<&'static str>,
     exponent: u32,
@@ -123,7 +123,7 @@ struct PrpErrors {
 }
 
 #[derive(Serialize)]
-struct Program {
+struct ProgramInfo {
     name: &'static str,
     version: &'static str,
     /// Whose result format this is. AutoPrimeNet passes over a line that names no program it knows.
@@ -155,7 +155,7 @@ impl Finding<'_> {
             Work::Pm1 { .. } => unreachable!("P-1 ends in factors, and in no residue"),
         };
         let (exponent, error_code) = (self.residue.exponent(), error_code(self.errors));
-        Outcome { status, exponent, worktype, details, error_code, fft_length: self.length }
+        ResultFields { status, exponent, worktype, details, error_code, fft_length: self.length }
             .line(identity, aid, time)
     }
 
@@ -169,7 +169,7 @@ impl FactoringResult<'_> {
     /// The result, without a line ending.
     pub(crate) fn line(&self, identity: &Identity, aid: Option<&Aid>, time: SystemTime) -> String {
         let Self { exponent, b1, b2, factors, known_factors, errors, length } = *self;
-        let outcome = Outcome {
+        let outcome = ResultFields {
             status: Some(if factors.is_empty() { "NF" } else { "F" }),
             exponent,
             worktype: "P-1",
@@ -181,12 +181,12 @@ impl FactoringResult<'_> {
     }
 }
 
-impl Outcome<'_> {
+impl ResultFields<'_> {
     fn line(self, identity: &Identity, aid: Option<&Aid>, time: SystemTime) -> String {
         let timestamp = humantime::format_rfc3339_seconds(time).to_string();
-        let record = Record {
+        let record = ResultLine {
             outcome: self,
-            program: Program {
+            program: ProgramInfo {
                 name: env!("CARGO_PKG_NAME"),
                 version: env!("CARGO_PKG_VERSION"),
                 compat: "prpll",

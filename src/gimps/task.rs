@@ -13,15 +13,24 @@ pub(crate) struct Task {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
-    Prp { factors: Factors, residue_type: u32 },
+    Prp {
+        factors: Factors,
+        residue_type: u32,
+    },
     LucasLehmer,
-    Cert { squarings: u32 },
-    Pm1 { effort: Effort, factors: Factors },
+    Cert {
+        squarings: u32,
+    },
+    Pm1 {
+        #[serde(rename = "effort")]
+        params: Pm1Params,
+        factors: Factors,
+    },
 }
 
 /// How hard P-1 is to try: its bounds, or what to choose them from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Effort {
+pub(crate) struct Pm1Params {
     pub(crate) b1: Option<u64>,
     /// At or below B1 for stage 1 alone.
     pub(crate) b2: Option<u64>,

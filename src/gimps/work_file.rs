@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 
 use super::Task;
-use super::assignment::{self, Aid, Assignment, Refusal};
+use super::assignment::{self, Aid, Assignment, InvalidLine};
 use super::text::{self, Line};
 
 const MAX_FILE_MIB: u64 = 32;
@@ -17,11 +17,11 @@ pub(crate) struct WorkFile {
 }
 
 /// A line that is neither blank, a comment nor a heading.
-pub(crate) struct Entry {
+pub(crate) struct ParsedLine {
     /// Counted from 1.
     pub(crate) number: usize,
     pub(crate) line: Line,
-    pub(crate) assignment: Result<Assignment, Refusal>,
+    pub(crate) assignment: Result<Assignment, InvalidLine>,
 }
 
 impl WorkFile {
@@ -49,9 +49,9 @@ impl WorkFile {
         }
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = ParsedLine> {
         text::lines(&self.bytes).zip(1..).filter_map(|(line, number)| {
-            Some(Entry { number, assignment: Assignment::parse(&line.text)?, line })
+            Some(ParsedLine { number, assignment: Assignment::parse(&line.text)?, line })
         })
     }
 
@@ -100,7 +100,7 @@ impl WorkFile {
     /// if there is no such line.
     pub(crate) fn settled(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
         let (mut changed, mut start) = (Vec::new(), 0);
-        for Entry { line, assignment, .. } in self.entries() {
+        for ParsedLine { line, assignment, .. } in self.entries() {
             if assignment.is_ok_and(|line| is_done(&line))
                 && let Some((number, done)) = assignment::debt(&line.text)
             {

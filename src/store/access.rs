@@ -9,8 +9,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown};
 use std::path::Path;
 
+use super::disk_retry::MaybeTransient;
 use super::durable::{folder_of, if_there};
-use super::outage::Trouble;
 
 const OWNER_READ_WRITE: u32 = 0o600;
 const GROUP_READ: u32 = 0o040;
@@ -149,7 +149,9 @@ fn private_work_file(folder: &Path) -> io::Result<Option<Metadata>> {
         if is_work_file(&path) {
             match path.metadata() {
                 Ok(found) => work_files.push(found),
-                Err(error) if error.may_pass() && error.kind() != ErrorKind::PermissionDenied => {
+                Err(error)
+                    if error.is_transient() && error.kind() != ErrorKind::PermissionDenied =>
+                {
                     return Err(error);
                 }
                 // A link that leads nowhere must not keep every file from being written.

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::checkpoint_dir::{CheckpointDir, Error, Extension, read_if_there};
 use super::durable::{self, if_there};
 use super::savefile;
-use super::shelf::{Error, Extension, Shelf, read_if_there};
 
 /// An empty file in the test's folder, which says that we have finished the savefiles' test.
 const FINISHED_NAME: &str = "gpuowl6-finished";
@@ -27,27 +27,30 @@ pub(crate) struct Savefiles<'a> {
 impl Savefiles<'_> {
     /// Copies those that are newer than every checkpoint. Resuming then checks them like any other
     /// program's. Gives the ones that were passed over, each with the reason.
-    pub(crate) fn import(&self, shelf: &Shelf) -> Result<Vec<(PathBuf, &'static str)>, Error> {
+    pub(crate) fn import(
+        &self,
+        checkpoint_dir: &CheckpointDir,
+    ) -> Result<Vec<(PathBuf, &'static str)>, Error> {
         let mut passed_over = Vec::new();
         for path in self.paths() {
             let Some(bytes) = read_if_there(&path)? else { continue };
             let found = match savefile::decode(&bytes) {
-                Ok(found) if shelf.fits(&found, found.state.iteration) => found,
+                Ok(found) if checkpoint_dir.fits(&found, found.state.iteration) => found,
                 _ => {
                     passed_over.push((path, "it is damaged, or of an unknown version"));
                     continue;
                 }
             };
             let iteration = found.state.iteration;
-            if iteration <= shelf.iterations()?.first().copied().unwrap_or(0) {
+            if iteration <= checkpoint_dir.iterations()?.first().copied().unwrap_or(0) {
                 continue;
             }
-            if shelf.is_set_aside(iteration)? {
+            if checkpoint_dir.is_set_aside(iteration)? {
                 passed_over.push((path, "it has failed its check"));
             } else if self.is_finished().map_err(Error::at(self.work_folder))? {
                 passed_over.push((path, "its test was finished in this folder"));
             } else {
-                shelf.write(&found)?;
+                checkpoint_dir.write(&found)?;
                 log::info!("copied GpuOwl 6's {}, at iteration {iteration}", path.display());
             }
         }

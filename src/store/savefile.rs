@@ -16,7 +16,7 @@ const MARKER: &[u8] = b"\nMERSENNARY ";
 const VERSION: u32 = 1;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Unreadable {
+pub(super) enum SavefileError {
     #[error("{0}")]
     Damaged(&'static str),
     #[error(
@@ -26,9 +26,9 @@ pub(super) enum Unreadable {
     Newer(u32),
 }
 
-use Unreadable::Damaged;
+use SavefileError::Damaged;
 
-const MISFIT: Unreadable = Damaged("it is cut short, or does not match its SHA-256");
+const MISFIT: SavefileError = Damaged("it is cut short, or does not match its SHA-256");
 
 #[derive(Default, Serialize, Deserialize)]
 struct Trailer {
@@ -38,7 +38,7 @@ struct Trailer {
     errors: ErrorCounts,
 }
 
-struct Header {
+struct SavefileHeader {
     exponent: u32,
     iteration: u32,
     form: Form,
@@ -85,7 +85,7 @@ pub(super) fn encode(checkpoint: &Checkpoint) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, Unreadable> {
+pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
     let (savefile, trailer) = split_trailer(bytes)?;
     let (mut header, mut body) = split_line(savefile)
         .and_then(|(line, body)| Some((parse_header(line)?, body)))
@@ -121,8 +121,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, Unreadable> {
 }
 
 /// Without a matching digest there is no trailer, and the file must be exactly a savefile.
-fn split_trailer(bytes: &[u8]) -> Result<(&[u8], Option<Trailer>), Unreadable> {
-    const MALFORMED: Unreadable = Damaged("its trailer is malformed");
+fn split_trailer(bytes: &[u8]) -> Result<(&[u8], Option<Trailer>), SavefileError> {
+    const MALFORMED: SavefileError = Damaged("its trailer is malformed");
     let signed = match bytes.split_last_chunk::<32>() {
         Some((signed, digest)) if Sha256::digest(signed)[..] == digest[..] => signed,
         _ => return Ok((bytes, None)),
@@ -131,7 +131,7 @@ fn split_trailer(bytes: &[u8]) -> Result<(&[u8], Option<Trailer>), Unreadable> {
     let (version, json) = split_line(&signed[start + MARKER.len()..]).ok_or(MALFORMED)?;
     match version.parse() {
         Ok(VERSION) => {}
-        Ok(newer) if newer > VERSION => return Err(Unreadable::Newer(newer)),
+        Ok(newer) if newer > VERSION => return Err(SavefileError::Newer(newer)),
         _ => return Err(MALFORMED),
     }
     Ok((&signed[..start], Some(serde_json::from_slice(json).map_err(|_| MALFORMED)?)))
@@ -142,14 +142,14 @@ fn split_line(bytes: &[u8]) -> Option<(&str, &[u8])> {
     Some((str::from_utf8(&bytes[..end]).ok()?, &bytes[end + 1..]))
 }
 
-fn parse_header(line: &str) -> Option<Header> {
+fn parse_header(line: &str) -> Option<SavefileHeader> {
     let words: Vec<&str> = line.split(' ').take(11).collect();
     let ll = Form::Ll { shift: 0 };
     let gerbicz = |block, res64, start| {
         Some(Form::Gerbicz { block: field(block, "block=")?, res64: hex(res64, "res64=")?, start })
     };
     let current = |number: &str, k, form, errors, time| {
-        Some(Header {
+        Some(SavefileHeader {
             exponent: field(number.strip_suffix("-1")?, "N=1*2^")?,
             iteration: field(k, "k=")?,
             form,
@@ -159,7 +159,14 @@ fn parse_header(line: &str) -> Option<Header> {
         })
     };
     let older = |exponent, iteration, form, errors, checksum| {
-        Some(Header { exponent, iteration, form, errors, elapsed: Duration::ZERO, checksum })
+        Some(SavefileHeader {
+            exponent,
+            iteration,
+            form,
+            errors,
+            elapsed: Duration::ZERO,
+            checksum,
+        })
     };
     match words[..] {
         ["OWL", "PRP", "13", number, k, block, res64, errors, time] => {
@@ -207,7 +214,7 @@ fn hex(word: &str, prefix: &str) -> Option<u64> {
     u64::from_str_radix(word.strip_prefix(prefix)?, 16).ok()
 }
 
-fn parse_body(header: &Header, body: &[u8]) -> Result<Residue, Unreadable> {
+fn parse_body(header: &SavefileHeader, body: &[u8]) -> Result<Residue, SavefileError> {
     let crc_size = if matches!(header.checksum, Checksum::CrcInBody) { 4 } else { 0 };
     let (crc, words) = body.split_at_checked(crc_size).ok_or(MISFIT)?;
     let residue = Residue::from_word_form(header.exponent, words).ok_or(MISFIT)?;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::checkpoint::ErrorCounts;
+use super::checkpoint_dir::{CheckpointDir, Error, read_if_there};
 use super::durable;
-use super::shelf::{Error, Shelf, read_if_there};
 use crate::residue::{Residue, word_form_size};
 
 const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
@@ -48,7 +48,7 @@ pub(crate) enum UncheckedForm {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct UncheckedHeader {
     exponent: u32,
     iteration: u32,
     seconds: f64,
@@ -58,8 +58,8 @@ struct Header {
 }
 
 /// `None` if there is no such file, or if it is damaged, which removes it.
-pub(crate) fn read(shelf: &Shelf) -> Result<Option<Unchecked>, Error> {
-    let path = shelf.unchecked_path();
+pub(crate) fn read(checkpoint_dir: &CheckpointDir) -> Result<Option<Unchecked>, Error> {
+    let path = checkpoint_dir.unchecked_path();
     let Some(bytes) = read_if_there(&path)? else { return Ok(None) };
     let Some(contents) = without_digest(&bytes) else {
         log::warn!("removing {}: it does not match its SHA-256", path.display());
@@ -70,14 +70,14 @@ pub(crate) fn read(shelf: &Shelf) -> Result<Option<Unchecked>, Error> {
     decode(contents).map(Some).ok_or(Error { path, cause })
 }
 
-pub(super) fn write(shelf: &Shelf, unchecked: &Unchecked) -> Result<(), Error> {
-    let path = shelf.unchecked_path();
+pub(super) fn write(checkpoint_dir: &CheckpointDir, unchecked: &Unchecked) -> Result<(), Error> {
+    let path = checkpoint_dir.unchecked_path();
     durable::replace(&path, &encode(unchecked)).map_err(|cause| Error { path, cause })
 }
 
 fn encode(unchecked: &Unchecked) -> Vec<u8> {
     let &Unchecked { ref state, elapsed, errors, outgrown_length } = unchecked;
-    let header = Header {
+    let header = UncheckedHeader {
         exponent: state.residues[0].exponent(),
         iteration: state.iteration,
         seconds: elapsed.as_secs_f64(),
@@ -102,7 +102,7 @@ fn without_digest(bytes: &[u8]) -> Option<&[u8]> {
 
 fn decode(contents: &[u8]) -> Option<Unchecked> {
     let mut lines = contents.strip_prefix(FIRST_LINE)?.splitn(2, |&byte| byte == b'\n');
-    let Header { exponent, iteration, seconds, errors, outgrown_length, mut form } =
+    let UncheckedHeader { exponent, iteration, seconds, errors, outgrown_length, mut form } =
         serde_json::from_slice(lines.next()?).ok()?;
     let count = if matches!(form, UncheckedForm::Stage1 { .. }) { 3 } else { 2 };
     let size = word_form_size(exponent);

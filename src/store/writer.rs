@@ -6,15 +6,15 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 use super::checkpoint::Checkpoint;
+use super::checkpoint_dir::CheckpointDir;
 use super::durable;
-use super::shelf::Shelf;
 use super::unchecked::{self, Unchecked};
 
 /// How many checkpoints are kept up to the newest confirmed one, and how many after it.
 const KEPT: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
 
-enum Request {
+enum CheckpointRequest {
     Save(Checkpoint),
     DiscardUnconfirmed,
     SaveUnchecked(Unchecked),
@@ -23,39 +23,40 @@ enum Request {
 }
 
 /// Requests take effect in order.
-pub(crate) struct Writer(Sender<Request>);
+pub(crate) struct Writer(Sender<CheckpointRequest>);
 
 impl Writer {
     /// `unchecked_at` is the iteration of any unchecked state, which goes once a checkpoint reaches it.
-    pub(crate) fn start(shelf: Shelf, unchecked_at: Option<u32>) -> Self {
+    pub(crate) fn start(checkpoint_dir: CheckpointDir, unchecked_at: Option<u32>) -> Self {
         let (sender, requests) = bounded(4);
-        let files = Files { shelf, unconfirmed: Vec::new(), unwritten: None, unchecked_at };
+        let files =
+            WriterThread { checkpoint_dir, unconfirmed: Vec::new(), unwritten: None, unchecked_at };
         thread::spawn(move || files.serve(&requests));
         Self(sender)
     }
 
     /// A failed write is logged, and tried again until it or a newer one succeeds.
     pub(crate) fn save(&self, checkpoint: Checkpoint) {
-        self.send(Request::Save(checkpoint));
+        self.send(CheckpointRequest::Save(checkpoint));
     }
 
     /// Removes what this writer saved after its newest confirmed checkpoint.
     pub(crate) fn discard_unconfirmed(&self) {
-        self.send(Request::DiscardUnconfirmed);
+        self.send(CheckpointRequest::DiscardUnconfirmed);
     }
 
     pub(crate) fn save_unchecked(&self, unchecked: Unchecked) {
-        self.send(Request::SaveUnchecked(unchecked));
+        self.send(CheckpointRequest::SaveUnchecked(unchecked));
     }
 
     pub(crate) fn discard_unchecked(&self) {
-        self.send(Request::DiscardUnchecked);
+        self.send(CheckpointRequest::DiscardUnchecked);
     }
 
     /// Answers once all earlier requests are done, and a failed write has had another try.
     pub(crate) fn flush(&self) -> Receiver<()> {
         let (done, answer) = bounded(1);
-        self.send(Request::Flush(done));
+        self.send(CheckpointRequest::Flush(done));
         answer
     }
 
@@ -63,34 +64,40 @@ impl Writer {
         !self.0.is_empty()
     }
 
-    fn send(&self, request: Request) {
+    fn send(&self, request: CheckpointRequest) {
         self.0.send(request).expect("the writer's thread outlives its handle");
     }
 }
 
-struct Files {
-    shelf: Shelf,
+struct WriterThread {
+    checkpoint_dir: CheckpointDir,
     /// The iterations written since the newest confirmed one, oldest first.
     unconfirmed: Vec<u32>,
     unwritten: Option<Checkpoint>,
     unchecked_at: Option<u32>,
 }
 
-impl Files {
-    fn serve(mut self, requests: &Receiver<Request>) {
+impl WriterThread {
+    fn serve(mut self, requests: &Receiver<CheckpointRequest>) {
         loop {
             match requests.recv_timeout(RETRY_PAUSE) {
-                Ok(Request::Save(checkpoint)) => self.save(checkpoint),
-                Ok(Request::DiscardUnconfirmed) => {
+                Ok(CheckpointRequest::Save(checkpoint)) => self.save(checkpoint),
+                Ok(CheckpointRequest::DiscardUnconfirmed) => {
                     self.unwritten.take_if(|unwritten| !unwritten.confirmed);
-                    self.unconfirmed.drain(..).for_each(|iteration| self.shelf.remove(iteration));
+                    self.unconfirmed
+                        .drain(..)
+                        .for_each(|iteration| self.checkpoint_dir.remove(iteration));
                 }
-                Ok(Request::SaveUnchecked(state)) => match unchecked::write(&self.shelf, &state) {
-                    Ok(()) => self.unchecked_at = Some(state.state.iteration),
-                    Err(error) => log::warn!("the work since the last checkpoint is lost: {error}"),
-                },
-                Ok(Request::DiscardUnchecked) => self.discard_unchecked_up_to(u32::MAX),
-                Ok(Request::Flush(done)) => {
+                Ok(CheckpointRequest::SaveUnchecked(state)) => {
+                    match unchecked::write(&self.checkpoint_dir, &state) {
+                        Ok(()) => self.unchecked_at = Some(state.state.iteration),
+                        Err(error) => {
+                            log::warn!("the work since the last checkpoint is lost: {error}")
+                        }
+                    }
+                }
+                Ok(CheckpointRequest::DiscardUnchecked) => self.discard_unchecked_up_to(u32::MAX),
+                Ok(CheckpointRequest::Flush(done)) => {
                     self.retry();
                     let _ = done.send(());
                 }
@@ -102,7 +109,7 @@ impl Files {
 
     fn discard_unchecked_up_to(&mut self, iteration: u32) {
         if self.unchecked_at.take_if(|unchecked| *unchecked <= iteration).is_some() {
-            durable::discard(&self.shelf.unchecked_path());
+            durable::discard(&self.checkpoint_dir.unchecked_path());
         }
     }
 
@@ -115,21 +122,21 @@ impl Files {
     fn save(&mut self, checkpoint: Checkpoint) {
         let iteration = checkpoint.state.iteration;
         self.unwritten.take_if(|unwritten| unwritten.state.iteration <= iteration);
-        if let Err(error) = self.shelf.write(&checkpoint) {
+        if let Err(error) = self.checkpoint_dir.write(&checkpoint) {
             log::warn!("a checkpoint was not saved, and will be tried again: {error}");
             self.unwritten.get_or_insert(checkpoint);
         } else if checkpoint.confirmed {
             self.discard_unchecked_up_to(iteration);
             self.unconfirmed.retain(|&later| later > iteration);
             // Later files are either unconfirmed, or from a run that went further than this one.
-            let all = self.shelf.iterations().unwrap_or_default();
+            let all = self.checkpoint_dir.iterations().unwrap_or_default();
             for old in all.into_iter().filter(|&other| other <= iteration).skip(KEPT) {
-                self.shelf.remove(old);
+                self.checkpoint_dir.remove(old);
             }
         } else {
             self.unconfirmed.push(iteration);
             if self.unconfirmed.len() > KEPT {
-                self.shelf.remove(self.unconfirmed.remove(0));
+                self.checkpoint_dir.remove(self.unconfirmed.remove(0));
             }
         }
     }
@@ -142,7 +149,7 @@ mod tests {
     use super::*;
     use crate::residue::Residue;
     use crate::store::checkpoint::{ErrorCounts, Form, State};
-    use crate::store::shelf::Extension;
+    use crate::store::checkpoint_dir::Extension;
 
     fn checkpoint(iteration: u32, confirmed: bool) -> Checkpoint {
         let residue = Residue::random(127, iteration.into()).into();
@@ -158,9 +165,10 @@ mod tests {
     #[test]
     fn unconfirmed_checkpoints_never_push_out_confirmed_ones() {
         let folder = tempfile::tempdir().unwrap();
-        let shelf = Shelf::open(folder.path(), 127, Extension::Ll).unwrap();
-        let writer = Writer::start(shelf.clone(), None);
-        let files = || writer.flush().recv().map(|()| shelf.iterations().unwrap()).unwrap();
+        let checkpoint_dir = CheckpointDir::open(folder.path(), 127, Extension::Ll).unwrap();
+        let writer = Writer::start(checkpoint_dir.clone(), None);
+        let files =
+            || writer.flush().recv().map(|()| checkpoint_dir.iterations().unwrap()).unwrap();
 
         (1..=10).for_each(|iteration| writer.save(checkpoint(iteration, iteration <= 5)));
         assert_eq!(files(), [10, 9, 8, 5, 4, 3]);
@@ -173,16 +181,16 @@ mod tests {
     #[test]
     fn a_failed_write_is_tried_again() {
         let folder = tempfile::tempdir().unwrap();
-        let shelf = Shelf::open(folder.path(), 127, Extension::Ll).unwrap();
-        let writer = Writer::start(shelf.clone(), None);
+        let checkpoint_dir = CheckpointDir::open(folder.path(), 127, Extension::Ll).unwrap();
+        let writer = Writer::start(checkpoint_dir.clone(), None);
         // A folder in the file's place stops even root.
-        fs::create_dir(shelf.path(7)).unwrap();
+        fs::create_dir(checkpoint_dir.path(7)).unwrap();
         writer.save(checkpoint(7, true));
         writer.flush().recv().unwrap();
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 
-        fs::remove_dir(shelf.path(7)).unwrap();
+        fs::remove_dir(checkpoint_dir.path(7)).unwrap();
         writer.flush().recv().unwrap();
-        assert_eq!(shelf.newest(&(1..=127)).unwrap(), Some(checkpoint(7, true)));
+        assert_eq!(checkpoint_dir.newest(&(1..=127)).unwrap(), Some(checkpoint(7, true)));
     }
 }

@@ -8,15 +8,15 @@ use sha3::{Digest, Sha3_256};
 
 use super::Error;
 use super::gerbicz::Purpose;
-use super::halt::Halt;
-use super::job::Conclusion;
-use super::machine::Machine;
+use super::runner::algorithm::Conclusion;
+use super::runner::checked_engine::CheckedEngine;
+use super::runner::fault::Interrupt;
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
 use crate::gimps::proof::hex;
 use crate::residue::{Residue, byte_form_size};
-use crate::store::outage::Trouble;
-use crate::store::shelf::Extension;
+use crate::store::checkpoint_dir::Extension;
+use crate::store::disk_retry::MaybeTransient;
 
 pub(super) struct Cert {
     start: Residue,
@@ -25,7 +25,7 @@ pub(super) struct Cert {
 
 impl Cert {
     pub(super) fn open(path: &Path, exponent: u32) -> Result<Self, Error> {
-        let start = read_start(path, exponent).map_err(|cause| match cause.may_pass() {
+        let start = read_start(path, exponent).map_err(|cause| match cause.is_transient() {
             true => Error::Folder { path: path.into(), cause },
             false => Error::StartValue { path: path.into(), cause },
         })?;
@@ -57,9 +57,9 @@ impl Purpose for Cert {
     const START: Multiplicand = Multiplicand(2);
 
     /// The load is read back, since a wrong start value would satisfy the Gerbicz check.
-    fn load_start(&self, machine: &mut Machine, target: Register) -> Result<(), Halt> {
-        machine.load(target, &(&self.start).into())?;
-        Ok(machine.engine.prepare(Self::START, target)?)
+    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<(), Interrupt> {
+        engine.load(target, &(&self.start).into())?;
+        Ok(engine.raw.prepare(Self::START, target)?)
     }
 
     fn start_digest(&self) -> Option<u64> {
@@ -67,7 +67,7 @@ impl Purpose for Cert {
     }
 
     /// PrimeNet takes the digest as a little-endian number.
-    fn conclude(&mut self, _: &mut Machine, end: Modular) -> Result<Conclusion, Halt> {
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Conclusion, Interrupt> {
         let hash = hex(Sha3_256::digest(end.to_residue().to_byte_form()).into_iter().rev());
         Ok(Conclusion { is_prime: false, residue: end, shift: 0, cert_hash: Some(hash) })
     }

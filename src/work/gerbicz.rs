@@ -6,15 +6,15 @@
 use std::iter;
 use std::ops::RangeInclusive;
 
-use super::halt::{Fault, Halt};
-use super::job::{Audit, Capture, Conclusion, Job, block_length};
-use super::machine::{FACTOR, Machine, Reading, SCRATCH};
-use super::proof::Trail;
+use super::proof::ResidueWriter;
+use super::runner::algorithm::{Algorithm, Capture, Conclusion, JacobiCheck, block_length};
+use super::runner::checked_engine::{CheckedEngine, FACTOR, Reading, SCRATCH};
+use super::runner::fault::{Fault, Interrupt};
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::shelf::Extension;
+use crate::store::checkpoint_dir::Extension;
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
 
 const X: Register = Register(1);
@@ -29,7 +29,7 @@ pub(super) trait Purpose {
     const START: Multiplicand;
 
     /// Sets `target`, and [`Self::START`] if need be, to the start value.
-    fn load_start(&self, machine: &mut Machine, target: Register) -> Result<(), Halt>;
+    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<(), Interrupt>;
 
     /// Ties checkpoints to a start value other than 3.
     fn start_digest(&self) -> Option<u64> {
@@ -37,16 +37,20 @@ pub(super) trait Purpose {
     }
 
     /// Begins keeping residues for a proof, with the chain at `iteration`.
-    fn trail(&self, _iteration: u32) -> Option<Trail> {
+    fn residue_writer(&self, _iteration: u32) -> Option<ResidueWriter> {
         None
     }
 
-    fn conclude(&mut self, machine: &mut Machine, end: Modular) -> Result<Conclusion, Halt>;
+    fn conclude(
+        &mut self,
+        engine: &mut CheckedEngine,
+        end: Modular,
+    ) -> Result<Conclusion, Interrupt>;
 }
 
 pub(super) struct Chain<P> {
     pub(super) purpose: P,
-    pub(super) trail: Option<Trail>,
+    pub(super) residue_writer: Option<ResidueWriter>,
     exponent: u32,
     goal: u32,
     block: u32,
@@ -57,7 +61,15 @@ pub(super) struct Chain<P> {
 
 impl<P: Purpose> Chain<P> {
     pub(super) fn new(purpose: P, exponent: u32, goal: u32) -> Self {
-        Self { purpose, trail: None, exponent, goal, block: 1, iteration: 0, last_block: None }
+        Self {
+            purpose,
+            residue_writer: None,
+            exponent,
+            goal,
+            block: 1,
+            iteration: 0,
+            last_block: None,
+        }
     }
 
     /// A goal inside the first block gets a block of its own size: checking it costs less, and
@@ -70,65 +82,65 @@ impl<P: Purpose> Chain<P> {
         self.goal - self.goal % self.block
     }
 
-    fn start_trail(&mut self) {
-        if self.trail.is_none() {
-            self.trail = self.purpose.trail(self.iteration);
+    fn start_residue_writer(&mut self) {
+        if self.residue_writer.is_none() {
+            self.residue_writer = self.purpose.residue_writer(self.iteration);
         }
     }
 
-    fn begin(&mut self, machine: &mut Machine) -> Result<(), Halt> {
+    fn begin(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
         (self.iteration, self.block) = (0, self.first_block());
-        self.purpose.load_start(machine, X)?;
-        Ok(machine.engine.load(C, &Residue::from_u64(self.exponent, 1))?)
+        self.purpose.load_start(engine, X)?;
+        Ok(engine.raw.load(C, &Residue::from_u64(self.exponent, 1))?)
     }
 
-    fn resume(&mut self, machine: &mut Machine, from: &Checkpoint) -> Result<(), Halt> {
+    fn resume(&mut self, engine: &mut CheckedEngine, from: &Checkpoint) -> Result<(), Interrupt> {
         let Checkpoint { state, confirmed, .. } = from;
         let Form::Gerbicz { block, res64, start } = state.form else {
-            unreachable!("the shelf sorts forms")
+            unreachable!("the extension fixes the form")
         };
         if start != self.purpose.start_digest() {
-            return Err(Halt::BadCheckpoint("it comes from another start value"));
+            return Err(Interrupt::BadCheckpoint("it comes from another start value"));
         }
         (self.iteration, self.block) = (state.iteration, block);
-        let rebuilt = self.rebuild(machine, &state.residue)?;
+        let rebuilt = self.rebuild(engine, &state.residue)?;
         if rebuilt == res64 {
             Ok(())
-        } else if !confirmed && self.rebuild(machine, &state.residue)? == rebuilt {
-            Err(Halt::BadCheckpoint("its residue does not lead to the res64 in its header"))
+        } else if !confirmed && self.rebuild(engine, &state.residue)? == rebuilt {
+            Err(Interrupt::BadCheckpoint("its residue does not lead to the res64 in its header"))
         } else {
             Err(Fault::Gerbicz.into())
         }
     }
 
     /// x = a C^(2^L - 1), by doubling and incrementing n in C^(2^n - 1). Gives the res64 of x.
-    fn rebuild(&self, machine: &mut Machine, product: &Residue) -> Result<u64, Halt> {
-        self.purpose.load_start(machine, X)?;
-        machine.engine.load(C, product)?;
-        machine.engine.copy(X, C)?;
+    fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64, Interrupt> {
+        self.purpose.load_start(engine, X)?;
+        engine.raw.load(C, product)?;
+        engine.raw.copy(X, C)?;
         for bit in (0..self.block.ilog2()).rev() {
-            machine.engine.prepare(FACTOR, X)?;
-            machine.square(X, self.block >> (bit + 1), |_| Step::Plain)?;
-            machine.engine.multiply(X, FACTOR)?;
+            engine.raw.prepare(FACTOR, X)?;
+            engine.square(X, self.block >> (bit + 1), |_| Step::Plain)?;
+            engine.raw.multiply(X, FACTOR)?;
             if self.block >> bit & 1 == 1 {
-                machine.square(X, 1, |_| Step::Plain)?;
-                machine.multiply(X, C)?;
+                engine.square(X, 1, |_| Step::Plain)?;
+                engine.multiply(X, C)?;
             }
         }
-        machine.engine.multiply(X, P::START)?;
-        let x = machine.read(X)?;
-        machine.settle()?;
+        engine.raw.multiply(X, P::START)?;
+        let x = engine.read(X)?;
+        engine.settle()?;
         Ok(x.nonzero()?.to_residue().res64())
     }
 
     /// A stop cuts this short unless there is time for the check that follows too.
-    fn advance_to(&mut self, machine: &mut Machine, iteration: u32) -> Result<(), Halt> {
+    fn advance_to(&mut self, engine: &mut CheckedEngine, iteration: u32) -> Result<(), Interrupt> {
         while self.iteration < iteration {
             let left = iteration - self.iteration;
-            machine.require_time_for(left + self.block)?;
-            self.advance(machine, left.min(machine.stride()))?;
+            engine.require_time_for(left + self.block)?;
+            self.advance(engine, left.min(engine.stride()))?;
         }
-        machine.require_time_for(self.block)
+        engine.require_time_for(self.block)
     }
 
     /// The checkpoint of x and C as they were read at `iteration`.
@@ -141,19 +153,19 @@ impl<P: Purpose> Chain<P> {
     }
 
     /// Comes after the reading of a state, so that the check covers what was read.
-    fn verify(&self, machine: &mut Machine) -> Result<(), Halt> {
-        machine.engine.copy(SCRATCH, C)?;
-        machine.square(SCRATCH, self.block, |_| Step::Plain)?;
-        machine.engine.multiply(SCRATCH, P::START)?;
-        machine.engine.copy(NEXT_C, X)?;
-        machine.multiply(NEXT_C, C)?;
-        machine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
+    fn verify(&self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+        engine.raw.copy(SCRATCH, C)?;
+        engine.square(SCRATCH, self.block, |_| Step::Plain)?;
+        engine.raw.multiply(SCRATCH, P::START)?;
+        engine.raw.copy(NEXT_C, X)?;
+        engine.multiply(NEXT_C, C)?;
+        engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
     }
 
     /// Makes the capture wait for the proof residues so far, so that no saved state reaches the
     /// disk ahead of them.
     fn after_residues<S: 'static>(&self, capture: Capture<S>) -> Capture<S> {
-        let committed = self.trail.as_ref().map(Trail::commit);
+        let committed = self.residue_writer.as_ref().map(ResidueWriter::commit);
         Box::new(move || {
             let state = capture()?;
             committed.map_or(Ok(()), |wait| wait()).map(|()| state)
@@ -161,8 +173,8 @@ impl<P: Purpose> Chain<P> {
     }
 }
 
-impl<P: Purpose> Job for Chain<P> {
-    const AUDIT: Option<Audit> = None;
+impl<P: Purpose> Algorithm for Chain<P> {
+    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
         P::NEEDS
@@ -177,28 +189,39 @@ impl<P: Purpose> Job for Chain<P> {
         self.first_block()..=self.goal
     }
 
-    fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
-        self.trail.iter().for_each(Trail::discard_unchecked);
+    fn restore(
+        &mut self,
+        engine: &mut CheckedEngine,
+        from: Option<&Checkpoint>,
+    ) -> Result<(), Interrupt> {
+        self.residue_writer.iter().for_each(ResidueWriter::discard_unchecked);
         self.last_block = None;
         match from {
-            Some(checkpoint) => self.resume(machine, checkpoint)?,
-            None => self.begin(machine)?,
+            Some(checkpoint) => self.resume(engine, checkpoint)?,
+            None => self.begin(engine)?,
         }
-        self.start_trail();
+        self.start_residue_writer();
         Ok(())
     }
 
     /// The proof residues get their names now. If the check fails, they are all computed again.
-    fn suspend(&mut self, machine: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
+    fn suspend(
+        &mut self,
+        engine: &mut CheckedEngine,
+    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
         // A state past a residue that the disk has refused would cost the proof.
-        if self.trail.as_ref().is_some_and(|trail| trail.flush(|| true).is_none()) {
+        if self
+            .residue_writer
+            .as_ref()
+            .is_some_and(|residue_writer| residue_writer.flush(|| true).is_none())
+        {
             return Ok(None);
         }
         let (iteration, [x, product]) = match self.last_block.take() {
             Some(readings) => (self.last_block_start(), readings),
-            None => (self.iteration, [machine.read(X)?, machine.read(C)?]),
+            None => (self.iteration, [engine.read(X)?, engine.read(C)?]),
         };
-        machine.settle()?;
+        engine.settle()?;
         let form = UncheckedForm::Gerbicz { block: self.block, start: self.purpose.start_digest() };
         Ok(Some(self.after_residues(Box::new(move || {
             let residues =
@@ -209,9 +232,9 @@ impl<P: Purpose> Job for Chain<P> {
 
     fn restore_unchecked(
         &mut self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         from: &UncheckedState,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, Interrupt> {
         let (&UncheckedForm::Gerbicz { block, start }, [x, product]) =
             (&from.form, &from.residues[..])
         else {
@@ -224,10 +247,10 @@ impl<P: Purpose> Job for Chain<P> {
             return Ok(false);
         }
         (self.iteration, self.block) = (from.iteration, block);
-        self.purpose.load_start(machine, X)?;
-        machine.engine.load(X, x)?;
-        machine.engine.load(C, product)?;
-        self.start_trail();
+        self.purpose.load_start(engine, X)?;
+        engine.raw.load(X, x)?;
+        engine.raw.load(C, product)?;
+        self.start_residue_writer();
         Ok(true)
     }
 
@@ -239,42 +262,51 @@ impl<P: Purpose> Job for Chain<P> {
         self.iteration >= self.last_block_start()
     }
 
-    fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
         let into_block = self.iteration % self.block;
         if into_block == 0 {
-            machine.multiply(C, X)?;
+            engine.multiply(C, X)?;
         }
-        let point = self.trail.as_ref().and_then(|trail| trail.point_after(self.iteration));
+        let point = self
+            .residue_writer
+            .as_ref()
+            .and_then(|residue_writer| residue_writer.point_after(self.iteration));
         let to_point = point.map_or(u32::MAX, |point| point - self.iteration);
         let count = limit.min(self.block - into_block).min(to_point);
         self.iteration += count;
-        machine.square_batch(X, iter::repeat_n(Step::Plain, count as usize))?;
-        match &self.trail {
-            Some(trail) if count == to_point => trail.keep(self.iteration, machine, X),
+        engine.square_batch(X, iter::repeat_n(Step::Plain, count as usize))?;
+        match &self.residue_writer {
+            Some(residue_writer) if count == to_point => {
+                residue_writer.keep(self.iteration, engine, X)
+            }
             _ => Ok(()),
         }
     }
 
-    fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
-        self.advance_to(machine, self.iteration.next_multiple_of(self.block))?;
-        let readings = [machine.read(X)?, machine.read(C)?];
-        self.verify(machine)?;
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
+        self.advance_to(engine, self.iteration.next_multiple_of(self.block))?;
+        let readings = [engine.read(X)?, engine.read(C)?];
+        self.verify(engine)?;
         Ok(self.capture(self.iteration, readings))
     }
 
     /// The goal is read in passing, and one check at the end of its block covers everything.
-    fn finish(&mut self, machine: &mut Machine) -> Result<(State, Modular), Halt> {
-        self.last_block = Some([machine.read(X)?, machine.read(C)?]);
-        self.advance_to(machine, self.goal)?;
-        let x = machine.read(X)?;
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
+        self.last_block = Some([engine.read(X)?, engine.read(C)?]);
+        self.advance_to(engine, self.goal)?;
+        let x = engine.read(X)?;
         // These are not counted, since the block may end past 2^32.
-        machine.square(X, (self.block - self.goal % self.block) % self.block, |_| Step::Plain)?;
-        self.verify(machine)?;
+        engine.square(X, (self.block - self.goal % self.block) % self.block, |_| Step::Plain)?;
+        self.verify(engine)?;
         let readings = self.last_block.take().expect("they were read above");
         Ok((self.capture(self.last_block_start(), readings)()?, x.nonzero()?))
     }
 
-    fn conclude(&mut self, machine: &mut Machine, end: Modular) -> Result<Conclusion, Halt> {
-        self.purpose.conclude(machine, end)
+    fn conclude(
+        &mut self,
+        engine: &mut CheckedEngine,
+        end: Modular,
+    ) -> Result<Conclusion, Interrupt> {
+        self.purpose.conclude(engine, end)
     }
 }

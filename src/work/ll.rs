@@ -8,13 +8,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::halt::{Fault, Halt};
-use super::job::{Audit, Capture, Conclusion, Job, doubled};
-use super::machine::Machine;
+use super::runner::algorithm::{Algorithm, Capture, Conclusion, JacobiCheck, doubled};
+use super::runner::checked_engine::CheckedEngine;
+use super::runner::fault::{Fault, Interrupt};
 use crate::bignum::Modular;
 use crate::engine::{Needs, Register, Step};
 use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::shelf::Extension;
+use crate::store::checkpoint_dir::Extension;
 
 const S: Register = Register(1);
 const TWIN: Register = Register(2);
@@ -62,7 +62,12 @@ impl Ll {
     }
 
     /// Takes `count` steps of the first chain, and of the second if `both`.
-    fn step(&mut self, machine: &mut Machine, count: u32, both: bool) -> Result<(), Halt> {
+    fn step(
+        &mut self,
+        engine: &mut CheckedEngine,
+        count: u32,
+        both: bool,
+    ) -> Result<(), Interrupt> {
         let exponent = self.exponent;
         self.iteration += count;
         let chains = [(S, &mut self.shift), (TWIN, &mut self.twin_shift)];
@@ -71,13 +76,13 @@ impl Ll {
                 *shift = doubled(*shift, exponent);
                 Step::MinusPowerOfTwo((*shift + 1) % exponent)
             });
-            machine.square_batch(register, steps)
+            engine.square_batch(register, steps)
         })
     }
 }
 
-impl Job for Ll {
-    const AUDIT: Option<Audit> = Some(passes_jacobi);
+impl Algorithm for Ll {
+    const JACOBI_CHECK: Option<JacobiCheck> = Some(passes_jacobi);
 
     fn needs(&self) -> Needs {
         Needs { registers: 3, multiplicands: 1 }
@@ -95,16 +100,22 @@ impl Job for Ll {
         1..=self.goal
     }
 
-    fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
+    fn restore(
+        &mut self,
+        engine: &mut CheckedEngine,
+        from: Option<&Checkpoint>,
+    ) -> Result<(), Interrupt> {
         self.finished = from.map(|from| from.state.clone()).filter(|at| at.iteration == self.goal);
         let mut value = Modular::from_u64(self.exponent, START);
         (self.iteration, self.shift) = (0, self.first_shift);
         if let Some(Checkpoint { state, .. }) = from {
-            let Form::Ll { shift } = state.form else { unreachable!("the shelf sorts forms") };
+            let Form::Ll { shift } = state.form else {
+                unreachable!("the extension fixes the form")
+            };
             (value, self.iteration, self.shift) =
                 ((&*state.residue).into(), state.iteration, shift);
             if is_stuck(&value, self.iteration) {
-                return Err(Halt::BadCheckpoint("its residue comes from zeroed data"));
+                return Err(Interrupt::BadCheckpoint("its residue comes from zeroed data"));
             }
         }
         // Reporting another shift would pass off the work so far as something that it was not.
@@ -115,9 +126,9 @@ impl Job for Ll {
             // Shifts that differ by less than p still differ after any number of doublings.
             let sum = u64::from(self.shift) + u64::from(self.exponent / 2);
             self.twin_shift = (sum % u64::from(self.exponent)) as u32;
-            machine.engine.load(TWIN, &value.times_power_of_two(self.twin_shift).to_residue())?;
+            engine.raw.load(TWIN, &value.times_power_of_two(self.twin_shift).to_residue())?;
         }
-        machine.load(S, &value.times_power_of_two(self.shift))
+        engine.load(S, &value.times_power_of_two(self.shift))
     }
 
     fn iteration(&self) -> u32 {
@@ -128,21 +139,21 @@ impl Job for Ll {
         self.iteration + 1 >= self.goal
     }
 
-    fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
         let count = limit.div_ceil(self.steps_per_iteration()).min(self.goal - 1 - self.iteration);
-        self.step(machine, count, !self.once)
+        self.step(engine, count, !self.once)
     }
 
     /// Even with `once` this step is done twice. An error in it could pass this state's Jacobi check
     /// and fail every later one, which would leave nothing good to go back to.
-    fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
         if self.once {
-            machine.engine.copy(TWIN, S)?;
+            engine.raw.copy(TWIN, S)?;
             self.twin_shift = self.shift;
         }
-        self.step(machine, 1, true)?;
-        let (reading, twin) = (machine.read(S)?, machine.engine.read(TWIN)?);
-        machine.settle()?;
+        self.step(engine, 1, true)?;
+        let (reading, twin) = (engine.read(S)?, engine.raw.read(TWIN)?);
+        engine.settle()?;
         let Self { exponent, iteration, shift, twin_shift, .. } = *self;
         Ok(Box::new(move || {
             let value = reading.resolve()?.times_power_of_two(exponent - shift);
@@ -156,12 +167,12 @@ impl Job for Ll {
         }))
     }
 
-    fn finish(&mut self, machine: &mut Machine) -> Result<(State, Modular), Halt> {
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
         let state = if let Some(state) = self.finished.take() {
             state
         } else {
-            let (before, shift) = (machine.read(S)?, self.shift);
-            let state = self.check(machine)?()?;
+            let (before, shift) = (engine.read(S)?, self.shift);
+            let state = self.check(engine)?()?;
             if state.residue.is_zero() {
                 // Only the square roots of 2 lead to zero, and zeroed data is neither of them.
                 let before = before.resolve()?.times_power_of_two(self.exponent - shift);
@@ -177,7 +188,7 @@ impl Job for Ll {
         Ok((state, residue))
     }
 
-    fn conclude(&mut self, _: &mut Machine, end: Modular) -> Result<Conclusion, Halt> {
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Conclusion, Interrupt> {
         Ok(Conclusion { is_prime: end.is_zero(), residue: end, shift: self.shift, cert_hash: None })
     }
 }

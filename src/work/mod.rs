@@ -1,23 +1,15 @@
 //! Primality tests, proofs, certifications and factoring, written against the engine trait alone.
 //!
-//! A caller takes a [`Claim`], calls [`run`], makes the result durable, and then calls
-//! [`Claim::clean_up`]. Until then, running the test again gives the same verdict at once.
+//! A caller takes a [`TaskLock`], calls [`run`], makes the result durable, and then calls
+//! [`TaskLock::clean_up`]. Until then, running the test again gives the same verdict at once.
 
-mod budget;
 mod cert;
-mod claim;
 mod gerbicz;
-mod halt;
-mod job;
-mod ledger;
 mod ll;
-mod long_run;
-mod machine;
 mod pm1;
-mod proof;
+pub(crate) mod proof;
 mod prp;
-mod schedule;
-mod stopwatch;
+mod runner;
 mod test;
 #[cfg(test)]
 mod tests;
@@ -27,24 +19,24 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use self::budget::Shortage;
-use self::budget::{Budget, Reservation};
 use self::cert::Cert;
-pub(crate) use self::claim::Claim;
 use self::gerbicz::Chain;
-pub(crate) use self::halt::Stop;
 use self::ll::Ll;
-use self::long_run::Setting;
-pub(crate) use self::pm1::{Closing, Factoring, for_share_left, is_worth_factoring};
+pub(crate) use self::pm1::{Factoring, PendingGcd, for_share_left, is_worth_factoring};
 use self::proof::Prover;
 pub(crate) use self::proof::{Proven, verify};
-pub(crate) use self::test::{Kind, Refusal, Test};
+use self::runner::RunContext;
+pub(crate) use self::runner::fault::Stop;
+pub(crate) use self::test::{InvalidTask, Kind, Test};
 pub(crate) use self::variant::Variant;
 use crate::engine;
 use crate::residue::Residue;
 pub(crate) use crate::store::checkpoint::ErrorCounts;
-use crate::store::outage::{self, Trouble};
-use crate::store::shelf;
+use crate::store::checkpoint_dir;
+use crate::store::disk_budget::Shortage;
+use crate::store::disk_budget::{Budget, Reservation};
+use crate::store::disk_retry::{self, MaybeTransient};
+use crate::store::task_dir::TaskLock;
 
 /// The highest proof power that can be asked for.
 pub(crate) const MAX_PROOF_POWER: u32 = 12;
@@ -126,7 +118,7 @@ pub(crate) struct Interim {
 pub(crate) enum Outcome {
     Finished(Verdict),
     /// P-1 has no more need of the engine.
-    Closing(Closing),
+    PendingGcd(PendingGcd),
     /// The run came to [`Options::stop_at_iteration`].
     Reached(Interim),
     /// The stop flag was raised.
@@ -183,84 +175,84 @@ impl Error {
     }
 }
 
-impl Trouble for Error {
-    fn may_pass(&self) -> bool {
+impl MaybeTransient for Error {
+    fn is_transient(&self) -> bool {
         match self {
-            Self::Folder { cause, .. } | Self::StartValue { cause, .. } => cause.may_pass(),
+            Self::Folder { cause, .. } | Self::StartValue { cause, .. } => cause.is_transient(),
             Self::NoRoom(_) => true,
             _ => false,
         }
     }
 }
 
-impl From<shelf::Error> for Error {
-    fn from(shelf::Error { path, cause }: shelf::Error) -> Self {
+impl From<checkpoint_dir::Error> for Error {
+    fn from(checkpoint_dir::Error { path, cause }: checkpoint_dir::Error) -> Self {
         Self::Folder { path, cause }
     }
 }
 
-/// Runs the claimed test from its newest checkpoint. Once `stop` is requested, it saves and returns
-/// within the time that `stop` allows, unless `source` is busy opening an engine.
+/// Runs the locked test from its newest checkpoint. Once `stop` is requested, it saves and returns
+/// within the time that `stop` allows, unless `engines` is busy opening an engine.
 pub(crate) fn run(
-    claim: &Claim,
+    task_lock: &TaskLock,
     variant: &Variant,
     options: &Options,
-    source: &dyn engine::Source,
+    engines: &dyn engine::EngineFactory,
     stop: &Stop,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
-    let test = claim.test();
+    let test = task_lock.test();
     let exponent = test.exponent();
     let goal = options.stop_at_iteration.unwrap_or(u32::MAX).min(test.iterations());
     if exponent == 2 {
         return Ok(Outcome::Finished(verdict_on_three(test.kind())));
     }
-    claim.prepare()?;
+    task_lock.prepare()?;
     let checkpoint_every = options.checkpoint_every;
-    let setting = Setting { claim, goal, checkpoint_every, source, stop };
-    let prepare = || match prepare(setting, variant, &options.proof) {
+    let context = RunContext { task_lock, goal, checkpoint_every, engines, stop };
+    let prepare = || match prepare(context, variant, &options.proof) {
         // The caller may have other work that can run.
         Err(error) if error.affects_only_this_test() => Ok(Err(error)),
         prepared => prepared.map(Ok),
     };
-    let (prover, _reservation) = match outage::outlast(test, || stop.is_requested(), prepare)? {
+    let (prover, _reservation) = match disk_retry::retry(test, || stop.is_requested(), prepare)? {
         None => return Ok(Outcome::Stopped),
         Some(Ok(prepared)) => prepared,
         // A test that the device cannot run is refused without waiting for room.
-        Some(Err(error)) => match source.spare_multiplicands(exponent, prp::NEEDS, None) {
-            Err(refusal) if refusal.is_the_tasks() => return Err(refusal.into()),
+        Some(Err(error)) => match engines.spare_multiplicands(exponent, prp::NEEDS, None) {
+            Err(refusal) if refusal.is_task_error() => return Err(refusal.into()),
             _ => return Err(error),
         },
     };
     let at_start = |res64| Outcome::Reached(Interim { iteration: 0, res64 });
     Ok(match test.kind() {
         Kind::Prp if goal == 0 => at_start(prp::START),
-        Kind::Prp => prp::run(setting, variant, &prover, observer)?,
+        Kind::Prp => prp::run(context, variant, &prover, observer)?,
         Kind::Ll { .. } if goal == 0 => at_start(ll::START),
         Kind::Ll { shift } => {
             let mut ll = Ll::new(exponent, goal, shift, options.ll_once);
-            long_run::run(&mut ll, setting, observer)?.0
+            runner::run(&mut ll, context, observer)?.0
         }
-        Kind::Cert { .. } => match Cert::open(&claim.start_value(), exponent)? {
+        Kind::Cert { .. } => match Cert::open(&task_lock.start_value(), exponent)? {
             cert if goal == 0 => at_start(cert.start_res64()),
-            cert => long_run::run(&mut Chain::new(cert, exponent, goal), setting, observer)?.0,
+            cert => runner::run(&mut Chain::new(cert, exponent, goal), context, observer)?.0,
         },
-        Kind::Pm1(effort) => pm1::run(setting, effort, variant, options, observer)?,
+        Kind::Pm1(params) => pm1::run(context, params, variant, options, observer)?,
     })
 }
 
 /// Reserves the least room that the test can run in.
 fn prepare<'a>(
-    Setting { claim, goal, .. }: Setting,
+    RunContext { task_lock, goal, .. }: RunContext,
     variant: &'a Variant,
     options: &'a ProofOptions,
 ) -> Result<(Prover<'a>, Reservation), Error> {
-    let prover = Prover::new(claim, variant, options)?;
-    let power = match claim.test().kind() {
-        Kind::Prp => prover.least_power(claim.saved_iteration()?, goal)?,
+    let prover = Prover::new(task_lock, variant, options)?;
+    let power = match task_lock.test().kind() {
+        Kind::Prp => prover.least_power(task_lock.saved_iteration()?, goal)?,
         _ => 0,
     };
-    Ok((prover, Budget::of(claim).reserve(power)?))
+    Ok((prover, Budget::of(task_lock).reserve(power)?))
 }
 
 /// Neither test applies to M2 = 3: Lucas-Lehmer needs an odd exponent, and Fermat's test a base

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::pm1::{B1_RANGE, MAX_B2, usual_cost};
 use super::variant::{MAX_DIGITS, MAX_FACTORS};
-use crate::engine::MAX_EXPONENT;
-use crate::gimps::Effort;
+use crate::gimps::Pm1Params;
+use crate::residue::MAX_EXPONENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -17,7 +17,7 @@ pub(crate) enum Kind {
     /// A certification: squares the value in the work folder's `M<p>.cert` so many times.
     Cert { squarings: u32 },
     /// A search for a factor by Pollard's P-1 method.
-    Pm1(Effort),
+    Pm1(Pm1Params),
 }
 
 /// A test of M = 2^exponent - 1 that can be run as it stands.
@@ -28,7 +28,7 @@ pub(crate) struct Test {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum InvalidTask {
     #[error("the exponent {0} is not prime: the smallest that can be tested is 2")]
     TooSmall(u64),
     #[error("the exponent {0} is above the limit of {MAX_EXPONENT}")]
@@ -65,28 +65,28 @@ pub(crate) enum Refusal {
 }
 
 impl Test {
-    pub(crate) fn new(exponent: u64, kind: Kind) -> Result<Self, Refusal> {
+    pub(crate) fn new(exponent: u64, kind: Kind) -> Result<Self, InvalidTask> {
         let exponent = match u32::try_from(exponent) {
-            Ok(0 | 1) => return Err(Refusal::TooSmall(exponent)),
+            Ok(0 | 1) => return Err(InvalidTask::TooSmall(exponent)),
             Ok(exponent @ 2..=MAX_EXPONENT) => exponent,
-            _ => return Err(Refusal::TooLarge(exponent)),
+            _ => return Err(InvalidTask::TooLarge(exponent)),
         };
         if let Some(factor) = (2..=exponent.isqrt()).find(|&n| exponent.is_multiple_of(n)) {
-            return Err(Refusal::Composite { exponent, factor });
+            return Err(InvalidTask::Composite { exponent, factor });
         }
         match kind {
             Kind::Ll { shift: Some(shift) } if shift >= exponent => {
-                Err(Refusal::Shift { exponent, shift })
+                Err(InvalidTask::Shift { exponent, shift })
             }
             Kind::Cert { squarings } if !(1..=MAX_EXPONENT).contains(&squarings) => {
-                Err(Refusal::Squarings(squarings))
+                Err(InvalidTask::Squarings(squarings))
             }
-            Kind::Cert { .. } if exponent == 2 => Err(Refusal::NothingToCertify),
-            Kind::Pm1(Effort { b1: Some(b1), .. }) if !B1_RANGE.contains(&b1) => {
-                Err(Refusal::B1(b1))
+            Kind::Cert { .. } if exponent == 2 => Err(InvalidTask::NothingToCertify),
+            Kind::Pm1(Pm1Params { b1: Some(b1), .. }) if !B1_RANGE.contains(&b1) => {
+                Err(InvalidTask::B1(b1))
             }
-            Kind::Pm1(Effort { b2: Some(b2), .. }) if b2 > MAX_B2 => Err(Refusal::B2(b2)),
-            Kind::Pm1(_) if exponent == 2 => Err(Refusal::NothingToFactor),
+            Kind::Pm1(Pm1Params { b2: Some(b2), .. }) if b2 > MAX_B2 => Err(InvalidTask::B2(b2)),
+            Kind::Pm1(_) if exponent == 2 => Err(InvalidTask::NothingToFactor),
             _ => Ok(Self { exponent, kind }),
         }
     }
@@ -113,7 +113,7 @@ impl Test {
     /// About how long it takes.
     pub(crate) fn expected_squarings(&self) -> u32 {
         match self.kind {
-            Kind::Pm1(effort) => usual_cost(self.exponent, effort),
+            Kind::Pm1(params) => usual_cost(self.exponent, params),
             _ => self.iterations(),
         }
     }
@@ -138,14 +138,14 @@ mod tests {
     #[test]
     fn refuses_what_cannot_be_run_as_asked() {
         let refusal = |exponent| Test::new(exponent, Kind::Prp).err();
-        assert_eq!(refusal(1), Some(Refusal::TooSmall(1)));
+        assert_eq!(refusal(1), Some(InvalidTask::TooSmall(1)));
         assert_eq!(refusal(2), None);
-        assert_eq!(refusal(4), Some(Refusal::Composite { exponent: 4, factor: 2 }));
-        let square = Refusal::Composite { exponent: 19997 * 19997, factor: 19997 };
+        assert_eq!(refusal(4), Some(InvalidTask::Composite { exponent: 4, factor: 2 }));
+        let square = InvalidTask::Composite { exponent: 19997 * 19997, factor: 19997 };
         assert_eq!(refusal(19997 * 19997), Some(square));
         assert_eq!(refusal(4_294_967_291), None);
-        assert_eq!(refusal((1 << 32) + 7), Some(Refusal::TooLarge((1 << 32) + 7)));
+        assert_eq!(refusal((1 << 32) + 7), Some(InvalidTask::TooLarge((1 << 32) + 7)));
         let shifted = Test::new(7, Kind::Ll { shift: Some(7) });
-        assert_eq!(shifted, Err(Refusal::Shift { exponent: 7, shift: 7 }));
+        assert_eq!(shifted, Err(InvalidTask::Shift { exponent: 7, shift: 7 }));
     }
 }

@@ -1,6 +1,6 @@
 //! What a PRP test is to say: of which number, and with which residue.
 
-use super::{Refusal, Test};
+use super::{InvalidTask, Test};
 use crate::bignum::Integer;
 
 pub(super) const MAX_FACTORS: usize = 100;
@@ -28,29 +28,29 @@ impl Variant {
         test: Test,
         factors: &[impl AsRef<str>],
         residue_type: Option<u32>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, InvalidTask> {
         let residue_type = match (residue_type.unwrap_or(0), factors.is_empty()) {
             (0 | 5, false) => 5,
             // With no factor to divide out, type 5 is type 1.
             (0 | 5, true) => 1,
             (other @ 1..=4, true) => other as u8,
-            (other @ 1..=4, false) => return Err(Refusal::TypeWithFactors(other)),
-            (other, _) => return Err(Refusal::ResidueType(other)),
+            (other @ 1..=4, false) => return Err(InvalidTask::TypeWithFactors(other)),
+            (other, _) => return Err(InvalidTask::ResidueType(other)),
         };
         let digits: usize = factors.iter().map(|factor| factor.as_ref().len()).sum();
         if factors.len() > MAX_FACTORS || digits > MAX_DIGITS {
-            return Err(Refusal::TooManyFactors);
+            return Err(InvalidTask::TooManyFactors);
         }
         let exponent = test.exponent();
         let checked = |text: &str| match Integer::from_decimal(text.trim()) {
             Some(factor) if factor.divides_mersenne(exponent) => Ok(factor),
-            _ => Err(Refusal::NotAFactor { exponent, factor: text.into() }),
+            _ => Err(InvalidTask::NotAFactor { exponent, factor: text.into() }),
         };
         let factors = factors.iter().map(|text| checked(text.as_ref()));
         let variant = Self { factors: factors.collect::<Result<_, _>>()?, residue_type };
         match variant.known_part() {
-            Some(part) if !part.divides_mersenne(exponent) => Err(Refusal::RepeatedFactor),
-            Some(part) if part.bits().len() == exponent as usize => Err(Refusal::NoCofactor),
+            Some(part) if !part.divides_mersenne(exponent) => Err(InvalidTask::RepeatedFactor),
+            Some(part) if part.bits().len() == exponent as usize => Err(InvalidTask::NoCofactor),
             _ => Ok(variant),
         }
     }

@@ -11,7 +11,8 @@ use anyhow::Result;
 
 pub(super) use self::text::task_summary;
 use super::report::print_text;
-use crate::rig::{Backlog, Overview};
+use crate::status::overview::Overview;
+use crate::status::queue_eta::QueueEstimator;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 /// Goes to the top of the screen, and clears it.
@@ -28,9 +29,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { json, watch }: Args, folder: &Path) -> Result<()> {
-    let mut backlog = Backlog::new(folder);
+    let mut estimator = QueueEstimator::new(folder);
     loop {
-        let overview = Overview::read(folder, &mut backlog)?;
+        let overview = Overview::read(folder, &mut estimator)?;
         let text = match (json, watch) {
             (true, _) => serde_json::to_string(&overview)? + "\n",
             (false, true) if io::stdout().is_terminal() => CLEAR.to_owned() + &text::of(&overview),

@@ -4,8 +4,9 @@ use std::fmt::Display;
 
 use crate::cli::logging::printable;
 use crate::cli::report::{share, short_time};
-use crate::rig::snapshot::{Row, Running, Snapshot, State};
-use crate::rig::{Forecast, Liveness, Overview};
+use crate::status::overview::{Liveness, Overview};
+use crate::status::queue_eta::Forecast;
+use crate::status::snapshot::{Row, Running, Snapshot, WorkerStatus};
 
 const QUEUE_LINES_SHOWN: usize = 10;
 const HEADINGS: [&str; 13] = [
@@ -86,7 +87,7 @@ fn headline(Overview { daemon, now, snapshot, .. }: &Overview) -> String {
 
 fn cells(row: &Row, now: u64) -> [String; HEADINGS.len()] {
     let (task, gauges) = (row.task.as_ref(), &row.gauges);
-    let moving = task.filter(|_| row.state == State::Working);
+    let moving = task.filter(|_| row.state == WorkerStatus::Working);
     let host_memory = gauges.host_memory_bytes.map(|bytes| format!("{} MiB (host)", bytes >> 20));
     [
         row.worker.to_string(),

@@ -3,7 +3,7 @@
 use super::{cross_check, known_answer};
 use crate::engine::builtin::Builtin;
 use crate::engine::{
-    Comparison, Difference, Engine, Health, Multiplicand, Register, Result, Snapshot, Step,
+    Comparison, Difference, Engine, Health, Multiplicand, Readback, Register, Result, Step,
 };
 use crate::residue::Residue;
 
@@ -44,13 +44,13 @@ impl Engine for Flawed {
         self.0.load(target, value)
     }
 
-    fn read(&mut self, source: Register) -> Result<Snapshot> {
+    fn read(&mut self, source: Register) -> Result<Readback> {
         match self.1 {
-            Some(Flaw::ReadsZeros) => Ok(Snapshot::new(|| Residue::from_u64(EXPONENT, 0))),
+            Some(Flaw::ReadsZeros) => Ok(Readback::new(|| Residue::from_u64(EXPONENT, 0))),
             Some(Flaw::FlipsBit(bit)) => {
                 let mut limbs = self.0.read(source)?.into_residue().limbs().to_vec();
                 limbs[bit as usize / 64] ^= 1 << (bit % 64);
-                Ok(Snapshot::new(|| Residue::from_limbs(EXPONENT, limbs).unwrap()))
+                Ok(Readback::new(|| Residue::from_limbs(EXPONENT, limbs).unwrap()))
             }
             _ => self.0.read(source),
         }

@@ -23,7 +23,7 @@ use self::staging::Staging;
 use super::check::known_answer;
 use super::plan::Plan;
 use super::{
-    Comparison, Difference, Engine, Error, Health, Multiplicand, Needs, Register, Result, Snapshot,
+    Comparison, Difference, Engine, Error, Health, Multiplicand, Needs, Readback, Register, Result,
     Step,
 };
 use crate::opencl::{BuildSettings, Context, Device, KernelTime};
@@ -102,7 +102,7 @@ impl Engine for Gpu {
         Ok(self.staging.load(&mut self.passes.queue, &self.registers[target.0], value)?)
     }
 
-    fn read(&mut self, source: Register) -> Result<Snapshot> {
+    fn read(&mut self, source: Register) -> Result<Readback> {
         Ok(self.staging.read(&mut self.passes.queue, &self.registers[source.0])?)
     }
 

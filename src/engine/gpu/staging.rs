@@ -5,7 +5,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::passes::Words;
 use super::words;
-use crate::engine::Snapshot;
+use crate::engine::Readback;
 use crate::engine::plan::Plan;
 use crate::opencl::{Context, Pinned, Queue, Result};
 use crate::residue::Residue;
@@ -45,13 +45,13 @@ impl Staging {
         queue.write(target, &self.pinned)
     }
 
-    pub(super) fn read(&mut self, queue: &mut Queue, source: &Words) -> Result<Snapshot> {
+    pub(super) fn read(&mut self, queue: &mut Queue, source: &Words) -> Result<Readback> {
         queue.read(source, &mut self.pinned)?;
         let mut bits = self.spares.1.try_recv().unwrap_or_default();
         self.pinned.clone_into(&mut bits);
         let Self { exponent, has_long_words, .. } = *self;
         let spares = self.spares.0.clone();
-        Ok(Snapshot::new(move || {
+        Ok(Readback::new(move || {
             let value = match has_long_words {
                 true => words::join::<i64>(exponent, cast_slice(&bits)),
                 false => words::join::<i32>(exponent, cast_slice(&bits)),

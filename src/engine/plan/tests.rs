@@ -2,7 +2,7 @@
 
 use super::shape::Shape;
 use super::{Doubles, Field, Limits, candidates, lengths};
-use crate::engine::MAX_EXPONENT;
+use crate::residue::MAX_EXPONENT;
 
 const SMALL: Limits = Limits {
     local_bytes: 32 << 10,

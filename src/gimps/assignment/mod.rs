@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::text::{excerpt, trim};
-use super::{Effort, Factors, Hundredths, Task, Work};
+use super::{Factors, Hundredths, Pm1Params, Task, Work};
 
 const MAX_LINE_BYTES: usize = 65_536;
 /// Word processors curl them.
@@ -13,7 +13,8 @@ const QUOTES: [char; 6] = ['"', '“', '”', '\'', '‘', '’'];
 /// The tests that a factor saves where a line does not say, as Prime95 counts them.
 const FIRST_TEST: &str = "1.3";
 const DOUBLE_CHECK: &str = "1";
-const PMINUS1_SHAPE: Refusal = Refusal::Shape(r#"k,b,n,c,B1,B2[,bits[,B2start]][,"factors"]"#);
+const PMINUS1_SHAPE: InvalidLine =
+    InvalidLine::Shape(r#"k,b,n,c,B1,B2[,bits[,B2start]][,"factors"]"#);
 
 /// PrimeNet's assignment id: 32 hex digits, kept in upper case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,12 +25,12 @@ pub(crate) struct Assignment {
     pub(crate) task: Task,
     pub(crate) aid: Option<Aid>,
     /// The P-1 that has yet to be tried before the test.
-    pub(crate) owed: Option<Effort>,
+    pub(crate) owed: Option<Pm1Params>,
 }
 
 /// Why a line cannot be run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum InvalidLine {
     #[error("the line is longer than the limit of {MAX_LINE_BYTES} bytes")]
     TooLong,
     #[error("it is neither a comment nor a work line such as PRP=1,2,136279841,-1")]
@@ -66,12 +67,12 @@ impl Aid {
 
 impl Assignment {
     /// `None` for a blank line, a comment or a heading.
-    pub(super) fn parse(line: &str) -> Option<Result<Self, Refusal>> {
+    pub(super) fn parse(line: &str) -> Option<Result<Self, InvalidLine>> {
         let line = without_comment(line);
         if line.is_empty() || line.starts_with('[') {
             None
         } else if line.len() > MAX_LINE_BYTES {
-            Some(Err(Refusal::TooLong))
+            Some(Err(InvalidLine::TooLong))
         } else {
             let (bounds, work) = split_bounds(unquoted(line));
             Some(Self::parse_work(work).and_then(|line| line.with_bounds(bounds)))
@@ -89,24 +90,24 @@ impl Assignment {
             Work::Prp { factors, .. } => factors.clone(),
             _ => Factors::default(),
         };
-        let work = Work::Pm1 { effort: self.owed?, factors };
+        let work = Work::Pm1 { params: self.owed?, factors };
         Some(Task { exponent: self.task.exponent, work })
     }
 
     /// Takes the bounds that the fields left open from a `B1=n,B2=n` prefix.
-    fn with_bounds(mut self, prefix: &str) -> Result<Self, Refusal> {
-        let effort = match (&mut self.task.work, &mut self.owed) {
-            (Work::Pm1 { effort, .. }, _) | (_, Some(effort)) => effort,
+    fn with_bounds(mut self, prefix: &str) -> Result<Self, InvalidLine> {
+        let params = match (&mut self.task.work, &mut self.owed) {
+            (Work::Pm1 { params, .. }, _) | (_, Some(params)) => params,
             _ => return Ok(self),
         };
         for part in prefix.split(',').map(trim).filter(|part| !part.is_empty()) {
             match part.split_once('=').map(|(_, value)| trim(value)) {
                 // GpuOwl leaves a B1 of 0 open.
                 Some(b1) if has_key(part, &["B1"]) => {
-                    effort.b1 = effort.b1.or(Some(bound("B1", b1)?).filter(|&b1| b1 > 0))
+                    params.b1 = params.b1.or(Some(bound("B1", b1)?).filter(|&b1| b1 > 0))
                 }
                 Some(b2) if has_key(part, &["B2"]) => {
-                    effort.b2 = effort.b2.or(Some(bound("B2", b2)?))
+                    params.b2 = params.b2.or(Some(bound("B2", b2)?))
                 }
                 _ => return Err(bad_field("a bound", part, "B1=n or B2=n")),
             }
@@ -114,9 +115,9 @@ impl Assignment {
         Ok(self)
     }
 
-    fn parse_work(line: &str) -> Result<Self, Refusal> {
+    fn parse_work(line: &str) -> Result<Self, InvalidLine> {
         let Some((keyword, rest)) = line.split_once('=') else {
-            return Err(line.parse().map_or(Refusal::NotWork, Refusal::BareExponent));
+            return Err(line.parse().map_or(InvalidLine::NotWork, InvalidLine::BareExponent));
         };
         let read_fields = match trim(keyword).to_ascii_lowercase().as_str() {
             "prp" | "prpdc" => prp_fields,
@@ -129,7 +130,7 @@ impl Assignment {
             "cert" => cert_fields,
             "pminus1" => pminus1_fields,
             "pfactor" => pfactor_fields,
-            _ => return Err(Refusal::Keyword(excerpt(trim(keyword)))),
+            _ => return Err(InvalidLine::Keyword(excerpt(trim(keyword)))),
         };
         let (rest, factors) = split_factors(rest)?;
         let mut fields: Vec<&str> = rest.split(',').map(trim).collect();
@@ -193,7 +194,7 @@ fn has_key(text: &str, keys: &[&str]) -> bool {
     key.is_some_and(|key| keys.iter().any(|known| key.eq_ignore_ascii_case(known)))
 }
 
-fn split_aid<'a>(fields: &'a [&'a str]) -> Result<(Option<Aid>, &'a [&'a str]), Refusal> {
+fn split_aid<'a>(fields: &'a [&'a str]) -> Result<(Option<Aid>, &'a [&'a str]), InvalidLine> {
     let [first, rest @ ..] = fields else { return Ok((None, fields)) };
     if let Some(aid) = Aid::new(first) {
         Ok((Some(aid), rest))
@@ -202,17 +203,17 @@ fn split_aid<'a>(fields: &'a [&'a str]) -> Result<(Option<Aid>, &'a [&'a str]), 
     } else if rest.is_empty() || first.parse::<u64>().is_ok() {
         Ok((None, fields))
     } else {
-        Err(Refusal::Aid(excerpt(first)))
+        Err(InvalidLine::Aid(excerpt(first)))
     }
 }
 
 /// The text before the known factors, and the factors. A list without its closing quote may have
 /// lost some.
-fn split_factors(text: &str) -> Result<(&str, Vec<String>), Refusal> {
+fn split_factors(text: &str) -> Result<(&str, Vec<String>), InvalidLine> {
     let Some((fields, quoted)) = text.split_once(QUOTES) else { return Ok((text, Vec::new())) };
-    let (list, after) = quoted.rsplit_once(QUOTES).ok_or(Refusal::Quotes)?;
+    let (list, after) = quoted.rsplit_once(QUOTES).ok_or(InvalidLine::Quotes)?;
     if !after.split(',').all(|field| trim(field).is_empty()) {
-        return Err(Refusal::Quotes);
+        return Err(InvalidLine::Quotes);
     }
     let factor = |text: &str| match text.bytes().all(|byte| byte.is_ascii_digit()) {
         true => Ok(text.to_owned()),
@@ -224,28 +225,29 @@ fn split_factors(text: &str) -> Result<(&str, Vec<String>), Refusal> {
 }
 
 /// A task, and the P-1 that is owed before it.
-type Fields = Result<(Task, Option<Effort>), Refusal>;
+type Fields = Result<(Task, Option<Pm1Params>), InvalidLine>;
 
 fn prp_fields(fields: &[&str], factors: Vec<String>) -> Fields {
-    const SHAPE: Refusal = Refusal::Shape(r#"k,b,n,c[,bits,saved[,base,type]][,"factors"]"#);
+    const SHAPE: InvalidLine =
+        InvalidLine::Shape(r#"k,b,n,c[,bits,saved[,base,type]][,"factors"]"#);
     let (exponent, options) = split_number(fields).ok_or(SHAPE)??;
     if options.len() > 4 {
         return Err(SHAPE);
     }
     // Zero stands for the default in each of these.
     let option = |index: usize| options.get(index).copied().unwrap_or("0");
-    let effort = prospects(option(0), option(1))?;
+    let params = pm1_params(option(0), option(1))?;
     let work = match integer("the base", option(2))? {
         0 | 3 => Work::prp(factors, integer("the residue type", option(3))?),
-        base => return Err(Refusal::Base(base)),
+        base => return Err(InvalidLine::Base(base)),
     };
-    Ok((Task { exponent, work }, effort.tests_saved.map(|_| effort)))
+    Ok((Task { exponent, work }, params.tests_saved.map(|_| params)))
 }
 
 fn lucas_lehmer_fields(fields: &[&str], factors: Vec<String>, tests_saved: &str) -> Fields {
-    const SHAPE: Refusal = Refusal::Shape("p[,bits[,pm1done]]");
+    const SHAPE: InvalidLine = InvalidLine::Shape("p[,bits[,pm1done]]");
     if !factors.is_empty() {
-        return Err(Refusal::KnownFactors);
+        return Err(InvalidLine::KnownFactors);
     }
     let (exponent, options) = split_number(fields).ok_or(SHAPE)??;
     let (bits, pm1_done) = match *options {
@@ -255,22 +257,22 @@ fn lucas_lehmer_fields(fields: &[&str], factors: Vec<String>, tests_saved: &str)
         _ => return Err(SHAPE),
     };
     let task = Task { exponent, work: Work::LucasLehmer };
-    let effort = prospects(bits, tests_saved)?;
+    let params = pm1_params(bits, tests_saved)?;
     match pm1_done {
-        "0" | "1" => Ok((task, (pm1_done == "0").then_some(effort))),
+        "0" | "1" => Ok((task, (pm1_done == "0").then_some(params))),
         _ => Err(bad_field("pm1done", pm1_done, "0 or 1")),
     }
 }
 
 fn cert_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     match *fields {
-        _ if !factors.is_empty() => Err(Refusal::KnownFactors),
+        _ if !factors.is_empty() => Err(InvalidLine::KnownFactors),
         [k, b, n, c, squarings] => {
             let exponent = mersenne(k, b, n, c)?;
             let squarings = integer("the number of squarings", squarings)?;
             Ok((Task { exponent, work: Work::Cert { squarings } }, None))
         }
-        _ => Err(Refusal::Shape("k,b,n,c,squarings")),
+        _ => Err(InvalidLine::Shape("k,b,n,c,squarings")),
     }
 }
 
@@ -288,31 +290,33 @@ fn pminus1_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let exponent = mersenne(k, b, n, c)?;
     bound("B2start", b2_start)?;
     let (b1, b2) = (Some(bound("B1", b1)?), Some(bound("B2", b2)?));
-    let effort = Effort { b1, b2, ..prospects(bits, "0")? };
-    Ok((Task { exponent, work: Work::Pm1 { effort, factors: Factors(factors) } }, None))
+    let params = Pm1Params { b1, b2, ..pm1_params(bits, "0")? };
+    Ok((Task { exponent, work: Work::Pm1 { params, factors: Factors(factors) } }, None))
 }
 
 fn pfactor_fields(fields: &[&str], factors: Vec<String>) -> Fields {
-    const SHAPE: Refusal = Refusal::Shape(r#"k,b,n,c[,bits[,saved]][,"factors"]"#);
+    const SHAPE: InvalidLine = InvalidLine::Shape(r#"k,b,n,c[,bits[,saved]][,"factors"]"#);
     let (exponent, options) = split_number(fields).ok_or(SHAPE)??;
-    let effort = match *options {
-        [] => Effort::default(),
-        [bits] => prospects(bits, "0")?,
+    let params = match *options {
+        [] => Pm1Params::default(),
+        [bits] => pm1_params(bits, "0")?,
         // Prime95's old form, p,bits,is_dc. A 1 means the same in both.
-        [bits, "0"] if fields.len() == 3 => prospects(bits, FIRST_TEST)?,
+        [bits, "0"] if fields.len() == 3 => pm1_params(bits, FIRST_TEST)?,
         // PrMers puts the bounds here.
-        [b1, b2] if are_bounds(b1, if b2 == "0" { b1 } else { b2 }) => {
-            Effort { b1: Some(bound("B1", b1)?), b2: Some(bound("B2", b2)?), ..Effort::default() }
-        }
-        [bits, saved] => prospects(bits, saved)?,
+        [b1, b2] if are_bounds(b1, if b2 == "0" { b1 } else { b2 }) => Pm1Params {
+            b1: Some(bound("B1", b1)?),
+            b2: Some(bound("B2", b2)?),
+            ..Pm1Params::default()
+        },
+        [bits, saved] => pm1_params(bits, saved)?,
         _ => return Err(SHAPE),
     };
-    Ok((Task { exponent, work: Work::Pm1 { effort, factors: Factors(factors) } }, None))
+    Ok((Task { exponent, work: Work::Pm1 { params, factors: Factors(factors) } }, None))
 }
 
 /// The exponent, given as k,b,n,c or by itself, and the fields after it. No form that gives it by
 /// itself has more than three fields.
-fn split_number<'a>(fields: &'a [&'a str]) -> Option<Result<(u32, &'a [&'a str]), Refusal>> {
+fn split_number<'a>(fields: &'a [&'a str]) -> Option<Result<(u32, &'a [&'a str]), InvalidLine>> {
     let (exponent, rest) = match *fields {
         [k, b, n, c, ref rest @ ..] => (mersenne(k, b, n, c), rest),
         [] | ["1", _, ..] => return None,
@@ -327,37 +331,37 @@ fn are_bounds(lower: &str, upper: &str) -> bool {
 }
 
 /// What P-1's bounds are chosen from.
-fn prospects(bits: &str, tests_saved: &str) -> Result<Effort, Refusal> {
+fn pm1_params(bits: &str, tests_saved: &str) -> Result<Pm1Params, InvalidLine> {
     let depth = Hundredths::positive(decimal("the trial-factoring depth", bits)?);
     let tests_saved = Hundredths::positive(decimal("the number of tests saved", tests_saved)?);
-    Ok(Effort { depth, tests_saved, ..Effort::default() })
+    Ok(Pm1Params { depth, tests_saved, ..Pm1Params::default() })
 }
 
 /// The exponent of k * b^n + c.
-fn mersenne(k: &str, b: &str, n: &str, c: &str) -> Result<u32, Refusal> {
+fn mersenne(k: &str, b: &str, n: &str, c: &str) -> Result<u32, InvalidLine> {
     match (k.parse(), b.parse(), c.strip_prefix(['-', '−', '–'])) {
         (Ok(1), Ok(2), Some("1")) => integer("the exponent", n),
-        _ => Err(Refusal::NotMersenne),
+        _ => Err(InvalidLine::NotMersenne),
     }
 }
 
-fn integer(name: &'static str, text: &str) -> Result<u32, Refusal> {
+fn integer(name: &'static str, text: &str) -> Result<u32, InvalidLine> {
     text.parse().map_err(|_| bad_field(name, text, "a whole number below 2^32"))
 }
 
 /// Prime95 reads bounds as floating-point numbers, so people write 1e6 too.
-fn bound(name: &'static str, text: &str) -> Result<u64, Refusal> {
+fn bound(name: &'static str, text: &str) -> Result<u64, InvalidLine> {
     let number = text.parse::<f64>().ok().filter(|number| *number >= 0.0 && number.fract() == 0.0);
     number.map(|number| number as u64).ok_or_else(|| bad_field(name, text, "a whole number"))
 }
 
-fn decimal(name: &'static str, text: &str) -> Result<f64, Refusal> {
+fn decimal(name: &'static str, text: &str) -> Result<f64, InvalidLine> {
     let number = text.parse().ok().filter(|number| (0.0..=100.0).contains(number));
     number.ok_or_else(|| bad_field(name, text, "a number from 0 to 100"))
 }
 
-fn bad_field(name: &'static str, text: &str, expected: &'static str) -> Refusal {
-    Refusal::Field { name, text: excerpt(text), expected }
+fn bad_field(name: &'static str, text: &str, expected: &'static str) -> InvalidLine {
+    InvalidLine::Field { name, text: excerpt(text), expected }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use super::*;
 
 const AID: &str = "0123456789ABCDEF0123456789ABCDEF";
 
-fn parse(line: &str) -> Option<Result<Assignment, Refusal>> {
+fn parse(line: &str) -> Option<Result<Assignment, InvalidLine>> {
     Assignment::parse(&line.replace("<AID>", AID).replace("<aid>", &AID.to_lowercase()))
 }
 
@@ -54,32 +54,32 @@ fn reads_every_form_of_a_test() {
 
 #[test]
 fn reads_every_form_of_factoring() {
-    let given = Effort { b1: Some(1000), b2: Some(30_000), ..Effort::default() };
-    let open = |saved: &str| prospects("70", saved).unwrap();
-    for (line, effort, factors) in [
+    let given = Pm1Params { b1: Some(1000), b2: Some(30_000), ..Pm1Params::default() };
+    let open = |saved: &str| pm1_params("70", saved).unwrap();
+    for (line, params, factors) in [
         ("Pminus1=<AID>,1,2,1277,-1,1000,30000", given, &[][..]),
         ("B2=7;PMINUS1=1,2,1277,-1,1e3,30000,0,2000,\"7,23\"", given, &["7", "23"]),
-        ("Pminus1=1,2,1277,-1,1000,30000,70", Effort { depth: open("0").depth, ..given }, &[]),
+        ("Pminus1=1,2,1277,-1,1000,30000,70", Pm1Params { depth: open("0").depth, ..given }, &[]),
         ("PFactor=N/A,1,2,1277,-1,70,1.5,\"7\"", open("1.5"), &["7"]),
         ("Pfactor=<AID>,1277,70,1", open("1"), &[]),
         ("Pfactor=1277,70,0", open("1.3"), &[]),
         ("PFactor=N/A,1277,70,2", open("2"), &[]),
-        ("PFactor=1277", Effort::default(), &[]),
+        ("PFactor=1277", Pm1Params::default(), &[]),
         ("B1=1000,B2=30000;PFactor=<AID>,1277", given, &[]),
-        ("B1=0,B2=30000;PFactor=0,1,2,1277,-1", Effort { b1: None, ..given }, &[]),
+        ("B1=0,B2=30000;PFactor=0,1,2,1277,-1", Pm1Params { b1: None, ..given }, &[]),
         ("Pfactor=1,2,1277,-1,70", open("0"), &[]),
         ("Pfactor=<AID>,1,2,1277,-1,70,2,4096K", open("2"), &[]),
         ("PFactor=1,2,1277,-1,1000,30000", given, &[]),
-        ("PFactor=1,2,1277,-1,1000,0", Effort { b2: Some(0), ..given }, &[]),
+        ("PFactor=1,2,1277,-1,1000,0", Pm1Params { b2: Some(0), ..given }, &[]),
         ("Pminus1=1,2,1277,-1,1000,30000,2000", given, &[]),
         ("b2 = 30000, B1=1000 ; Pfactor=1,2,1277,-1,0,0", given, &[]),
-        ("B1=9;PRP=1,2,1277,-1,70,2,\"7\"", Effort { b1: Some(9), ..open("2") }, &["7"]),
+        ("B1=9;PRP=1,2,1277,-1,70,2,\"7\"", Pm1Params { b1: Some(9), ..open("2") }, &["7"]),
         ("Test=1277,70,0", open("1.3"), &[]),
         ("DoubleCheck=1277,70,0", open("1"), &[]),
     ] {
         let read = parse(line).unwrap().unwrap();
         let factors = Factors(factors.iter().map(|&text| text.into()).collect());
-        let expected = Task { exponent: 1277, work: Work::Pm1 { effort, factors } };
+        let expected = Task { exponent: 1277, work: Work::Pm1 { params, factors } };
         assert_eq!(read.owed_task().unwrap_or(read.task), expected, "{line}");
     }
 }

@@ -3,8 +3,8 @@
 use super::chance::chance;
 use super::layout::Layout;
 use super::{B1_RANGE, MAX_B2};
-use crate::gimps::{Effort, Hundredths};
-use crate::store::shelf::Extension;
+use crate::gimps::{Hundredths, Pm1Params};
+use crate::store::checkpoint_dir::Extension;
 
 /// What Prime95 assumes of a first test.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;
@@ -31,7 +31,7 @@ impl Bounds {
 }
 
 /// What an attempt may cost and gain. Time is counted in squarings.
-pub(super) struct Prospect {
+pub(super) struct CostModel {
     exponent: u32,
     b1: Option<u32>,
     b2: Option<u32>,
@@ -40,18 +40,18 @@ pub(super) struct Prospect {
     table_room: usize,
 }
 
-impl Prospect {
-    pub(super) fn new(exponent: u32, effort: Effort, table_room: usize) -> Self {
+impl CostModel {
+    pub(super) fn new(exponent: u32, params: Pm1Params, table_room: usize) -> Self {
         let narrow = |bound: u64| u32::try_from(bound).expect("a test's bounds have been checked");
         // Trial factoring costs 2^depth / p and a test p^2, so the depth that pays grows as p^3.
         // This gives 77 bits at 100,000,000.
         let usual_depth = (3.0 * f64::from(exponent).log2() - 3.0).round();
         Self {
             exponent,
-            b1: effort.b1.map(narrow),
-            b2: effort.b2.map(narrow),
-            depth: effort.depth.map_or(usual_depth, f64::from),
-            tests_saved: effort.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from),
+            b1: params.b1.map(narrow),
+            b2: params.b2.map(narrow),
+            depth: params.depth.map_or(usual_depth, f64::from),
+            tests_saved: params.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from),
             table_room,
         }
     }
@@ -131,22 +131,22 @@ impl Prospect {
 }
 
 /// A factor spares a test under way only the share of it that is left.
-pub(crate) fn for_share_left(effort: Effort, share_left: f64) -> Effort {
-    let saved = effort.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from) * share_left;
-    Effort { tests_saved: Hundredths::positive(saved.max(0.01)), ..effort }
+pub(crate) fn for_share_left(params: Pm1Params, share_left: f64) -> Pm1Params {
+    let saved = params.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from) * share_left;
+    Pm1Params { tests_saved: Hundredths::positive(saved.max(0.01)), ..params }
 }
 
 /// Whether P-1 would save more than it costs, on a device with memory to spare. Bounds that were
 /// given say that it does.
-pub(crate) fn is_worth_factoring(exponent: u32, effort: Effort) -> bool {
-    let prospect = Prospect::new(exponent, effort, USUAL_TABLE);
-    effort.b1.is_some() || effort.b2.is_some() || prospect.saving(prospect.roughly_best()) > 0.0
+pub(crate) fn is_worth_factoring(exponent: u32, params: Pm1Params) -> bool {
+    let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
+    params.b1.is_some() || params.b2.is_some() || cost_model.saving(cost_model.roughly_best()) > 0.0
 }
 
 /// In squarings, on a device with memory to spare.
-pub(crate) fn usual_cost(exponent: u32, effort: Effort) -> u32 {
-    let prospect = Prospect::new(exponent, effort, USUAL_TABLE);
-    prospect.cost(prospect.roughly_best()) as u32
+pub(crate) fn usual_cost(exponent: u32, params: Pm1Params) -> u32 {
+    let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
+    cost_model.cost(cost_model.roughly_best()) as u32
 }
 
 fn round_numbers(most: u64) -> impl Iterator<Item = u32> {
@@ -158,25 +158,30 @@ fn round_numbers(most: u64) -> impl Iterator<Item = u32> {
 mod tests {
     use super::*;
 
-    fn prospect(exponent: u32, depth: f64, tests_saved: f64, table_room: usize) -> Prospect {
+    fn cost_model(exponent: u32, depth: f64, tests_saved: f64, table_room: usize) -> CostModel {
         let (depth, tests_saved) = (Hundredths::positive(depth), Hundredths::positive(tests_saved));
-        Prospect::new(exponent, Effort { depth, tests_saved, ..Effort::default() }, table_room)
+        CostModel::new(
+            exponent,
+            Pm1Params { depth, tests_saved, ..Pm1Params::default() },
+            table_room,
+        )
     }
 
     #[test]
     fn no_nearby_bounds_save_more() {
-        let prospect = prospect(136_279_841, 78.0, 1.3, 260);
-        let best = prospect.best(&[]);
+        let cost_model = cost_model(136_279_841, 78.0, 1.3, 260);
+        let best = cost_model.best(&[]);
         let (b1, b2) = (best.b1, best.b2.unwrap());
         assert!((400_000..1_500_000).contains(&b1) && (5..20).contains(&(b2 / b1)), "{best:?}");
         for (b1, b2) in [(b1 * 2, b2), (b1 / 2, b2), (b1, b2 * 2), (b1, b2 / 2), (b1, 0)] {
-            assert!(prospect.saving(Bounds::new(b1, b2)) < prospect.saving(best));
+            assert!(cost_model.saving(Bounds::new(b1, b2)) < cost_model.saving(best));
         }
     }
 
     #[test]
     fn bounds_follow_what_is_at_stake_and_the_memory() {
-        let best = |exponent, depth, saved, room| prospect(exponent, depth, saved, room).best(&[]);
+        let best =
+            |exponent, depth, saved, room| cost_model(exponent, depth, saved, room).best(&[]);
         let usual = best(136_279_841, 78.0, 1.0, 260);
         assert!(best(136_279_841, 78.0, 2.0, 260).b1 > usual.b1);
         assert!(best(136_279_841, 84.0, 1.0, 260).b1 < usual.b1);
@@ -186,29 +191,31 @@ mod tests {
 
     #[test]
     fn the_rough_cost_is_near_that_of_the_best_bounds() {
-        for effort in
-            [Effort::default(), Effort { b1: Some(50_000), b2: Some(0), ..Effort::default() }]
-        {
-            let prospect = Prospect::new(136_279_841, effort, USUAL_TABLE);
+        for params in [
+            Pm1Params::default(),
+            Pm1Params { b1: Some(50_000), b2: Some(0), ..Pm1Params::default() },
+        ] {
+            let cost_model = CostModel::new(136_279_841, params, USUAL_TABLE);
             let ratio =
-                f64::from(usual_cost(136_279_841, effort)) / prospect.cost(prospect.best(&[]));
+                f64::from(usual_cost(136_279_841, params)) / cost_model.cost(cost_model.best(&[]));
             assert!((0.7..1.4).contains(&ratio), "{ratio}");
         }
     }
 
     #[test]
     fn factoring_is_not_worth_it_after_deep_trial_division() {
-        let effort =
-            |depth: f64| Effort { depth: Hundredths::positive(depth), ..Effort::default() };
-        assert!(is_worth_factoring(1_000_003, effort(55.0)));
-        assert!(!is_worth_factoring(1_000_003, effort(99.0)));
-        assert!(is_worth_factoring(1_000_003, Effort { b1: Some(9), ..effort(99.0) }));
+        let params =
+            |depth: f64| Pm1Params { depth: Hundredths::positive(depth), ..Pm1Params::default() };
+        assert!(is_worth_factoring(1_000_003, params(55.0)));
+        assert!(!is_worth_factoring(1_000_003, params(99.0)));
+        assert!(is_worth_factoring(1_000_003, Pm1Params { b1: Some(9), ..params(99.0) }));
     }
 
     #[test]
     fn bounds_that_were_given_or_begun_are_kept() {
         let best = |b1, b2, begun: &[Extension]| {
-            Prospect::new(136_279_841, Effort { b1, b2, ..Effort::default() }, 260).best(begun)
+            CostModel::new(136_279_841, Pm1Params { b1, b2, ..Pm1Params::default() }, 260)
+                .best(begun)
         };
         let begun = [
             Extension::Stage1 { b1: 765_432 },

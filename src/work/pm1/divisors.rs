@@ -20,7 +20,7 @@ const BASES: [u32; 7] = [3, 5, 7, 11, 13, 17, 19];
 const BATCH: usize = 256;
 
 #[derive(Clone)]
-pub(super) struct Search {
+pub(super) struct FactorSearch {
     pub(super) test: Test,
     /// The product of the known factors.
     pub(super) known: Option<Integer>,
@@ -28,7 +28,7 @@ pub(super) struct Search {
     pub(super) bounds: Bounds,
 }
 
-impl Search {
+impl FactorSearch {
     /// The new proper factors in a stage's last residue, smallest first. Takes host time.
     pub(super) fn factors(&self, residue: &Residue) -> Vec<Integer> {
         let (test, exponent) = (self.test, self.test.exponent());

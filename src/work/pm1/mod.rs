@@ -19,23 +19,23 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
-use self::bounds::Prospect;
+use self::bounds::CostModel;
 pub(super) use self::bounds::usual_cost;
 pub(crate) use self::bounds::{Bounds, for_share_left, is_worth_factoring};
-use self::divisors::Search;
+use self::divisors::FactorSearch;
 use self::prime_set::PrimeSet;
 use self::stage1::Stage1;
 use self::stage2::Stage2;
-use super::job::Job;
-use super::ledger::{spawn, wait};
-use super::long_run::{self, Setting};
+use super::runner::algorithm::Algorithm;
+use super::runner::checkpointer::{spawn, wait};
+use super::runner::{self, RunContext};
 use super::{Error, ErrorCounts, Options, Outcome, Progress, Stage, Test, Variant};
 use crate::bignum::Integer;
+use crate::engine::EngineFactory;
 use crate::engine::Error::OpenCl;
-use crate::engine::Source;
-use crate::gimps::Effort;
+use crate::gimps::Pm1Params;
 use crate::residue::Residue;
-use crate::store::shelf::{Extension, Shelf};
+use crate::store::checkpoint_dir::{CheckpointDir, Extension};
 
 pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
 /// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
@@ -59,69 +59,75 @@ pub(crate) struct Factoring {
 /// An attempt whose last GCD may still be under way on another thread. Dropping it loses only that
 /// GCD, since its input is in a checkpoint.
 #[derive(Debug)]
-pub(crate) struct Closing(Receiver<Factoring>);
+pub(crate) struct PendingGcd(Receiver<Factoring>);
 
-impl Closing {
+impl PendingGcd {
     /// `None` if `give_up` says so first. The answer is given once.
     pub(crate) fn wait(&self, give_up: impl Fn() -> bool) -> Option<Factoring> {
         if self.0.is_empty() && give_up() { None } else { wait(&self.0, give_up) }
     }
 }
 
-impl PartialEq for Closing {
+impl PartialEq for PendingGcd {
     fn eq(&self, other: &Self) -> bool {
         self.0.same_channel(&other.0)
     }
 }
 
 /// How many entries stage 2's table may have.
-fn table_room(exponent: u32, memory: Option<u64>, source: &dyn Source) -> Result<usize, Error> {
-    Ok(1 + source.spare_multiplicands(exponent, stage2::needs(1), memory)?)
+fn table_room(
+    exponent: u32,
+    memory: Option<u64>,
+    engines: &dyn EngineFactory,
+) -> Result<usize, Error> {
+    Ok(1 + engines.spare_multiplicands(exponent, stage2::needs(1), memory)?)
 }
 
 pub(super) fn run(
-    setting: Setting,
-    effort: Effort,
+    context: RunContext,
+    params: Pm1Params,
     variant: &Variant,
     options: &Options,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
-    let (effort, memory) = (for_share_left(effort, options.share_left), options.memory);
-    let effort = match effort {
-        Effort { b1: None, b2: None, .. } => Effort { b1: options.b1, b2: options.b2, ..effort },
+    let (params, memory) = (for_share_left(params, options.share_left), options.memory);
+    let params = match params {
+        Pm1Params { b1: None, b2: None, .. } => {
+            Pm1Params { b1: options.b1, b2: options.b2, ..params }
+        }
         given => given,
     };
-    let Setting { claim, source, stop, .. } = setting;
-    let (test, exponent) = (claim.test(), claim.test().exponent());
-    let prospect = Prospect::new(exponent, effort, table_room(exponent, memory, source)?);
-    let bounds = prospect.best(&Extension::stages_in(claim.folder(), exponent)?);
-    log::info!("{test}: {}", prospect.describe(bounds));
+    let RunContext { task_lock, engines, stop, .. } = context;
+    let (test, exponent) = (task_lock.test(), task_lock.test().exponent());
+    let cost_model = CostModel::new(exponent, params, table_room(exponent, memory, engines)?);
+    let bounds = cost_model.best(&Extension::stages_in(task_lock.folder(), exponent)?);
+    log::info!("{test}: {}", cost_model.describe(bounds));
 
-    let Some(first) = run_stage1(setting, bounds, &prospect, observer)? else {
+    let Some(first) = run_stage1(context, bounds, &cost_model, observer)? else {
         return Ok(Outcome::Stopped);
     };
     let search =
-        Search { test, known: variant.known_part(), bounds: Bounds { b2: None, ..bounds } };
+        FactorSearch { test, known: variant.known_part(), bounds: Bounds { b2: None, ..bounds } };
     let has_factor = Arc::new(AtomicBool::new(false));
     let first_gcd = first.clone().close(search.clone(), has_factor.clone());
-    let Some(b2) = bounds.b2 else { return Ok(Outcome::Closing(first_gcd)) };
+    let Some(b2) = bounds.b2 else { return Ok(Outcome::PendingGcd(first_gcd)) };
 
     let second = {
-        let setting = Setting { stop: &stop.or(&has_factor), ..setting };
-        run_stage2(setting, (bounds.b1, b2), &first.residue, memory, observer)
+        let context = RunContext { stop: &stop.or(&has_factor), ..context };
+        run_stage2(context, (bounds.b1, b2), &first.residue, memory, observer)
     };
     let Ok(Some(second)) = second else {
         // Whatever ended stage 2, a factor from stage 1 is worth more.
         let found = first_gcd.wait(|| stop.is_requested());
         return match found.filter(|found| !found.factors.is_empty()) {
-            Some(found) => Ok(Outcome::Closing(Closing(spawn(|| found)))),
+            Some(found) => Ok(Outcome::PendingGcd(PendingGcd(spawn(|| found)))),
             None => second.map(|_| Outcome::Stopped),
         };
     };
     let end = End { errors: first.errors.plus(second.errors), ..second };
-    let second_gcd = end.close(Search { bounds, ..search }, has_factor);
+    let second_gcd = end.close(FactorSearch { bounds, ..search }, has_factor);
     // The result must not depend on which of them is quicker.
-    Ok(Outcome::Closing(Closing(spawn(move || {
+    Ok(Outcome::PendingGcd(PendingGcd(spawn(move || {
         let mut answers = [first_gcd, second_gcd].into_iter().flat_map(|gcd| gcd.wait(|| false));
         let is_last = |found: &Factoring| !found.factors.is_empty() || found.bounds == bounds;
         answers.find(is_last).expect("the second has both bounds")
@@ -138,9 +144,9 @@ struct End {
 
 impl End {
     /// Starts the GCD, which raises `has_factor` if it finds one.
-    fn close(self, search: Search, has_factor: Arc<AtomicBool>) -> Closing {
+    fn close(self, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
         let Self { residue, errors, length } = self;
-        Closing(spawn(move || {
+        PendingGcd(spawn(move || {
             let factors: Vec<_> = search.factors(&residue).iter().map(Integer::to_string).collect();
             has_factor.fetch_or(!factors.is_empty(), Ordering::Relaxed);
             Factoring { bounds: search.bounds, factors, errors, length }
@@ -150,44 +156,46 @@ impl End {
 
 /// `None` if it was stopped.
 fn run_stage1(
-    setting: Setting,
+    context: RunContext,
     bounds: Bounds,
-    prospect: &Prospect,
+    cost_model: &CostModel,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<End>, Error> {
-    let test = setting.claim.test();
-    let job = spawn(move || Stage1::new(test.exponent(), bounds.b1));
-    let Some(mut job) = wait(&job, || setting.stop.is_requested()) else { return Ok(None) };
-    let mut estimator = Estimator { test, cost: Some(prospect.cost(bounds)), start: None };
-    let goal = job.bit_count();
-    run_stage(&mut job, Setting { goal, ..setting }, &mut |progress| {
+    let test = context.task_lock.test();
+    let algorithm = spawn(move || Stage1::new(test.exponent(), bounds.b1));
+    let Some(mut algorithm) = wait(&algorithm, || context.stop.is_requested()) else {
+        return Ok(None);
+    };
+    let mut estimator = Estimator { test, cost: Some(cost_model.cost(bounds)), start: None };
+    let goal = algorithm.bit_count();
+    run_stage(&mut algorithm, RunContext { goal, ..context }, &mut |progress| {
         estimator.note(progress);
         observer(progress);
     })
 }
 
 fn run_stage2(
-    setting: Setting,
+    context: RunContext,
     (b1, b2): (u32, u32),
     x: &Residue,
     memory: Option<u64>,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<End>, Error> {
-    let test = setting.claim.test();
+    let test = context.task_lock.test();
     let primes = spawn(move || PrimeSet::between(b1, b2));
-    let Some(primes) = wait(&primes, || setting.stop.is_requested()) else { return Ok(None) };
+    let Some(primes) = wait(&primes, || context.stop.is_requested()) else { return Ok(None) };
     let goal = primes.len();
     if goal == 0 {
         let residue = Residue::from_u64(test.exponent(), 1).into();
         return Ok(Some(End { residue, errors: ErrorCounts::default(), length: None }));
     }
     // Asked again, since others may have taken memory or left it during stage 1.
-    let mut room = table_room(test.exponent(), memory, setting.source)?;
+    let mut room = table_room(test.exponent(), memory, context.engines)?;
     loop {
-        let mut job = Stage2::new(x, (b1, b2), primes.clone(), room);
-        let end = run_stage(&mut job, Setting { goal, ..setting }, observer);
-        job.log_tally(test);
-        room = job.entries() / 2;
+        let mut algorithm = Stage2::new(x, (b1, b2), primes.clone(), room);
+        let end = run_stage(&mut algorithm, RunContext { goal, ..context }, observer);
+        algorithm.log_tally(test);
+        room = algorithm.entries() / 2;
         match end {
             Err(Error::Engine(OpenCl(cause))) if room > 0 && cause.may_be_for_memory() => {
                 log::warn!("{test}: {cause}; trying stage 2 with a table of {room} at most");
@@ -198,20 +206,21 @@ fn run_stage2(
 }
 
 /// A stage that is complete on disk needs no engine.
-fn run_stage<J: Job>(
-    job: &mut J,
-    setting: Setting,
+fn run_stage<A: Algorithm>(
+    algorithm: &mut A,
+    context: RunContext,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<End>, Error> {
-    let Setting { claim, goal, .. } = setting;
-    let (test, number) = (claim.test(), if J::STAGE == Stage::Stage1 { 1 } else { 2 });
-    let shelf = Shelf::open(claim.folder(), test.exponent(), job.extension())?;
-    if let Some(last) = shelf.newest(&(goal..=goal))? {
-        log::info!("{test}: stage {number} is complete in {}", shelf.path(goal).display());
+    let RunContext { task_lock, goal, .. } = context;
+    let (test, number) = (task_lock.test(), if A::STAGE == Stage::Stage1 { 1 } else { 2 });
+    let checkpoint_dir =
+        CheckpointDir::open(task_lock.folder(), test.exponent(), algorithm.extension())?;
+    if let Some(last) = checkpoint_dir.newest(&(goal..=goal))? {
+        log::info!("{test}: stage {number} is complete in {}", checkpoint_dir.path(goal).display());
         return Ok(Some(End { residue: last.state.residue, errors: last.errors, length: None }));
     }
     log::info!("{test}: stage {number} has {goal} iterations");
-    Ok(match long_run::run(job, setting, observer)?.0 {
+    Ok(match runner::run(algorithm, context, observer)?.0 {
         Outcome::Finished(end) => {
             Some(End { residue: end.residue.into(), errors: end.errors, length: end.length })
         }

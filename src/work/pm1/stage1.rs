@@ -12,12 +12,12 @@ use crate::bignum::{Integer, Modular, primes_up_to};
 use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::shelf::Extension;
+use crate::store::checkpoint_dir::Extension;
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
 use crate::work::Stage;
-use crate::work::halt::{Fault, Halt};
-use crate::work::job::{Audit, Capture, Job, block_length};
-use crate::work::machine::{Machine, SCRATCH};
+use crate::work::runner::algorithm::{Algorithm, Capture, JacobiCheck, block_length};
+use crate::work::runner::checked_engine::{CheckedEngine, SCRATCH};
+use crate::work::runner::fault::{Fault, Interrupt};
 
 const X: Register = Register(1);
 const C: Register = Register(2);
@@ -76,25 +76,30 @@ impl Stage1 {
     }
 
     /// C^(2^L) 3^S = (C 3^high)^(2^L) 3^low, which takes hardly more than L steps.
-    fn verify(&self, machine: &mut Machine) -> Result<(), Halt> {
+    fn verify(&self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
         let (low, high) = self.carried_sum();
         let high_bits = u32::BITS - high.leading_zeros();
-        machine.engine.load(SCRATCH, &Residue::from_u64(machine.exponent(), 1))?;
-        machine.square(SCRATCH, high_bits, |done| step(high >> (high_bits - 1 - done) & 1 == 1))?;
-        machine.multiply(SCRATCH, C)?;
-        machine.square(SCRATCH, self.block(), |done| step(low[low.len() - 1 - done as usize]))?;
-        machine.engine.multiply(SCRATCH, START)?;
-        machine.engine.copy(NEXT_C, X)?;
-        machine.multiply(NEXT_C, C)?;
-        machine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
+        engine.raw.load(SCRATCH, &Residue::from_u64(engine.exponent(), 1))?;
+        engine.square(SCRATCH, high_bits, |done| step(high >> (high_bits - 1 - done) & 1 == 1))?;
+        engine.multiply(SCRATCH, C)?;
+        engine.square(SCRATCH, self.block(), |done| step(low[low.len() - 1 - done as usize]))?;
+        engine.raw.multiply(SCRATCH, START)?;
+        engine.raw.copy(NEXT_C, X)?;
+        engine.multiply(NEXT_C, C)?;
+        engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
     }
 
     /// x(0) and x are loaded apart, so that the check notices if either is wrong.
-    fn load(&self, machine: &mut Machine, x: &Residue, product: &Residue) -> Result<(), Halt> {
-        machine.engine.load(C, &self.start)?;
-        machine.engine.prepare(START, C)?;
-        machine.engine.load(C, product)?;
-        machine.load(X, &x.into())
+    fn load(
+        &self,
+        engine: &mut CheckedEngine,
+        x: &Residue,
+        product: &Residue,
+    ) -> Result<(), Interrupt> {
+        engine.raw.load(C, &self.start)?;
+        engine.raw.prepare(START, C)?;
+        engine.raw.load(C, product)?;
+        engine.load(X, &x.into())
     }
 }
 
@@ -102,9 +107,9 @@ fn step(bit: bool) -> Step {
     if bit { Step::Tripled } else { Step::Plain }
 }
 
-impl Job for Stage1 {
+impl Algorithm for Stage1 {
     const STAGE: Stage = Stage::Stage1;
-    const AUDIT: Option<Audit> = None;
+    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
         Needs { registers: 4, multiplicands: 3 }
@@ -118,25 +123,32 @@ impl Job for Stage1 {
         1..=self.bit_count()
     }
 
-    fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
-        let one = Arc::new(Residue::from_u64(machine.exponent(), 1));
+    fn restore(
+        &mut self,
+        engine: &mut CheckedEngine,
+        from: Option<&Checkpoint>,
+    ) -> Result<(), Interrupt> {
+        let one = Arc::new(Residue::from_u64(engine.exponent(), 1));
         // A check costs L squarings and each block about 4, which balance at 2 sqrt(bits).
-        let best_block = block_length(machine.exponent()).min(2 * self.bit_count().isqrt());
+        let best_block = block_length(engine.exponent()).min(2 * self.bit_count().isqrt());
         let (x, done, block) = match from.map(|from| &from.state) {
             None => (&one, 0, best_block),
             Some(State { iteration, residue, form: Form::Stage1 { block, .. } }) => {
                 (residue, *iteration, *block)
             }
-            Some(_) => unreachable!("the shelf sorts forms"),
+            Some(_) => unreachable!("the extension fixes the form"),
         };
         (self.bits_left, self.sum) = (self.bit_count() - done, vec![0; block as usize]);
         self.start = x.clone();
-        self.load(machine, x, &one)
+        self.load(engine, x, &one)
     }
 
-    fn suspend(&mut self, machine: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
-        let (x, product) = (machine.engine.read(X)?, machine.engine.read(C)?);
-        machine.settle()?;
+    fn suspend(
+        &mut self,
+        engine: &mut CheckedEngine,
+    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+        let (x, product) = (engine.raw.read(X)?, engine.raw.read(C)?);
+        engine.settle()?;
         let (iteration, start) = (self.iteration(), self.start.clone());
         let form = UncheckedForm::Stage1 { sum: self.sum.clone() };
         Ok(Some(Box::new(move || {
@@ -147,16 +159,16 @@ impl Job for Stage1 {
 
     fn restore_unchecked(
         &mut self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         from: &UncheckedState,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, Interrupt> {
         let (UncheckedForm::Stage1 { sum }, [x, product, start]) = (&from.form, &from.residues[..])
         else {
             return Ok(false);
         };
         (self.bits_left, self.sum) = (self.bit_count() - from.iteration, sum.clone());
         self.start = start.clone();
-        self.load(machine, x, product).map(|()| true)
+        self.load(engine, x, product).map(|()| true)
     }
 
     fn iteration(&self) -> u32 {
@@ -167,22 +179,22 @@ impl Job for Stage1 {
         self.bits_left == 0
     }
 
-    fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
         let left_in_block = (self.bits_left - 1) % self.block() + 1;
         if left_in_block == self.block() {
-            machine.multiply(C, X)?;
+            engine.multiply(C, X)?;
         }
-        machine.square_batch(X, (0..limit.min(left_in_block)).map(|_| self.next_step()))
+        engine.square_batch(X, (0..limit.min(left_in_block)).map(|_| self.next_step()))
     }
 
     /// Reading comes before verifying, so that the check covers what was read.
-    fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
         while let left @ 1.. = self.bits_left % self.block() {
-            machine.require_time_for(left + self.block())?;
-            self.advance(machine, machine.stride())?;
+            engine.require_time_for(left + self.block())?;
+            self.advance(engine, engine.stride())?;
         }
-        let x = machine.read(X)?;
-        self.verify(machine)?;
+        let x = engine.read(X)?;
+        self.verify(engine)?;
         let (iteration, form) =
             (self.iteration(), Form::Stage1 { b1: self.b1, block: self.block() });
         Ok(Box::new(move || {
@@ -190,8 +202,8 @@ impl Job for Stage1 {
         }))
     }
 
-    fn finish(&mut self, machine: &mut Machine) -> Result<(State, Modular), Halt> {
-        let state = self.check(machine)?()?;
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
+        let state = self.check(engine)?()?;
         let x = Modular::from(&*state.residue);
         Ok((state, x))
     }

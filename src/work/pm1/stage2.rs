@@ -23,12 +23,12 @@ use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::shelf::Extension;
+use crate::store::checkpoint_dir::Extension;
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
-use crate::work::halt::{Fault, Halt};
-use crate::work::job::{Audit, Capture, Job};
-use crate::work::ledger::wait;
-use crate::work::machine::{FACTOR, Machine, SCRATCH};
+use crate::work::runner::algorithm::{Algorithm, Capture, JacobiCheck};
+use crate::work::runner::checked_engine::{CheckedEngine, FACTOR, SCRATCH};
+use crate::work::runner::checkpointer::wait;
+use crate::work::runner::fault::{Fault, Interrupt};
 use crate::work::{Stage, Test};
 
 const X: Register = Register(1);
@@ -123,20 +123,20 @@ impl Stage2 {
     /// target <- base^n
     fn power(
         &mut self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         target: Register,
         base: Register,
         n: u64,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Interrupt> {
         self.tally.multiplications +=
             n.checked_ilog2().map_or(0, |top| u64::from(top + n.count_ones() - 1));
-        machine.engine.copy(target, base)?;
-        machine.raise(target, n)
+        engine.raw.copy(target, base)?;
+        engine.raise(target, n)
     }
 
     /// Each entry is the one before times a power of y = x^unit. In a large table, the last places
     /// hold y, y^2, y^4, ... until their turn comes, which spares the others their squarings.
-    fn fill_table(&mut self, machine: &mut Machine) -> Result<(), Halt> {
+    fn fill_table(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
         let squares: Vec<u64> = self.offsets.iter().map(|&j| u64::from(j).pow(2)).collect();
         let gaps = squares.windows(2).map(|pair| pair[1] - pair[0]);
         let unit = gaps.clone().fold(0, gcd);
@@ -144,56 +144,56 @@ impl Stage2 {
         let bits = gaps.clone().max().map_or(0, |widest| widest.ilog2() as usize + 1);
         let first_lent = squares.len().checked_sub(bits).filter(|&first| first > 2);
 
-        self.power(machine, DIFFERENCE, X, unit)?;
-        machine.engine.copy(SPARE, DIFFERENCE)?;
+        self.power(engine, DIFFERENCE, X, unit)?;
+        engine.raw.copy(SPARE, DIFFERENCE)?;
         for index in first_lent.map_or(0..0, |first| first..squares.len()) {
-            machine.engine.prepare(table_entry(index), SPARE)?;
-            self.power(machine, SPARE, SPARE, 2)?;
+            engine.raw.prepare(table_entry(index), SPARE)?;
+            self.power(engine, SPARE, SPARE, 2)?;
         }
-        self.power(machine, GIANT, X, squares[0])?;
-        machine.engine.prepare(table_entry(0), GIANT)?;
+        self.power(engine, GIANT, X, squares[0])?;
+        engine.raw.prepare(table_entry(0), GIANT)?;
         for (index, gap) in (1..).zip(gaps) {
-            machine.heed_stop()?;
+            engine.check_stop()?;
             if let Some(first) = first_lent.filter(|&first| index <= first) {
                 for bit in (0..bits).filter(|bit| gap >> bit & 1 == 1) {
-                    machine.engine.multiply(GIANT, table_entry(first + bit))?;
+                    engine.raw.multiply(GIANT, table_entry(first + bit))?;
                 }
                 self.tally.multiplications += u64::from(gap.count_ones());
             } else {
-                self.power(machine, SPARE, DIFFERENCE, gap)?;
-                machine.multiply(GIANT, SPARE)?;
+                self.power(engine, SPARE, DIFFERENCE, gap)?;
+                engine.multiply(GIANT, SPARE)?;
                 self.tally.multiplications += 1;
             }
-            machine.engine.prepare(table_entry(index), GIANT)?;
+            engine.raw.prepare(table_entry(index), GIANT)?;
         }
-        self.power(machine, SPARE, X, 2 * u64::from(self.layout.stride).pow(2))?;
-        Ok(machine.engine.prepare(SECOND_DIFFERENCE, SPARE)?)
+        self.power(engine, SPARE, X, 2 * u64::from(self.layout.stride).pow(2))?;
+        Ok(engine.raw.prepare(SECOND_DIFFERENCE, SPARE)?)
     }
 
     /// Sets the registers from a product that has passed its check, with these primes left.
     fn start_from(
         &mut self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         product: &Modular,
         pending: PrimeSet,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Interrupt> {
         (self.covered, self.giant) = (self.prime_count - pending.len(), None);
         self.pending = pending;
         self.start_pairing();
-        machine.load(X, &(&self.x).into())?;
-        machine.load(PRODUCT, product)?;
-        let three = Modular::from_u64(machine.exponent(), 3);
-        machine.engine.load(TRIPLED_PRODUCT, &product.times(&three).to_residue())?;
+        engine.load(X, &(&self.x).into())?;
+        engine.load(PRODUCT, product)?;
+        let three = Modular::from_u64(engine.exponent(), 3);
+        engine.raw.load(TRIPLED_PRODUCT, &product.times(&three).to_residue())?;
         let before = self.tally.multiplications;
-        self.fill_table(machine)?;
+        self.fill_table(engine)?;
         let (Layout { stride, entries, .. }, count) =
             (self.layout, self.tally.multiplications - before);
         log::info!(
             "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
-            machine.test()
+            engine.test()
         );
         // A stop may leave no time for the first check of a table.
-        self.verify_table(machine)
+        self.verify_table(engine)
     }
 
     /// kD, if there is a giant step.
@@ -201,29 +201,34 @@ impl Stage2 {
         self.giant.map(|giant| u64::from(giant) * u64::from(self.layout.stride))
     }
 
-    fn move_to(&mut self, machine: &mut Machine, giant: u32) -> Result<(), Halt> {
+    fn move_to(&mut self, engine: &mut CheckedEngine, giant: u32) -> Result<(), Interrupt> {
         if let Some(from) = self.giant.filter(|from| giant - from <= LONGEST_WALK) {
             return (from..giant).try_for_each(|step| {
-                machine.require_time_for(2)?;
+                engine.require_time_for(2)?;
                 (self.giant, self.tally.multiplications) =
                     (Some(step + 1), self.tally.multiplications + 2);
-                machine.multiply(GIANT, DIFFERENCE)?;
-                Ok(machine.engine.multiply(DIFFERENCE, SECOND_DIFFERENCE)?)
+                engine.multiply(GIANT, DIFFERENCE)?;
+                Ok(engine.raw.multiply(DIFFERENCE, SECOND_DIFFERENCE)?)
             });
         }
         // An error in the giant steps so far would go with the last of them.
-        self.verify_giant(machine, self.root())?;
+        self.verify_giant(engine, self.root())?;
         self.giant = None;
         let (k, stride) = (u64::from(giant), u64::from(self.layout.stride));
-        self.power(machine, GIANT, X, (k * stride).pow(2))?;
-        self.power(machine, DIFFERENCE, X, (2 * k + 1) * stride.pow(2))?;
+        self.power(engine, GIANT, X, (k * stride).pow(2))?;
+        self.power(engine, DIFFERENCE, X, (2 * k + 1) * stride.pow(2))?;
         self.giant = Some(giant);
         Ok(())
     }
 
     /// Multiplies in terms of one giant step, until they cover `limit` primes or are used up.
-    fn take_terms(&mut self, machine: &mut Machine, giant: u32, limit: u32) -> Result<(), Halt> {
-        self.move_to(machine, giant)?;
+    fn take_terms(
+        &mut self,
+        engine: &mut CheckedEngine,
+        giant: u32,
+        limit: u32,
+    ) -> Result<(), Interrupt> {
+        self.move_to(engine, giant)?;
         let (mut differences, mut primes) = (Vec::new(), 0);
         while let Some(term) = self.terms.next_if(|term| term.giant == giant && primes < limit) {
             differences.push((FACTOR, table_entry(term.entry as usize)));
@@ -231,57 +236,61 @@ impl Stage2 {
         }
         for product in [PRODUCT, TRIPLED_PRODUCT] {
             // Prepared for each, so that they share no error.
-            machine.engine.prepare(FACTOR, GIANT)?;
-            machine.engine.multiply_by_differences(product, &differences)?;
+            engine.raw.prepare(FACTOR, GIANT)?;
+            engine.raw.multiply_by_differences(product, &differences)?;
         }
         self.covered += primes;
         self.tally.primes += u64::from(primes);
         self.tally.multiplications += 2 * differences.len() as u64;
-        machine.count(primes)
+        engine.count(primes)
     }
 
     /// The product is zero if every factor of M has been found. That is within reach only for a
     /// small M, which the host then takes apart without the product.
-    fn read_product(&self, machine: &mut Machine) -> Result<Capture<Arc<Residue>>, Halt> {
-        let product = machine.read_with_triple(PRODUCT, TRIPLED_PRODUCT)?;
-        let may_be_zero = u64::from(machine.exponent()) <= LARGEST_TO_SPLIT;
+    fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>, Interrupt> {
+        let product = engine.read_with_triple(PRODUCT, TRIPLED_PRODUCT)?;
+        let may_be_zero = u64::from(engine.exponent()) <= LARGEST_TO_SPLIT;
         Ok(Box::new(move || {
             let product = if may_be_zero { product.resolve()? } else { product.nonzero()? };
             Ok(product.to_residue().into())
         }))
     }
 
-    fn verify_giant(&mut self, machine: &mut Machine, root: Option<u64>) -> Result<(), Halt> {
-        root.map_or(Ok(()), |root| self.verify_power(machine, GIANT, root.pow(2)))
+    fn verify_giant(
+        &mut self,
+        engine: &mut CheckedEngine,
+        root: Option<u64>,
+    ) -> Result<(), Interrupt> {
+        root.map_or(Ok(()), |root| self.verify_power(engine, GIANT, root.pow(2)))
     }
 
     /// The entries multiply to the power of x that their exponents add up to.
-    fn verify_table(&mut self, machine: &mut Machine) -> Result<(), Halt> {
-        machine.engine.load(SCRATCH, &Residue::from_u64(machine.exponent(), 1))?;
+    fn verify_table(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+        engine.raw.load(SCRATCH, &Residue::from_u64(engine.exponent(), 1))?;
         for index in 0..self.offsets.len() {
-            machine.require_time_for((self.offsets.len() - index) as u32)?;
-            machine.engine.multiply(SCRATCH, table_entry(index))?;
+            engine.require_time_for((self.offsets.len() - index) as u32)?;
+            engine.raw.multiply(SCRATCH, table_entry(index))?;
         }
         self.tally.multiplications += self.offsets.len() as u64;
-        self.verify_power(machine, SCRATCH, self.offsets.iter().map(|&j| u64::from(j).pow(2)).sum())
+        self.verify_power(engine, SCRATCH, self.offsets.iter().map(|&j| u64::from(j).pow(2)).sum())
     }
 
     /// Fails unless `register` holds x^n. It takes x from the host, as the device's may be wrong.
     fn verify_power(
         &mut self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         register: Register,
         n: u64,
-    ) -> Result<(), Halt> {
-        machine.engine.load(SPARE, &self.x)?;
-        self.power(machine, SPARE, SPARE, n)?;
-        machine.require_equal(register, SPARE, Fault::Inconsistent)
+    ) -> Result<(), Interrupt> {
+        engine.raw.load(SPARE, &self.x)?;
+        self.power(engine, SPARE, SPARE, n)?;
+        engine.require_equal(register, SPARE, Fault::Inconsistent)
     }
 }
 
-impl Job for Stage2 {
+impl Algorithm for Stage2 {
     const STAGE: Stage = Stage::Stage2;
-    const AUDIT: Option<Audit> = None;
+    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
         needs(self.layout.entries)
@@ -304,22 +313,29 @@ impl Job for Stage2 {
         1..=self.prime_count
     }
 
-    fn restore(&mut self, machine: &mut Machine, from: Option<&Checkpoint>) -> Result<(), Halt> {
+    fn restore(
+        &mut self,
+        engine: &mut CheckedEngine,
+        from: Option<&Checkpoint>,
+    ) -> Result<(), Interrupt> {
         let (product, pending) = match from.map(|from| &from.state) {
-            None => (Modular::from_u64(machine.exponent(), 1), self.all.clone()),
+            None => (Modular::from_u64(engine.exponent(), 1), self.all.clone()),
             Some(State { residue, form: Form::Stage2 { pending, .. }, .. }) => {
                 (Modular::from(&**residue), PrimeSet::from_bytes(pending))
             }
-            Some(_) => unreachable!("the shelf sorts forms"),
+            Some(_) => unreachable!("the extension fixes the form"),
         };
-        self.start_from(machine, &product, pending)
+        self.start_from(engine, &product, pending)
     }
 
     /// The table goes with the process. It has passed a check, and a later flip in an entry, which
     /// is held transformed, sets the two products apart.
-    fn suspend(&mut self, machine: &mut Machine) -> Result<Option<Capture<UncheckedState>>, Halt> {
-        let (product, giant) = (self.read_product(machine)?, machine.engine.read(GIANT)?);
-        machine.settle()?;
+    fn suspend(
+        &mut self,
+        engine: &mut CheckedEngine,
+    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+        let (product, giant) = (self.read_product(engine)?, engine.raw.read(GIANT)?);
+        engine.settle()?;
         let (iteration, pending) = (self.covered, self.pending.to_bytes().to_vec());
         let form = UncheckedForm::Stage2 { root: self.root(), pending };
         Ok(Some(Box::new(move || {
@@ -330,17 +346,17 @@ impl Job for Stage2 {
 
     fn restore_unchecked(
         &mut self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         from: &UncheckedState,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, Interrupt> {
         let (UncheckedForm::Stage2 { root, pending }, [product, giant]) =
             (&from.form, &from.residues[..])
         else {
             return Ok(false);
         };
-        machine.engine.load(GIANT, giant)?;
-        self.verify_giant(machine, *root)?;
-        self.start_from(machine, &(&**product).into(), PrimeSet::from_bytes(pending))?;
+        engine.raw.load(GIANT, giant)?;
+        self.verify_giant(engine, *root)?;
+        self.start_from(engine, &(&**product).into(), PrimeSet::from_bytes(pending))?;
         Ok(true)
     }
 
@@ -352,29 +368,29 @@ impl Job for Stage2 {
         self.covered == self.prime_count
     }
 
-    fn advance(&mut self, machine: &mut Machine, limit: u32) -> Result<(), Halt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
         let end = self.covered.saturating_add(limit).min(self.prime_count);
-        while self.covered < end && machine.heed_stop().is_ok() {
+        while self.covered < end && engine.check_stop().is_ok() {
             if let Some(&Term { giant, .. }) = self.terms.peek() {
-                self.take_terms(machine, giant, end - self.covered)?;
-            } else if let Some(terms) = wait(&self.windows, || machine.heed_stop().is_err()) {
+                self.take_terms(engine, giant, end - self.covered)?;
+            } else if let Some(terms) = wait(&self.windows, || engine.check_stop().is_err()) {
                 self.terms = terms.into_iter().peekable();
             }
         }
         Ok(())
     }
 
-    fn check(&mut self, machine: &mut Machine) -> Result<Capture, Halt> {
-        self.verify_table(machine)?;
-        self.verify_giant(machine, self.root())?;
-        let product = self.read_product(machine)?;
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
+        self.verify_table(engine)?;
+        self.verify_giant(engine, self.root())?;
+        let product = self.read_product(engine)?;
         let (Layout { b1, b2, .. }, iteration) = (self.layout, self.covered);
         let form = Form::Stage2 { b1, b2, pending: self.pending.to_bytes() };
         Ok(Box::new(move || Ok(State { iteration, residue: product()?, form })))
     }
 
-    fn finish(&mut self, machine: &mut Machine) -> Result<(State, Modular), Halt> {
-        let state = self.check(machine)?()?;
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
+        let state = self.check(engine)?()?;
         let product = Modular::from(&*state.residue);
         Ok((state, product))
     }

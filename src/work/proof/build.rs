@@ -10,35 +10,35 @@ use crossbeam_channel::{Receiver, bounded};
 
 use super::challenge::Challenges;
 use super::layout::leaves;
-use super::{HASH_BITS, Reporter, at, retry};
+use super::{HASH_BITS, ProofProgress, at, retry};
 use crate::engine::Register;
 use crate::residue::Residue;
 use crate::store::residues::{Damage, Residues};
-use crate::work::halt::Halt;
-use crate::work::machine::Machine;
+use crate::work::runner::checked_engine::CheckedEngine;
+use crate::work::runner::fault::Interrupt;
 use crate::work::{Stage, prp};
 
-enum Setback {
-    Halt(Halt),
+enum BuildError {
+    Interrupt(Interrupt),
     Damaged(u32, Damage),
 }
 
-impl<T: Into<Halt>> From<T> for Setback {
-    fn from(halt: T) -> Self {
-        Self::Halt(halt.into())
+impl<T: Into<Interrupt>> From<T> for BuildError {
+    fn from(interrupt: T) -> Self {
+        Self::Interrupt(interrupt.into())
     }
 }
 
 /// Gives `power` middles, or those before the first that has a damaged residue, which make a
 /// proof of a lower power.
 pub(super) fn middles(
-    machine: &mut Machine,
+    engine: &mut CheckedEngine,
     residues: &Residues,
     end: &Residue,
     power: u32,
-    reporter: &mut Reporter,
-) -> Result<Vec<Residue>, Halt> {
-    let (test, mut middles) = (machine.test(), Vec::new());
+    progress: &mut ProofProgress,
+) -> Result<Vec<Residue>, Interrupt> {
+    let (test, mut middles) = (engine.test(), Vec::new());
     log::info!("{test}: building a proof of power {power}");
     let outcome = thread::scope(|scope| {
         let (sender, read_ahead) = bounded(2);
@@ -47,10 +47,10 @@ pub(super) fn middles(
             iterations.try_for_each(|k| sender.send((k, residues.read(k).ok())).ok())
         });
         let (total, start) = ((1 << power) - 1, Instant::now());
-        let mut folder = Folder { machine, residues, read_ahead, reporter, done: 0, total, start };
+        let mut builder = Builder { engine, residues, read_ahead, progress, done: 0, total, start };
         let (mut challenges, mut earlier) = (Challenges::new(end, HASH_BITS), Vec::new());
         (0..power).try_for_each(|_| {
-            let middle = folder.middle(&earlier)?;
+            let middle = builder.middle(&earlier)?;
             earlier.push(challenges.after(&middle));
             middles.push(middle);
             Ok(())
@@ -58,8 +58,8 @@ pub(super) fn middles(
     });
     match outcome {
         Ok(()) => {}
-        Err(Setback::Halt(halt)) => return Err(halt),
-        Err(Setback::Damaged(iteration, cause)) => log::warn!(
+        Err(BuildError::Interrupt(interrupt)) => return Err(interrupt),
+        Err(BuildError::Damaged(iteration, cause)) => log::warn!(
             "{test}: the proof power drops to {}, because {} cannot be used: {cause}",
             middles.len(),
             residues.path(iteration).display()
@@ -68,57 +68,57 @@ pub(super) fn middles(
     Ok(middles)
 }
 
-struct Folder<'a, 'm, 'r> {
-    machine: &'a mut Machine<'m>,
+struct Builder<'a, 'm, 'r> {
+    engine: &'a mut CheckedEngine<'m>,
     residues: &'a Residues,
     /// `None` where the read failed.
     read_ahead: Receiver<(u32, Option<Result<Residue, Damage>>)>,
-    reporter: &'a mut Reporter<'r>,
+    progress: &'a mut ProofProgress<'r>,
     done: u32,
     total: u32,
     start: Instant,
 }
 
-impl Folder<'_, '_, '_> {
-    fn middle(&mut self, challenges: &[u64]) -> Result<Residue, Setback> {
+impl Builder<'_, '_, '_> {
+    fn middle(&mut self, challenges: &[u64]) -> Result<Residue, BuildError> {
         self.fold(challenges, Register(0))?;
-        let middle = self.machine.read(Register(0))?;
-        self.machine.settle()?;
+        let middle = self.engine.read(Register(0))?;
+        self.engine.settle()?;
         Ok(middle.nonzero()?.to_residue())
     }
 
     /// target <- the tree over the next residues. It overwrites the registers above `target`.
-    fn fold(&mut self, challenges: &[u64], target: Register) -> Result<(), Setback> {
+    fn fold(&mut self, challenges: &[u64], target: Register) -> Result<(), BuildError> {
         let Some((&challenge, deeper)) = challenges.split_first() else {
             return self.load_leaf(target);
         };
         let other = Register(target.0 + 1);
         self.fold(deeper, target)?;
-        self.machine.raise(target, challenge)?;
+        self.engine.raise(target, challenge)?;
         if other.0 + deeper.len() < prp::NEEDS.registers {
             self.fold(deeper, other)?;
         } else {
             // One node in eight waits on the host, so a proof needs no more of the device's memory
             // than its test had.
-            let left = self.machine.engine.read(target)?;
+            let left = self.engine.raw.read(target)?;
             let left = thread::spawn(|| left.into_residue());
             self.fold(deeper, target)?;
-            self.machine.engine.load(other, &left.join().expect("any snapshot is a residue"))?;
+            self.engine.raw.load(other, &left.join().expect("any snapshot is a residue"))?;
         }
-        Ok(self.machine.multiply(target, other)?)
+        Ok(self.engine.multiply(target, other)?)
     }
 
-    fn load_leaf(&mut self, target: Register) -> Result<(), Setback> {
+    fn load_leaf(&mut self, target: Register) -> Result<(), BuildError> {
         let micros = self.start.elapsed().as_secs_f64() * 1e6;
         let each = (self.done > 0).then(|| micros / f64::from(self.done));
-        self.reporter.report(self.machine, Stage::BuildingProof, self.done, self.total, each)?;
+        self.progress.report(self.engine, Stage::BuildingProof, self.done, self.total, each)?;
         self.done += 1;
         let (iteration, residue) = self.read_ahead.recv().expect("every leaf is read");
-        let (test, path) = (self.machine.test(), self.residues.path(iteration));
+        let (test, path) = (self.engine.test(), self.residues.path(iteration));
         let read = || self.residues.read(iteration).map_err(at(&path));
-        let read_again = || retry(self.machine, format_args!("{test}: the proof"), read);
+        let read_again = || retry(self.engine, format_args!("{test}: the proof"), read);
         let residue = residue.map_or_else(read_again, Ok)?;
-        let residue = residue.map_err(|cause| Setback::Damaged(iteration, cause))?;
-        Ok(self.machine.engine.load(target, &residue)?)
+        let residue = residue.map_err(|cause| BuildError::Damaged(iteration, cause))?;
+        Ok(self.engine.raw.load(target, &residue)?)
     }
 }

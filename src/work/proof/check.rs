@@ -3,14 +3,14 @@
 //! The claim is that s squarings take A to B. With the middle m and its challenge h, that becomes
 //! the claim that ceil(s/2) take A^h m to m^h B. An odd s is first made even by squaring B.
 
-use super::Reporter;
+use super::ProofProgress;
 use super::challenge::Challenges;
 use super::layout::span;
 use crate::bignum::Modular;
 use crate::engine::{Register, Step};
 use crate::gimps::proof::Proof;
-use crate::work::halt::{Fault, Halt};
-use crate::work::machine::Machine;
+use crate::work::runner::checked_engine::CheckedEngine;
+use crate::work::runner::fault::{Fault, Interrupt};
 use crate::work::{Stage, prp};
 
 const A: Register = Register(1);
@@ -24,57 +24,57 @@ pub(super) struct Mismatch([u64; 2]);
 /// Whether `attempt` finds no mismatch. One counts against the proof only if it comes again, from
 /// an engine whose arithmetic is right.
 pub(super) fn holds(
-    machine: &mut Machine,
-    mut attempt: impl FnMut(&mut Machine) -> Result<Option<Mismatch>, Halt>,
-) -> Result<bool, Halt> {
-    let Some(first) = attempt(machine)? else { return Ok(true) };
-    log::warn!("{}: the proof failed; trying again, in case the device erred", machine.test());
-    match attempt(machine)? {
+    engine: &mut CheckedEngine,
+    mut attempt: impl FnMut(&mut CheckedEngine) -> Result<Option<Mismatch>, Interrupt>,
+) -> Result<bool, Interrupt> {
+    let Some(first) = attempt(engine)? else { return Ok(true) };
+    log::warn!("{}: the proof failed; trying again, in case the device erred", engine.test());
+    match attempt(engine)? {
         None => Ok(true),
-        Some(second) if second == first => machine.check_arithmetic(A).map(|()| false),
+        Some(second) if second == first => engine.check_arithmetic(A).map(|()| false),
         Some(_) => Err(Fault::Inconsistent.into()),
     }
 }
 
 pub(super) fn mismatch(
-    machine: &mut Machine,
+    engine: &mut CheckedEngine,
     proof: &Proof,
-    reporter: &mut Reporter,
-) -> Result<Option<Mismatch>, Halt> {
+    progress: &mut ProofProgress,
+) -> Result<Option<Mismatch>, Interrupt> {
     let (exponent, power, parts) = (proof.exponent, proof.power(), proof.parts.len() as u32);
     let (squarings, lead) = (exponent / parts, exponent % parts);
     let each = span(squarings, power);
-    log::info!("{}: verifying a proof of power {power}", machine.test());
-    let mut report = |machine: &Machine, done| {
-        reporter.report(machine, Stage::VerifyingProof, done, parts * each, machine.us_per_step())
+    log::info!("{}: verifying a proof of power {power}", engine.test());
+    let mut report = |engine: &CheckedEngine, done| {
+        progress.report(engine, Stage::VerifyingProof, done, parts * each, engine.us_per_step())
     };
 
     let first = Modular::from_u64(exponent, prp::START.pow(1 << lead)).to_residue();
     let mut start = &first;
     for (index, part) in (0..).zip(&proof.parts) {
-        machine.engine.load(A, start)?;
-        machine.engine.load(B, &part.end)?;
+        engine.raw.load(A, start)?;
+        engine.raw.load(B, &part.end)?;
         let mut challenges = Challenges::new(&part.end, proof.hash_bits);
         for (level, middle) in (0..).zip(&part.middles) {
-            report(machine, index * each)?;
+            report(engine, index * each)?;
             let challenge = challenges.after(middle);
-            machine.engine.load(MIDDLE, middle)?;
-            machine.raise(A, challenge)?;
-            machine.multiply(A, MIDDLE)?;
-            machine.square(B, span(squarings, level) % 2, |_| Step::Plain)?;
-            machine.raise(MIDDLE, challenge)?;
-            machine.multiply(B, MIDDLE)?;
+            engine.raw.load(MIDDLE, middle)?;
+            engine.raise(A, challenge)?;
+            engine.multiply(A, MIDDLE)?;
+            engine.square(B, span(squarings, level) % 2, |_| Step::Plain)?;
+            engine.raise(MIDDLE, challenge)?;
+            engine.multiply(B, MIDDLE)?;
         }
         let mut done = 0;
         while done < each {
-            let count = machine.stride().min(each - done);
-            machine.square(A, count, |_| Step::Plain)?;
+            let count = engine.stride().min(each - done);
+            engine.square(A, count, |_| Step::Plain)?;
             done += count;
-            report(machine, index * each + done)?;
+            report(engine, index * each + done)?;
         }
         // Readings, since a device that has stopped computing gives equal values too.
-        let (a, b) = (machine.read(A)?, machine.read(B)?);
-        machine.settle()?;
+        let (a, b) = (engine.read(A)?, engine.read(B)?);
+        engine.settle()?;
         let (a, b) = (a.resolve()?, b.resolve()?);
         if a != b || a.is_zero() {
             return Ok(Some(Mismatch([a, b].map(|value| value.to_residue().res64()))));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::work::budget::LEAST_POWER;
+use crate::store::disk_budget::LEAST_POWER;
 use crate::work::{MAX_PROOF_POWER, ProofOptions};
 
 /// Past each exponent, Prime95's default power rises by one, from none to 5 and on to 10.
@@ -24,12 +24,12 @@ pub(super) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
 }
 
 /// All the iterations to keep, other than the last. A lower power has a subset of them.
-pub(in crate::work) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
+pub(crate) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
     (0..power).flat_map(|level| leaves(exponent, level)).collect()
 }
 
 /// Where a test stands as its power is chosen.
-pub(super) struct Stock {
+pub(super) struct PowerChooser {
     pub(super) exponent: u32,
     pub(super) iteration: u32,
     pub(super) present: BTreeSet<u32>,
@@ -54,7 +54,7 @@ pub(super) enum Limit {
     Disk { needed: u64, room: u64 },
 }
 
-impl Stock {
+impl PowerChooser {
     /// `room` is the free space for residues and proof.
     pub(super) fn choose(&self, options: &ProofOptions, room: Option<u64>) -> Choice {
         let wanted = options.power.unwrap_or_else(|| self.default_power().max(self.begun_power()));
@@ -103,8 +103,8 @@ impl Stock {
 mod tests {
     use super::*;
 
-    fn fresh(exponent: u32) -> Stock {
-        Stock { exponent, iteration: 0, present: BTreeSet::new(), file_size: 10 }
+    fn fresh(exponent: u32) -> PowerChooser {
+        PowerChooser { exponent, iteration: 0, present: BTreeSet::new(), file_size: 10 }
     }
 
     #[test]
@@ -125,8 +125,8 @@ mod tests {
     fn a_test_under_way_keeps_the_power_that_its_residues_have() {
         let chosen = |begun, power| {
             let present = points(800_011, begun).range(..=420_000).copied().collect();
-            let stock = Stock { iteration: 420_000, present, ..fresh(800_011) };
-            stock.choose(&ProofOptions { power, ..ProofOptions::default() }, None)
+            let chooser = PowerChooser { iteration: 420_000, present, ..fresh(800_011) };
+            chooser.choose(&ProofOptions { power, ..ProofOptions::default() }, None)
         };
         assert_eq!(chosen(4, None), Choice { wanted: 6, power: 4, limit: Some(Limit::Missing) });
         assert_eq!(chosen(8, None), Choice { wanted: 8, power: 8, limit: None });

@@ -3,10 +3,10 @@
 mod build;
 mod challenge;
 mod check;
-mod keeper;
 mod layout;
-mod outlet;
-mod trail;
+mod publish;
+mod residue_writer;
+mod write_queue;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -14,23 +14,24 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-pub(super) use self::layout::points;
-use self::layout::{Choice, Limit, Stock};
-use self::outlet::Outlet;
-pub(super) use self::trail::Trail;
-use super::budget::{Budget, LEAST_POWER};
-use super::halt::{Halt, Stop};
-use super::machine::Machine;
+pub(crate) use self::layout::points;
+use self::layout::{Choice, Limit, PowerChooser};
+use self::publish::ProofPublisher;
+pub(super) use self::residue_writer::ResidueWriter;
+use super::runner::checked_engine::CheckedEngine;
+use super::runner::fault::{Interrupt, Stop};
 use super::{
-    Claim, Error, ErrorCounts, MAX_PROOF_POWER, Progress, ProofOptions, Published, Stage, Test,
-    Variant, prp,
+    Error, ErrorCounts, MAX_PROOF_POWER, Progress, ProofOptions, Published, Stage, Test, Variant,
+    prp,
 };
 use crate::bignum::Modular;
-use crate::engine::Source;
+use crate::engine::EngineFactory;
 use crate::gimps::proof::{Part, Proof};
 use crate::residue::Residue;
-use crate::store::outage;
+use crate::store::disk_budget::{Budget, LEAST_POWER};
+use crate::store::disk_retry;
 use crate::store::residues::Residues;
+use crate::store::task_dir::TaskLock;
 
 const HASH_BITS: u32 = 64;
 
@@ -43,25 +44,26 @@ pub(super) struct Prover<'a> {
     /// The residues that were there when the run began.
     present: BTreeSet<u32>,
     budget: Budget,
-    outlet: Outlet,
+    publisher: ProofPublisher,
 }
 
 impl<'a> Prover<'a> {
     pub(super) fn new(
-        claim: &Claim,
+        task_lock: &TaskLock,
         variant: &'a Variant,
         options: &'a ProofOptions,
     ) -> Result<Self, Error> {
-        let test = claim.test();
-        let residues = Residues::new(claim.folder(), test.exponent());
+        let test = task_lock.test();
+        let residues = Residues::new(task_lock.folder(), test.exponent());
         let present = residues.present().map_err(at(residues.folder()))?;
-        let (budget, outlet) = (Budget::of(claim), Outlet::new(claim, options.pool.as_deref()));
-        Ok(Self { test, variant, options, residues, present, budget, outlet })
+        let (budget, publisher) =
+            (Budget::of(task_lock), ProofPublisher::new(task_lock, options.pool.as_deref()));
+        Ok(Self { test, variant, options, residues, present, budget, publisher })
     }
 
     /// The power that a run from `iteration` to `goal` must have room for.
     pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
-        let power = self.stock(iteration).choose(self.options, None).power.min(LEAST_POWER);
+        let power = self.chooser(iteration).choose(self.options, None).power.min(LEAST_POWER);
         if power == 0 || goal < layout::span(self.test.exponent(), power) {
             return Ok(0);
         }
@@ -69,21 +71,22 @@ impl<'a> Prover<'a> {
         Ok(power)
     }
 
-    fn stock(&self, iteration: u32) -> Stock {
+    fn chooser(&self, iteration: u32) -> PowerChooser {
         let (present, file_size) = (self.present.clone(), self.residues.file_size());
-        Stock { exponent: self.test.exponent(), iteration, present, file_size }
+        PowerChooser { exponent: self.test.exponent(), iteration, present, file_size }
     }
 
     /// Chooses the power for a test that stands at `iteration`. `None` if there will be no proof.
-    pub(super) fn trail(&self, iteration: u32) -> Option<Trail> {
+    pub(super) fn residue_writer(&self, iteration: u32) -> Option<ResidueWriter> {
         let Self { test, residues, budget, .. } = self;
         residues.discard_staged();
-        let stock = self.stock(iteration);
+        let chooser = self.chooser(iteration);
         let Choice { wanted, power, limit } = budget.choose_power(|files| {
-            // For a test under way, the keeper gives a full disk time before any residue goes.
-            let files = files.filter(|_| iteration == 0 || stock.present.is_empty());
-            let room = files.map(|files| (files + stock.present.len() as u64) * stock.file_size);
-            let choice = stock.choose(self.options, room);
+            // For a test under way, the write queue gives a full disk time before any residue goes.
+            let files = files.filter(|_| iteration == 0 || chooser.present.is_empty());
+            let room =
+                files.map(|files| (files + chooser.present.len() as u64) * chooser.file_size);
+            let choice = chooser.choose(self.options, room);
             (choice.power, choice)
         });
         if let Some(limit) = limit {
@@ -97,9 +100,9 @@ impl<'a> Prover<'a> {
             residues.retain(&layout::points(test.exponent(), power));
         }
         (power > 0).then(|| {
-            let disk = stock.disk_need(power).div_ceil(1 << 20);
+            let disk = chooser.disk_need(power).div_ceil(1 << 20);
             log::info!("{test}: proof power {power}, which needs {disk} MiB of disk");
-            Trail::start(*test, residues.clone(), budget.clone(), power)
+            ResidueWriter::start(*test, residues.clone(), budget.clone(), power)
         })
     }
 
@@ -107,16 +110,16 @@ impl<'a> Prover<'a> {
     /// halts only for a stop or an error, either of which leaves all as it was.
     pub(super) fn publish(
         &self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         end: Residue,
         mut power: u32,
         errors: ErrorCounts,
         observer: &mut dyn FnMut(&Progress),
-    ) -> Result<Option<Published>, Halt> {
+    ) -> Result<Option<Published>, Interrupt> {
         let (test, factors) = (self.test, self.variant.factors());
-        self.outlet.clear_staging();
+        self.publisher.clear_staging();
         let what = format_args!("{test}: the proof");
-        if let Some((receipt, is_out)) = retry(machine, what, || self.outlet.receipt(&factors))? {
+        if let Some((receipt, is_out)) = retry(engine, what, || self.publisher.receipt(&factors))? {
             if is_out {
                 return Ok(Some(receipt.proof));
             }
@@ -127,13 +130,13 @@ impl<'a> Prover<'a> {
         }
         let parts = vec![Part { end, middles: Vec::new() }];
         let mut proof = Proof { exponent: test.exponent(), factors, hash_bits: HASH_BITS, parts };
-        let mut reporter = Reporter { observer, errors };
-        machine.insist(|machine| self.fill(machine, &mut proof, power, &mut reporter))?;
+        let mut progress = ProofProgress { observer, errors };
+        engine.retry(|engine| self.fill(engine, &mut proof, power, &mut progress))?;
         if proof.power() == 0 {
             log::warn!("{test}: the result goes out without a proof");
             return Ok(None);
         }
-        let (published, path) = retry(machine, what, || self.outlet.publish(&proof))?;
+        let (published, path) = retry(engine, what, || self.publisher.publish(&proof))?;
         log::info!("{test}: the proof is verified, and stands in {}", path.display());
         Ok(Some(published))
     }
@@ -141,26 +144,26 @@ impl<'a> Prover<'a> {
     /// Gives `proof` as many middles as will verify, perhaps none.
     fn fill(
         &self,
-        machine: &mut Machine,
+        engine: &mut CheckedEngine,
         proof: &mut Proof,
         power: u32,
-        reporter: &mut Reporter,
-    ) -> Result<(), Halt> {
-        let mismatch = |machine: &mut Machine, proof: &Proof, reporter: &mut Reporter| {
-            if proof.power() == 0 { Ok(None) } else { check::mismatch(machine, proof, reporter) }
+        progress: &mut ProofProgress,
+    ) -> Result<(), Interrupt> {
+        let mismatch = |engine: &mut CheckedEngine, proof: &Proof, progress: &mut ProofProgress| {
+            if proof.power() == 0 { Ok(None) } else { check::mismatch(engine, proof, progress) }
         };
-        let mut holds = check::holds(machine, |machine| {
+        let mut holds = check::holds(engine, |engine| {
             let Part { end, middles } = &mut proof.parts[0];
             middles.clear();
-            *middles = build::middles(machine, &self.residues, end, power, reporter)?;
-            mismatch(machine, proof, reporter)
+            *middles = build::middles(engine, &self.residues, end, power, progress)?;
+            mismatch(engine, proof, progress)
         })?;
         // A residue is wrong in spite of its CRC. The middles before its own are still right.
         while !holds {
             proof.parts[0].middles.pop();
             let (test, lower) = (self.test, proof.power());
             log::warn!("{test}: a residue is wrong, so the proof power drops to {lower}");
-            holds = mismatch(machine, proof, reporter)?.is_none();
+            holds = mismatch(engine, proof, progress)?.is_none();
         }
         Ok(())
     }
@@ -168,12 +171,12 @@ impl<'a> Prover<'a> {
 
 /// Waits for a disk that refuses. Any other failure ends the run.
 fn retry<T>(
-    machine: &Machine,
+    engine: &CheckedEngine,
     what: impl Display,
     attempt: impl FnMut() -> Result<T, Error>,
-) -> Result<T, Halt> {
-    let outcome = outage::outlast(what, || machine.heed_stop().is_err(), attempt);
-    outcome.map_err(Halt::Failed)?.ok_or(Halt::Stopped)
+) -> Result<T, Interrupt> {
+    let outcome = disk_retry::retry(what, || engine.check_stop().is_err(), attempt);
+    outcome.map_err(Interrupt::Failed)?.ok_or(Interrupt::Stopped)
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> Error {
@@ -194,52 +197,52 @@ pub(crate) fn verify(
     proof: &Proof,
     test: Test,
     variant: &Variant,
-    source: &dyn Source,
+    engines: &dyn EngineFactory,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<Proven>, Error> {
     let never = AtomicBool::new(false);
     let stop = Stop::new(&never);
     // Too short a job to search for a plan.
-    let mut machine = Machine::open(test, prp::NEEDS, 0, source, &stop)?;
-    let mut reporter = Reporter { observer, errors: ErrorCounts::default() };
-    let outcome = machine.insist(|machine| {
-        if !check::holds(machine, |machine| check::mismatch(machine, proof, &mut reporter))? {
+    let mut engine = CheckedEngine::open(test, prp::NEEDS, 0, engines, &stop)?;
+    let mut progress = ProofProgress { observer, errors: ErrorCounts::default() };
+    let outcome = engine.retry(|engine| {
+        if !check::holds(engine, |engine| check::mismatch(engine, proof, &mut progress))? {
             return Ok(None);
         }
         let end = Modular::from(proof.end());
-        let is_prime = prp::is_probable_prime(machine, variant, &end)?;
+        let is_prime = prp::is_probable_prime(engine, variant, &end)?;
         Ok(Some(Proven { is_prime, res64: end.third().third().to_residue().res64() }))
     });
-    outcome.map_err(|halt| match halt {
-        Halt::Failed(error) => error,
+    outcome.map_err(|interrupt| match interrupt {
+        Interrupt::Failed(error) => error,
         _ => unreachable!("nothing raises the stop flag"),
     })
 }
 
-struct Reporter<'a> {
+struct ProofProgress<'a> {
     observer: &'a mut dyn FnMut(&Progress),
     errors: ErrorCounts,
 }
 
-impl Reporter<'_> {
+impl ProofProgress<'_> {
     /// Also the place to stop, since nothing of an unfinished proof is worth saving.
     fn report(
         &mut self,
-        machine: &Machine,
+        engine: &CheckedEngine,
         stage: Stage,
         iteration: u32,
         total: u32,
         us_per_iteration: Option<f64>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Interrupt> {
         (self.observer)(&Progress {
             stage,
             iteration,
             total,
             us_per_iteration,
             checked: None,
-            roundoff: machine.roundoff(),
+            roundoff: engine.roundoff(),
             errors: self.errors,
         });
-        machine.heed_stop()
+        engine.check_stop()
     }
 }

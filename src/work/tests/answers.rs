@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::saboteur::{Operation, Saboteur};
+use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 
 #[test]
@@ -11,7 +11,7 @@ fn small_exponents_give_exactly_the_mersenne_primes() {
     for kind in [Kind::Prp, Kind::Ll { shift: None }] {
         let exponents = (2..=130).filter(|&p| Test::new(p.into(), kind).is_ok());
         let is_prime = |&p: &u32| {
-            let verdict = Bench::new(p, kind).finish(&BuiltinSource);
+            let verdict = Harness::new(p, kind).finish(&BuiltinSource);
             assert_eq!(verdict.errors, ErrorCounts::default(), "M{p}");
             verdict.is_prime
         };
@@ -28,7 +28,7 @@ fn whole_tests_give_the_known_residues() {
         (10007, [0x81fda3e5f3d030ef, 0x2cc5456d685892e3]),
     ] {
         for (kind, res64) in [Kind::Prp, LL].into_iter().zip(residues) {
-            let verdict = Bench::new(exponent, kind).finish(&BuiltinSource);
+            let verdict = Harness::new(exponent, kind).finish(&BuiltinSource);
             assert_eq!((verdict.residue.res64(), verdict.is_prime), (res64, exponent == 9689));
         }
     }
@@ -38,9 +38,9 @@ fn whole_tests_give_the_known_residues() {
 fn every_shift_gives_the_same_residue_and_is_the_one_reported() {
     for exponent in [3, 5, 7, 11] {
         for shift in 0..exponent {
-            let bench = Bench::new(exponent, Kind::Ll { shift: Some(shift) });
-            let verdict = bench.finish(&BuiltinSource);
-            let residue = bench.expected(exponent - 2).to_residue();
+            let harness = Harness::new(exponent, Kind::Ll { shift: Some(shift) });
+            let verdict = harness.finish(&BuiltinSource);
+            let residue = harness.expected(exponent - 2).to_residue();
             assert_eq!((verdict.residue, verdict.shift), (residue, shift));
         }
     }
@@ -49,32 +49,32 @@ fn every_shift_gives_the_same_residue_and_is_the_one_reported() {
 #[test]
 fn any_iteration_can_be_reached_in_any_order_and_leaves_a_checkpoint() {
     for (kind, res64) in KNOWN {
-        let bench = Bench::new(1277, kind);
+        let harness = Harness::new(1277, kind);
         for iteration in [1000, 0, 1, 7, 19, 20, 21, 999, 1001, 1001, 500, 1274] {
-            assert_eq!(bench.reach(iteration), bench.expected(iteration).to_residue().res64());
+            assert_eq!(harness.reach(iteration), harness.expected(iteration).to_residue().res64());
             let near = iteration.saturating_sub(19)..=iteration;
-            assert!(iteration == 0 || bench.saved().iter().any(|saved| near.contains(saved)));
-            assert!(!bench.saved().contains(&0));
+            assert!(iteration == 0 || harness.saved().iter().any(|saved| near.contains(saved)));
+            assert!(!harness.saved().contains(&0));
         }
-        assert_eq!(bench.finish(&BuiltinSource).residue.res64(), res64);
+        assert_eq!(harness.finish(&BuiltinSource).residue.res64(), res64);
     }
 }
 
 #[test]
 fn a_short_run_of_a_large_exponent_gives_the_known_residue() {
-    assert_eq!(Bench::new(859_447, Kind::Prp).reach(400), 0xce9c74784b730580);
+    assert_eq!(Harness::new(859_447, Kind::Prp).reach(400), 0xce9c74784b730580);
 }
 
 #[test]
 fn a_hundred_blocks_cost_one_more_block_and_a_product_each() {
     let counts = Rc::new([Cell::new(0), Cell::new(0)]);
     let counted = counts.clone();
-    let source = Saboteur::always(move |site| match site.operation {
-        Operation::Square => counted[0].update(|count| count + 1),
-        Operation::Multiply => counted[1].update(|count| count + 1),
+    let engines = FaultInjector::always(move |site| match site.operation {
+        EngineCall::Square => counted[0].update(|count| count + 1),
+        EngineCall::Multiply => counted[1].update(|count| count + 1),
         _ => {}
     });
-    Bench::new(2203, Kind::Prp).watch(&source, Some(2000), |_| false).unwrap();
+    Harness::new(2203, Kind::Prp).watch(&engines, Some(2000), |_| false).unwrap();
     // The check takes two products, and each of three readings another.
     assert_eq!((counts[0].get(), counts[1].get()), (2000 + 20, 100 + 5));
 }

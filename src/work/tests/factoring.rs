@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::saboteur::{LENGTHS, Operation, Saboteur, Site};
+use super::fault_injector::{EngineCall, FaultInjector, LENGTHS, Site};
 use super::*;
 use crate::bignum::{Integer, primes_up_to};
-use crate::gimps::Effort;
+use crate::gimps::Pm1Params;
 use crate::work::pm1::Bounds;
 
 /// Of M541, with B1 = 899.
@@ -14,27 +14,27 @@ pub(super) const FROM_STAGE_1: &str = "4312790327";
 /// Of M569, with B1 = 9 and B2 = 677.
 pub(super) const FROM_STAGE_2: &str = "55470673";
 
-pub(super) fn bench(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Bench {
-    let effort = Effort { b1: Some(b1.into()), b2: Some(b2.into()), ..Effort::default() };
-    let bench = Bench::new(exponent, Kind::Pm1(effort));
-    Bench { variant: Variant::new(bench.test, known, None).unwrap(), ..bench }
+pub(super) fn harness(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Harness {
+    let params = Pm1Params { b1: Some(b1.into()), b2: Some(b2.into()), ..Pm1Params::default() };
+    let harness = Harness::new(exponent, Kind::Pm1(params));
+    Harness { variant: Variant::new(harness.test, known, None).unwrap(), ..harness }
 }
 
 pub(super) fn found(outcome: Result<Outcome, Error>) -> Factoring {
     match outcome.unwrap() {
-        Outcome::Closing(closing) => closing.wait(|| false).unwrap(),
+        Outcome::PendingGcd(closing) => closing.wait(|| false).unwrap(),
         other => panic!("{other:?}"),
     }
 }
 
-impl Bench {
-    fn factor(&self, source: &dyn Source) -> Factoring {
-        found(self.watch(source, None, |_| false))
+impl Harness {
+    fn factor(&self, engines: &dyn EngineFactory) -> Factoring {
+        found(self.watch(engines, None, |_| false))
     }
 }
 
 fn factors(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Vec<String> {
-    bench(exponent, b1, b2, known).factor(&BuiltinSource).factors
+    harness(exponent, b1, b2, known).factor(&BuiltinSource).factors
 }
 
 /// For each factor f = 2kp + 1 with a small k, the bounds follow from the order of 3 mod f.
@@ -70,10 +70,10 @@ fn a_factor_is_found_as_soon_as_the_bounds_reach_its_order() {
 
 #[test]
 fn a_factor_from_stage_1_leaves_stage_2_out_of_the_result() {
-    let found = bench(541, 899, 200_000_000, &[]).factor(&BuiltinSource);
+    let found = harness(541, 899, 200_000_000, &[]).factor(&BuiltinSource);
     assert_eq!(found.factors, [FROM_STAGE_1]);
     assert_eq!(found.bounds, Bounds { b1: 899, b2: None });
-    let found = bench(1277, 24, 28, &[]).factor(&BuiltinSource);
+    let found = harness(1277, 24, 28, &[]).factor(&BuiltinSource);
     assert_eq!((found.factors.len(), found.bounds), (0, Bounds { b1: 24, b2: Some(28) }));
 }
 
@@ -103,11 +103,11 @@ fn no_prime_is_skipped_however_often_it_stops() {
     let mut random = fastrand::Rng::with_seed(5);
     let (mut stops_in_stage_1, mut stops_in_stage_2) = (0, 0);
     for b2 in (677..9000).step_by(401) {
-        let mut bench = bench(569, 9 + b2 % 60, b2, &[]);
+        let mut harness = harness(569, 9 + b2 % 60, b2, &[]);
         let outcome = loop {
-            bench.memory = Some(random.u64(..8000));
+            harness.memory = Some(random.u64(..8000));
             let (mut reports_left, mut stage) = (random.u32(2..8), Stage::Testing);
-            let outcome = bench.watch(&BuiltinSource, None, |progress| {
+            let outcome = harness.watch(&BuiltinSource, None, |progress| {
                 (reports_left, stage) = (reports_left.saturating_sub(1), progress.stage);
                 reports_left == 0
             });
@@ -125,12 +125,13 @@ fn no_prime_is_skipped_however_often_it_stops() {
 
 #[test]
 fn an_error_anywhere_in_stage_1_is_undone() {
-    use Operation::*;
+    use EngineCall::*;
     for (operation, places) in [(Square, 1300), (Multiply, 60), (Prepare, 60), (Load, 5), (Read, 4)]
     {
         for nth in (1..=places).step_by(places as usize / 40 + 1) {
             for tamper in [|mut site: Site| site.corrupt(), |mut site: Site| site.zero()] {
-                let found = bench(541, 899, 0, &[]).factor(&Saboteur::once(operation, nth, tamper));
+                let found =
+                    harness(541, 899, 0, &[]).factor(&FaultInjector::once(operation, nth, tamper));
                 assert_eq!(found.factors, [FROM_STAGE_1], "{operation:?} {nth}");
                 assert_eq!(found.errors.total(), 1, "{operation:?} {nth}");
             }
@@ -140,9 +141,9 @@ fn an_error_anywhere_in_stage_1_is_undone() {
 
 #[test]
 fn stage_1_goes_back_only_to_its_last_check() {
-    let (bench, mut lowest_after, mut highest) = (bench(541, 10_000, 0, &[]), u32::MAX, 0);
-    let saboteur = Saboteur::once(Operation::Square, 5000, |mut site| site.corrupt());
-    let outcome = bench.watch(&saboteur, None, |progress| {
+    let (harness, mut lowest_after, mut highest) = (harness(541, 10_000, 0, &[]), u32::MAX, 0);
+    let injector = FaultInjector::once(EngineCall::Square, 5000, |mut site| site.corrupt());
+    let outcome = harness.watch(&injector, None, |progress| {
         highest = highest.max(progress.iteration);
         if progress.iteration < highest {
             lowest_after = lowest_after.min(progress.iteration);
@@ -153,20 +154,20 @@ fn stage_1_goes_back_only_to_its_last_check() {
     assert!((1900..2100).contains(&lowest_after), "{lowest_after}");
 }
 
-/// Only stage 2 runs on `source`.
-fn in_stage_2(bench: &Bench, source: &dyn Source) -> Result<Outcome, Error> {
-    let stopped = bench.watch(&BuiltinSource, None, |progress| {
+/// Only stage 2 runs on `engines`.
+fn in_stage_2(harness: &Harness, engines: &dyn EngineFactory) -> Result<Outcome, Error> {
+    let stopped = harness.watch(&BuiltinSource, None, |progress| {
         progress.stage == Stage::Stage1 && progress.iteration == progress.total
     });
     stopped.unwrap();
-    bench.watch(source, None, |_| false)
+    harness.watch(engines, None, |_| false)
 }
 
 #[test]
 fn a_wrong_power_in_stage_2_is_noticed() {
     for nth in 1..40 {
-        let saboteur = Saboteur::once(Operation::Square, nth, |mut site| site.corrupt());
-        let found = found(in_stage_2(&bench(569, 9, 677, &[]), &saboteur));
+        let injector = FaultInjector::once(EngineCall::Square, nth, |mut site| site.corrupt());
+        let found = found(in_stage_2(&harness(569, 9, 677, &[]), &injector));
         assert_eq!(
             (found.factors, found.errors.total()),
             (vec![FROM_STAGE_2.to_owned()], 1),
@@ -177,17 +178,17 @@ fn a_wrong_power_in_stage_2_is_noticed() {
 
 #[test]
 fn no_error_anywhere_in_stage_2_hides_the_factor() {
-    use Operation::*;
+    use EngineCall::*;
     for operation in [Square, Multiply, Prepare, Copy, Load, Read] {
         let total = Rc::new(Cell::new(0));
         let counter = total.clone();
         let count =
             move |site: Site| counter.update(|n| n + u32::from(site.operation == operation));
-        found(in_stage_2(&bench(569, 9, 1000, &[]), &Saboteur::always(count)));
+        found(in_stage_2(&harness(569, 9, 1000, &[]), &FaultInjector::always(count)));
         assert!(total.get() > 0);
         for nth in (1..=total.get()).step_by(total.get() as usize / 60 + 1) {
-            let saboteur = Saboteur::once(operation, nth, |mut site| site.corrupt());
-            let found = found(in_stage_2(&bench(569, 9, 1000, &[]), &saboteur));
+            let injector = FaultInjector::once(operation, nth, |mut site| site.corrupt());
+            let found = found(in_stage_2(&harness(569, 9, 1000, &[]), &injector));
             assert_eq!(found.factors, [FROM_STAGE_2], "{operation:?} {nth}");
         }
     }
@@ -195,11 +196,11 @@ fn no_error_anywhere_in_stage_2_hides_the_factor() {
 
 /// A device with room for so many words, where a residue takes a transform's length.
 struct Bounded {
-    engines: Saboteur,
+    engines: FaultInjector,
     words: usize,
 }
 
-impl Source for Bounded {
+impl EngineFactory for Bounded {
     fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
         self.engines.open(exponent, needs, 0)
     }
@@ -224,24 +225,25 @@ impl Source for Bounded {
 
 #[test]
 fn stage_2_moves_to_a_longer_transform_though_its_table_fills_the_device() {
-    let engines = Saboteur::always(|site| {
+    let engines = FaultInjector::always(|site| {
         if site.length == LENGTHS[0] {
             site.health.roundoff = 0.45;
         }
     });
     let device = Bounded { engines, words: 30 * LENGTHS[0] as usize };
-    let found = found(in_stage_2(&bench(569, 9, 60_000, &[]), &device));
+    let found = found(in_stage_2(&harness(569, 9, 60_000, &[]), &device));
     assert_eq!((&*found.factors[0], found.length), (FROM_STAGE_2, Some(LENGTHS[1])));
 }
 
 #[test]
 fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     for nth in (1..100).step_by(3) {
-        let saboteur = Saboteur::once(Operation::Multiply, nth, |mut site| site.zero());
-        let found = found(in_stage_2(&bench(4201, 9, 500, &[]), &saboteur));
+        let injector = FaultInjector::once(EngineCall::Multiply, nth, |mut site| site.zero());
+        let found = found(in_stage_2(&harness(4201, 9, 500, &[]), &injector));
         assert_eq!((found.factors.len(), found.errors.total()), (0, 1), "{nth}");
     }
-    let dead = in_stage_2(&bench(4201, 9, 500, &[]), &Saboteur::always(|mut site| site.zero()));
+    let dead =
+        in_stage_2(&harness(4201, 9, 500, &[]), &FaultInjector::always(|mut site| site.zero()));
     assert!(matches!(dead, Err(Error::KeepsFailing { .. })), "{dead:?}");
 }
 
@@ -250,16 +252,16 @@ fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
 fn stage_2_takes_few_multiplications_for_each_prime() {
     const PRIMES: u32 = 1_857_859 - 78_498;
     let count = Rc::new(Cell::new(0));
-    let counter = Saboteur::always({
+    let counter = FaultInjector::always({
         let count = count.clone();
         move |site| {
-            let is_product = matches!(site.operation, Operation::Square | Operation::Multiply);
+            let is_product = matches!(site.operation, EngineCall::Square | EngineCall::Multiply);
             count.set(count.get() + u32::from(is_product));
         }
     });
     // 260 entries and 10 other residues, of 14 bytes each. This M is prime.
-    let bench = Bench { memory: Some(270 * 14), ..bench(107, 1_000_000, 30_000_000, &[]) };
-    assert_eq!(found(in_stage_2(&bench, &counter)).factors, [""; 0]);
+    let harness = Harness { memory: Some(270 * 14), ..harness(107, 1_000_000, 30_000_000, &[]) };
+    assert_eq!(found(in_stage_2(&harness, &counter)).factors, [""; 0]);
     let each = f64::from(count.get()) / f64::from(PRIMES);
     println!("{each} multiplications for each prime");
     assert!((1.0..1.29).contains(&each), "{each}");
@@ -267,7 +269,7 @@ fn stage_2_takes_few_multiplications_for_each_prime() {
 
 struct NoDevice;
 
-impl Source for NoDevice {
+impl EngineFactory for NoDevice {
     fn open(&self, _: u32, _: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
         Err(engine::Error::Unusable("there is no device".into()))
     }
@@ -279,23 +281,23 @@ impl Source for NoDevice {
 
 #[test]
 fn a_gcd_that_was_cut_off_is_done_again_without_a_device() {
-    let second = bench(569, 9, 677, &[]);
-    assert!(matches!(second.watch(&BuiltinSource, None, |_| false), Ok(Outcome::Closing(_))));
+    let second = harness(569, 9, 677, &[]);
+    assert!(matches!(second.watch(&BuiltinSource, None, |_| false), Ok(Outcome::PendingGcd(_))));
     assert_eq!(second.factor(&NoDevice).factors, [FROM_STAGE_2]);
-    let first = bench(541, 899, 5000, &[]);
+    let first = harness(541, 899, 5000, &[]);
     assert_eq!(found(in_stage_2(&first, &NoDevice)).factors, [FROM_STAGE_1]);
 }
 
 #[test]
 fn checkpoints_of_format_1_resume() {
-    let bench = bench(569, 9, 677, &[]);
-    let (claim, fixtures) = (bench.claim(), "/tests/fixtures/checkpoint-1/pm1-569");
+    let harness = harness(569, 9, 677, &[]);
+    let (task_lock, fixtures) = (harness.task_lock(), "/tests/fixtures/checkpoint-1/pm1-569");
     for file in fs::read_dir(env!("CARGO_MANIFEST_DIR").to_owned() + fixtures).unwrap().flatten() {
-        fs::copy(file.path(), claim.folder().join(file.file_name())).unwrap();
+        fs::copy(file.path(), task_lock.folder().join(file.file_name())).unwrap();
     }
-    drop(claim);
+    drop(task_lock);
     let mut first = None;
-    let outcome = bench.watch(&BuiltinSource, None, |progress| {
+    let outcome = harness.watch(&BuiltinSource, None, |progress| {
         first.get_or_insert((progress.stage, progress.iteration));
         false
     });
@@ -306,7 +308,7 @@ fn checkpoints_of_format_1_resume() {
 /// Has less room than it says.
 struct Cramped;
 
-impl Source for Cramped {
+impl EngineFactory for Cramped {
     fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
         match needs.multiplicands {
             ..=6 => BuiltinSource.open(exponent, needs, 0),
@@ -321,5 +323,5 @@ impl Source for Cramped {
 
 #[test]
 fn a_table_that_the_device_refuses_shrinks_until_it_fits() {
-    assert_eq!(bench(569, 9, 60_000, &[]).factor(&Cramped).factors[0], FROM_STAGE_2);
+    assert_eq!(harness(569, 9, 60_000, &[]).factor(&Cramped).factors[0], FROM_STAGE_2);
 }

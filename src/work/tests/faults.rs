@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::saboteur::{LENGTHS, Operation, Saboteur, Site};
+use super::fault_injector::{EngineCall, FaultInjector, LENGTHS, Site};
 use super::*;
 
 const UNSHIFTED: Kind = Kind::Ll { shift: Some(0) };
@@ -24,29 +24,29 @@ fn corrupt_visibly(mut site: Site) {
 
 /// Runs the test once for each such operation in it, tampering with that one. Gives how many of
 /// the runs counted an error, and how many there were.
-fn sweep(exponent: u32, kind: Kind, operation: Operation, tamper: fn(Site)) -> (u32, u32) {
-    sweep_of(|| Bench::new(exponent, kind), operation, tamper)
+fn sweep(exponent: u32, kind: Kind, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
+    sweep_of(|| Harness::new(exponent, kind), operation, tamper)
 }
 
-fn once(exponent: u32, kind: Kind) -> Bench {
-    Bench { ll_once: true, ..Bench::new(exponent, kind) }
+fn once(exponent: u32, kind: Kind) -> Harness {
+    Harness { ll_once: true, ..Harness::new(exponent, kind) }
 }
 
-fn sweep_of(bench: impl Fn() -> Bench, operation: Operation, tamper: fn(Site)) -> (u32, u32) {
+fn sweep_of(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
     let total = Rc::new(Cell::new(0));
     let counter = total.clone();
-    let right = bench().finish(&Saboteur::always(move |site| {
+    let right = harness().finish(&FaultInjector::always(move |site| {
         counter.update(|count| count + u32::from(site.operation == operation));
     }));
     let mut noticed = 0;
     for nth in 1..=total.get() {
-        let bench = bench();
-        let verdict = bench.finish(&Saboteur::once(operation, nth, tamper));
+        let harness = harness();
+        let verdict = harness.finish(&FaultInjector::once(operation, nth, tamper));
         noticed += verdict.errors.total();
         let (errors, length) = (verdict.errors, verdict.length);
         assert!(errors.total() <= 1 && length == right.length, "{operation:?} {nth}: {errors:?}");
         // The second run shows that the checkpoint is right too.
-        for verdict in [verdict, bench.finish(&BuiltinSource)] {
+        for verdict in [verdict, harness.finish(&BuiltinSource)] {
             let answer = (verdict.is_prime, &verdict.residue);
             assert_eq!(answer, (right.is_prime, &right.residue), "{operation:?} {nth}");
         }
@@ -54,13 +54,18 @@ fn sweep_of(bench: impl Fn() -> Bench, operation: Operation, tamper: fn(Site)) -
     (noticed, total.get())
 }
 
-const TRANSFERS: [Operation; 5] =
-    [Operation::Load, Operation::Read, Operation::Copy, Operation::Prepare, Operation::Multiply];
+const TRANSFERS: [EngineCall; 5] = [
+    EngineCall::Load,
+    EngineCall::Read,
+    EngineCall::Copy,
+    EngineCall::Prepare,
+    EngineCall::Multiply,
+];
 
 #[test]
 fn prp_recovers_from_an_error_in_any_operation() {
     for tamper in [CORRUPT, ZERO] {
-        for operation in TRANSFERS.into_iter().chain([Operation::Square]) {
+        for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
             let (noticed, total) = sweep(67, Kind::Prp, operation, tamper);
             assert!(noticed == total && total > 0, "{operation:?}: {noticed} of {total}");
         }
@@ -72,10 +77,10 @@ fn ll_recovers_from_an_error_in_any_operation() {
     // The last step of each chain gives zero for a prime anyway.
     let cases = [(67, CORRUPT, 0), (67, ZERO, 0), (31, CORRUPT, 0), (31, ZERO, 2)];
     for (exponent, tamper, harmless) in cases {
-        for operation in TRANSFERS.into_iter().chain([Operation::Square]) {
+        for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
             let (noticed, total) = sweep(exponent, Kind::Ll { shift: Some(5) }, operation, tamper);
             assert!(noticed > 0, "{operation:?}");
-            if operation == Operation::Square {
+            if operation == EngineCall::Square {
                 assert_eq!([noticed + harmless, total], [2 * (exponent - 2); 2]);
             }
         }
@@ -84,32 +89,32 @@ fn ll_recovers_from_an_error_in_any_operation() {
 
 #[test]
 fn ll_computed_once_recovers_from_zeros_in_any_operation_and_an_error_in_any_transfer() {
-    let bench = |exponent| move || once(exponent, Kind::Ll { shift: Some(5) });
-    for operation in TRANSFERS.into_iter().chain([Operation::Square]) {
-        assert!(sweep_of(bench(67), operation, ZERO).0 > 0, "{operation:?}");
-        assert!(sweep_of(bench(31), operation, ZERO).0 > 0, "{operation:?}");
+    let harness = |exponent| move || once(exponent, Kind::Ll { shift: Some(5) });
+    for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
+        assert!(sweep_of(harness(67), operation, ZERO).0 > 0, "{operation:?}");
+        assert!(sweep_of(harness(31), operation, ZERO).0 > 0, "{operation:?}");
     }
     for operation in TRANSFERS {
-        assert!(sweep_of(bench(67), operation, CORRUPT).0 > 0, "{operation:?}");
+        assert!(sweep_of(harness(67), operation, CORRUPT).0 > 0, "{operation:?}");
     }
 }
 
 #[test]
 fn ll_computed_once_recovers_from_an_error_that_jacobi_can_see_in_any_squaring() {
-    assert_eq!(sweep_of(|| once(67, UNSHIFTED), Operation::Square, corrupt_visibly), (66, 66));
+    assert_eq!(sweep_of(|| once(67, UNSHIFTED), EngineCall::Square, corrupt_visibly), (66, 66));
 }
 
 /// A device that always gets one value wrong would spoil two equal chains alike.
 #[test]
 fn the_two_chains_of_ll_square_different_numbers() {
-    let bench = Bench::new(1277, UNSHIFTED);
-    let trigger = bench.expected(333);
-    let source = Saboteur::always(move |mut site| {
+    let harness = Harness::new(1277, UNSHIFTED);
+    let trigger = harness.expected(333);
+    let engines = FaultInjector::always(move |mut site| {
         if site.length == LENGTHS[0] && *site.value == trigger {
             site.corrupt();
         }
     });
-    let verdict = bench.finish(&source);
+    let verdict = harness.finish(&engines);
     assert_eq!((verdict.residue.res64(), verdict.errors.device), (KNOWN[1].1, 2));
 }
 
@@ -124,11 +129,11 @@ fn a_late_error_goes_back_only_to_the_last_good_state() {
             ErrorCounts { jacobi: 1, ..Default::default() },
         ),
     ] {
-        let bench = once(10007, kind);
-        bench.reach(5000);
-        let source = Saboteur::once(Operation::Square, 4000, tamper);
+        let harness = once(10007, kind);
+        harness.reach(5000);
+        let engines = FaultInjector::once(EngineCall::Square, 4000, tamper);
         let mut lowest = u32::MAX;
-        let outcome = bench.watch(&source, None, |progress| {
+        let outcome = harness.watch(&engines, None, |progress| {
             lowest = lowest.min(progress.iteration);
             false
         });
@@ -140,13 +145,13 @@ fn a_late_error_goes_back_only_to_the_last_good_state() {
 #[test]
 fn ll_is_not_prime_just_because_both_last_steps_give_zero() {
     let mut squarings = 0;
-    let source = Saboteur::always(move |mut site| {
-        squarings += u32::from(site.operation == Operation::Square);
-        if site.operation == Operation::Square && (1275..=1276).contains(&squarings) {
+    let engines = FaultInjector::always(move |mut site| {
+        squarings += u32::from(site.operation == EngineCall::Square);
+        if site.operation == EngineCall::Square && (1275..=1276).contains(&squarings) {
             site.zero();
         }
     });
-    let verdict = once(1277, LL).finish(&source);
+    let verdict = once(1277, LL).finish(&engines);
     assert_eq!((verdict.residue.res64(), verdict.errors.zeroed), (KNOWN[1].1, 1));
 }
 
@@ -160,8 +165,8 @@ fn high_roundoff_and_reported_faults_are_errors_even_if_the_values_are_right() {
     ];
     for (kind, res64) in KNOWN {
         for (tamper, errors) in cases {
-            let source = Saboteur::once(Operation::Square, 1275, tamper);
-            let verdict = Bench::new(1277, kind).finish(&source);
+            let engines = FaultInjector::once(EngineCall::Square, 1275, tamper);
+            let verdict = Harness::new(1277, kind).finish(&engines);
             assert_eq!((verdict.residue.res64(), verdict.errors), (res64, errors));
         }
     }
@@ -176,15 +181,15 @@ fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
         (UNSHIFTED, corrupt_visibly, KNOWN[1].1, (2, 0)),
         (UNSHIFTED, high_roundoff, KNOWN[1].1, (1, 1)),
     ] {
-        let bench = Bench::new(1277, kind);
-        let trigger = bench.expected(333);
-        let source = Saboteur::always(move |site| {
+        let harness = Harness::new(1277, kind);
+        let trigger = harness.expected(333);
+        let engines = FaultInjector::always(move |site| {
             if site.length == LENGTHS[0] && *site.value == trigger {
                 tamper(site);
             }
         });
-        bench.watch(&source, Some(1000), |_| false).unwrap();
-        let (start, Verdict { residue, errors, length, .. }) = bench.finish_from(&source);
+        harness.watch(&engines, Some(1000), |_| false).unwrap();
+        let (start, Verdict { residue, errors, length, .. }) = harness.finish_from(&engines);
         assert_eq!((start, residue.res64(), length), (1000, res64, Some(LENGTHS[1])));
         assert_eq!((errors.total(), errors.repeated), counts);
     }
@@ -194,13 +199,13 @@ fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
 fn a_spoilt_table_is_loaded_again_and_the_transform_stays() {
     for (kind, res64) in KNOWN {
         let mut squarings = 0;
-        let source = Saboteur::always(move |mut site| {
-            squarings += u32::from(site.operation == Operation::Square);
+        let engines = FaultInjector::always(move |mut site| {
+            squarings += u32::from(site.operation == EngineCall::Square);
             if squarings > 500 && site.table_loads == 1 {
                 site.corrupt();
             }
         });
-        let Verdict { residue, errors, length, .. } = Bench::new(1277, kind).finish(&source);
+        let Verdict { residue, errors, length, .. } = Harness::new(1277, kind).finish(&engines);
         assert_eq!((residue.res64(), errors.total(), length), (res64, 1, Some(LENGTHS[0])));
     }
 }
@@ -208,28 +213,28 @@ fn a_spoilt_table_is_loaded_again_and_the_transform_stays() {
 #[test]
 fn a_device_that_keeps_failing_ends_the_run_and_harms_no_checkpoint() {
     let stuck_bit_in_reads: fn(Site) = |mut site| {
-        if site.operation == Operation::Read {
+        if site.operation == EngineCall::Read {
             site.corrupt();
         }
     };
     for (kind, res64) in KNOWN {
         for tamper in [ZERO, CORRUPT, stuck_bit_in_reads] {
             for healthy_operations in [0, 300] {
-                let bench = Bench::new(1277, kind);
-                bench.reach(600);
-                let before = fs::read(bench.checkpoint(600)).unwrap();
+                let harness = Harness::new(1277, kind);
+                harness.reach(600);
+                let before = fs::read(harness.checkpoint(600)).unwrap();
                 let mut operations = 0;
-                let source = Saboteur::always(move |site| {
+                let engines = FaultInjector::always(move |site| {
                     operations += 1;
                     if operations > healthy_operations {
                         tamper(site);
                     }
                 });
-                let outcome = bench.watch(&source, None, |_| false);
+                let outcome = harness.watch(&engines, None, |_| false);
                 assert!(matches!(outcome, Err(Error::KeepsFailing { .. })), "{outcome:?}");
-                assert_eq!(bench.saved(), [600]);
-                assert_eq!(fs::read(bench.checkpoint(600)).unwrap(), before);
-                assert_eq!(bench.finish(&BuiltinSource).residue.res64(), res64);
+                assert_eq!(harness.saved(), [600]);
+                assert_eq!(fs::read(harness.checkpoint(600)).unwrap(), before);
+                assert_eq!(harness.finish(&BuiltinSource).residue.res64(), res64);
             }
         }
     }

@@ -1,12 +1,12 @@
-//! Whole runs on the built-in engine, sound and sabotaged.
+//! Whole runs on the built-in engine, sound and faulty.
 
 mod answers;
 mod certs;
 mod factoring;
+mod fault_injector;
 mod faults;
 mod proofs;
 mod resuming;
-mod saboteur;
 mod stopping;
 mod variants;
 mod verifying;
@@ -18,7 +18,7 @@ use std::sync::atomic::AtomicBool;
 use super::*;
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
-use crate::engine::{Engine, Needs, Source};
+use crate::engine::{Engine, EngineFactory, Needs};
 
 const LL: Kind = Kind::Ll { shift: Some(77) };
 /// M1277 is composite, with these residues.
@@ -35,7 +35,7 @@ fn samples() -> Option<PathBuf> {
 
 struct BuiltinSource;
 
-impl Source for BuiltinSource {
+impl EngineFactory for BuiltinSource {
     fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
         Ok(Box::new(Builtin::new(exponent, needs)))
     }
@@ -46,7 +46,7 @@ impl Source for BuiltinSource {
 }
 
 /// One test in a work folder of its own.
-struct Bench {
+struct Harness {
     dir: tempfile::TempDir,
     test: Test,
     variant: Variant,
@@ -56,7 +56,7 @@ struct Bench {
     ll_once: bool,
 }
 
-impl Bench {
+impl Harness {
     fn new(exponent: u32, kind: Kind) -> Self {
         let test = Test::new(exponent.into(), kind).unwrap();
         let (dir, checkpoint_every) = (tempfile::tempdir().unwrap(), Duration::MAX);
@@ -65,12 +65,12 @@ impl Bench {
     }
 
     fn variant(exponent: u32, factors: &[&str], residue_type: Option<u32>) -> Self {
-        let bench = Self::new(exponent, Kind::Prp);
-        Self { variant: Variant::new(bench.test, factors, residue_type).unwrap(), ..bench }
+        let harness = Self::new(exponent, Kind::Prp);
+        Self { variant: Variant::new(harness.test, factors, residue_type).unwrap(), ..harness }
     }
 
-    fn claim(&self) -> Claim {
-        Claim::take(self.dir.path(), self.test).unwrap().unwrap()
+    fn task_lock(&self) -> TaskLock {
+        TaskLock::take(self.dir.path(), self.test).unwrap().unwrap()
     }
 
     fn options(&self) -> Options {
@@ -89,25 +89,32 @@ impl Bench {
     /// Raises the stop flag once `should_stop` says so.
     fn watch(
         &self,
-        source: &dyn Source,
+        engines: &dyn EngineFactory,
         stop_at_iteration: Option<u32>,
         mut should_stop: impl FnMut(&Progress) -> bool,
     ) -> Result<Outcome, Error> {
         let options = Options { stop_at_iteration, ..self.options() };
         let stop = AtomicBool::new(false);
-        run(&self.claim(), &self.variant, &options, source, &Stop::new(&stop), &mut |progress| {
-            stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
-        })
+        run(
+            &self.task_lock(),
+            &self.variant,
+            &options,
+            engines,
+            &Stop::new(&stop),
+            &mut |progress| {
+                stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
+            },
+        )
     }
 
-    fn finish(&self, source: &dyn Source) -> Verdict {
-        self.finish_from(source).1
+    fn finish(&self, engines: &dyn EngineFactory) -> Verdict {
+        self.finish_from(engines).1
     }
 
     /// Also gives the iteration at which the run set out.
-    fn finish_from(&self, source: &dyn Source) -> (u32, Verdict) {
+    fn finish_from(&self, engines: &dyn EngineFactory) -> (u32, Verdict) {
         let mut start = None;
-        let outcome = self.watch(source, None, |progress| {
+        let outcome = self.watch(engines, None, |progress| {
             start.get_or_insert(progress.iteration);
             false
         });
@@ -125,7 +132,7 @@ impl Bench {
     }
 
     fn folder(&self) -> PathBuf {
-        self.claim().folder().to_owned()
+        self.task_lock().folder().to_owned()
     }
 
     fn checkpoint(&self, iteration: u32) -> PathBuf {
@@ -146,8 +153,9 @@ impl Bench {
     }
 
     fn saved(&self) -> Vec<u32> {
-        let claim = self.claim();
-        let names = fs::read_dir(claim.folder()).unwrap().map(|entry| entry.unwrap().file_name());
+        let task_lock = self.task_lock();
+        let names =
+            fs::read_dir(task_lock.folder()).unwrap().map(|entry| entry.unwrap().file_name());
         let mut iterations: Vec<u32> = names
             .filter_map(|name| match name.to_str()?.split(['-', '.']).collect::<Vec<_>>()[..] {
                 [stem, iteration, "prp" | "ll"] if stem != "unchecked" => iteration.parse().ok(),

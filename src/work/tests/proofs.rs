@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::saboteur::{Operation, Saboteur};
+use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 use crate::gimps::proof::{Proof, md5_of_file};
 
@@ -13,7 +13,7 @@ use crate::gimps::proof::{Proof, md5_of_file};
 const MD5: &str = "f552f388aa55d749a9c91dd0102545f0";
 const POINTS: [u32; 7] = [160, 320, 480, 639, 799, 959, 1119];
 
-impl Bench {
+impl Harness {
     pub(super) fn proving(exponent: u32, power: u32) -> Self {
         let proof = ProofOptions { power: Some(power), ..ProofOptions::default() };
         Self { proof, ..Self::new(exponent, Kind::Prp) }
@@ -36,8 +36,8 @@ impl Bench {
     }
 
     /// Finishes M1277, whose result and proof must be right. Gives the power.
-    fn finish_at_some_power(&self, source: &dyn Source) -> u32 {
-        let verdict = self.finish(source);
+    fn finish_at_some_power(&self, engines: &dyn EngineFactory) -> u32 {
+        let verdict = self.finish(engines);
         assert_eq!(verdict.residue.res64(), KNOWN[0].1);
         let power = verdict.proof.as_ref().map_or(0, |proof| proof.power);
         assert_eq!(verdict.proof, Self::proving(1277, power).finish(&BuiltinSource).proof);
@@ -67,22 +67,22 @@ fn proofs_have_the_known_digests() {
         (9689, 5, "fb29a93e2bb00a548503c67f162ebc0d"),
         (10007, 4, "a262b6cffa03662880aca28206f635ff"),
     ] {
-        assert_eq!(Bench::proving(exponent, power).prove().md5(), md5);
+        assert_eq!(Harness::proving(exponent, power).prove().md5(), md5);
     }
 }
 
 #[test]
 fn a_tiny_exponent_gets_the_highest_power_that_it_can_have() {
     for (exponent, power) in [(3, 1), (5, 1), (7, 2), (11, 2), (23, 3), (127, 6), (131, 5)] {
-        assert_eq!(Bench::proving(exponent, 12).prove().power(), power, "M{exponent}");
+        assert_eq!(Harness::proving(exponent, 12).prove().power(), power, "M{exponent}");
     }
 }
 
 #[test]
 fn every_residue_type_has_the_same_proof() {
     for residue_type in 2..=4 {
-        let Bench { variant, .. } = Bench::variant(1277, &[], Some(residue_type));
-        assert_eq!(Bench { variant, ..Bench::proving(1277, 3) }.prove().md5(), MD5);
+        let Harness { variant, .. } = Harness::variant(1277, &[], Some(residue_type));
+        assert_eq!(Harness { variant, ..Harness::proving(1277, 3) }.prove().md5(), MD5);
     }
 }
 
@@ -96,73 +96,73 @@ fn one_bad_residue_leaves_the_power_of_its_level() {
     ];
     for (level, point) in [(0, 639), (1, 959), (2, 480), (3, 240), (4, 40)] {
         for damage in damages {
-            let bench = Bench::proving(1277, 5);
-            bench.reach(1000);
-            damage(&bench.residue(point));
-            assert_eq!(bench.finish_at_some_power(&BuiltinSource), level);
+            let harness = Harness::proving(1277, 5);
+            harness.reach(1000);
+            damage(&harness.residue(point));
+            assert_eq!(harness.finish_at_some_power(&BuiltinSource), level);
         }
     }
 }
 
 #[test]
 fn no_residue_from_an_unchecked_stretch_survives() {
-    let bench = Bench::proving(1277, 3);
-    bench.reach(400);
+    let harness = Harness::proving(1277, 3);
+    harness.reach(400);
     let mut squarings = 0;
-    let source = Saboteur::always(move |mut site| {
+    let engines = FaultInjector::always(move |mut site| {
         // The first 20 or so rebuild the state from its checkpoint.
-        squarings += u32::from(site.operation == Operation::Square);
-        if site.operation == Operation::Square && squarings % 500 == 50 {
+        squarings += u32::from(site.operation == EngineCall::Square);
+        if site.operation == EngineCall::Square && squarings % 500 == 50 {
             site.corrupt();
         }
     });
     let mut furthest = 0;
-    let outcome = bench.watch(&source, None, |progress| {
+    let outcome = harness.watch(&engines, None, |progress| {
         furthest = furthest.max(progress.iteration);
         progress.errors.total() > 0
     });
     assert_eq!((outcome.unwrap(), furthest), (Outcome::Stopped, 1260));
-    assert_eq!(names(&bench.residue("")), ["160", "320"]);
-    assert_eq!(bench.prove().md5(), MD5);
+    assert_eq!(names(&harness.residue("")), ["160", "320"]);
+    assert_eq!(harness.prove().md5(), MD5);
 }
 
 #[test]
 fn residues_that_another_program_left_are_used_up_to_its_savefile_and_no_further() {
-    let bench = Bench::new(1277, Kind::Prp);
-    bench.reach(700);
-    fs::create_dir(bench.residue("")).unwrap();
+    let harness = Harness::new(1277, Kind::Prp);
+    harness.reach(700);
+    fs::create_dir(harness.residue("")).unwrap();
     for point in POINTS {
         let is_checked = point < 700;
-        let mut file = residue_file(&bench.expected(point + u32::from(!is_checked)).to_residue());
+        let mut file = residue_file(&harness.expected(point + u32::from(!is_checked)).to_residue());
         // GpuOwl has the CRC last.
         file.rotate_left(if point < 400 { 4 } else { 0 });
-        fs::write(bench.residue(point), file).unwrap();
+        fs::write(harness.residue(point), file).unwrap();
     }
-    assert_eq!(bench.prove().md5(), MD5);
+    assert_eq!(harness.prove().md5(), MD5);
     for point in [799, 1119] {
-        let expected = residue_file(&bench.expected(point).to_residue());
-        assert_eq!(fs::read(bench.residue(point)).unwrap(), expected);
+        let expected = residue_file(&harness.expected(point).to_residue());
+        assert_eq!(fs::read(harness.residue(point)).unwrap(), expected);
     }
 }
 
 #[test]
 fn an_error_in_any_operation_changes_neither_the_result_nor_the_proof() {
-    let right = Bench::proving(67, 2).finish(&BuiltinSource);
+    let right = Harness::proving(67, 2).finish(&BuiltinSource);
     for (operation, every) in [
-        (Operation::Load, 1),
-        (Operation::Read, 1),
-        (Operation::Prepare, 1),
-        (Operation::Multiply, 7),
-        (Operation::Square, 13),
+        (EngineCall::Load, 1),
+        (EngineCall::Read, 1),
+        (EngineCall::Prepare, 1),
+        (EngineCall::Multiply, 7),
+        (EngineCall::Square, 13),
     ] {
         let total = Rc::new(Cell::new(0));
         let counter = total.clone();
-        Bench::proving(67, 2).finish(&Saboteur::always(move |site| {
+        Harness::proving(67, 2).finish(&FaultInjector::always(move |site| {
             counter.update(|count| count + u32::from(site.operation == operation));
         }));
         for nth in (1..=total.get()).step_by(every) {
-            let source = Saboteur::once(operation, nth, |mut site| site.corrupt());
-            let verdict = Bench::proving(67, 2).finish(&source);
+            let engines = FaultInjector::once(operation, nth, |mut site| site.corrupt());
+            let verdict = Harness::proving(67, 2).finish(&engines);
             let outcome = (&verdict.residue, &verdict.proof);
             assert_eq!(outcome, (&right.residue, &right.proof), "{operation:?} {nth}");
         }
@@ -171,31 +171,31 @@ fn an_error_in_any_operation_changes_neither_the_result_nor_the_proof() {
 
 #[test]
 fn a_device_that_dies_during_the_proof_does_not_cost_it() {
-    let bench = Bench::proving(1277, 3);
+    let harness = Harness::proving(1277, 3);
     let is_dead = Rc::new(Cell::new(false));
     let flag = is_dead.clone();
-    let source = Saboteur::always(move |mut site| {
-        if flag.get() && site.operation == Operation::Square {
+    let engines = FaultInjector::always(move |mut site| {
+        if flag.get() && site.operation == EngineCall::Square {
             site.corrupt();
         }
     });
-    let outcome = bench.watch(&source, None, |progress| {
+    let outcome = harness.watch(&engines, None, |progress| {
         is_dead.set(progress.stage != Stage::Testing);
         false
     });
     assert!(matches!(outcome, Err(Error::KeepsFailing { .. })), "{outcome:?}");
-    assert!(bench.published().is_empty());
-    assert_eq!(bench.prove().md5(), MD5);
+    assert!(harness.published().is_empty());
+    assert_eq!(harness.prove().md5(), MD5);
 }
 
 #[test]
 fn a_stop_in_any_stage_is_heeded_at_once_and_loses_nothing() {
-    let bench = Bench::proving(1277, 3);
+    let harness = Harness::proving(1277, 3);
     for (stage, at) in
         [(Stage::Testing, 650), (Stage::BuildingProof, 4), (Stage::VerifyingProof, 1)]
     {
         let mut later_reports = None;
-        let outcome = bench.watch(&BuiltinSource, None, |progress| {
+        let outcome = harness.watch(&BuiltinSource, None, |progress| {
             later_reports = later_reports.map(|count| count + 1);
             let is_there = progress.stage == stage && progress.iteration >= at;
             later_reports = later_reports.or(is_there.then_some(0));
@@ -203,84 +203,87 @@ fn a_stop_in_any_stage_is_heeded_at_once_and_loses_nothing() {
         });
         assert_eq!(outcome.unwrap(), Outcome::Stopped);
         assert_eq!(later_reports, Some(u32::from(stage == Stage::Testing)));
-        assert!(bench.published().is_empty());
+        assert!(harness.published().is_empty());
     }
-    assert_eq!(bench.prove().md5(), MD5);
+    assert_eq!(harness.prove().md5(), MD5);
 }
 
 #[test]
 fn a_proof_that_went_out_before_a_crash_is_the_one_reported() {
-    let mut bench = Bench::proving(1277, 3);
-    let first = bench.finish(&BuiltinSource);
+    let mut harness = Harness::proving(1277, 3);
+    let first = harness.finish(&BuiltinSource);
     let receipt = format!(r#"{{"power":3,"md5":"{MD5}","factors":[],"file":"1277-3.proof"}}"#);
-    assert_eq!(fs::read_to_string(bench.folder().join("1277-proof.json")).unwrap(), receipt + "\n");
+    assert_eq!(
+        fs::read_to_string(harness.folder().join("1277-proof.json")).unwrap(),
+        receipt + "\n"
+    );
 
-    bench.proof.power = Some(0);
-    let again = bench.watch(&BuiltinSource, None, |progress| progress.stage != Stage::Testing);
+    harness.proof.power = Some(0);
+    let again = harness.watch(&BuiltinSource, None, |progress| progress.stage != Stage::Testing);
     assert_eq!(again.unwrap(), Outcome::Finished(first));
 
-    let staged = bench.dir.path().join("proof-tmp/1277.proof.new");
-    fs::rename(bench.dir.path().join("proof/1277-3.proof"), &staged).unwrap();
-    assert_eq!(bench.prove().md5(), MD5);
+    let staged = harness.dir.path().join("proof-tmp/1277.proof.new");
+    fs::rename(harness.dir.path().join("proof/1277-3.proof"), &staged).unwrap();
+    assert_eq!(harness.prove().md5(), MD5);
     assert!(!staged.exists());
 }
 
 #[test]
 fn a_proof_that_cannot_be_written_holds_back_the_result_until_it_can() {
-    let mut bench = Bench::proving(1277, 3);
+    let mut harness = Harness::proving(1277, 3);
     let pool = tempfile::tempdir().unwrap();
-    bench.proof.pool = Some(pool.path().into());
+    harness.proof.pool = Some(pool.path().into());
     let folder = pool.path().join("proof");
     fs::write(&folder, "a file in the folder's place").unwrap();
-    let outcome = bench.watch(&BuiltinSource, None, |_| false);
+    let outcome = harness.watch(&BuiltinSource, None, |_| false);
     assert!(matches!(outcome, Err(Error::Folder { path, .. }) if path == folder));
 
     fs::remove_file(&folder).unwrap();
-    assert_eq!(bench.finish(&BuiltinSource).proof.unwrap().md5, MD5);
-    assert_eq!((names(&folder), bench.published()), (vec!["1277-3.proof".into()], vec![]));
+    assert_eq!(harness.finish(&BuiltinSource).proof.unwrap().md5, MD5);
+    assert_eq!((names(&folder), harness.published()), (vec!["1277-3.proof".into()], vec![]));
 }
 
 #[test]
 fn the_proof_of_another_cofactor_is_not_replaced() {
-    let mut bench = Bench::proving(47, 2);
+    let mut harness = Harness::proving(47, 2);
     for factors in [&["2351"][..], &["2351", "4513"], &["2351"]] {
-        bench.variant = Variant::new(bench.test, factors, None).unwrap();
-        bench.finish(&BuiltinSource);
-        bench.claim().clean_up(false, &[]).unwrap();
+        harness.variant = Variant::new(harness.test, factors, None).unwrap();
+        harness.finish(&BuiltinSource);
+        harness.task_lock().clean_up(false, &[]).unwrap();
     }
-    assert_eq!(bench.published(), ["47-2.proof", "47-2-2.proof"]);
+    assert_eq!(harness.published(), ["47-2.proof", "47-2-2.proof"]);
 }
 
 #[test]
 fn a_disk_allowance_lowers_the_power_and_frees_what_is_no_longer_needed() {
-    let mut bench = Bench::proving(1277, 5);
-    bench.reach(700);
-    bench.proof.disk = Some(2000);
-    assert_eq!(bench.finish_at_some_power(&BuiltinSource), 3);
-    assert_eq!(names(&bench.residue("")), POINTS.map(|point| point.to_string()));
+    let mut harness = Harness::proving(1277, 5);
+    harness.reach(700);
+    harness.proof.disk = Some(2000);
+    assert_eq!(harness.finish_at_some_power(&BuiltinSource), 3);
+    assert_eq!(names(&harness.residue("")), POINTS.map(|point| point.to_string()));
 }
 
 #[test]
 fn an_allowance_too_small_for_any_proof_removes_no_residue() {
-    let mut bench = Bench::proving(1277, 5);
-    bench.reach(700);
-    bench.proof.disk = Some(20);
-    bench.reach(700);
-    bench.proof.disk = None;
-    assert_eq!(bench.finish_at_some_power(&BuiltinSource), 5);
+    let mut harness = Harness::proving(1277, 5);
+    harness.reach(700);
+    harness.proof.disk = Some(20);
+    harness.reach(700);
+    harness.proof.disk = None;
+    assert_eq!(harness.finish_at_some_power(&BuiltinSource), 5);
 }
 
 #[test]
 fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
-    let bench = Bench::proving(1277, 4);
-    bench.reach(500);
-    let (staged, mut is_planted) = (bench.residue("639.mersennary.new"), false);
-    let outcome = bench.watch(&BuiltinSource, Some(700), |_| {
+    let harness = Harness::proving(1277, 4);
+    harness.reach(500);
+    let (staged, mut is_planted) = (harness.residue("639.mersennary.new"), false);
+    let outcome = harness.watch(&BuiltinSource, Some(700), |_| {
         if !std::mem::replace(&mut is_planted, true) {
             symlink("/dev/full", &staged).unwrap();
         }
         false
     });
     assert!(matches!(outcome, Ok(Outcome::Reached(_))));
-    assert_eq!(bench.finish_at_some_power(&BuiltinSource), 4);
+    assert_eq!(harness.finish_at_some_power(&BuiltinSource), 4);
 }

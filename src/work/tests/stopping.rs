@@ -2,15 +2,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::factoring::{FROM_STAGE_1, FROM_STAGE_2, bench as factoring, found};
-use super::saboteur::{Operation, Saboteur};
+use super::factoring::{FROM_STAGE_1, FROM_STAGE_2, found, harness as factoring};
+use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 
-impl Bench {
+impl Harness {
     /// Runs until `should_stop`, and gives the last iteration that it reported.
     fn interrupt(
         &self,
-        source: &dyn Source,
+        engines: &dyn EngineFactory,
         stop: impl for<'a> FnOnce(&'a AtomicBool) -> Stop<'a>,
         should_stop: impl Fn(&Progress) -> bool,
     ) -> u32 {
@@ -20,13 +20,17 @@ impl Bench {
             reached = progress.iteration;
         };
         let outcome =
-            run(&self.claim(), &self.variant, &self.options(), source, &stop(&flag), observer);
+            run(&self.task_lock(), &self.variant, &self.options(), engines, &stop(&flag), observer);
         assert_eq!(outcome.unwrap(), Outcome::Stopped);
         reached
     }
 
-    fn stop_at_once(&self, source: &dyn Source, should_stop: impl Fn(&Progress) -> bool) -> u32 {
-        self.interrupt(source, |flag| Stop::new(flag).with_no_time_to_check(), should_stop)
+    fn stop_at_once(
+        &self,
+        engines: &dyn EngineFactory,
+        should_stop: impl Fn(&Progress) -> bool,
+    ) -> u32 {
+        self.interrupt(engines, |flag| Stop::new(flag).with_no_time_to_check(), should_stop)
     }
 
     fn unchecked_file(&self) -> Option<PathBuf> {
@@ -35,9 +39,9 @@ impl Bench {
     }
 }
 
-fn with_proof() -> Bench {
+fn with_proof() -> Harness {
     let proof = ProofOptions { power: Some(3), ..ProofOptions::default() };
-    Bench { proof, ..Bench::new(1277, Kind::Prp) }
+    Harness { proof, ..Harness::new(1277, Kind::Prp) }
 }
 
 fn assert_right(verdict: &Verdict, errors: u32) {
@@ -52,73 +56,76 @@ fn assert_right(verdict: &Verdict, errors: u32) {
 fn prp_goes_on_from_the_very_iteration_and_keeps_its_proof() {
     // In the first block, at a block's start, past proof residues, and at the last block.
     for least in [1, 7, 200, 700, 1260] {
-        let bench = with_proof();
-        let reached = bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= least);
-        assert!(bench.saved().is_empty() && bench.unchecked_file().is_some());
-        let (start, verdict) = bench.finish_from(&BuiltinSource);
-        assert_eq!((start, bench.unchecked_file()), (reached, None));
+        let harness = with_proof();
+        let reached = harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= least);
+        assert!(harness.saved().is_empty() && harness.unchecked_file().is_some());
+        let (start, verdict) = harness.finish_from(&BuiltinSource);
+        assert_eq!((start, harness.unchecked_file()), (reached, None));
         assert_right(&verdict, 0);
     }
 }
 
 #[test]
 fn an_error_in_the_unchecked_work_is_caught_on_resuming() {
-    let bench = with_proof();
-    bench.reach(100);
-    let source = Saboteur::once(Operation::Square, 100, |mut site| site.corrupt());
-    bench.stop_at_once(&source, |progress| progress.iteration >= 700);
-    assert_right(&bench.finish(&BuiltinSource), 1);
+    let harness = with_proof();
+    harness.reach(100);
+    let engines = FaultInjector::once(EngineCall::Square, 100, |mut site| site.corrupt());
+    harness.stop_at_once(&engines, |progress| progress.iteration >= 700);
+    assert_right(&harness.finish(&BuiltinSource), 1);
 }
 
 #[test]
 fn a_damaged_unchecked_state_gives_way_to_the_checkpoint() {
-    let bench = with_proof();
-    bench.reach(100);
-    bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
-    let path = bench.unchecked_file().unwrap();
+    let harness = with_proof();
+    harness.reach(100);
+    harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    let path = harness.unchecked_file().unwrap();
     fs::write(&path, &fs::read(&path).unwrap()[..300]).unwrap();
-    let (start, verdict) = bench.finish_from(&BuiltinSource);
+    let (start, verdict) = harness.finish_from(&BuiltinSource);
     assert_eq!(start, 100);
     assert_right(&verdict, 0);
 }
 
 #[test]
 fn a_run_that_ends_before_the_unchecked_state_leaves_it() {
-    let bench = with_proof();
-    let reached = bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
-    assert_eq!(bench.reach(300), bench.expected(300).to_residue().res64());
-    assert_eq!(bench.finish_from(&BuiltinSource).0, reached);
+    let harness = with_proof();
+    let reached = harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    assert_eq!(harness.reach(300), harness.expected(300).to_residue().res64());
+    assert_eq!(harness.finish_from(&BuiltinSource).0, reached);
 }
 
 #[test]
 fn an_unchecked_state_of_format_1_resumes() {
-    let (bench, name) = (Bench::new(1277, Kind::Prp), "unchecked-1277.prp");
-    let claim = bench.claim();
+    let (harness, name) = (Harness::new(1277, Kind::Prp), "unchecked-1277.prp");
+    let task_lock = harness.task_lock();
     let fixture = include_bytes!("../../../tests/fixtures/unchecked-1/unchecked-1277.prp");
-    fs::write(claim.folder().join(name), fixture).unwrap();
-    drop(claim);
-    let (start, verdict) = bench.finish_from(&BuiltinSource);
+    fs::write(task_lock.folder().join(name), fixture).unwrap();
+    drop(task_lock);
+    let (start, verdict) = harness.finish_from(&BuiltinSource);
     assert_eq!((start, verdict.residue.res64(), verdict.errors.total()), (607, KNOWN[0].1, 0));
 }
 
 #[test]
 fn ll_needs_no_time_for_its_check() {
-    let bench = Bench::new(1277, LL);
-    let reached = bench.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
-    assert_eq!(bench.saved(), [reached]);
-    assert_eq!(bench.finish_from(&BuiltinSource).0, reached);
+    let harness = Harness::new(1277, LL);
+    let reached = harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    assert_eq!(harness.saved(), [reached]);
+    assert_eq!(harness.finish_from(&BuiltinSource).0, reached);
 }
 
 #[test]
 fn a_stop_without_a_deadline_checks_its_work() {
     static NEVER: AtomicBool = AtomicBool::new(false);
-    let bench = with_proof();
-    let reached = bench.interrupt(
+    let harness = with_proof();
+    let reached = harness.interrupt(
         &BuiltinSource,
         |flag| Stop::new(&NEVER).with_no_time_to_check().or_without_deadline(flag),
         |progress| progress.iteration >= 700,
     );
-    assert_eq!((bench.saved(), bench.unchecked_file()), (vec![reached.next_multiple_of(20)], None));
+    assert_eq!(
+        (harness.saved(), harness.unchecked_file()),
+        (vec![reached.next_multiple_of(20)], None)
+    );
 }
 
 #[test]
@@ -127,23 +134,23 @@ fn both_stages_go_on_from_the_very_iteration_and_find_their_factor_after_any_err
         [(Stage::Stage1, 541, 899, 0, FROM_STAGE_1), (Stage::Stage2, 569, 9, 9000, FROM_STAGE_2)]
     {
         for errors in [0, 1] {
-            let bench = factoring(exponent, b1, b2, &[]);
+            let harness = factoring(exponent, b1, b2, &[]);
             let armed = std::rc::Rc::new(std::cell::Cell::new(false));
             let (mut multiplications, is_armed) = (0, armed.clone());
-            let source = Saboteur::always(move |mut site| {
-                if is_armed.get() && site.operation == Operation::Multiply {
+            let engines = FaultInjector::always(move |mut site| {
+                if is_armed.get() && site.operation == EngineCall::Multiply {
                     multiplications += 1;
                     if multiplications == 1 && errors == 1 {
                         site.corrupt();
                     }
                 }
             });
-            let reached = bench.stop_at_once(&source, |progress| {
+            let reached = harness.stop_at_once(&engines, |progress| {
                 armed.set(progress.stage == stage && progress.iteration >= 100);
                 progress.stage == stage && progress.iteration >= 400
             });
             let mut start = None;
-            let found = found(bench.watch(&BuiltinSource, None, |progress| {
+            let found = found(harness.watch(&BuiltinSource, None, |progress| {
                 start.get_or_insert(progress.iteration);
                 false
             }));

@@ -1,6 +1,6 @@
 //! Cofactors and residue types.
 
-use super::saboteur::{Operation, Saboteur};
+use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 
 #[test]
@@ -15,11 +15,14 @@ fn cofactors_have_the_known_verdicts() {
         (67, &["761838257287"], true),
         (1063, &["1485761479"], true),
     ] {
-        let verdict = Bench::variant(exponent, factors, None).finish(&BuiltinSource);
+        let verdict = Harness::variant(exponent, factors, None).finish(&BuiltinSource);
         assert_eq!(verdict.is_prime, is_prime, "M{exponent} {factors:?}");
-        assert_eq!(verdict.residue, Bench::new(exponent, Kind::Prp).finish(&BuiltinSource).residue);
+        assert_eq!(
+            verdict.residue,
+            Harness::new(exponent, Kind::Prp).finish(&BuiltinSource).residue
+        );
     }
-    let verdict = Bench::variant(47, &["2351"], None).finish(&BuiltinSource);
+    let verdict = Harness::variant(47, &["2351"], None).finish(&BuiltinSource);
     assert_eq!(verdict.residue.res64(), 0x0000421b7bf90ca4);
 }
 
@@ -27,8 +30,8 @@ fn cofactors_have_the_known_verdicts() {
 fn no_error_in_any_squaring_hides_a_prime_cofactor() {
     // The chain and its check take 80 and 20 squarings, and each of two powers of 3 takes 28.
     for nth in 1..=156 {
-        let source = Saboteur::once(Operation::Square, nth, |mut site| site.corrupt());
-        let verdict = Bench::variant(67, &["193707721"], None).finish(&source);
+        let engines = FaultInjector::once(EngineCall::Square, nth, |mut site| site.corrupt());
+        let verdict = Harness::variant(67, &["193707721"], None).finish(&engines);
         assert_eq!((verdict.is_prime, verdict.errors.total()), (true, 1), "{nth}");
     }
 }
@@ -40,10 +43,10 @@ fn each_residue_type_is_its_power_of_three_even_after_another_type_has_finished(
         let power = |n: u128| {
             (0..64).rev().fold(1, |x, bit| x * x % m * if n >> bit & 1 == 1 { 3 } else { 1 } % m)
         };
-        let mut bench = Bench::new(exponent, Kind::Prp);
+        let mut harness = Harness::new(exponent, Kind::Prp);
         for (residue_type, n) in (1..).zip([m - 1, (m - 1) / 2, m + 1, m.div_ceil(2)]) {
-            bench.variant = Variant::new(bench.test, &[""; 0], Some(residue_type)).unwrap();
-            let verdict = bench.finish(&BuiltinSource);
+            harness.variant = Variant::new(harness.test, &[""; 0], Some(residue_type)).unwrap();
+            let verdict = harness.finish(&BuiltinSource);
             assert_eq!(u128::from(verdict.residue.res64()), power(n), "M{exponent} {residue_type}");
             assert_eq!(verdict.is_prime, [3, 5, 19, 61].contains(&exponent));
         }
@@ -52,10 +55,10 @@ fn each_residue_type_is_its_power_of_three_even_after_another_type_has_finished(
 
 #[test]
 fn a_variant_stops_and_resumes() {
-    let type_4 = Bench::variant(1063, &[], Some(4));
-    let cofactor = Bench::variant(1063, &["1485761479"], None);
-    for bench in [&type_4, &cofactor] {
-        let outcome = bench.watch(&BuiltinSource, None, |progress| progress.iteration > 500);
+    let type_4 = Harness::variant(1063, &[], Some(4));
+    let cofactor = Harness::variant(1063, &["1485761479"], None);
+    for harness in [&type_4, &cofactor] {
+        let outcome = harness.watch(&BuiltinSource, None, |progress| progress.iteration > 500);
         assert_eq!(outcome.unwrap(), Outcome::Stopped);
     }
     let (start, verdict) = type_4.finish_from(&BuiltinSource);
@@ -69,12 +72,12 @@ fn what_cannot_be_done_exactly_is_refused() {
     let test = Test::new(29, Kind::Prp).unwrap();
     let refusal = |factors: &[&str], residue_type| Variant::new(test, factors, residue_type).err();
     for factor in ["0", "1", "2", "235", "", "-233", "233.0"] {
-        let expected = Refusal::NotAFactor { exponent: 29, factor: factor.into() };
+        let expected = InvalidTask::NotAFactor { exponent: 29, factor: factor.into() };
         assert_eq!(refusal(&[factor], None), Some(expected));
     }
-    assert_eq!(refusal(&["233", "233"], None), Some(Refusal::RepeatedFactor));
-    assert_eq!(refusal(&["233", "1103", "2089"], None), Some(Refusal::NoCofactor));
-    assert_eq!(refusal(&["233"; 101], None), Some(Refusal::TooManyFactors));
-    assert_eq!(refusal(&["233"], Some(1)), Some(Refusal::TypeWithFactors(1)));
-    assert_eq!(refusal(&[], Some(6)), Some(Refusal::ResidueType(6)));
+    assert_eq!(refusal(&["233", "233"], None), Some(InvalidTask::RepeatedFactor));
+    assert_eq!(refusal(&["233", "1103", "2089"], None), Some(InvalidTask::NoCofactor));
+    assert_eq!(refusal(&["233"; 101], None), Some(InvalidTask::TooManyFactors));
+    assert_eq!(refusal(&["233"], Some(1)), Some(InvalidTask::TypeWithFactors(1)));
+    assert_eq!(refusal(&[], Some(6)), Some(InvalidTask::ResidueType(6)));
 }

@@ -2,22 +2,22 @@
 
 use sha3::{Digest, Sha3_256};
 
-use super::saboteur::{Operation, Saboteur, Site};
+use super::fault_injector::{EngineCall, FaultInjector, Site};
 use super::*;
 use crate::gimps::proof::{Part, Proof};
 
-fn check(proof: &Proof, source: &dyn Source) -> Result<Option<Proven>, Error> {
+fn check(proof: &Proof, engines: &dyn EngineFactory) -> Result<Option<Proven>, Error> {
     let test = Test::new(proof.exponent.into(), Kind::Prp).unwrap();
     let variant = Variant::new(test, &proof.factors, None).unwrap();
-    verify(proof, test, &variant, source, &mut |_| {})
+    verify(proof, test, &variant, engines, &mut |_| {})
 }
 
 /// A proof of power 2, straight from the definition, as Prime95 may make it.
 fn in_parts(exponent: u32, parts: u32, hash_bits: u32) -> Proof {
-    let (bench, squarings) = (Bench::new(exponent, Kind::Prp), exponent / parts);
+    let (harness, squarings) = (Harness::new(exponent, Kind::Prp), exponent / parts);
     let (half, quarter) = (squarings.div_ceil(2), squarings.div_ceil(4));
     let part = |index| {
-        let x = |offset| bench.expected(exponent % parts + index * squarings + offset);
+        let x = |offset| harness.expected(exponent % parts + index * squarings + offset);
         let (end, first) = (x(squarings).to_residue(), x(half).to_residue());
         let hash = Sha3_256::digest(end.to_byte_form());
         let hash = Sha3_256::digest([&hash[..], &first.to_byte_form()].concat());
@@ -53,12 +53,12 @@ fn a_proof_in_parts_or_with_a_shorter_hash_holds_until_any_residue_changes() {
 
 #[test]
 fn a_cofactor_proof_gives_the_verdict_on_the_cofactor() {
-    let mut bench = Bench::proving(47, 2);
+    let mut harness = Harness::proving(47, 2);
     for (factors, is_prime) in [(&["2351"][..], false), (&["2351", "4513"], true)] {
-        bench.variant = Variant::new(bench.test, factors, None).unwrap();
-        let proven = check(&bench.prove(), &BuiltinSource).unwrap();
+        harness.variant = Variant::new(harness.test, factors, None).unwrap();
+        let proven = check(&harness.prove(), &BuiltinSource).unwrap();
         assert_eq!(proven, Some(Proven { is_prime, res64: 0x0000421b7bf90ca4 }));
-        bench = Bench::proving(47, 2);
+        harness = Harness::proving(47, 2);
     }
 }
 
@@ -75,8 +75,10 @@ fn a_faulty_device_is_never_taken_for_a_faulty_proof() {
     let proof = in_parts(127, 1, 64);
     let tampers: [fn(Site); 2] = [|mut site| site.corrupt(), |mut site| site.zero()];
     for tamper in tampers {
-        assert!(check(&proof, &Saboteur::once(Operation::Square, 99, tamper)).unwrap().is_some());
-        let outcome = check(&proof, &Saboteur::always(tamper));
+        assert!(
+            check(&proof, &FaultInjector::once(EngineCall::Square, 99, tamper)).unwrap().is_some()
+        );
+        let outcome = check(&proof, &FaultInjector::always(tamper));
         assert!(matches!(outcome, Err(Error::KeepsFailing { .. })), "{outcome:?}");
     }
 }

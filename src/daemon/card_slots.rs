@@ -1,0 +1,152 @@
+//! Which card has which place in a rig, and so which work files, from one start to the next.
+
+use std::path::Path;
+use std::{fs, io, thread};
+
+use serde::{Deserialize, Serialize};
+
+use super::ipc::Failure;
+use crate::opencl::{Card, Selection, Survey};
+use crate::store::{disk_retry, durable};
+use crate::worktodo::{Result, at};
+
+const FILE_NAME: &str = ".mersennary.cards";
+
+/// The stored form.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct CardSlots {
+    /// The options that chose these cards. While they stay the same, so do the cards.
+    chosen_by: String,
+    /// `None` where a card was given up and those after it keep their places.
+    places: Vec<Option<Card>>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct CardSlot {
+    pub(super) place: u32,
+    /// `None` if the work needs no particular device.
+    pub(super) card: Option<Card>,
+    pub(super) is_missing: bool,
+}
+
+impl CardSlots {
+    pub(super) fn load(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(at(&path)),
+        }
+    }
+
+    /// Work begins without waiting for a disk that refuses.
+    pub(super) fn store(self, folder: &Path) {
+        let path = folder.join(FILE_NAME);
+        let text = serde_json::to_string_pretty(&self).expect("it has only text keys") + "\n";
+        if durable::replace(&path, text.as_bytes()).is_err() {
+            thread::spawn(move || {
+                let write = || durable::replace(&path, text.as_bytes());
+                if let Err(error) = disk_retry::retry(path.display(), || false, write) {
+                    log::warn!("cannot write {}: {error}", path.display());
+                }
+            });
+        }
+    }
+
+    /// `replace_missing` gives the places of missing cards to new ones.
+    pub(super) fn assign(
+        &mut self,
+        selection: &Selection,
+        survey: Survey,
+        replace_missing: bool,
+    ) -> std::result::Result<Vec<CardSlot>, Failure> {
+        let Survey { present, chosen } = survey;
+        let refusal = |cause| Failure { cause, status: None, is_lasting: true };
+        if !selection.is_of_several() {
+            return match chosen {
+                Ok(mut cards) => {
+                    let place = self.place_of(&cards[0]).unwrap_or(0) as u32;
+                    Ok(vec![CardSlot { place, card: Some(cards.remove(0)), is_missing: false }])
+                }
+                // Small exponents need no device, and the worker explains what large ones lack.
+                Err(_) if *selection == Selection::default() => Ok(vec![CardSlot::default()]),
+                Err(cause) => Err(refusal(cause)),
+            };
+        }
+
+        if replace_missing || self.chosen_by != selection.as_options() {
+            let chosen = chosen.map_err(refusal)?;
+            for place in &mut self.places {
+                place.take_if(|card| !chosen.iter().any(|chosen| chosen.is(card)));
+            }
+            chosen.into_iter().for_each(|card| self.admit(card));
+            self.chosen_by = selection.as_options();
+        } else if selection.is_of_all() {
+            // A rig that has lost its GPUs must not take on the CPU in their stead.
+            let has_gpus = self.places.iter().flatten().any(|card| !card.is_cpu);
+            let newcomers = chosen.into_iter().flatten().filter(|card| !(card.is_cpu && has_gpus));
+            newcomers.for_each(|card| self.admit(card));
+        }
+        let slot = |(place, known): (u32, &Option<Card>)| {
+            let known = known.as_ref()?;
+            let found = known.find_among(&present);
+            let card = Some(found.map_or(known, |position| &present[position]).clone());
+            Some(CardSlot { place, card, is_missing: found.is_none() })
+        };
+        Ok((0..).zip(&self.places).filter_map(slot).collect())
+    }
+
+    fn admit(&mut self, card: Card) {
+        match self.place_of(&card).or_else(|| self.places.iter().position(Option::is_none)) {
+            Some(place) => self.places[place] = Some(card),
+            None => self.places.push(Some(card)),
+        }
+    }
+
+    fn place_of(&self, card: &Card) -> Option<usize> {
+        self.places.iter().position(|known| known.as_ref().is_some_and(|known| known.is(card)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A card for each letter, and a CPU for "c". Gives "1b" for card b at place 1, and "1b?" if
+    /// it is missing.
+    fn slot(
+        card_slots: &mut CardSlots,
+        device: &str,
+        present: &str,
+        chosen: &str,
+        replace: bool,
+    ) -> String {
+        let card = |id: char| Card { uuid: Some(id.into()), is_cpu: id == 'c', ..Card::default() };
+        let cards = |ids: &str| ids.chars().map(card).collect();
+        let selection = Selection { device: Some(device.into()), ..Selection::default() };
+        let survey = Survey { present: cards(present), chosen: Ok(cards(chosen)) };
+        let slots = card_slots.assign(&selection, survey, replace).unwrap().into_iter();
+        let text = |CardSlot { place, card, is_missing }| {
+            format!("{place}{}{}", card.unwrap().uuid.unwrap(), if is_missing { "?" } else { "" })
+        };
+        slots.map(text).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn all_takes_on_new_cards_and_keeps_the_places_of_missing_ones() {
+        let card_slots = &mut CardSlots::default();
+        assert_eq!(slot(card_slots, "all", "abc", "ab", false), "0a 1b");
+        assert_eq!(slot(card_slots, "all", "c", "c", false), "0a? 1b?");
+        assert_eq!(slot(card_slots, "all", "xb", "xb", false), "0a? 1b 2x");
+        assert_eq!(slot(card_slots, "all", "xyb", "xyb", true), "0y 1b 2x");
+    }
+
+    #[test]
+    fn a_list_of_indexes_means_the_cards_that_it_first_meant() {
+        let card_slots = &mut CardSlots::default();
+        assert_eq!(slot(card_slots, "0,1", "abx", "ab", false), "0a 1b");
+        assert_eq!(slot(card_slots, "0,1", "xba", "xb", false), "0a 1b");
+        assert_eq!(slot(card_slots, "1,0", "xba", "bx", false), "0x 1b");
+        assert_eq!(slot(card_slots, "1", "xba", "b", false), "1b");
+        assert_eq!(slot(card_slots, "2", "xba", "a", false), "0a");
+    }
+}

@@ -1,0 +1,133 @@
+//! What a worker does as the daemon's child, besides its work: shows that it lives, and how it fares.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use super::ipc::{self, ChildMessage};
+use super::sensors::Sensors;
+use crate::opencl::Card;
+use crate::status::snapshot::{Gauges, Running, unix_time};
+use crate::store::disk_retry;
+use crate::store::durable::UNFINISHED_SUFFIX;
+use crate::work::{Progress, Stage, Test};
+use crate::worker::Pause;
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+const GAUGES_EVERY: Duration = Duration::from_secs(2);
+
+/// Tells the daemon of a worker's tests.
+pub(crate) struct Reporter {
+    task: ShownTask,
+    last_sent: Option<(Instant, Stage)>,
+    /// The checked iteration and the error count with which the run began.
+    baseline: Option<(u32, u32)>,
+}
+
+/// The exponent and folder of the test that the status shows, which may have stopped.
+#[derive(Clone, Default)]
+struct ShownTask(Arc<Mutex<Option<(u32, PathBuf)>>>);
+
+impl ShownTask {
+    fn set(&self, task: Option<(u32, PathBuf)>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = task;
+    }
+
+    fn checkpointed(&self) -> Option<u64> {
+        let (exponent, folder) = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        newest_checkpoint(exponent, &folder)
+    }
+}
+
+impl Reporter {
+    /// Sensors are read here and not in the daemon, since they go through the driver too.
+    pub(crate) fn start(card: Option<Card>) -> Self {
+        disk_retry::ON_WAIT
+            .get_or_init(|| |why| ipc::send(&ChildMessage::Waiting(why.map(String::from))));
+        let task = ShownTask::default();
+        let shown = task.clone();
+        thread::spawn(move || {
+            let sensors = card.as_ref().map(Sensors::of).unwrap_or_default();
+            loop {
+                // The sensors may be slow, so they come first.
+                let sensed = sensors.read();
+                ipc::send(&ChildMessage::Gauges(Gauges {
+                    checkpointed: shown.checkpointed(),
+                    ..sensed
+                }));
+                thread::sleep(GAUGES_EVERY);
+            }
+        });
+        Self { task, last_sent: None, baseline: None }
+    }
+
+    pub(crate) fn began(&mut self, test: Test, folder: &Path) {
+        self.task.set(Some((test.exponent(), folder.to_owned())));
+        ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
+        self.name_stage(test, "starting");
+    }
+
+    pub(crate) fn paused(&self, why: Pause) {
+        self.task.set(None);
+        ipc::send(&ChildMessage::Checkpointed(None));
+        ipc::send(&ChildMessage::Paused(why));
+    }
+
+    /// For one that has no measure of progress.
+    pub(crate) fn name_stage(&self, test: Test, stage: &str) {
+        let (work, exponent, stage) = (test.to_string(), test.exponent(), stage.into());
+        ipc::send(&ChildMessage::Running(Running { work, exponent, stage, ..Running::default() }));
+    }
+
+    pub(crate) fn progress(&mut self, test: Test, progress: &Progress) {
+        let (checked, errors) = (progress.checked.map_or(0, |at| at.iteration), progress.errors);
+        // Each stage counts from 0.
+        self.baseline.take_if(|_| self.last_sent.is_some_and(|(_, stage)| stage != progress.stage));
+        let (first_checked, first_errors) = self.baseline.get_or_insert((checked, errors.total()));
+        if checked > *first_checked && errors.total() == *first_errors {
+            *first_checked = checked;
+            ipc::send(&ChildMessage::Advanced);
+        }
+        let is_fresh = |(at, stage): (Instant, Stage)| {
+            at.elapsed() < PROGRESS_EVERY && stage == progress.stage
+        };
+        if !self.last_sent.is_some_and(is_fresh) {
+            self.last_sent = Some((Instant::now(), progress.stage));
+            ipc::send(&ChildMessage::Running(running(test, progress)));
+        }
+    }
+
+    pub(crate) fn run_ended(&mut self) {
+        (self.last_sent, self.baseline) = (None, None);
+        ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
+        ipc::send(&ChildMessage::RunEnded);
+    }
+}
+
+fn running(test: Test, progress: &Progress) -> Running {
+    let left = f64::from(progress.total.saturating_sub(progress.iteration));
+    let stage = serde_json::to_value(progress.stage).unwrap_or_default();
+    Running {
+        work: test.to_string(),
+        exponent: test.exponent(),
+        stage: stage.as_str().unwrap_or_default().to_owned(),
+        iteration: progress.iteration,
+        total: progress.total,
+        us_per_iteration: progress.us_per_iteration,
+        eta_seconds: progress.us_per_iteration.map(|speed| (left * speed / 1e6).ceil() as u64),
+        errors: progress.errors.total(),
+        roundoff: progress.roundoff,
+    }
+}
+
+/// By the files, which tell the truth about a disk that refuses them.
+fn newest_checkpoint(exponent: u32, folder: &Path) -> Option<u64> {
+    let is_checkpoint = |name: &str| {
+        name.starts_with(&format!("{exponent}-"))
+            && ![UNFINISHED_SUFFIX, ".bad"].iter().any(|end| name.ends_with(end))
+    };
+    let entries = fs::read_dir(folder).ok()?.flatten();
+    let checkpoints = entries.filter(|entry| is_checkpoint(&entry.file_name().to_string_lossy()));
+    checkpoints.filter_map(|entry| entry.metadata().ok()?.modified().ok()).max().map(unix_time)
+}

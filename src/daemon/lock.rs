@@ -1,0 +1,104 @@
+//! The locks that a daemon and its workers hold on a work folder. They die with the process.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::store::access;
+use crate::worktodo::{Error, Result, at};
+
+const DAEMON_FILE: &str = ".mersennary.daemon";
+const WORKERS_FILE: &str = ".mersennary.workers";
+/// A worker that is stuck in its driver never ends, and must not hold up the other cards.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// Gives the work folder to one daemon. The file names the holder.
+pub(crate) struct DaemonLock {
+    _lock: File,
+}
+
+impl DaemonLock {
+    pub(crate) fn take(folder: &Path) -> Result<Self> {
+        let path = folder.join(DAEMON_FILE);
+        let mut file = access::open(&path, File::options().append(true)).map_err(at(&path))?;
+        // `status` holds the lock for an instant.
+        for _ in 0..50 {
+            match file.try_lock() {
+                Ok(()) => {
+                    let holder = holder_name(std::process::id(), &host_name()) + "\n";
+                    // A full disk costs only the name.
+                    let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
+                    return Ok(Self { _lock: file });
+                }
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+                Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
+            }
+        }
+        let holder = named_holder(folder).unwrap_or_else(|| "another process".into());
+        Err(Error::Occupied { folder: folder.to_owned(), holder })
+    }
+
+    pub(crate) fn is_held(folder: &Path) -> bool {
+        let is_locked =
+            |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        File::open(folder.join(DAEMON_FILE)).is_ok_and(is_locked)
+    }
+
+    /// Whether a later daemon has taken it since that process did.
+    pub(crate) fn has_passed_from(folder: &Path, process: u32, host: &str) -> bool {
+        named_holder(folder).is_some_and(|holder| holder != holder_name(process, host))
+    }
+}
+
+fn holder_name(process: u32, host: &str) -> String {
+    format!("process {process} on {host}")
+}
+
+fn named_holder(folder: &Path) -> Option<String> {
+    let text = fs::read_to_string(folder.join(DAEMON_FILE)).ok()?;
+    // A full disk may have cut it short.
+    text.strip_suffix('\n').map(str::to_owned)
+}
+
+/// Read once: the lock and the snapshots must agree, even if the host is renamed as it boots.
+pub(super) fn host_name() -> String {
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+    NAME.clone()
+}
+
+/// Shared by all workers, so that a new daemon knows when those of a killed one have ended.
+///
+/// Until then they keep their task locks and their device's memory, and a new worker would pass
+/// over a test that is under way. No result depends on this lock, so a disk may refuse it.
+pub(crate) struct WorkerLock {
+    _lock: Option<File>,
+}
+
+impl WorkerLock {
+    /// Call this before opening other files: Linux releases those of a dying process last first.
+    pub(crate) fn of_worker(folder: &Path) -> Self {
+        let file = File::open(folder.join(WORKERS_FILE)).ok();
+        Self { _lock: file.filter(|file| file.try_lock_shared().is_ok()) }
+    }
+
+    /// For a daemon that has the folder's lock, and no worker yet.
+    pub(super) fn await_none(folder: &Path, give_up: impl Fn() -> bool) {
+        let opened = access::open(&folder.join(WORKERS_FILE), File::options().append(true));
+        let Ok(file) = opened else { return };
+        let is_held = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        if is_held() {
+            log::info!("waiting for the last daemon's workers to end");
+        }
+        let start = Instant::now();
+        while is_held() && !give_up() {
+            if start.elapsed() > LONGEST_WAIT {
+                return log::warn!("a worker of the last daemon has not ended; going on beside it");
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! One worker's place in the rig: its process, its watchdog and its record of failures.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::hook::HookEvent;
+use super::ipc::{ChildMessage, Failure, Role};
+use super::process::{Launcher, Process};
+use super::watchdog;
+use crate::opencl::Card;
+use crate::status::snapshot::{Gauges, Row, Running, Speed, WorkerStatus};
+use crate::worker::Pause;
+
+/// Failures in a row, with no progress between them, that set a worker aside.
+const MAX_STREAK: u32 = 5;
+/// The first pause of a worker that is set aside, in first pauses of one that is not.
+const ASIDE_FACTOR: u32 = 300;
+const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub(crate) watchdog: Duration,
+    pub(crate) first_pause: Duration,
+}
+
+impl Timeouts {
+    pub(super) fn for_listing_devices(self) -> Duration {
+        self.watchdog.saturating_mul(watchdog::STARTING_FACTOR)
+    }
+}
+
+pub(super) struct WorkerState {
+    pub(super) row: Row,
+    card: Option<Card>,
+    timeouts: Timeouts,
+    life: Life,
+    streak: u32,
+    has_said_queue_is_empty: bool,
+    /// While it is set aside or missing.
+    pub(super) failure: Option<Failure>,
+}
+
+enum Life {
+    /// The time until its next start.
+    Resting(Duration),
+    Alive(Alive),
+    Over,
+}
+
+struct Alive {
+    process: Process,
+    silence: Duration,
+    is_opening: bool,
+    /// What it is doing, unless it has stalled.
+    state: WorkerStatus,
+    /// Known ahead of its exit. `Ok` if its work is done.
+    outcome: Option<Result<(), Failure>>,
+}
+
+impl WorkerState {
+    pub(super) fn new(worker: u32, card: Option<Card>, timeouts: Timeouts) -> Self {
+        let (uuid, pci) = card.clone().map(|card| (card.uuid, card.pci)).unwrap_or_default();
+        let device = card.as_ref().map(|card| card.name.clone());
+        Self {
+            row: Row { worker, device, uuid, pci, ..Row::default() },
+            card,
+            timeouts,
+            life: Life::Resting(Duration::ZERO),
+            streak: 0,
+            has_said_queue_is_empty: false,
+            failure: None,
+        }
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        matches!(self.life, Life::Alive(_))
+    }
+
+    pub(super) fn mark_missing(&mut self) -> Option<HookEvent> {
+        let card = self.card.as_ref()?;
+        let cause = format!("{card} is missing; --replace-missing gives its place to a new card");
+        let event = self.fail(Failure { cause, status: None, is_lasting: true });
+        self.row.state = WorkerStatus::Missing;
+        event
+    }
+
+    /// Starts the worker when its pause is over, and kills it when it has been silent too long.
+    pub(super) fn pass(
+        &mut self,
+        time: Duration,
+        launcher: &Launcher,
+        tag: usize,
+    ) -> Option<HookEvent> {
+        match &mut self.life {
+            Life::Resting(left) if *left > time => *left -= time,
+            Life::Resting(_) => return self.start(launcher, tag),
+            Life::Alive(alive) => {
+                alive.silence += time;
+                let limit = match alive.is_opening {
+                    true => watchdog::opening_limit(self.timeouts.watchdog),
+                    false => self.timeouts.watchdog,
+                };
+                if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
+                    // The kernel cannot end a process that is stuck inside its driver.
+                    let cause =
+                        "its process is stuck beyond killing, so the machine needs a reboot";
+                    return Some(self.set_aside(Failure::of_device(cause.into()), ""));
+                } else if alive.silence > limit {
+                    let cause = format!("it hung for {}", humantime::format_duration(limit));
+                    alive.outcome.get_or_insert(Err(Failure::of_device(cause)));
+                    alive.process.signal(Signal::KILL);
+                } else if alive.silence > (limit / 4).max(Duration::from_millis(1500)) {
+                    self.row.state = WorkerStatus::Stalled;
+                }
+            }
+            Life::Over => {}
+        }
+        None
+    }
+
+    pub(super) fn handle(&mut self, report: ChildMessage) -> Option<HookEvent> {
+        let Life::Alive(alive) = &mut self.life else { return None };
+        let (row, mut event) = (&mut self.row, None);
+        match report {
+            ChildMessage::Beat => alive.silence = Duration::ZERO,
+            ChildMessage::Opening(is_opening) => {
+                (alive.is_opening, alive.silence) = (is_opening, Duration::ZERO)
+            }
+            ChildMessage::Running(task) => {
+                if let Some(us_per_iteration) = task.us_per_iteration {
+                    let is_ll = task.work.ends_with(" LL");
+                    row.speed = Some(Speed { exponent: task.exponent, us_per_iteration, is_ll });
+                }
+                (row.task, row.blocked_by, alive.state) = (Some(task), None, WorkerStatus::Working);
+                self.has_said_queue_is_empty = false;
+            }
+            ChildMessage::Paused(Pause::Blocked) => {
+                (row.task, alive.state) = (None, WorkerStatus::Blocked)
+            }
+            ChildMessage::Paused(Pause::Idle) => {
+                (row.task, row.blocked_by, alive.state) = (None, None, WorkerStatus::Idle);
+                let is_news = !std::mem::replace(&mut self.has_said_queue_is_empty, true);
+                event = is_news.then_some(HookEvent::QueueEmpty);
+            }
+            ChildMessage::Waiting(why) => {
+                let goes_on = why.is_none() && row.task.is_some();
+                alive.state = if goes_on { WorkerStatus::Working } else { WorkerStatus::Blocked };
+                row.blocked_by = why;
+            }
+            ChildMessage::Gauges(gauges) => row.gauges = gauges,
+            ChildMessage::Checkpointed(time) => row.gauges.checkpointed = time,
+            ChildMessage::Advanced => self.streak = 0,
+            ChildMessage::Output(line) => {
+                let result: serde_json::Value = serde_json::from_str(&line).unwrap_or_default();
+                if result.get("worktype").is_some() {
+                    (row.results, self.streak) = (row.results + 1, 0);
+                    // P-1's result may come while the next test is running.
+                    let is_factoring = |task: &Running| task.work.ends_with("P-1");
+                    row.task.take_if(|task| {
+                        result["exponent"] == task.exponent
+                            && (result["worktype"] == "P-1") == is_factoring(task)
+                    });
+                    event = HookEvent::of_result(result);
+                }
+            }
+            ChildMessage::Done => alive.outcome = Some(Ok(())),
+            ChildMessage::Failed(failure) => alive.outcome = Some(Err(failure)),
+            ChildMessage::Log(..) | ChildMessage::RunEnded | ChildMessage::Surveyed(_) => {}
+        }
+        if alive.silence.is_zero() || row.state != WorkerStatus::Stalled && self.failure.is_none() {
+            row.state = alive.state;
+        }
+        event
+    }
+
+    /// `is_expected` once the daemon has asked its workers to stop.
+    pub(super) fn exited(&mut self, is_expected: bool) -> Option<HookEvent> {
+        let Life::Alive(alive) = std::mem::replace(&mut self.life, Life::Over) else { return None };
+        let ending = alive.process.reap();
+        (self.row.pid, self.row.state) = (None, WorkerStatus::Stopped);
+        self.row.gauges =
+            Gauges { checkpointed: self.row.gauges.checkpointed, ..Gauges::default() };
+        match alive.outcome {
+            Some(Err(failure)) if is_expected => log::warn!("{self} failed: {failure}"),
+            Some(Err(failure)) => return self.fail(failure),
+            None if !is_expected => return self.fail(Failure::of_device(ending)),
+            _ => {}
+        }
+        None
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        if let Life::Alive(alive) = &self.life {
+            alive.process.signal(signal);
+        }
+    }
+
+    fn start(&mut self, launcher: &Launcher, tag: usize) -> Option<HookEvent> {
+        let role = Role::Worker { number: self.row.worker, card: self.card.clone() };
+        match launcher.launch(tag, role) {
+            Ok(process) => {
+                let state = WorkerStatus::Starting;
+                (self.row.pid, self.row.state, self.failure) = (Some(process.id()), state, None);
+                let (silence, is_opening, outcome) = Default::default();
+                self.life = Life::Alive(Alive { process, silence, is_opening, state, outcome });
+                None
+            }
+            Err(error) => self.fail(Failure::of_device(format!("it cannot be started: {error}"))),
+        }
+    }
+
+    /// The pause doubles with each failure in a row.
+    fn fail(&mut self, failure: Failure) -> Option<HookEvent> {
+        self.streak =
+            self.streak.saturating_add(1).max(if failure.is_lasting { MAX_STREAK } else { 0 });
+        let (factor, doublings) = match self.streak.checked_sub(MAX_STREAK) {
+            Some(beyond) => (ASIDE_FACTOR, beyond),
+            None => (1, self.streak - 1),
+        };
+        let factor = factor.saturating_mul(2u32.saturating_pow(doublings));
+        let pause = self.timeouts.first_pause.saturating_mul(factor).min(LONGEST_PAUSE);
+        (self.life, self.row.task) = (Life::Resting(pause), None);
+        self.row.failures += 1;
+        let pause = humantime::format_duration(pause);
+        if self.streak < MAX_STREAK {
+            log::warn!("{self} failed, and restarts from its checkpoint in {pause}: {failure}");
+            (self.row.state, self.row.last_failure) =
+                (WorkerStatus::Restarting, Some(failure.cause));
+            return None;
+        }
+        let event = self.set_aside(failure, &format!(" for {pause}"));
+        // A trial that fails is no news.
+        (self.streak == MAX_STREAK).then_some(event)
+    }
+
+    fn set_aside(&mut self, failure: Failure, how_long: &str) -> HookEvent {
+        log::warn!("{self} is set aside{how_long}: {failure}");
+        let cause = failure.cause.clone();
+        (self.row.state, self.row.last_failure) = (WorkerStatus::SetAside, Some(cause.clone()));
+        self.failure = Some(failure);
+        HookEvent::CardFailed { cause }
+    }
+}
+
+impl std::fmt::Display for WorkerState {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "worker {}", self.row.worker)?;
+        self.card.as_ref().map_or(Ok(()), |card| write!(f, " on {card}"))
+    }
+}

@@ -1,0 +1,82 @@
+//! A rig as another process sees it, from the files in its folder.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::queue_eta::{Forecast, QueueEstimator};
+use super::snapshot::{Gauges, Snapshot, WorkerStatus, unix_time};
+use crate::daemon::lock::DaemonLock;
+use crate::store::foreign::{self, Savefile};
+use crate::worktodo::{Error, Result};
+
+/// The longest time between a daemon's snapshots.
+pub(crate) const LONGEST_GAP: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Liveness {
+    Running,
+    /// It lives, but its snapshot is old.
+    Stalled,
+    Stopped,
+    /// It went without saying so.
+    Dead,
+    NeverRun,
+}
+
+/// The JSON of `status`.
+#[derive(Serialize)]
+pub(crate) struct Overview {
+    pub(crate) daemon: Liveness,
+    pub(crate) now: u64,
+    #[serde(flatten)]
+    pub(crate) snapshot: Snapshot,
+    pub(crate) queue: Forecast,
+    /// Of other programs, for the exponents that are running or queued.
+    pub(crate) unread_savefiles: BTreeSet<Savefile>,
+}
+
+impl Overview {
+    pub(crate) fn read(folder: &Path, estimator: &mut QueueEstimator) -> Result<Self> {
+        estimator.refresh()?;
+        // In this order, a daemon that is just ending is not taken for dead.
+        let (is_alive, mut snapshot) = (DaemonLock::is_held(folder), Snapshot::load(folder));
+        // A daemon that is starting has no snapshot of its own yet.
+        if is_alive && let Some(last) = &mut snapshot {
+            last.has_ended |= DaemonLock::has_passed_from(folder, last.pid, &last.host);
+        }
+        let now = unix_time(SystemTime::now());
+        let is_old = |last: &Snapshot| now.saturating_sub(last.updated) > 3 * LONGEST_GAP.as_secs();
+        let daemon = match &snapshot {
+            Some(last) if is_alive && !last.has_ended && is_old(last) => Liveness::Stalled,
+            _ if is_alive => Liveness::Running,
+            Some(last) if last.has_ended => Liveness::Stopped,
+            Some(_) => Liveness::Dead,
+            None => Liveness::NeverRun,
+        };
+        let mut snapshot = snapshot.unwrap_or_default();
+        if !is_alive || snapshot.has_ended {
+            for row in &mut snapshot.workers {
+                row.state = if row.state.takes_work() { WorkerStatus::Stopped } else { row.state };
+                row.gauges = Gauges { checkpointed: row.gauges.checkpointed, ..Gauges::default() };
+                row.pid = None;
+            }
+        }
+        for row in &mut snapshot.workers {
+            // A disk that refuses the snapshot may well be holding up the worker too.
+            if daemon == Liveness::Stalled && row.state == WorkerStatus::Working {
+                row.state = WorkerStatus::Stalled;
+            }
+            row.blocked_by.take_if(|_| row.state != WorkerStatus::Blocked);
+        }
+        let queue = estimator.forecast(&snapshot.workers, snapshot.ll_once);
+        let running = snapshot.workers.iter().filter_map(|row| Some(row.task.as_ref()?.exponent));
+        let exponents = running.chain(queue.lines.iter().map(|line| line.exponent));
+        let unread_savefiles = foreign::unread_savefiles(folder, exponents)
+            .map_err(|cause| Error::File { path: folder.into(), cause })?;
+        Ok(Self { daemon, now, snapshot, queue, unread_savefiles })
+    }
+}

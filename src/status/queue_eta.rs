@@ -1,0 +1,213 @@
+//! The lines that wait in a folder's work files, and the time that they will take.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::snapshot::{Row, Speed};
+use crate::gimps::Work;
+use crate::worktodo::files::{self, WorkFileId};
+use crate::worktodo::line_reader::{EXPONENTS_CHECKED_AHEAD, Watch, orders};
+use crate::worktodo::{Order, Result};
+
+/// Reads the files again only when they have changed.
+pub(crate) struct QueueEstimator {
+    folder: PathBuf,
+    files: Vec<(WorkFileId, Watch)>,
+    lines: Vec<EstimatedLine>,
+}
+
+struct EstimatedLine {
+    file_id: WorkFileId,
+    exponent: u32,
+    is_ll: bool,
+    /// `None` for a line too far down to have been checked, which counts as a whole test.
+    checked: Option<Box<Checked>>,
+}
+
+struct Checked {
+    work: String,
+    iterations: u32,
+    /// The name and the squarings of the P-1 that runs first.
+    owed: Option<(String, u32)>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Forecast {
+    /// Those that are running are not counted.
+    pub(crate) length: usize,
+    /// Until all is done, running tests included. `None` if no speed is known, or no worker would
+    /// take some line.
+    pub(crate) eta_seconds: Option<u64>,
+    /// The first 1,000.
+    pub(crate) lines: Vec<Queued>,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Queued {
+    pub(crate) work: String,
+    pub(crate) exponent: u32,
+    pub(crate) file: String,
+    /// The time that it will take by itself.
+    pub(crate) seconds: Option<u64>,
+}
+
+impl QueueEstimator {
+    pub(crate) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), files: Vec::new(), lines: Vec::new() }
+    }
+
+    pub(super) fn refresh(&mut self) -> Result<()> {
+        let file_ids = WorkFileId::all(&self.folder)?;
+        let is_as_it_was = self.files.iter().map(|(file_id, _)| file_id).eq(&file_ids)
+            && !self.files.iter().any(|(_, file)| file.has_changed());
+        if is_as_it_was {
+            return Ok(());
+        }
+        let watch = |&file_id: &WorkFileId| (file_id, Watch::new(self.folder.join(file_id.work())));
+        let files = file_ids.iter().map(watch).collect();
+        let (mut lines, mut seen, hasher) = (Vec::new(), HashSet::new(), RandomState::new());
+        for file_id in file_ids {
+            let file = files::read(&self.folder.join(file_id.work()))?.unwrap_or_default();
+            for line in
+                file.assignments().filter(|l| seen.insert(hasher.hash_one((&l.task, &l.aid))))
+            {
+                let (exponent, is_ll) = (line.task.exponent, line.task.work == Work::LucasLehmer);
+                if lines.len() >= EXPONENTS_CHECKED_AHEAD {
+                    lines.push(EstimatedLine { file_id, exponent, is_ll, checked: None });
+                } else if let Ok((first, then)) = orders(&line) {
+                    let size =
+                        |Order { test, .. }: &Order| (test.to_string(), test.expected_squarings());
+                    let (work, iterations) = size(then.as_ref().unwrap_or(&first));
+                    let checked = Checked { work, iterations, owed: then.map(|_| size(&first)) };
+                    lines.push(EstimatedLine {
+                        file_id,
+                        exponent,
+                        is_ll,
+                        checked: Some(checked.into()),
+                    });
+                }
+            }
+        }
+        (self.files, self.lines) = (files, lines);
+        Ok(())
+    }
+
+    /// Gives each worker its own lines, and then each shared line to whichever is free first.
+    pub(super) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
+        let chains = |is_ll: bool| if is_ll && !ll_once { 2.0 } else { 1.0 };
+        let any_speed = rows.iter().find_map(|row| row.speed);
+        let mut running: Vec<_> = rows.iter().filter_map(|row| row.task.as_ref()).collect();
+        let time_left =
+            |row: &Row| row.task.as_ref().and_then(|task| task.eta_seconds).unwrap_or(0);
+        let able = rows.iter().filter(|row| row.state.takes_work());
+        let mut loads: Vec<_> = able.map(|row| (row, time_left(row) as f64)).collect();
+        let (mut forecast, mut is_known) = (Forecast::default(), true);
+        for EstimatedLine { file_id, exponent, is_ll, checked } in &self.lines {
+            let work = checked.as_ref().map(|line| &line.work);
+            if let Some(at) = running.iter().position(|task| Some(&task.work) == work) {
+                running.swap_remove(at);
+                continue;
+            }
+            let owed = checked.as_ref().and_then(|line| line.owed.as_ref());
+            let owed = owed.filter(|(work, _)| running.iter().all(|task| task.work != *work));
+            let iterations = checked.as_ref().map_or(*exponent, |line| line.iterations);
+            let squarings = f64::from(iterations) * chains(*is_ll)
+                + owed.map_or(0.0, |(_, squarings)| f64::from(*squarings));
+            let takers = loads.iter_mut();
+            let taker = takers
+                .filter(|(row, _)| {
+                    [WorkFileId::Shared, WorkFileId::Worker(row.worker)].contains(file_id)
+                })
+                .min_by(|a, b| a.1.total_cmp(&b.1));
+            let seconds = taker.and_then(|(row, load)| {
+                let speed = row.speed.or(any_speed)?;
+                let seconds = squarings * iteration_time(*exponent, speed) / chains(speed.is_ll);
+                *load += seconds;
+                Some(seconds.ceil() as u64)
+            });
+            is_known &= seconds.is_some();
+            forecast.length += 1;
+            if let Some(work) = work.cloned() {
+                forecast.lines.push(Queued {
+                    work,
+                    exponent: *exponent,
+                    file: file_id.work(),
+                    seconds,
+                });
+            }
+        }
+        let longest = loads.iter().map(|(_, load)| load.ceil() as u64).max().unwrap_or(0);
+        Forecast { eta_seconds: is_known.then_some(longest), ..forecast }
+    }
+}
+
+/// In seconds. The time of a squaring grows as p log p.
+fn iteration_time(exponent: u32, speed: Speed) -> f64 {
+    let cost = |exponent: u32| f64::from(exponent) * f64::from(exponent).ln();
+    speed.us_per_iteration / 1e6 * cost(exponent) / cost(speed.exponent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::snapshot::{Running, WorkerStatus};
+
+    #[test]
+    fn shared_lines_go_to_whichever_worker_is_free_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, text| std::fs::write(folder.path().join(name), text).unwrap();
+        write("worktodo-1.txt", "PRP=1009\n");
+        write("worktodo.txt", "PRP=2003\nPRP=1000\nTest=1009\nTest=1009\nPRP=1013\n");
+        let mut estimator = QueueEstimator::new(folder.path());
+        estimator.refresh().unwrap();
+
+        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
+        let task =
+            Running { work: "M2003 PRP".into(), eta_seconds: Some(1500), ..Running::default() };
+        let mut rows = [
+            Row { worker: 0, task: Some(task), speed, ..Row::default() },
+            Row { worker: 1, ..Row::default() },
+        ];
+        let forecast = estimator.forecast(&rows, true);
+        let seconds: Vec<_> = forecast.lines.iter().map(|line| line.seconds.unwrap()).collect();
+        assert_eq!((seconds, forecast.eta_seconds), (vec![1009, 1007, 1018], Some(2518)));
+
+        rows[1].state = WorkerStatus::SetAside;
+        assert_eq!(
+            (estimator.forecast(&rows, true).length, estimator.forecast(&rows, true).eta_seconds),
+            (3, None)
+        );
+    }
+
+    #[test]
+    fn lucas_lehmer_takes_twice_the_time_unless_it_is_computed_once() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("worktodo.txt"), "Test=1009\nPRP=1009\n").unwrap();
+        let mut estimator = QueueEstimator::new(folder.path());
+        estimator.refresh().unwrap();
+        let seconds = |us_per_iteration, is_ll, ll_once| {
+            let speed = Some(Speed { exponent: 1009, us_per_iteration, is_ll });
+            let lines = estimator.forecast(&[Row { speed, ..Row::default() }], ll_once).lines;
+            Vec::from_iter(lines.iter().flat_map(|line| line.seconds))
+        };
+        assert_eq!(seconds(1e6, false, false), [2014, 1009]);
+        assert_eq!(seconds(2e6, true, false), [2014, 1009]);
+        assert_eq!(seconds(1e6, true, true), [1007, 1009]);
+    }
+
+    #[test]
+    fn a_line_takes_the_time_of_the_factoring_that_it_owes_too() {
+        let folder = tempfile::tempdir().unwrap();
+        let lines = "Pminus1=1,2,1009,-1,900,0\nPRP=1009\nB1=900,B2=0;PRP=1,2,1009,-1,60,2,3,2\n";
+        std::fs::write(folder.path().join("worktodo.txt"), lines).unwrap();
+        let mut estimator = QueueEstimator::new(folder.path());
+        estimator.refresh().unwrap();
+        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
+        let lines = estimator.forecast(&[Row { speed, ..Row::default() }], false).lines;
+        let [factoring, test, both] = [0, 1, 2].map(|index| lines[index].seconds.unwrap());
+        assert!(factoring > 1000 && both.abs_diff(factoring + test) <= 1, "{both}");
+    }
+}

@@ -1,0 +1,158 @@
+//! How a rig stands at one moment. This is the stored form of `.mersennary.status`, and the JSON
+//! of `status`, so fields are only ever added.
+
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::SystemTime;
+use std::{fmt, fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::access;
+
+const FILE_NAME: &str = ".mersennary.status";
+/// Spaces after the JSON, so that a longer one can be written in place on a full disk.
+const PADDING_PER_WORKER: usize = 1024;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Snapshot {
+    pub(crate) pid: u32,
+    pub(crate) host: String,
+    /// Times are in seconds since 1970.
+    pub(crate) started: u64,
+    pub(crate) updated: u64,
+    /// The daemon ended of its own accord.
+    pub(crate) has_ended: bool,
+    /// Whether Lucas-Lehmer tests are computed once, and not twice.
+    pub(crate) ll_once: bool,
+    pub(crate) workers: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Row {
+    pub(crate) worker: u32,
+    pub(crate) device: Option<String>,
+    pub(crate) uuid: Option<String>,
+    pub(crate) pci: Option<String>,
+    pub(crate) state: WorkerStatus,
+    /// What a blocked worker waits for.
+    pub(crate) blocked_by: Option<String>,
+    pub(crate) pid: Option<u32>,
+    pub(crate) results: u64,
+    pub(crate) failures: u64,
+    pub(crate) last_failure: Option<String>,
+    pub(crate) task: Option<Running>,
+    /// The latest that was measured, which outlasts its task.
+    pub(crate) speed: Option<Speed>,
+    #[serde(flatten)]
+    pub(crate) gauges: Gauges,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WorkerStatus {
+    #[default]
+    Starting,
+    Working,
+    Idle,
+    Blocked,
+    Stalled,
+    Restarting,
+    SetAside,
+    Missing,
+    Stopped,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Running {
+    /// As in the log: "M136279841 PRP".
+    pub(crate) work: String,
+    pub(crate) exponent: u32,
+    pub(crate) stage: String,
+    pub(crate) iteration: u32,
+    pub(crate) total: u32,
+    pub(crate) us_per_iteration: Option<f64>,
+    /// To the end of the stage.
+    pub(crate) eta_seconds: Option<u64>,
+    pub(crate) errors: u32,
+    pub(crate) roundoff: f32,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Speed {
+    pub(crate) exponent: u32,
+    pub(crate) us_per_iteration: f64,
+    /// Whether it was measured on a Lucas-Lehmer test.
+    #[serde(default)]
+    pub(crate) is_ll: bool,
+}
+
+/// What a worker reads from outside its test. `None` where nothing tells.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Gauges {
+    /// When the task's newest checkpoint was written.
+    pub(crate) checkpointed: Option<u64>,
+    pub(crate) host_memory_bytes: Option<u64>,
+    /// In use on the card, by any program.
+    pub(crate) memory_bytes: Option<u64>,
+    pub(crate) temperature_celsius: Option<f64>,
+    pub(crate) power_watts: Option<f64>,
+}
+
+impl Snapshot {
+    /// `None` if no daemon has left one.
+    pub(crate) fn load(folder: &Path) -> Option<Self> {
+        let read = || serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok();
+        // A write in place may have torn the first read.
+        read().or_else(read)
+    }
+
+    /// It is not synced, as it is worth nothing after a power cut.
+    pub(crate) fn store(&self, folder: &Path) -> io::Result<()> {
+        let (path, json) = (folder.join(FILE_NAME), serde_json::to_vec(self)?);
+        let padded =
+            |size: usize| [&json[..], &vec![b' '; size.saturating_sub(json.len())]].concat();
+        let staged = path.with_added_extension("next");
+        let size = json.len() + PADDING_PER_WORKER * self.workers.len();
+        let file = access::open(&staged, fs::File::options().write(true).truncate(true));
+        file.and_then(|file| file.write_all_at(&padded(size), 0))
+            .and_then(|()| fs::rename(&staged, &path))
+            .or_else(|error| {
+                let file = fs::File::options().write(true).open(&path)?;
+                let size = file.metadata()?.len() as usize;
+                if size < json.len() { Err(error) } else { file.write_all_at(&padded(size), 0) }
+            })
+    }
+}
+
+impl WorkerStatus {
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Starting,
+        Self::Working,
+        Self::Idle,
+        Self::Blocked,
+        Self::Stalled,
+        Self::Restarting,
+        Self::SetAside,
+        Self::Missing,
+        Self::Stopped,
+    ];
+
+    pub(crate) fn takes_work(self) -> bool {
+        !matches!(self, Self::SetAside | Self::Missing)
+    }
+}
+
+impl fmt::Display for WorkerStatus {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+pub(crate) fn unix_time(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs())
+}

@@ -1,0 +1,232 @@
+//! The checkpoint files of one test.
+
+use std::fmt::{self, Display};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::access;
+use super::checkpoint::{Checkpoint, Form};
+use super::durable::{self, REPLACEMENT_SUFFIX};
+use super::savefile::{self, SavefileError};
+
+const SET_ASIDE_SUFFIX: &str = ".bad";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extension {
+    Prp,
+    Ll,
+    Cert,
+    /// The stages of P-1, whose files serve only their own bounds.
+    Stage1 {
+        b1: u32,
+    },
+    Stage2 {
+        b1: u32,
+        b2: u32,
+    },
+}
+
+impl Extension {
+    /// The extensions of the P-1 checkpoints in a test's folder.
+    pub(crate) fn stages_in(folder: &Path, exponent: u32) -> Result<Vec<Self>, Error> {
+        let files = files_in(folder, exponent).map_err(Error::at(folder))?.into_iter();
+        let usable = files.filter(|file| file.suffix.is_empty()).map(|file| file.extension);
+        Ok(usable.filter(|extension| extension.is_stage()).collect())
+    }
+
+    pub(crate) fn is_stage(self) -> bool {
+        matches!(self, Self::Stage1 { .. } | Self::Stage2 { .. })
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Some(match text.split(['-', '.']).collect::<Vec<_>>()[..] {
+            ["prp"] => Self::Prp,
+            ["ll"] => Self::Ll,
+            ["cert"] => Self::Cert,
+            [b1, "stage1"] => Self::Stage1 { b1: b1.parse().ok()? },
+            [b1, b2, "stage2"] => Self::Stage2 { b1: b1.parse().ok()?, b2: b2.parse().ok()? },
+            _ => return None,
+        })
+    }
+}
+
+impl Display for Extension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Prp => f.write_str("prp"),
+            Self::Ll => f.write_str("ll"),
+            Self::Cert => f.write_str("cert"),
+            Self::Stage1 { b1 } => write!(f, "{b1}.stage1"),
+            Self::Stage2 { b1, b2 } => write!(f, "{b1}-{b2}.stage2"),
+        }
+    }
+}
+
+/// A file whose name is exactly one that a [`CheckpointDir`] writes.
+pub(crate) struct CheckpointFile {
+    pub(crate) path: PathBuf,
+    pub(crate) extension: Extension,
+    /// `None` for the unchecked state.
+    iteration: Option<u32>,
+    /// Empty unless it is half written or set aside.
+    suffix: &'static str,
+}
+
+pub(crate) fn files_in(folder: &Path, exponent: u32) -> io::Result<Vec<CheckpointFile>> {
+    let parse = |name: &str| {
+        let (name, suffix) = [REPLACEMENT_SUFFIX, SET_ASIDE_SUFFIX, ""]
+            .into_iter()
+            .find_map(|suffix| Some((name.strip_suffix(suffix)?, suffix)))?;
+        let (stem, extension) = name.split_once('.')?;
+        let iteration = stem.strip_prefix(&format!("{exponent}-")).and_then(|k| k.parse().ok());
+        let extension = Extension::parse(extension)?;
+        let path = folder.join(format!("{name}{suffix}"));
+        (file_name(exponent, iteration, extension) == name).then_some(CheckpointFile {
+            path,
+            extension,
+            iteration,
+            suffix,
+        })
+    };
+    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries.iter().filter_map(|entry| parse(entry.file_name().to_str()?)).collect())
+}
+
+fn file_name(exponent: u32, iteration: Option<u32>, extension: Extension) -> String {
+    match iteration {
+        Some(iteration) => format!("{exponent}-{iteration:09}.{extension}"),
+        None => format!("unchecked-{exponent}.{extension}"),
+    }
+}
+
+pub(crate) fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    durable::if_there(fs::read(path)).map_err(Error::at(path))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {}: {cause}", path.display())]
+pub(crate) struct Error {
+    pub(crate) path: PathBuf,
+    pub(crate) cause: io::Error,
+}
+
+impl Error {
+    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self { path: path.to_owned(), cause }
+    }
+}
+
+/// Only the holder of the folder's lock may use one.
+#[derive(Clone)]
+pub(crate) struct CheckpointDir {
+    folder: PathBuf,
+    exponent: u32,
+    extension: Extension,
+}
+
+impl CheckpointDir {
+    /// Clears away what a killed process left half written.
+    pub(crate) fn open(folder: &Path, exponent: u32, extension: Extension) -> Result<Self, Error> {
+        let checkpoint_dir = Self { folder: folder.to_owned(), exponent, extension };
+        for file in checkpoint_dir.files()?.iter().filter(|file| file.suffix == REPLACEMENT_SUFFIX)
+        {
+            durable::discard(&file.path);
+        }
+        if extension == Extension::Prp {
+            checkpoint_dir.adopt_unverified()?;
+        }
+        Ok(checkpoint_dir)
+    }
+
+    /// Files PRPLL's newest savefile with the rest. It was never checked, but resuming checks every
+    /// savefile. Left as it is, it would send PRPLL back to its iteration on a later return.
+    fn adopt_unverified(&self) -> Result<(), Error> {
+        let path = self.folder.join(format!("{}-unverified.prp", self.exponent));
+        let Some(bytes) = read_if_there(&path)? else { return Ok(()) };
+        let Ok(found) = savefile::decode(&bytes) else { return Ok(()) };
+        let iteration = found.state.iteration;
+        if iteration == 0 || self.iterations()?.contains(&iteration) {
+            durable::discard(&path);
+            return Ok(());
+        }
+        fs::rename(&path, self.path(iteration)).map_err(Error::at(&path))
+    }
+
+    pub(crate) fn path(&self, iteration: u32) -> PathBuf {
+        self.folder.join(file_name(self.exponent, Some(iteration), self.extension))
+    }
+
+    /// The file for a state that a stop left no time to check.
+    pub(crate) fn unchecked_path(&self) -> PathBuf {
+        self.folder.join(file_name(self.exponent, None, self.extension))
+    }
+
+    /// The newest sound checkpoint in the range. Damaged ones on the way to it are set aside. One
+    /// that cannot be read is an error: it may well be sound, and passing over it would lose work.
+    pub(crate) fn newest(&self, range: &RangeInclusive<u32>) -> Result<Option<Checkpoint>, Error> {
+        for iteration in self.iterations()?.into_iter().filter(|k| range.contains(k)) {
+            let path = self.path(iteration);
+            match savefile::decode(&fs::read(&path).map_err(Error::at(&path))?) {
+                Ok(found) if self.fits(&found, iteration) => return Ok(Some(found)),
+                Ok(_) => self.set_aside(iteration, "its header does not match its name")?,
+                Err(SavefileError::Damaged(why)) => self.set_aside(iteration, why)?,
+                Err(newer) => return Err(Error { path, cause: io::Error::other(newer) }),
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn is_set_aside(&self, iteration: u32) -> Result<bool, Error> {
+        let mut files = self.files()?.into_iter();
+        Ok(files.any(|file| (file.iteration, file.suffix) == (Some(iteration), SET_ASIDE_SUFFIX)))
+    }
+
+    pub(crate) fn set_aside(&self, iteration: u32, why: impl Display) -> Result<(), Error> {
+        let path = self.path(iteration);
+        let name = file_name(self.exponent, Some(iteration), self.extension);
+        let bad = self.folder.join(name + SET_ASIDE_SUFFIX);
+        log::warn!("setting a checkpoint aside as {}: {why}", bad.display());
+        match fs::rename(&path, bad) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error { path, cause }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn write(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
+        let path = self.path(checkpoint.state.iteration);
+        access::create_dir_all(&self.folder)
+            .and_then(|()| durable::replace(&path, &savefile::encode(checkpoint)))
+            .map_err(|cause| Error { path, cause })
+    }
+
+    pub(super) fn remove(&self, iteration: u32) {
+        durable::discard(&self.path(iteration));
+    }
+
+    /// Newest first.
+    pub(super) fn iterations(&self) -> Result<Vec<u32>, Error> {
+        let usable = self.files()?.into_iter().filter(|file| file.suffix.is_empty());
+        let mut iterations: Vec<u32> = usable.filter_map(|file| file.iteration).collect();
+        iterations.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(iterations)
+    }
+
+    fn files(&self) -> Result<Vec<CheckpointFile>, Error> {
+        let mut files = files_in(&self.folder, self.exponent).map_err(Error::at(&self.folder))?;
+        files.retain(|file| file.extension == self.extension);
+        Ok(files)
+    }
+
+    pub(super) fn fits(&self, Checkpoint { state, .. }: &Checkpoint, iteration: u32) -> bool {
+        let extension = match state.form {
+            Form::Gerbicz { start: None, .. } => Extension::Prp,
+            Form::Gerbicz { start: Some(_), .. } => Extension::Cert,
+            Form::Ll { .. } => Extension::Ll,
+            Form::Stage1 { b1, .. } => Extension::Stage1 { b1 },
+            Form::Stage2 { b1, b2, .. } => Extension::Stage2 { b1, b2 },
+        };
+        (state.residue.exponent(), state.iteration, extension)
+            == (self.exponent, iteration, self.extension)
+    }
+}

@@ -1,0 +1,293 @@
+//! Shares out the free space among all tests that run in one work folder, in any process.
+//!
+//! Checkpoints come first, then proofs up to power 5, then higher powers. A running test locks a
+//! file in its folder, whose length is its proof power: a length needs no room, and changes in one
+//! step. What the test has yet to write follows from that and from its folder.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::HumanBytes;
+use nix::sys::statvfs::statvfs;
+
+use super::disk_retry::RETRY_EVERY;
+use super::residues::Residues;
+use super::task_dir::TaskLock;
+use super::{access, durable};
+use crate::residue::word_form_size;
+use crate::work::proof::points;
+use crate::work::{Error, MAX_PROOF_POWER, Test};
+
+pub(super) const FILE_NAME: &str = ".mersennary.reserved";
+/// Want of room never takes a proof below this power.
+pub(crate) const LEAST_POWER: u32 = 5;
+
+/// In residues: a checkpoint that is being written, and the three of a stop's unchecked state.
+const PASSING_FILES: u64 = 4;
+/// Left free by a new test, besides two residues, for the log, the status and results.
+const MARGIN_BYTES: u64 = 64 << 10;
+/// A process that is suspended while it has the budget locked must not hold up the others.
+const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(1);
+
+/// The budget as one test sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    test: Test,
+    folder: PathBuf,
+}
+
+/// Counts against the budget until it is dropped, or its process ends.
+pub(crate) struct Reservation {
+    path: PathBuf,
+    _lock: File,
+}
+
+/// Why a test has to wait before it starts.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "{} waits for the disk: it needs {} for {}, and there is room for {}",
+    budget.test,
+    HumanBytes(*needed),
+    if *power == 0 { "checkpoints".into() } else { format!("checkpoints and a proof of power {power}") },
+    HumanBytes(*room)
+)]
+pub(crate) struct Shortage {
+    budget: Budget,
+    power: u32,
+    needed: u64,
+    room: u64,
+}
+
+impl Shortage {
+    /// Only lists folders, so it can be polled.
+    pub(crate) fn is_over(&self) -> bool {
+        self.budget.shortage(self.power).is_none()
+    }
+
+    /// For a caller that has no other work.
+    pub(crate) fn wait(&self, give_up: impl Fn() -> bool) {
+        log::warn!("{self}");
+        while !self.is_over() && !give_up() {
+            thread::sleep(RETRY_EVERY);
+        }
+    }
+}
+
+impl Budget {
+    pub(crate) fn of(task_lock: &TaskLock) -> Self {
+        Self { test: task_lock.test(), folder: task_lock.folder().to_owned() }
+    }
+
+    /// Room for checkpoints and a proof of `power`, which is at most [`LEAST_POWER`].
+    pub(crate) fn reserve(&self, power: u32) -> Result<Reservation, Error> {
+        let _exclusive = self.lock();
+        if let Some(shortage) = self.shortage(power) {
+            return Err(Error::NoRoom(shortage));
+        }
+        let path = self.folder.join(FILE_NAME);
+        let file = access::open(&path, File::options().append(true));
+        match file.and_then(|file| file.lock().map(|()| file)) {
+            Ok(file) => {
+                self.set_power(power);
+                Ok(Reservation { path, _lock: file })
+            }
+            Err(cause) => Err(Error::Folder { path, cause }),
+        }
+    }
+
+    /// Reserves for the power that `choose` gives. It is told how many residues fit in the room
+    /// that no test has reserved, if that is known.
+    pub(crate) fn choose_power<T>(&self, choose: impl FnOnce(Option<u64>) -> (u32, T)) -> T {
+        let _exclusive = self.lock();
+        let files = self.usage(0).map(|usage| {
+            let taken = usage.sum(Need::total) + usage.own.margin();
+            usage.free.saturating_sub(taken) / usage.own.file_size
+        });
+        let (power, choice) = choose(files);
+        self.set_power(power);
+        choice
+    }
+
+    pub(crate) fn set_power(&self, power: u32) {
+        let file = File::options().write(true).open(self.folder.join(FILE_NAME));
+        if let Err(error) = file.and_then(|file| file.set_len(power.into())) {
+            log::warn!("{}: other tests cannot see the room that it needs: {error}", self.test);
+        }
+    }
+
+    /// Fails if one more residue would take room that is reserved for something ahead of it.
+    pub(crate) fn check_residue(&self, power: u32, is_optional: bool) -> io::Result<()> {
+        let ahead = if is_optional { Need::least } else { |need: &Need| need.checkpoints };
+        match self.usage(power) {
+            Some(usage) if usage.free < usage.sum(ahead) + usage.own.file_size => {
+                let what = if is_optional { " and lower proof powers" } else { "" };
+                let why = format!("the room that is left is reserved for checkpoints{what}");
+                Err(io::Error::new(io::ErrorKind::StorageFull, why))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether this test would fit but for the others, and has the largest proof that can shrink.
+    pub(crate) fn must_make_room(&self, power: u32) -> bool {
+        let size = |need: &Need| {
+            (need.power > LEAST_POWER).then(|| (need.file_size << need.power, need.name.clone()))
+        };
+        self.usage(power).is_some_and(|usage| {
+            (usage.own.total()..usage.sum(Need::total)).contains(&usage.free)
+                && size(&usage.own) > usage.others.iter().filter_map(size).max()
+        })
+    }
+
+    /// Powers above [`LEAST_POWER`] do not count, since they make room.
+    fn shortage(&self, power: u32) -> Option<Shortage> {
+        let usage = self.usage(power)?;
+        let own = &usage.own;
+        // A begun test that has no residue left to write only frees room by finishing.
+        if own.is_begun && own.least_proof <= own.proof_file(power) {
+            return None;
+        }
+        let needed = own.least() + if own.is_begun { 0 } else { own.margin() };
+        let others = usage.sum(Need::least) - own.least();
+        let room = (usage.free + own.optional_on_disk).saturating_sub(others);
+        (needed > room).then(|| Shortage { budget: self.clone(), power, needed, room })
+    }
+
+    /// `None` if the disk does not tell, so that a failed read never counts as want of room. nix
+    /// asks through the C library, where the tests' stand-in can answer; rustix does not.
+    fn usage(&self, power: u32) -> Option<Usage> {
+        let residues = Residues::new(&self.folder, self.test.exponent());
+        let space = residues.folder().ancestors().find_map(|path| statvfs(path).ok())?;
+        let block = (space.blocks() > 0).then(|| space.fragment_size())?;
+        let free = block.saturating_mul(space.blocks_available());
+        let own = Need::of(&self.folder, power, block)?;
+        let folders = fs::read_dir(self.work_folder()).ok()?.flatten();
+        let others = folders.filter(|entry| entry.file_name() != *own.name).filter_map(|entry| {
+            let folder = entry.path();
+            Need::of(&folder, reserved_power(&folder)?, block)
+        });
+        Some(Usage { free, others: others.collect(), own })
+    }
+
+    /// Keeps two tests from counting on the same room.
+    fn lock(&self) -> Option<File> {
+        let (folder, start) = (File::open(self.work_folder()).ok()?, Instant::now());
+        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock))
+            && start.elapsed() < LONGEST_LOCK_WAIT
+        {
+            thread::sleep(Duration::from_millis(2));
+        }
+        Some(folder)
+    }
+
+    fn work_folder(&self) -> &Path {
+        self.folder.parent().expect("a test's folder is in the work folder")
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        durable::discard(&self.path);
+    }
+}
+
+/// `None` unless a test is running in the folder.
+fn reserved_power(folder: &Path) -> Option<u32> {
+    let path = folder.join(FILE_NAME);
+    let length = path.metadata().ok().filter(fs::Metadata::is_file)?.len();
+    let is_held = matches!(File::open(path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+    is_held.then_some(length.min(MAX_PROOF_POWER.into()) as u32)
+}
+
+struct Usage {
+    free: u64,
+    own: Need,
+    others: Vec<Need>,
+}
+
+impl Usage {
+    fn sum(&self, part: fn(&Need) -> u64) -> u64 {
+        self.others.iter().chain([&self.own]).map(part).sum()
+    }
+}
+
+/// The bytes that one test has yet to write.
+struct Need {
+    name: String,
+    power: u32,
+    /// Of one residue or checkpoint, in whole blocks.
+    file_size: u64,
+    is_begun: bool,
+    checkpoints: u64,
+    /// The residues and the proof, at no more than [`LEAST_POWER`].
+    least_proof: u64,
+    proof: u64,
+    /// Written already, and freed by a drop to [`LEAST_POWER`].
+    optional_on_disk: u64,
+}
+
+impl Need {
+    fn of(folder: &Path, power: u32, block: u64) -> Option<Self> {
+        let name = folder.file_name()?.to_str()?.to_owned();
+        let (kind, exponent) = name.rsplit_once('-').unwrap_or(("prp", &name));
+        let exponent = exponent.parse().ok()?;
+        // LL keeps three confirmed checkpoints and three others, and P-1 three of each stage.
+        let kept = if matches!(kind, "ll" | "pm1") { 6 } else { 3 };
+        let residue_size = word_form_size(exponent) as u64;
+        // A checkpoint's header and trailer take less than 512 bytes.
+        let file_size = (residue_size + 512).next_multiple_of(block.max(1));
+        let saved = count_files(folder, residue_size).ok()?;
+        let written = Residues::new(folder, exponent).listed().ok()?;
+        let proof = |power| match power {
+            0 => 0,
+            _ => points(exponent, power).difference(&written).count() as u64 + u64::from(power) + 1,
+        };
+        let optional = written.difference(&points(exponent, LEAST_POWER)).count() as u64;
+        Some(Self {
+            power,
+            file_size,
+            is_begun: saved > 0,
+            checkpoints: (PASSING_FILES + u64::saturating_sub(kept, saved)) * file_size,
+            least_proof: proof(power.min(LEAST_POWER)) * file_size,
+            proof: proof(power) * file_size,
+            optional_on_disk: optional * file_size,
+            name,
+        })
+    }
+
+    fn least(&self) -> u64 {
+        self.checkpoints + self.least_proof
+    }
+
+    fn total(&self) -> u64 {
+        self.checkpoints + self.proof
+    }
+
+    fn proof_file(&self, power: u32) -> u64 {
+        u64::from(power + 1) * self.file_size
+    }
+
+    fn margin(&self) -> u64 {
+        MARGIN_BYTES + 2 * self.file_size
+    }
+}
+
+/// The files in a test's folder that are large enough to be checkpoints.
+fn count_files(folder: &Path, least_size: u64) -> io::Result<u64> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        entries => entries?,
+    };
+    let mut count = 0;
+    for entry in entries {
+        let entry = entry?;
+        // A running test prunes its checkpoints meanwhile.
+        let is_large =
+            entry.metadata().is_ok_and(|file| file.is_file() && file.len() >= least_size);
+        count += u64::from(is_large && entry.file_name() != FILE_NAME);
+    }
+    Ok(count)
+}

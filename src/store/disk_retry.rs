@@ -1,0 +1,112 @@
+//! Rides out a disk that is full, read-only or out of reach for a while.
+
+use std::fmt::Display;
+use std::io;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
+
+/// Is told why the process waits for the disk, and `None` when it goes on.
+pub(crate) static ON_WAIT: OnceLock<fn(Option<&str>)> = OnceLock::new();
+
+/// An error that may come from the state of a disk, and not from what is on it.
+pub(crate) trait MaybeTransient: Display {
+    fn is_transient(&self) -> bool;
+}
+
+impl MaybeTransient for io::Error {
+    fn is_transient(&self) -> bool {
+        use libc::{EACCES, EFBIG, EHOSTDOWN, EIO, ENOTCONN, EPERM, EROFS, ESTALE, ETIMEDOUT};
+        let passing = [EFBIG, EROFS, EACCES, EPERM, EIO, ESTALE, ETIMEDOUT, ENOTCONN, EHOSTDOWN];
+        is_full(self) || self.raw_os_error().is_some_and(|code| passing.contains(&code))
+    }
+}
+
+pub(crate) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Follows the attempts at one task, and logs only the first failure and the recovery.
+#[derive(Default)]
+pub(crate) struct DiskRetry {
+    /// When it began, and the latest reason.
+    current: Option<(Instant, String)>,
+}
+
+impl DiskRetry {
+    /// `None` if the attempt should be made again. `what` is the thing that waits for the disk.
+    pub(crate) fn record<T, E: MaybeTransient>(
+        &mut self,
+        what: impl Display,
+        attempt: Result<T, E>,
+    ) -> Result<Option<T>, E> {
+        match attempt {
+            Ok(value) => {
+                if let Some((since, _)) = self.current.take() {
+                    let seconds = since.elapsed().as_secs();
+                    log::info!("{what} goes ahead: the disk is back after {seconds} s");
+                }
+                Ok(Some(value))
+            }
+            Err(error) if error.is_transient() => {
+                let reason = format!("{what} waits for the disk: {error}");
+                if !self.is_waiting() {
+                    log::warn!("{reason}");
+                }
+                let since = self.current.take().map_or_else(Instant::now, |(since, _)| since);
+                self.current = Some((since, reason));
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.current.is_some()
+    }
+
+    pub(crate) fn reason(&self) -> Option<&str> {
+        self.current.as_ref().map(|(_, reason)| reason.as_str())
+    }
+}
+
+/// Shows why the worker is blocked.
+pub(crate) fn report_wait(reason: &str) {
+    ON_WAIT.get().inspect(|report| report(Some(reason)));
+}
+
+/// Shows the worker as blocked, from its first sleep until it is dropped.
+#[derive(Default)]
+pub(crate) struct Wait {
+    has_slept: bool,
+}
+
+impl Wait {
+    pub(crate) fn sleep(&mut self, reason: &str) {
+        self.has_slept = true;
+        report_wait(reason);
+        std::thread::sleep(RETRY_EVERY);
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        ON_WAIT.get().filter(|_| self.has_slept).inspect(|report| report(None));
+    }
+}
+
+/// Makes the attempt until the disk lets it succeed. `None` if it is time to give up.
+pub(crate) fn retry<T, E: MaybeTransient>(
+    what: impl Display,
+    give_up: impl Fn() -> bool,
+    mut attempt: impl FnMut() -> Result<T, E>,
+) -> Result<Option<T>, E> {
+    let (mut disk_retry, mut wait) = (DiskRetry::default(), Wait::default());
+    loop {
+        match disk_retry.record(&what, attempt())? {
+            None if !give_up() => wait.sleep(disk_retry.reason().unwrap_or_default()),
+            outcome => return Ok(outcome),
+        }
+    }
+}

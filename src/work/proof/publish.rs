@@ -1,0 +1,104 @@
+//! Gets a verified proof into `proof/`, where AutoPrimeNet may take it away at any moment.
+//!
+//! A receipt in the test's folder comes before the rename. If a crash falls between the rename and
+//! the result, the next run reports that same proof, and makes it again if it has gone.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::at;
+use crate::gimps::proof::{Proof, md5_of_file};
+use crate::store::task_dir::TaskLock;
+use crate::store::{access, checkpoint_dir, durable};
+use crate::work::{Error, Published};
+
+/// The stored form.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Receipt {
+    #[serde(flatten)]
+    pub(super) proof: Published,
+    factors: Vec<String>,
+    file: String,
+}
+
+pub(super) struct ProofPublisher {
+    receipt: PathBuf,
+    staging: PathBuf,
+    staged: PathBuf,
+    folder: PathBuf,
+}
+
+impl ProofPublisher {
+    pub(super) fn new(task_lock: &TaskLock, pool: Option<&Path>) -> Self {
+        let (exponent, root) =
+            (task_lock.test().exponent(), pool.unwrap_or(task_lock.work_folder()));
+        let staging = root.join("proof-tmp");
+        Self {
+            receipt: task_lock.folder().join(format!("{exponent}-proof.json")),
+            staged: staging.join(format!("{exponent}.proof{}", durable::UNFINISHED_SUFFIX)),
+            staging,
+            folder: root.join("proof"),
+        }
+    }
+
+    /// What an earlier run of this test published or was about to, and whether it is in `proof/`.
+    pub(super) fn receipt(&self, factors: &[String]) -> Result<Option<(Receipt, bool)>, Error> {
+        let Some(bytes) = checkpoint_dir::read_if_there(&self.receipt)? else { return Ok(None) };
+        let receipt = serde_json::from_slice::<Receipt>(&bytes).ok();
+        let Some(receipt) = receipt.filter(|it| it.factors == factors) else { return Ok(None) };
+        let is_out = self.matches(&receipt.file, &receipt.proof.md5)? == Some(true);
+        Ok(Some((receipt, is_out)))
+    }
+
+    /// Removes what a killed run left half written.
+    pub(super) fn clear_staging(&self) {
+        if self.staged.exists() {
+            durable::discard(&self.staged);
+        }
+    }
+
+    pub(super) fn publish(&self, proof: &Proof) -> Result<(Published, PathBuf), Error> {
+        for folder in [&self.staging, &self.folder] {
+            access::create_dir_all(folder)
+                .and_then(|()| durable::sync_folder(&folder.join("..")))
+                .map_err(at(folder))?;
+        }
+        let published = Published { power: proof.power(), md5: proof.md5() };
+        durable::create(&self.staged, proof.encode()).map_err(at(&self.staged))?;
+        if md5_of_file(&self.staged).map_err(at(&self.staged))? != published.md5 {
+            return Err(at(&self.staged)(io::Error::other("it differs from what was written")));
+        }
+
+        let file = self.free_name(proof, &published.md5)?;
+        let path = self.folder.join(&file);
+        let receipt = Receipt { proof: published, factors: proof.factors.clone(), file };
+        let json = serde_json::to_string(&receipt).expect("a receipt has only text keys") + "\n";
+        durable::replace(&self.receipt, json.as_bytes()).map_err(at(&self.receipt))?;
+        durable::rename(&self.staged, &path).map_err(at(&path))?;
+        Ok((receipt.proof, path))
+    }
+
+    /// Another cofactor of the same M has another proof, which may still be waiting for its upload.
+    fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, Error> {
+        let stem = format!("{}-{}", proof.exponent, proof.power());
+        let others = (2u32..).map(|number| format!("{stem}-{number}.proof"));
+        for name in [format!("{stem}.proof")].into_iter().chain(others) {
+            if self.matches(&name, md5)? != Some(false) {
+                return Ok(name);
+            }
+        }
+        unreachable!("a folder is finite")
+    }
+
+    /// Whether the file in `proof/` has this digest. `None` if there is no such file.
+    fn matches(&self, name: &str, md5: &str) -> Result<Option<bool>, Error> {
+        let path = self.folder.join(name);
+        match md5_of_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => Ok(Some(false)),
+            found => Ok(Some(found.map_err(at(&path))? == md5)),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Keeps the residues for a proof while the test runs, on a thread of its own.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use crossbeam_channel::{Sender, bounded};
+
+use super::layout::points;
+use super::write_queue::{ResidueRequest, WriteQueue};
+use crate::engine::Register;
+use crate::store::disk_budget::{Budget, LEAST_POWER};
+use crate::store::disk_retry::Wait;
+use crate::store::residues::Residues;
+use crate::work::Test;
+use crate::work::runner::checked_engine::CheckedEngine;
+use crate::work::runner::fault::{Fault, Interrupt, Stop};
+
+/// The most that waits in memory for the disk.
+const MOST_BYTES_HELD: u64 = 1 << 30;
+
+/// Requests take effect in order.
+pub(in crate::work) struct ResidueWriter {
+    test: Test,
+    points: BTreeSet<u32>,
+    /// The points that a proof of [`LEAST_POWER`] needs.
+    required: BTreeSet<u32>,
+    file_size: u64,
+    /// Handed over since all residues were last known to be on disk.
+    bytes_sent: Cell<u64>,
+    requests: Sender<ResidueRequest>,
+    write_queue: Option<JoinHandle<()>>,
+}
+
+impl ResidueWriter {
+    pub(super) fn start(test: Test, residues: Residues, budget: Budget, power: u32) -> Self {
+        let (requests, queue) = bounded(2);
+        let (file_size, bytes_sent) = (residues.file_size(), Cell::new(0));
+        let write_queue = WriteQueue::new(test, residues, budget, power);
+        let write_queue = Some(thread::spawn(move || write_queue.serve(&queue)));
+        let [points, required] = [power, LEAST_POWER].map(|power| points(test.exponent(), power));
+        Self { test, points, required, file_size, bytes_sent, requests, write_queue }
+    }
+
+    pub(in crate::work) fn point_after(&self, iteration: u32) -> Option<u32> {
+        self.points.range(iteration + 1..).next().copied()
+    }
+
+    /// Takes the residue of `iteration` from `source`. Mostly only the transfer holds up the engine.
+    /// A required residue is waited for, since a stop would lose one that is only in memory while
+    /// checkpoints pass it.
+    pub(in crate::work) fn keep(
+        &self,
+        iteration: u32,
+        engine: &mut CheckedEngine,
+        source: Register,
+    ) -> Result<(), Interrupt> {
+        engine.settle()?;
+        let start = Instant::now();
+        self.send(ResidueRequest::Keep(iteration, engine.read(source)?));
+        self.bytes_sent.update(|bytes| bytes + self.file_size);
+        if self.required.contains(&iteration) || self.bytes_sent.get() > MOST_BYTES_HELD {
+            self.flush(|| engine.check_stop().is_err()).ok_or(Interrupt::Stopped)?;
+        }
+        let pause = start.elapsed().as_secs_f64() * 1e3;
+        log::debug!("{}: paused for {pause:.1} ms to keep residue {iteration}", self.test);
+        Ok(())
+    }
+
+    /// Says that a check has covered all the residues so far. The call that it gives waits until
+    /// the disk has taken or refused them, and fails if one of them left the engine damaged.
+    pub(in crate::work) fn commit(&self) -> impl FnOnce() -> Result<(), Fault> + Send + use<> {
+        let (done, answer) = bounded(1);
+        self.send(ResidueRequest::Commit(done));
+        move || answer.recv().expect("the write queue answers every request")
+    }
+
+    pub(in crate::work) fn discard_unchecked(&self) {
+        self.send(ResidueRequest::DiscardUnchecked);
+    }
+
+    /// Waits until all residues are on disk, and gives the power, which a full disk may have
+    /// lowered. `None` if a stop comes first.
+    pub(in crate::work) fn close(self, stop: &Stop) -> Option<u32> {
+        self.flush(|| stop.is_requested())
+    }
+
+    /// Like [`Self::close`], with more residues to come. After `None` one is only in memory, and a
+    /// state that is saved beyond it would lower the proof power.
+    pub(in crate::work) fn flush(&self, is_stopping: impl Fn() -> bool) -> Option<u32> {
+        self.bytes_sent.set(0);
+        let mut wait = Wait::default();
+        loop {
+            let ((done, answer), is_last) = (bounded(1), is_stopping());
+            self.send(ResidueRequest::Flush { is_last, done });
+            match answer.recv().expect("the write queue answers every request") {
+                Err(reason) if !is_last => wait.sleep(&reason),
+                power => return power.ok(),
+            }
+        }
+    }
+
+    fn send(&self, request: ResidueRequest) {
+        self.requests.send(request).expect("the write queue outlives its handle");
+    }
+}
+
+impl Drop for ResidueWriter {
+    /// Nothing may write to the folder once its lock has gone.
+    fn drop(&mut self) {
+        let _ = self.requests.send(ResidueRequest::Close);
+        self.write_queue.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,216 @@
+//! Writes a test's proof residues, and holds them in memory while the disk refuses.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::layout::points;
+use crate::residue::Residue;
+use crate::store::disk_budget::{Budget, LEAST_POWER};
+use crate::store::disk_retry::{self, DiskRetry, MaybeTransient, RETRY_EVERY};
+use crate::store::residues::Residues;
+use crate::work::Test;
+use crate::work::runner::checked_engine::Reading;
+use crate::work::runner::fault::Fault;
+
+/// A disk that stays full may be full of residues, and then only a lower power makes room.
+const FULL_DISK_WAIT: Duration = Duration::from_secs(600);
+
+pub(super) enum ResidueRequest {
+    Keep(u32, Reading),
+    Commit(Sender<Result<(), Fault>>),
+    DiscardUnchecked,
+    /// Answered with the power, or with why residues wait for the disk.
+    Flush {
+        /// The run is stopping, so what is not written now is lost.
+        is_last: bool,
+        done: Sender<Result<u32, String>>,
+    },
+    Close,
+}
+
+pub(super) struct WriteQueue {
+    test: Test,
+    residues: Residues,
+    budget: Budget,
+    power: u32,
+    /// Those that do not have their final name yet, oldest first.
+    pending: Vec<PendingResidue>,
+    /// Stands until the test has gone back.
+    fault: Option<Fault>,
+    disk_retry: DiskRetry,
+    /// When the power drops, unless the full disk has room by then.
+    drops_power_at: Option<Instant>,
+}
+
+struct PendingResidue {
+    iteration: u32,
+    /// `None` once it is staged.
+    held: Option<Residue>,
+    is_checked: bool,
+}
+
+impl WriteQueue {
+    pub(super) fn new(test: Test, residues: Residues, budget: Budget, power: u32) -> Self {
+        let (pending, fault, disk_retry, drops_power_at) = Default::default();
+        Self { test, residues, budget, power, pending, fault, disk_retry, drops_power_at }
+    }
+
+    pub(super) fn serve(mut self, requests: &Receiver<ResidueRequest>) {
+        loop {
+            match requests.recv_timeout(RETRY_EVERY) {
+                Ok(ResidueRequest::Keep(iteration, reading)) => match reading.nonzero() {
+                    Ok(value) => self.keep(iteration, value.to_residue()),
+                    Err(fault) => self.fault = Some(fault),
+                },
+                Ok(ResidueRequest::Commit(done)) => {
+                    self.pending.iter_mut().for_each(|residue| residue.is_checked = true);
+                    self.write();
+                    let _ = done.send(self.fault.map_or(Ok(()), Err));
+                }
+                Ok(ResidueRequest::DiscardUnchecked) => {
+                    // A staged file that is left behind is written again before it is used.
+                    self.pending.retain(|residue| residue.is_checked);
+                    self.fault = None;
+                    if self.pending.is_empty() {
+                        self.residues.discard_staged();
+                    }
+                }
+                Ok(ResidueRequest::Flush { is_last, done }) => {
+                    if is_last {
+                        self.write_for_the_last_time()
+                    } else {
+                        self.write()
+                    }
+                    let _ = done.send(
+                        self.disk_retry.reason().map_or(Ok(self.power), |why| Err(why.into())),
+                    );
+                }
+                Err(RecvTimeoutError::Timeout) => self.write(),
+                Ok(ResidueRequest::Close) | Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        self.pending.retain(|residue| residue.is_checked);
+        self.write_for_the_last_time();
+        self.residues.discard_staged();
+    }
+
+    fn keep(&mut self, iteration: u32, residue: Residue) {
+        while self.budget.must_make_room(self.power) {
+            self.lower_power("other tests need the room");
+        }
+        if points(self.test.exponent(), self.power).contains(&iteration) {
+            self.pending.push(PendingResidue { iteration, held: Some(residue), is_checked: false });
+        }
+        self.write();
+    }
+
+    fn write(&mut self) {
+        if !self.try_write(true) {
+            self.drops_power_at = None;
+        } else if self.power > LEAST_POWER
+            && *self.drops_power_at.get_or_insert(Instant::now() + FULL_DISK_WAIT) < Instant::now()
+        {
+            self.lower_power("the disk stays full");
+        }
+    }
+
+    /// Giving up the highest levels costs less than losing the residues that are held, which are of
+    /// all levels. At the least power only one is held, and it may take room that is reserved.
+    fn write_for_the_last_time(&mut self) {
+        while self.try_write(self.power > LEAST_POWER) && self.power > LEAST_POWER {
+            self.lower_power("the disk is full");
+        }
+    }
+
+    /// Goes as far as the disk allows. True if it lacks room.
+    fn try_write(&mut self, keeps_to_budget: bool) -> bool {
+        let (test, residues, power) = (self.test, &self.residues, self.power);
+        let check_room = |residue: &PendingResidue| {
+            if !keeps_to_budget || residue.held.is_none() {
+                return Ok(());
+            }
+            let is_optional = !points(test.exponent(), LEAST_POWER).contains(&residue.iteration);
+            self.budget.check_residue(power, is_optional)
+        };
+        let mut attempt = Ok(());
+        self.pending.retain_mut(|residue| {
+            if attempt.is_err() {
+                return true;
+            }
+            match check_room(residue).and_then(|()| residue.advance(residues)) {
+                Ok(()) => !residue.is_checked,
+                Err(error) if error.is_transient() => {
+                    attempt = Err(error);
+                    true
+                }
+                Err(error) => {
+                    let path = residues.path(residue.iteration);
+                    let path = path.display();
+                    log::warn!(
+                        "{test}: cannot write {path}, so the proof power will drop: {error}"
+                    );
+                    false
+                }
+            }
+        });
+        let is_full = attempt.as_ref().is_err_and(disk_retry::is_full);
+        let _ = self.disk_retry.record(format_args!("{test}: a proof residue"), attempt);
+        is_full
+    }
+
+    /// The highest level of the proof makes way, which frees half of the residues.
+    fn lower_power(&mut self, why: &str) {
+        (self.power, self.drops_power_at) = (self.power - 1, None);
+        log::warn!("{}: {why}; the proof power drops to {}", self.test, self.power);
+        let kept = points(self.test.exponent(), self.power);
+        self.pending.retain(|residue| kept.contains(&residue.iteration));
+        self.residues.retain(&kept);
+        self.budget.set_power(self.power);
+    }
+}
+
+impl PendingResidue {
+    fn advance(&mut self, residues: &Residues) -> io::Result<()> {
+        if let Some(residue) = &self.held {
+            residues.stage(self.iteration, residue)?;
+            self.held = None;
+        }
+        if self.is_checked { residues.commit(self.iteration) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+    use crate::work::{Kind, TaskLock};
+
+    #[test]
+    fn a_disk_that_stays_full_costs_one_level_at_a_time_down_to_power_5() {
+        let (folder, test) = (tempfile::tempdir().unwrap(), Test::new(1277, Kind::Prp).unwrap());
+        let task_lock = TaskLock::take(folder.path(), test).unwrap().unwrap();
+        let residues = Residues::new(task_lock.folder(), 1277);
+        let mut write_queue = WriteQueue::new(test, residues.clone(), Budget::of(&task_lock), 6);
+        let residue = Residue::random(1277, 1);
+        write_queue.keep(20, residue.clone());
+        // A failed write removes the link.
+        let fill_disk =
+            || symlink("/dev/full", residues.path(40).with_extension("mersennary.new")).unwrap();
+        fill_disk();
+        write_queue.keep(40, residue.clone());
+        assert_eq!((write_queue.power, write_queue.disk_retry.is_waiting()), (6, true));
+
+        for _ in 0..2 {
+            fill_disk();
+            write_queue.drops_power_at = Some(Instant::now() - RETRY_EVERY);
+            write_queue.write();
+        }
+        write_queue.pending.iter_mut().for_each(|residue| residue.is_checked = true);
+        write_queue.write();
+        assert_eq!((write_queue.power, residues.listed().unwrap()), (5, [40].into()));
+        assert_eq!(residues.read(40).unwrap(), Ok(residue));
+    }
+}

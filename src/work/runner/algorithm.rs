@@ -1,0 +1,118 @@
+//! What the long-run loop asks of a work type.
+
+use std::ops::RangeInclusive;
+
+use super::checked_engine::CheckedEngine;
+use super::fault::{Fault, Interrupt};
+use crate::bignum::Modular;
+use crate::engine::Needs;
+use crate::store::checkpoint::{Checkpoint, State};
+use crate::store::checkpoint_dir::Extension;
+use crate::store::unchecked::UncheckedState;
+use crate::work::Stage;
+
+/// A state on its way out of the engine. The call takes host time, so another thread makes it.
+pub(crate) type Capture<S = State> = Box<dyn FnOnce() -> Result<S, Fault> + Send>;
+
+/// A check on the host that is too slow to wait for. True if the state passes.
+pub(crate) type JacobiCheck = fn(&State) -> bool;
+
+/// A chain of steps from iteration 0 to a goal. After a [`Interrupt`], only `restore` may follow, or
+/// `suspend` if it was a stop.
+pub(crate) trait Algorithm {
+    const STAGE: Stage = Stage::Testing;
+    /// A state is confirmed once it has passed this too.
+    const JACOBI_CHECK: Option<JacobiCheck>;
+
+    /// Counts the machine's own register and multiplicand, which are number 0.
+    fn needs(&self) -> Needs;
+
+    /// Gives up storage that a longer transform would need, and tells what is then left.
+    fn shrink(&mut self) -> Option<Needs> {
+        None
+    }
+
+    /// The steps that the machine takes for one iteration.
+    fn steps_per_iteration(&self) -> u32 {
+        1
+    }
+
+    fn extension(&self) -> Extension;
+
+    /// The iterations whose checkpoints lead to the goal.
+    fn resumable(&self) -> RangeInclusive<u32>;
+
+    /// Sets the registers from a checkpoint, or for iteration 0.
+    fn restore(
+        &mut self,
+        engine: &mut CheckedEngine,
+        from: Option<&Checkpoint>,
+    ) -> Result<(), Interrupt>;
+
+    /// The state as it stands, for a stop that leaves no time to check it. It takes no squarings.
+    fn suspend(
+        &mut self,
+        _: &mut CheckedEngine,
+    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+        Ok(None)
+    }
+
+    /// Sets the registers so that the next `check` covers a suspended state. False if that state
+    /// does not lead to the goal.
+    fn restore_unchecked(
+        &mut self,
+        _: &mut CheckedEngine,
+        _: &UncheckedState,
+    ) -> Result<bool, Interrupt> {
+        Ok(false)
+    }
+
+    fn iteration(&self) -> u32;
+
+    /// Whether only `finish` is left.
+    fn is_near_goal(&self) -> bool;
+
+    /// Does at most `limit` iterations, or as few more as it can. `limit` is at most a stride.
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt>;
+
+    /// Goes on to the next iteration that can be checked, and checks it.
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt>;
+
+    /// Gives the last state at or before the goal, and the residue at the goal, both checked.
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt>;
+
+    /// From the residue at the last iteration of a whole test.
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Conclusion, Interrupt> {
+        Ok(Conclusion { is_prime: false, residue: end, shift: 0, cert_hash: None })
+    }
+}
+
+pub(crate) struct Conclusion {
+    pub(crate) is_prime: bool,
+    pub(crate) residue: Modular,
+    pub(crate) shift: u32,
+    pub(crate) cert_hash: Option<String>,
+}
+
+/// The Gerbicz block length L, and the unit in which checks are scheduled. A check costs L
+/// squarings and a block about 3 more than its own. PRPLL offers 200 and 1000 too.
+pub(crate) fn block_length(exponent: u32) -> u32 {
+    match exponent {
+        ..20_000 => 20,
+        20_000..500_000 => 200,
+        _ => 1000,
+    }
+}
+
+/// The shift of x^2, if x is held times 2^shift.
+pub(crate) fn doubled(shift: u32, exponent: u32) -> u32 {
+    (2 * u64::from(shift) % u64::from(exponent)) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_shift_doubles_past_32_bits() {
+        assert_eq!(super::doubled(1 << 31, crate::residue::MAX_EXPONENT), 5);
+    }
+}

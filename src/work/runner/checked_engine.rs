@@ -1,0 +1,347 @@
+//! An engine as the algorithms use it: paced by the clock, watched for faults, and distrusted.
+
+use std::time::{Duration, Instant};
+
+use super::fault::{Fault, Interrupt, Stop};
+use crate::bignum::Modular;
+use crate::engine::builtin::Builtin;
+use crate::engine::{
+    Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Multiplicand, Needs, Readback, Register, Step,
+};
+use crate::residue::Residue;
+use crate::work::{Error, Test};
+
+/// Overwritten by [`CheckedEngine::reset`], [`CheckedEngine::load`] and [`CheckedEngine::read`], and otherwise free.
+pub(crate) const SCRATCH: Register = Register(0);
+/// Holds 3.
+pub(crate) const THREE: Multiplicand = Multiplicand(0);
+/// Overwritten by [`CheckedEngine::multiply`] and [`CheckedEngine::raise`], and otherwise free.
+pub(crate) const FACTOR: Multiplicand = Multiplicand(1);
+
+/// Errors in a row at one place. Every second one brings a longer transform, so two are tried.
+const MAX_STREAK: u32 = 6;
+
+pub(crate) struct CheckedEngine<'a> {
+    /// For the operations that need no pacing or checking.
+    pub(crate) raw: Box<dyn Engine>,
+    test: Test,
+    needs: Needs,
+    engines: &'a dyn EngineFactory,
+    stop: &'a Stop<'a>,
+    pace: Pace,
+    roundoff: f32,
+}
+
+impl<'a> CheckedEngine<'a> {
+    pub(crate) fn open(
+        test: Test,
+        needs: Needs,
+        squarings: u32,
+        engines: &'a dyn EngineFactory,
+        stop: &'a Stop<'a>,
+    ) -> Result<Self, Error> {
+        let engine = engines.open(test.exponent(), needs, squarings)?;
+        log::info!("{test}: {}", engine.describe());
+        Ok(Self { raw: engine, test, needs, engines, stop, pace: Pace::new(), roundoff: 0.0 })
+    }
+
+    pub(crate) fn test(&self) -> Test {
+        self.test
+    }
+
+    pub(crate) fn exponent(&self) -> u32 {
+        self.test.exponent()
+    }
+
+    /// Moves to a transform longer than `length`, and tells whether one could be had. A job that
+    /// fills the device gives `fewer` needs, and its engine then goes before the next one comes.
+    pub(super) fn outgrow(&mut self, length: u32, fewer: Option<Needs>) -> Result<bool, Error> {
+        let (test, exponent) = (self.test, self.exponent());
+        if let Some(needs) = fewer {
+            let empty = Builtin::new(exponent, Needs { registers: 0, multiplicands: 0 });
+            (self.raw, self.needs) = (Box::new(empty), needs);
+        }
+        match self.engines.open_longer(exponent, self.needs, length) {
+            Ok(Some(engine)) => {
+                let longer = engine.describe();
+                log::warn!("{test}: errors repeated at {length} words; moving to {longer}");
+                self.raw = engine;
+                return Ok(true);
+            }
+            Ok(None) => log::warn!("{test}: no transform longer than {length} words can be used"),
+            Err(error) => log::warn!("{test}: cannot move to a longer transform: {error}"),
+        }
+        if fewer.is_some() {
+            self.raw = self.engines.open(exponent, self.needs, 0)?;
+        }
+        Ok(false)
+    }
+
+    /// Answers so many errors in a row: with fresh tables, and every second time with a longer
+    /// transform. Gives the transform length that it left behind, if any.
+    pub(super) fn escalate(
+        &mut self,
+        fault: Fault,
+        failures: u32,
+        shrink: impl FnOnce() -> Option<Needs>,
+    ) -> Result<Option<u32>, Error> {
+        if failures == MAX_STREAK {
+            return Err(Error::KeepsFailing { failures, last: fault.to_string() });
+        }
+        if self.stop.is_requested() {
+            return Ok(None);
+        }
+        if let Some(length) = self.raw.length().filter(|_| failures.is_multiple_of(2))
+            && self.outgrow(length, shrink())?
+        {
+            return Ok(Some(length));
+        }
+        self.raw.settle()?;
+        self.raw.reload_tables()?;
+        Ok(None)
+    }
+
+    /// Does a task that has no checkpoints, from its start again after each fault.
+    pub(crate) fn retry<T>(
+        &mut self,
+        mut task: impl FnMut(&mut Self) -> Result<T, Interrupt>,
+    ) -> Result<T, Interrupt> {
+        let mut failures = 0;
+        loop {
+            self.check_stop()?;
+            self.reset()?;
+            let fault = match task(self) {
+                Err(Interrupt::Fault(fault)) => fault,
+                outcome => return outcome,
+            };
+            log::warn!("{}: {fault}; starting this stage again", self.test);
+            failures += 1;
+            self.escalate(fault, failures, || None).map_err(Interrupt::Failed)?;
+        }
+    }
+
+    /// For work that a stop may cut off at once.
+    pub(crate) fn check_stop(&self) -> Result<(), Interrupt> {
+        if self.stop.is_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
+    }
+
+    /// Fails if a stop leaves no time for so many steps.
+    pub(crate) fn require_time_for(&self, steps: u32) -> Result<(), Interrupt> {
+        if self.stop.allows(self.pace.estimate(steps)) { Ok(()) } else { Err(Interrupt::Stopped) }
+    }
+
+    /// Forgets all work so far, with its faults.
+    pub(super) fn reset(&mut self) -> Result<(), Interrupt> {
+        self.raw.settle()?;
+        (self.pace, self.roundoff) = (Pace::new(), 0.0);
+        self.raw.load(SCRATCH, &Residue::from_u64(self.exponent(), 3))?;
+        Ok(self.raw.prepare(THREE, SCRATCH)?)
+    }
+
+    /// As many steps as can run between two looks at the stop flag.
+    pub(crate) fn stride(&self) -> u32 {
+        if self.pace.warm_up > 0 { 1 } else { self.pace.lap_steps.div_ceil(4) }
+    }
+
+    pub(crate) fn us_per_step(&self) -> Option<f64> {
+        self.pace.seconds_per_step.map(|seconds| seconds * 1e6)
+    }
+
+    pub(crate) fn roundoff(&self) -> f32 {
+        self.roundoff
+    }
+
+    /// Applies `count` steps, asking `step` for each by its index. Gives up as soon as it is clear
+    /// that a stop leaves no time for them all.
+    pub(crate) fn square(
+        &mut self,
+        target: Register,
+        count: u32,
+        mut step: impl FnMut(u32) -> Step,
+    ) -> Result<(), Interrupt> {
+        let mut done = 0;
+        while done < count {
+            self.require_time_for(count - done)?;
+            let batch = self.stride().min(count - done);
+            self.square_batch(target, (done..done + batch).map(&mut step))?;
+            done += batch;
+        }
+        Ok(())
+    }
+
+    /// Applies from one step to a stride of them. No stop cuts in, so the caller's count stays true.
+    pub(crate) fn square_batch(
+        &mut self,
+        target: Register,
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Result<(), Interrupt> {
+        let steps = Vec::from_iter(steps);
+        self.raw.square(target, &steps)?;
+        self.count(steps.len() as u32)
+    }
+
+    /// Notes that the engine was given so many steps, at least one, and settles after each lap.
+    pub(crate) fn count(&mut self, steps: u32) -> Result<(), Interrupt> {
+        self.pace.steps += steps;
+        self.pace.warm_up = self.pace.warm_up.saturating_sub(steps);
+        if self.pace.is_lap_over() {
+            self.settle()?;
+            self.pace.next_lap();
+        }
+        Ok(())
+    }
+
+    /// target <- target * factor
+    pub(crate) fn multiply(&mut self, target: Register, factor: Register) -> Result<(), Interrupt> {
+        self.raw.prepare(FACTOR, factor)?;
+        Ok(self.raw.multiply(target, FACTOR)?)
+    }
+
+    /// target <- target^n
+    pub(crate) fn raise(&mut self, target: Register, n: u64) -> Result<(), Interrupt> {
+        let Some(mut done) = n.checked_ilog2() else {
+            return Ok(self.raw.load(target, &Residue::from_u64(self.exponent(), 1))?);
+        };
+        self.raw.prepare(FACTOR, target)?;
+        for bit in (0..done).rev().filter(|bit| n >> bit & 1 == 1) {
+            self.square(target, done - bit, |_| Step::Plain)?;
+            self.raw.multiply(target, FACTOR)?;
+            done = bit;
+        }
+        self.square(target, done, |_| Step::Plain)
+    }
+
+    /// Fails unless the engine cubes a random number as the host does.
+    pub(crate) fn check_arithmetic(&mut self, spare: Register) -> Result<(), Interrupt> {
+        let x = Modular::from(&Residue::random(self.exponent(), 1));
+        self.load(spare, &x)?;
+        self.raise(spare, 3)?;
+        let cube = self.read(spare)?;
+        self.settle()?;
+        if cube.resolve()? == x.squared().times(&x) { Ok(()) } else { Err(Fault::Wrong.into()) }
+    }
+
+    /// Waits for the engine, and fails if its work so far is suspect.
+    pub(crate) fn settle(&mut self) -> Result<(), Interrupt> {
+        let health = self.raw.settle()?;
+        if health.faulted {
+            return Err(Fault::Reported.into());
+        }
+        if health.roundoff > MAX_ROUNDOFF || health.roundoff.is_nan() {
+            return Err(Fault::Roundoff(health.roundoff).into());
+        }
+        self.roundoff = self.roundoff.max(health.roundoff);
+        Ok(())
+    }
+
+    /// Settles, and fails with `fault` unless the registers are equal. They must not be zero.
+    pub(crate) fn require_equal(
+        &mut self,
+        left: Register,
+        right: Register,
+        fault: Fault,
+    ) -> Result<(), Interrupt> {
+        let comparison = self.raw.compare(left, right)?;
+        self.settle()?;
+        match comparison {
+            Comparison::Equal => Ok(()),
+            Comparison::BothZero => Err(Fault::Zeroed.into()),
+            Comparison::Different => Err(fault.into()),
+        }
+    }
+
+    /// Loads the value and reads it back.
+    pub(crate) fn load(&mut self, target: Register, value: &Modular) -> Result<(), Interrupt> {
+        self.raw.load(target, &value.to_residue())?;
+        let reading = self.read(target)?;
+        self.settle()?;
+        if reading.resolve()? == *value { Ok(()) } else { Err(Fault::Inconsistent.into()) }
+    }
+
+    pub(crate) fn read(&mut self, source: Register) -> Result<Reading, Interrupt> {
+        let plain = self.raw.read(source)?;
+        self.raw.copy(SCRATCH, source)?;
+        self.raw.multiply(SCRATCH, THREE)?;
+        Ok(Reading { plain, tripled: self.raw.read(SCRATCH)? })
+    }
+
+    /// For a value whose triple has been computed apart from it.
+    pub(crate) fn read_with_triple(
+        &mut self,
+        source: Register,
+        triple: Register,
+    ) -> Result<Reading, Interrupt> {
+        Ok(Reading { plain: self.raw.read(source)?, tripled: self.raw.read(triple)? })
+    }
+}
+
+/// A register read as both x and 3x. Unlike reading x twice, this exposes a stuck bit on the way
+/// out, and an engine that has stopped computing.
+pub(crate) struct Reading {
+    plain: Readback,
+    tripled: Readback,
+}
+
+impl Reading {
+    /// Takes host time.
+    pub(crate) fn resolve(self) -> Result<Modular, Fault> {
+        let plain = self.plain.into_residue();
+        let three = Modular::from_u64(plain.exponent(), 3);
+        let value = Modular::from(&plain);
+        let is_consistent = value.times(&three).to_residue() == self.tripled.into_residue();
+        if is_consistent { Ok(value) } else { Err(Fault::Inconsistent) }
+    }
+
+    /// For a value that cannot be zero mod M, such as any power of 3.
+    pub(crate) fn nonzero(self) -> Result<Modular, Fault> {
+        Some(self.resolve()?).filter(|value| !value.is_zero()).ok_or(Fault::Zeroed)
+    }
+}
+
+/// Measures speed in laps of about a second. Each ends by waiting for the engine, which idles it
+/// for a moment, so laps are not made shorter.
+struct Pace {
+    lap_start: Instant,
+    steps: u32,
+    lap_steps: u32,
+    seconds_per_step: Option<f64>,
+    /// Steps still to be taken one at a time. A test's value needs up to 32 squarings to reach its
+    /// full size, and until then the built-in engine is far quicker than it will be.
+    warm_up: u32,
+}
+
+impl Pace {
+    const LAP: Duration = Duration::from_secs(1);
+    /// Bounds the list of steps in a call.
+    const MAX_LAP_STEPS: u32 = 1 << 18;
+
+    fn new() -> Self {
+        Self {
+            lap_start: Instant::now(),
+            steps: 0,
+            lap_steps: 1,
+            seconds_per_step: None,
+            warm_up: 32,
+        }
+    }
+
+    fn is_lap_over(&self) -> bool {
+        self.steps >= self.lap_steps || self.lap_start.elapsed() >= Self::LAP
+    }
+
+    /// Laps grow at most fourfold, since a short one is a poor measurement.
+    fn next_lap(&mut self) {
+        let seconds_per_step = self.lap_start.elapsed().as_secs_f64() / f64::from(self.steps);
+        let fitting = (Self::LAP.as_secs_f64() / seconds_per_step) as u32;
+        *self = Self {
+            lap_steps: fitting.clamp(1, Self::MAX_LAP_STEPS.min(4 * self.lap_steps)),
+            seconds_per_step: Some(seconds_per_step),
+            warm_up: self.warm_up,
+            ..Self::new()
+        };
+    }
+
+    fn estimate(&self, steps: u32) -> Duration {
+        Duration::from_secs_f64(self.seconds_per_step.unwrap_or(0.0) * f64::from(steps))
+    }
+}

@@ -1,0 +1,124 @@
+//! What interrupts a run: a fault, a stop, or an error that ends it.
+
+use std::cell::OnceCell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::engine;
+use crate::work::{Error, ErrorCounts};
+
+pub(crate) enum Interrupt {
+    /// Go back to the last good state.
+    Fault(Fault),
+    /// The file that the run resumed from is wrong, for this reason.
+    BadCheckpoint(&'static str),
+    Stopped,
+    Failed(Error),
+}
+
+impl From<Fault> for Interrupt {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<engine::Error> for Interrupt {
+    fn from(error: engine::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// Evidence that the engine's registers are wrong.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("the Gerbicz check failed")]
+    Gerbicz,
+    #[error("the Jacobi check failed")]
+    Jacobi,
+    #[error("round-off reached {0:.3}")]
+    Roundoff(f32),
+    #[error("the data was zeroed")]
+    Zeroed,
+    #[error("the engine reported a fault")]
+    Reported,
+    #[error("the engine gave two answers for one value")]
+    Inconsistent,
+    #[error("the engine disagreed with the host")]
+    Wrong,
+}
+
+impl Fault {
+    pub(crate) fn count(self, errors: &mut ErrorCounts) {
+        let count = match self {
+            Self::Gerbicz => &mut errors.gerbicz,
+            Self::Jacobi => &mut errors.jacobi,
+            Self::Roundoff(_) => &mut errors.roundoff,
+            Self::Zeroed => &mut errors.zeroed,
+            Self::Reported | Self::Inconsistent | Self::Wrong => &mut errors.device,
+        };
+        *count = count.saturating_add(1);
+    }
+}
+
+/// The flags that end a run, and how the 5 seconds after an urgent one are shared out.
+pub(crate) struct Stop<'a> {
+    urgent: Vec<&'a AtomicBool>,
+    without_deadline: Option<&'a AtomicBool>,
+    noticed: OnceCell<Instant>,
+    for_checking: Duration,
+}
+
+impl<'a> Stop<'a> {
+    /// Both count from when an urgent flag was noticed, which takes a fraction of a second.
+    const FOR_CHECKING: Duration = Duration::from_millis(2500);
+    const FOR_SAVING: Duration = Duration::from_secs(4);
+
+    pub(crate) fn new(flag: &'a AtomicBool) -> Self {
+        Self {
+            urgent: vec![flag],
+            without_deadline: None,
+            noticed: OnceCell::new(),
+            for_checking: Self::FOR_CHECKING,
+        }
+    }
+
+    /// A stop that `flag` requests too, and which then takes the time that a last check needs.
+    pub(crate) fn or_without_deadline(self, flag: &'a AtomicBool) -> Self {
+        Self { without_deadline: Some(flag), ..self }
+    }
+
+    /// As a stop is on a very slow device.
+    #[cfg(test)]
+    pub(crate) fn with_no_time_to_check(self) -> Self {
+        Self { for_checking: Duration::ZERO, ..self }
+    }
+
+    /// A stop that `flag` requests too.
+    pub(crate) fn or(&self, flag: &'a AtomicBool) -> Self {
+        let urgent = [&self.urgent[..], &[flag]].concat();
+        Self { urgent, noticed: self.noticed.clone(), ..*self }
+    }
+
+    pub(crate) fn is_requested(&self) -> bool {
+        self.age().is_some() || self.without_deadline.is_some_and(is_raised)
+    }
+
+    /// Whether the engine may take on work of this duration.
+    pub(super) fn allows(&self, work: Duration) -> bool {
+        self.age().is_none_or(|age| age + work < self.for_checking)
+    }
+
+    /// Whether it is too late to wait even for the disk.
+    pub(super) fn is_overdue(&self) -> bool {
+        self.age().is_some_and(|age| age > Self::FOR_SAVING)
+    }
+
+    fn age(&self) -> Option<Duration> {
+        let is_urgent = self.urgent.iter().copied().any(is_raised);
+        is_urgent.then(|| self.noticed.get_or_init(Instant::now).elapsed())
+    }
+}
+
+fn is_raised(flag: &AtomicBool) -> bool {
+    flag.load(Ordering::Relaxed)
+}

@@ -1,0 +1,249 @@
+//! The loop behind every work type: advance, check, save, report, stop, roll back.
+
+pub(super) mod algorithm;
+pub(super) mod checked_engine;
+pub(super) mod checkpointer;
+pub(super) mod fault;
+mod schedule;
+mod stopwatch;
+
+use std::time::{Duration, Instant};
+
+use self::algorithm::{Algorithm, Conclusion, block_length};
+use self::checked_engine::CheckedEngine;
+use self::checkpointer::Checkpointer;
+use self::fault::{Fault, Interrupt, Stop};
+use self::schedule::{Schedule, Streak};
+use self::stopwatch::Stopwatch;
+use super::{Error, Interim, Outcome, Progress, Test, Verdict};
+use crate::engine::EngineFactory;
+use crate::store::checkpoint_dir::CheckpointDir;
+use crate::store::task_dir::TaskLock;
+
+/// An interim residue is no result, so it is not worth idling through a long Jacobi check for it.
+const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy)]
+pub(super) struct RunContext<'a> {
+    pub(super) task_lock: &'a TaskLock,
+    /// The iteration at which the run ends.
+    pub(super) goal: u32,
+    pub(super) checkpoint_every: Duration,
+    pub(super) engines: &'a dyn EngineFactory,
+    pub(super) stop: &'a Stop<'a>,
+}
+
+/// Also gives the machine, for any work that follows the chain.
+pub(super) fn run<'a, A: Algorithm>(
+    algorithm: &mut A,
+    context: RunContext<'a>,
+    observer: &mut dyn FnMut(&Progress),
+) -> Result<(Outcome, CheckedEngine<'a>), Error> {
+    let RunContext { task_lock, engines, stop, .. } = context;
+    let (test, opened_at) = (task_lock.test(), Instant::now());
+    let checkpoint_dir =
+        CheckpointDir::open(task_lock.folder(), test.exponent(), algorithm.extension())?;
+    let checkpointer =
+        Checkpointer::open(test, checkpoint_dir, algorithm.resumable(), A::JACOBI_CHECK, stop)?;
+    let steps_left = context.goal - checkpointer.latest_iteration();
+    let engine = CheckedEngine::open(test, algorithm.needs(), steps_left, engines, stop)?;
+    let schedule =
+        Schedule::new(context.checkpoint_every, block_length(test.exponent()), context.goal);
+    let mut run = Runner {
+        algorithm,
+        test,
+        context,
+        engine,
+        checkpointer,
+        schedule,
+        streak: Streak::default(),
+        unchecked_at: None,
+        opened_at,
+        stopwatch: None,
+        observer,
+    };
+
+    if let (Some(length), Some(outgrown)) =
+        (run.engine.raw.length(), run.checkpointer.outgrown_length)
+        && length <= outgrown
+    {
+        run.engine.outgrow(outgrown, run.algorithm.shrink())?;
+    }
+    let outcome = run.run_with_recovery();
+    // Before the engine is dropped: releasing a device that has failed can hang.
+    run.checkpointer.close();
+    if let Some(stopwatch) = &run.stopwatch {
+        log::info!("{test}: {stopwatch}");
+    }
+    Ok((outcome?, run.engine))
+}
+
+struct Runner<'a, 'r, A> {
+    algorithm: &'r mut A,
+    test: Test,
+    context: RunContext<'a>,
+    engine: CheckedEngine<'a>,
+    checkpointer: Checkpointer<'a>,
+    schedule: Schedule,
+    streak: Streak,
+    /// The iteration of the unchecked state that the engine set out from, if it did.
+    unchecked_at: Option<u32>,
+    opened_at: Instant,
+    /// `None` until there is a state to set out from.
+    stopwatch: Option<Stopwatch>,
+    observer: &'r mut dyn FnMut(&Progress),
+}
+
+impl<A: Algorithm> Runner<'_, '_, A> {
+    fn run_with_recovery(&mut self) -> Result<Outcome, Error> {
+        while !self.context.stop.is_requested() {
+            match self.attempt() {
+                Ok(outcome) => return Ok(outcome),
+                Err(Interrupt::Fault(fault)) => self.recover(fault)?,
+                Err(Interrupt::BadCheckpoint(why)) => {
+                    self.stopwatch = None;
+                    self.checkpointer.reject_resumed(why)?;
+                }
+                Err(Interrupt::Stopped) => break,
+                Err(Interrupt::Failed(error)) => return Err(error),
+            }
+        }
+        Ok(Outcome::Stopped)
+    }
+
+    /// Runs from the latest saved state to the goal, or to the first thing in the way.
+    fn attempt(&mut self) -> Result<Outcome, Interrupt> {
+        self.restore()?;
+        let outcome = self.advance_to_goal();
+        if matches!(outcome, Err(Interrupt::Stopped))
+            && self.schedule.has_unchecked_work(self.algorithm.iteration())
+            && let Some(capture) = self.algorithm.suspend(&mut self.engine)?
+        {
+            self.checkpointer.save_unchecked(capture)?;
+        }
+        outcome
+    }
+
+    fn restore(&mut self) -> Result<(), Interrupt> {
+        self.engine.reset()?;
+        let mut unchecked = self.checkpointer.take_unchecked();
+        self.unchecked_at = unchecked.as_ref().map(|from| from.state.iteration);
+        if let Some(from) = &unchecked
+            && !self.algorithm.restore_unchecked(&mut self.engine, &from.state)?
+        {
+            (unchecked, self.unchecked_at) = (None, None);
+        }
+        if unchecked.is_none() {
+            self.algorithm.restore(&mut self.engine, self.checkpointer.latest())?;
+        }
+        self.checkpointer.restart_clock(unchecked.as_ref());
+        self.schedule.start_at(self.checkpointer.latest_iteration());
+        let first = self.algorithm.iteration();
+        self.stopwatch.get_or_insert_with(|| {
+            let seconds = self.opened_at.elapsed().as_secs_f64();
+            log::info!("{}: starting at iteration {first}, after {seconds:.2} s", self.test);
+            Stopwatch::start(first)
+        });
+        Ok(())
+    }
+
+    fn advance_to_goal(&mut self) -> Result<Outcome, Interrupt> {
+        loop {
+            self.checkpointer.poll()?;
+            self.report();
+            if self.algorithm.is_near_goal() {
+                return self.finish();
+            }
+            let is_stopping = self.context.stop.is_requested();
+            let iteration = self.algorithm.iteration();
+            let is_due = self.unchecked_at.is_some()
+                || self.schedule.is_due(iteration, self.checkpointer.is_behind());
+            if (is_due || is_stopping) && self.schedule.has_unchecked_work(iteration) {
+                let capture = self.algorithm.check(&mut self.engine)?;
+                self.checkpointer.submit(capture)?;
+                self.unchecked_at = None;
+                self.schedule.passed(self.algorithm.iteration());
+                self.mark(self.algorithm.iteration());
+            } else if is_stopping {
+                return Err(Interrupt::Stopped);
+            } else {
+                let limit = self.schedule.iterations_left(iteration).min(self.engine.stride());
+                self.algorithm.advance(&mut self.engine, limit)?;
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<Outcome, Interrupt> {
+        let RunContext { goal, stop, .. } = self.context;
+        let (state, residue) = self.algorithm.finish(&mut self.engine)?;
+        self.mark(goal);
+        let (is_interim, start) = (goal < self.test.iterations(), Instant::now());
+        let give_up = || stop.is_requested() || is_interim && start.elapsed() > INTERIM_JACOBI_WAIT;
+        let is_confirmed = self.checkpointer.conclude(state, give_up)?;
+        if is_confirmed {
+            self.mark(goal);
+        }
+        self.report();
+        if is_interim {
+            if !is_confirmed {
+                log::info!("{}: the Jacobi check is left until the test resumes", self.test);
+            }
+            let res64 = residue.to_residue().res64();
+            return Ok(Outcome::Reached(Interim { iteration: goal, res64 }));
+        }
+        if !is_confirmed {
+            return Err(Interrupt::Stopped);
+        }
+        let Conclusion { is_prime, residue, shift, cert_hash } =
+            self.algorithm.conclude(&mut self.engine, residue)?;
+        let (errors, length) = (self.checkpointer.errors, self.engine.raw.length());
+        let residue = residue.to_residue();
+        Ok(Outcome::Finished(Verdict {
+            is_prime,
+            residue,
+            shift,
+            errors,
+            length,
+            proof: None,
+            cert_hash,
+        }))
+    }
+
+    fn recover(&mut self, fault: Fault) -> Result<(), Error> {
+        self.checkpointer.roll_back(fault);
+        let good = self.checkpointer.latest_iteration();
+        let reached = self.algorithm.iteration().max(self.unchecked_at.unwrap_or(0));
+        log::warn!("{}: {fault} by iteration {reached}; going back to {good}", self.test);
+        self.schedule.failed();
+        self.mark(good);
+        if self.unchecked_at.take().is_some() {
+            self.checkpointer.discard_unchecked();
+        }
+        let failures = self.streak.extend(good..reached, fault);
+        self.streak.count(&mut self.checkpointer.errors);
+        if let Some(outgrown) = self.engine.escalate(fault, failures, || self.algorithm.shrink())? {
+            self.checkpointer.outgrown_length = Some(outgrown);
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, checked: u32) {
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.mark(checked);
+        }
+    }
+
+    fn report(&mut self) {
+        let state = self.checkpointer.latest().map(|latest| &latest.state);
+        let steps = f64::from(self.algorithm.steps_per_iteration());
+        (self.observer)(&Progress {
+            stage: A::STAGE,
+            iteration: self.algorithm.iteration().min(self.context.goal),
+            total: self.context.goal,
+            us_per_iteration: self.engine.us_per_step().map(|us| us * steps),
+            checked: state.map(|at| Interim { iteration: at.iteration, res64: at.res64() }),
+            roundoff: self.engine.roundoff(),
+            errors: self.checkpointer.errors,
+        });
+    }
+}

@@ -1,0 +1,190 @@
+//! The names of the work files, and reading and rewriting one.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use super::late_lines::LateFile;
+use super::writers::Writers;
+use super::{Order, Result, at};
+use crate::gimps::{Aid, AutoPrimeNet, Lock, Task, Work, WorkFile, text};
+use crate::store::durable;
+use crate::work::Test;
+
+/// A work file, and the files that go with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum WorkFileId {
+    Worker(u32),
+    Shared,
+}
+
+impl WorkFileId {
+    /// The work files whose work files exist, whether or not a worker serves them.
+    pub(crate) fn all(folder: &Path) -> Result<Vec<Self>> {
+        let named = |name: &str| {
+            let number = name.strip_prefix("worktodo")?.strip_suffix(".txt")?.strip_prefix('-');
+            let file_id =
+                number.map_or(Some(Self::Shared), |n| n.parse().ok().map(Self::Worker))?;
+            (file_id.work() == name).then_some(file_id)
+        };
+        let mut file_ids = Vec::new();
+        for entry in fs::read_dir(folder).map_err(at(folder))? {
+            file_ids.extend(entry.map_err(at(folder))?.file_name().to_str().and_then(named));
+        }
+        file_ids.sort();
+        Ok(file_ids)
+    }
+
+    pub(crate) fn work(self) -> String {
+        self.name("worktodo", "txt")
+    }
+
+    /// A file that cannot be read may have some.
+    pub(crate) fn has_work(self, folder: &Path) -> bool {
+        let has_lines = |file: WorkFile| file.assignments().next().is_some();
+        read(&folder.join(self.work())).map_or(true, |file| file.is_some_and(has_lines))
+    }
+
+    pub(super) fn additions(self) -> String {
+        self.name("worktodo", "add")
+    }
+
+    pub(crate) fn results(self) -> String {
+        self.name("results", "txt")
+    }
+
+    /// The work file whose results file AutoPrimeNet reads: this one, unless it would pass that over.
+    pub(super) fn read_by(self, autoprimenet: Option<AutoPrimeNet>) -> Self {
+        match (autoprimenet, self) {
+            (None, _) => self,
+            (Some(AutoPrimeNet::Prpll { workers }), Self::Worker(number)) if number < workers => {
+                self
+            }
+            (Some(AutoPrimeNet::Prpll { .. }), _) => Self::Worker(0),
+            (Some(AutoPrimeNet::GpuOwl), _) => Self::Shared,
+        }
+    }
+
+    /// PRPLL's log.
+    pub(crate) fn log(self) -> String {
+        self.name("gpuowl", "log")
+    }
+
+    fn name(self, stem: &str, extension: &str) -> String {
+        match self {
+            Self::Worker(number) => format!("{stem}-{number}.{extension}"),
+            Self::Shared => format!("{stem}.{extension}"),
+        }
+    }
+}
+
+/// The work file and id of each line that asks for the task, or owes it as its P-1.
+pub(super) fn asking_for(
+    folder: &Path,
+    file_ids: &[WorkFileId],
+    task: &Task,
+) -> Result<Vec<(WorkFileId, Option<Aid>)>> {
+    let mut found = Vec::new();
+    for &file_id in file_ids {
+        let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
+        let lines = file.assignments();
+        let asking =
+            lines.filter(|line| line.task == *task || line.owed_task().as_ref() == Some(task));
+        found.extend(asking.map(|line| (file_id, line.aid)));
+    }
+    Ok(found)
+}
+
+/// What has to happen before a file that is in use can be changed.
+pub(super) fn awaited(file: &Path) -> String {
+    match Lock::path(file) {
+        lock if lock.symlink_metadata().is_ok() => format!("{} to go", lock.display()),
+        _ => format!("another program to finish with {}", file.display()),
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Option<WorkFile>> {
+    Ok(open(path).map_err(at(path))?.map(|(_, lines)| lines))
+}
+
+/// The tests of other work on the task's exponent, which lines in the work files ask for or owe.
+pub(super) fn other_tests(folder: &Path, task: &Task) -> Result<Vec<Test>> {
+    let mut tasks = Vec::new();
+    for file_id in WorkFileId::all(folder)? {
+        let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
+        let lines = file.assignments().filter(|line| line.task.exponent == task.exponent);
+        tasks.extend(lines.flat_map(|line| line.owed_task().into_iter().chain([line.task])));
+    }
+    // Another certification has another start value, so it has no use for these files.
+    tasks.retain(|other| other != task && !matches!(other.work, Work::Cert { .. }));
+    let orders =
+        tasks.iter().filter_map(|other| Order::new(other.exponent, &other.work, None).ok());
+    Ok(orders.map(|order| order.test).collect())
+}
+
+pub(crate) fn open(path: &Path) -> io::Result<Option<(File, WorkFile)>> {
+    text::open(path)?.map(|file| whole_lines(&file).map(|lines| (file, lines))).transpose()
+}
+
+/// Leaves out a last line that is still being written: `Test=127` may become `Test=1279`.
+pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
+    let mut lines = WorkFile::read(file)?;
+    if Writers::of(file) == Writers::Present || file.metadata()?.len() > lines.size() as u64 {
+        lines.drop_unended_line();
+    }
+    Ok(lines)
+}
+
+/// `change` gives the new contents, or `None` to leave the file. The caller holds the file's lock.
+/// Returns false if the change has to wait for another program to close the file.
+pub(super) fn rewrite(
+    path: &Path,
+    change: impl FnOnce(&WorkFile) -> Option<Vec<u8>>,
+) -> io::Result<bool> {
+    use io::ErrorKind::{CrossesDevices, PermissionDenied, Unsupported};
+    let (old_file, lines) = open(path)?.unzip();
+    let lines = lines.unwrap_or_default();
+    let Some(changed) = change(&lines) else { return Ok(true) };
+    WorkFile::check_size(&changed)?;
+    let Some(mut old_file) = old_file else {
+        return durable::replace(path, &changed).map(|()| true);
+    };
+    match LateFile::link(path, lines.size()) {
+        Ok(late) => {
+            let outcome = durable::replace(path, &changed);
+            late.discard_if_unused();
+            outcome?;
+        }
+        // FAT has no hard links, and Linux allows none to another user's file.
+        Err(error) if matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported) => {
+            if Writers::seem_active(&old_file) {
+                return Ok(false);
+            }
+            durable::replace(path, &changed)?;
+            // What a writer added in the meantime went to the old file.
+            let mut late = Vec::new();
+            old_file.seek(SeekFrom::Start(lines.size() as u64))?;
+            if old_file.read_to_end(&mut late)? > 0 {
+                durable::append(path, &late)?;
+            }
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_added_during_a_removal_survives() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("worktodo.txt");
+        fs::write(&path, "Test=7\n").unwrap();
+        rewrite(&path, |file| file.without(|_| durable::append(&path, b"Test=11\n").is_ok()))
+            .unwrap();
+        assert!(LateFile::all(folder.path()).unwrap()[0].merge().unwrap());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "Test=11\n");
+    }
+}

@@ -1,0 +1,200 @@
+//! Work files, read as a queue.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::files::{self, WorkFileId};
+use super::skipped::{Invalid, Skipped};
+use super::writers::Writers;
+use super::{Order, Result, at};
+use crate::gimps::{Aid, Assignment, ParsedLine, Task, Work};
+use crate::work::{InvalidTask, is_worth_factoring};
+
+/// Proving an exponent prime takes up to 20,000 divisions, so in a huge file only so many are
+/// checked ahead of their turn.
+pub(crate) const EXPONENTS_CHECKED_AHEAD: usize = 1000;
+/// Lines are sorted so many at a time, which bounds the memory that a huge file takes.
+const BATCH: usize = 16_384;
+
+/// A line that can be run.
+pub(crate) struct QueuedTask {
+    pub(crate) order: Order,
+    /// The line's own test, if `order` is the P-1 that it owes.
+    pub(crate) then: Option<Order>,
+    /// The share of `then` that is still to do.
+    pub(crate) share_left: f64,
+    pub(crate) assignment: Assignment,
+    pub(crate) place: Place,
+}
+
+/// What to run for a line, and what after that.
+pub(crate) fn orders(
+    assignment: &Assignment,
+) -> std::result::Result<(Order, Option<Order>), InvalidTask> {
+    let order_for = |task: &Task| Order::new(task.exponent, &task.work, None);
+    let own = order_for(&assignment.task)?;
+    let Some((task, params)) =
+        assignment.owed_task().zip(assignment.owed).filter(|_| assignment.task.exponent > 2)
+    else {
+        return Ok((own, None));
+    };
+    let factoring = order_for(&task)?;
+    Ok(if is_worth_factoring(task.exponent, params) { (factoring, Some(own)) } else { (own, None) })
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(crate) file_id: WorkFileId,
+    pub(crate) number: usize,
+    pub(crate) text: String,
+}
+
+/// The file's inode, size and time of change.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// A file, and how it stood when it was last looked at.
+pub(crate) struct Watch {
+    path: PathBuf,
+    stamp: Stamp,
+}
+
+impl Watch {
+    /// Call this before reading the file, so that no change goes unseen.
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { stamp: stamp(&path), path }
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        stamp(&self.path) != self.stamp
+    }
+}
+
+pub(crate) struct LineReader {
+    folder: PathBuf,
+    file_ids: Vec<WorkFileId>,
+    smallest_first: bool,
+    work_files: Vec<Watch>,
+    /// The work files whose last line was still being written.
+    unended: Vec<File>,
+    pub(crate) skipped: Skipped,
+}
+
+impl LineReader {
+    pub(crate) fn new(folder: &Path, file_ids: &[WorkFileId], smallest_first: bool) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            file_ids: file_ids.to_vec(),
+            smallest_first,
+            work_files: Vec::new(),
+            unended: Vec::new(),
+            skipped: Skipped::new(folder),
+        }
+    }
+
+    /// The lines to run next, in order. Reports each line that cannot be run, once.
+    pub(crate) fn read(&mut self) -> Result<Vec<QueuedTask>> {
+        // Until this reading succeeds, the files count as changed.
+        self.work_files.clear();
+        self.unended.clear();
+        self.skipped.release_due();
+        let (mut queued_tasks, mut watches) = (Vec::new(), Vec::new());
+        let (mut invalid, mut still_skipped) = (Invalid::default(), HashSet::new());
+        for &file_id in &self.file_ids {
+            let path = self.folder.join(file_id.work());
+            watches.push(Watch::new(path.clone()));
+            let Some((file, lines)) = files::open(&path).map_err(at(&path))? else { continue };
+            if file.metadata().map_err(at(&path))?.len() > lines.size() as u64 {
+                self.unended.push(file);
+            }
+            let mut batch = Vec::new();
+            for ParsedLine { number, line, assignment } in lines.entries() {
+                let line = (file_id, line.text);
+                match assignment {
+                    Err(cause) => invalid.add(Place { file_id, number, text: line.1 }, cause),
+                    Ok(_) if self.skipped.has(&line) => drop(still_skipped.insert(line)),
+                    Ok(assignment) => {
+                        batch.push((assignment, Place { file_id, number, text: line.1 }))
+                    }
+                }
+                if batch.len() == BATCH {
+                    self.keep_first(&mut queued_tasks, std::mem::take(&mut batch), &mut invalid);
+                }
+            }
+            self.keep_first(&mut queued_tasks, batch, &mut invalid);
+        }
+        self.work_files = watches;
+        self.skipped.update(&still_skipped, invalid);
+        Ok(queued_tasks)
+    }
+
+    /// Leaves in `queued_tasks` the first of itself and of the `batch` lines that can be run.
+    fn keep_first(
+        &self,
+        queued_tasks: &mut Vec<QueuedTask>,
+        mut batch: Vec<(Assignment, Place)>,
+        invalid: &mut Invalid,
+    ) {
+        let rank = |Assignment { task, .. }: &Assignment, place: &Place| {
+            let is_cert = matches!(task.work, Work::Cert { .. });
+            (!is_cert, place.file_id, self.smallest_first.then_some(task.exponent), place.number)
+        };
+        let last = queued_tasks
+            .get(EXPONENTS_CHECKED_AHEAD - 1)
+            .map(|queued| rank(&queued.assignment, &queued.place));
+        batch.retain(|(line, place)| last.is_none_or(|last| rank(line, place) < last));
+        batch.sort_by_key(|(line, place)| rank(line, place));
+        let checked = batch.into_iter().filter_map(|(assignment, place)| {
+            match orders(&assignment) {
+                Ok((order, then)) => {
+                    return Some(QueuedTask { order, then, share_left: 1.0, assignment, place });
+                }
+                Err(cause) => invalid.add(place, cause),
+            }
+            None
+        });
+        queued_tasks.extend(checked.take(EXPONENTS_CHECKED_AHEAD));
+        queued_tasks.sort_by_key(|queued| rank(&queued.assignment, &queued.place));
+        queued_tasks.truncate(EXPONENTS_CHECKED_AHEAD);
+    }
+
+    /// Whether [`Self::read`] may give something else than it last did.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.files_have_changed()
+            || self.unended.iter().any(|file| Writers::of(file) != Writers::Present)
+            || self.skipped.has_one_due()
+    }
+
+    pub(super) fn files_have_changed(&self) -> bool {
+        self.work_files.is_empty() || self.work_files.iter().any(Watch::has_changed)
+    }
+
+    pub(super) fn has_unended_line(&self) -> bool {
+        !self.unended.is_empty()
+    }
+
+    /// Where the job's line stands now, and its id: AutoPrimeNet may have registered it meanwhile.
+    pub(crate) fn current_assignment(
+        &self,
+        queued: &QueuedTask,
+    ) -> Result<(WorkFileId, Option<Aid>)> {
+        let mut registered =
+            files::asking_for(&self.folder, &self.file_ids, &queued.assignment.task)?;
+        registered.retain(|(_, aid)| aid.is_some());
+        let at_start = (queued.place.file_id, queued.assignment.aid.clone());
+        let is_unchanged = registered.is_empty() || registered.contains(&at_start);
+        Ok(if is_unchanged { at_start } else { registered.swap_remove(0) })
+    }
+
+    /// Whether the job's task is known to be still asked for.
+    pub(crate) fn has_line(&self, queued: &QueuedTask) -> bool {
+        let lines = files::asking_for(&self.folder, &self.file_ids, &queued.assignment.task);
+        lines.is_ok_and(|lines| !lines.is_empty())
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let file = path.metadata().ok()?;
+    Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+}

@@ -1,0 +1,127 @@
+//! Picks a worker's next line, and locks its task.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::add_file::LineImporter;
+use super::files::WorkFileId;
+use super::line_reader::{LineReader, Place, QueuedTask, Watch};
+use super::{Error, Result};
+use crate::store::task_dir::TaskLock;
+use crate::work::{Kind, for_share_left, is_worth_factoring};
+
+/// Where a worker finds its lines.
+#[derive(Clone, Copy)]
+pub(crate) struct Sources<'a> {
+    /// Counted from 0, as in `worktodo-0.txt`.
+    pub(crate) worker: u32,
+    pub(crate) pool: Option<&'a Path>,
+    pub(crate) smallest_first: bool,
+}
+
+/// The lines that a worker may run.
+pub(crate) struct TaskQueue {
+    folder: PathBuf,
+    own: WorkFileId,
+    pub(crate) reader: LineReader,
+    pub(crate) importer: LineImporter,
+}
+
+/// What a pass over the queue came to.
+pub(crate) enum Next {
+    Run(Box<QueuedTask>, TaskLock),
+    /// The only lines left are locked, and may come free.
+    Locked,
+    Nothing,
+}
+
+impl TaskQueue {
+    pub(crate) fn new(folder: &Path, sources: Sources) -> Self {
+        let own = WorkFileId::Worker(sources.worker);
+        let reader = LineReader::new(folder, &[own, WorkFileId::Shared], sources.smallest_first);
+        Self {
+            folder: folder.to_owned(),
+            own,
+            reader,
+            importer: LineImporter::new(folder, sources),
+        }
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        self.reader.has_changed() || self.importer.has_changed()
+    }
+
+    /// Whether a program that has written lines, or part of one, still has its file open.
+    pub(crate) fn expects_lines(&self) -> bool {
+        self.reader.has_unended_line() || self.importer.expects_lines()
+    }
+
+    /// The first line that is free, in the work files or else in the pool.
+    pub(crate) fn lock_next(&mut self) -> Result<Next> {
+        loop {
+            self.importer.collect()?;
+            let next = self.lock_first(|_| true)?;
+            // A worker with no room would draw every line of the pool that does not fit.
+            let is_short = self.reader.skipped.shortage().is_some();
+            if matches!(next, Next::Run(..)) || is_short || !self.importer.draw_from_pool()? {
+                return Ok(next);
+            }
+        }
+    }
+
+    /// A line that has come in since the last look, and should not wait for a test to end.
+    pub(crate) fn lock_urgent(&mut self) -> Result<Next> {
+        self.importer.collect()?;
+        match self.reader.has_changed() {
+            true => self.lock_first(|queued| queued.order.is_urgent()),
+            false => Ok(Next::Nothing),
+        }
+    }
+
+    /// AutoPrimeNet reports a stall if PRPLL's log exists and stops changing.
+    pub(crate) fn show_progress(&self) {
+        let log = File::options().append(true).open(self.folder.join(self.own.log()));
+        let _ = log.and_then(|log| log.set_modified(SystemTime::now()));
+    }
+
+    /// Skips the line if the error is about its own files. Gives any other error back.
+    pub(crate) fn skip(&mut self, place: Place, error: Error) -> Result<()> {
+        let Some(path) = error.unusable_path(&self.folder) else { return Err(error) };
+        self.reader.skipped.until_mended(Watch::new(path.to_owned()), place, &error);
+        Ok(())
+    }
+
+    fn lock_first(&mut self, is_wanted: impl Fn(&QueuedTask) -> bool) -> Result<Next> {
+        'read: loop {
+            let mut next = Next::Nothing;
+            for mut queued in self.reader.read()?.into_iter().filter(&is_wanted) {
+                match self.task_lock(&mut queued) {
+                    // Another worker may have finished this line since it was read.
+                    Ok(Some(_)) if self.reader.files_have_changed() => continue 'read,
+                    Ok(Some(task_lock)) => return Ok(Next::Run(queued.into(), task_lock)),
+                    Ok(None) => next = Next::Locked,
+                    Err(error) => self.skip(queued.place, error)?,
+                }
+            }
+            return Ok(next);
+        }
+    }
+
+    /// Prices any P-1 that the line owes for the share of its test that is left, and goes straight
+    /// to that test if P-1 would not pay.
+    fn task_lock(&self, queued: &mut QueuedTask) -> Result<Option<TaskLock>> {
+        let Some(first) = TaskLock::take(&self.folder, queued.order.test)? else { return Ok(None) };
+        let (Some(then), Kind::Pm1(params)) = (&queued.then, queued.order.test.kind()) else {
+            return Ok(Some(first));
+        };
+        let Some(task_lock) = TaskLock::take(&self.folder, then.test)? else { return Ok(None) };
+        let done = f64::from(task_lock.saved_iteration()?) / f64::from(then.test.iterations());
+        queued.share_left = (1.0 - done).max(0.0);
+        if is_worth_factoring(then.test.exponent(), for_share_left(params, queued.share_left)) {
+            return Ok(Some(first));
+        }
+        (queued.order, queued.then) = (then.clone(), None);
+        Ok(Some(task_lock))
+    }
+}

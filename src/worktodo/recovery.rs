@@ -1,0 +1,84 @@
+//! What a dead process left half done in the work folder: results on their way, and locks.
+//!
+//! Any process that shares the folder may die at any time, and keeps its locks until it is quite
+//! gone. One look at the start is therefore not enough.
+
+use std::path::{Path, PathBuf};
+
+use super::pending_result::PendingResult;
+use super::results::ResultQueue;
+use super::{Result, at};
+use crate::gimps::Lock;
+use crate::store::task_dir::TaskLock;
+use crate::work::Test;
+
+pub(crate) struct Recovery {
+    folder: PathBuf,
+    /// Those whose record or folder cannot be used. They must not end each worker in turn.
+    undeliverable: Vec<Test>,
+    /// The files whose locks could not be cleared, and have been reported.
+    still_locked: Vec<PathBuf>,
+}
+
+impl Recovery {
+    pub(crate) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), undeliverable: Vec::new(), still_locked: Vec::new() }
+    }
+
+    /// Whether there may be a pending result or a lock of ours, which its holder may leave behind.
+    pub(crate) fn may_exist(&self) -> bool {
+        let is_deliverable = |test| !self.undeliverable.contains(&test);
+        PendingResult::pending(&self.folder)
+            .map_or(true, |tests| tests.into_iter().any(is_deliverable))
+            || !Lock::ours(&self.folder).is_ok_and(|files| files.is_empty())
+    }
+
+    /// Sees to all that has no living holder.
+    pub(crate) fn recover(
+        &mut self,
+        results: &mut ResultQueue,
+        mut announce: impl FnMut(&PendingResult),
+    ) -> Result<()> {
+        self.clear_locks()?;
+        let mut pending = PendingResult::pending(&self.folder)?;
+        self.undeliverable.retain(|test| pending.contains(test));
+        pending.retain(|test| !self.undeliverable.contains(test));
+        for test in pending {
+            match self.deliver(test, results, &mut announce) {
+                Err(error) if error.unusable_path(&self.folder).is_some() => {
+                    log::warn!("{test}: a pending result stays for the next start: {error}");
+                    self.undeliverable.push(test);
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    fn clear_locks(&mut self) -> Result<()> {
+        let reported = std::mem::take(&mut self.still_locked);
+        for file in Lock::ours(&self.folder).map_err(at(&self.folder))? {
+            if let Err(error) = Lock::clear_if_dead(&file) {
+                if !reported.contains(&file) {
+                    log::warn!("cannot remove {}: {error}", Lock::path(&file).display());
+                }
+                self.still_locked.push(file);
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(
+        &self,
+        test: Test,
+        results: &mut ResultQueue,
+        announce: impl FnOnce(&PendingResult),
+    ) -> Result<()> {
+        if let Some(task_lock) = TaskLock::take(&self.folder, test)?
+            && PendingResult::is_pending(&self.folder, test)?
+        {
+            results.adopt(PendingResult::resume(&self.folder, task_lock)?, announce);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! The lines that cannot be run: why, and for how long.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Display;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::files::WorkFileId;
+use super::line_reader::{Place, Watch};
+use crate::store::disk_budget::Shortage;
+
+/// Past so many lines that no worker could run, the log gives only their number.
+const MAX_REPORTED: usize = 100;
+/// Not every repair changes the file that an error names.
+const RETRY_AFTER: Duration = Duration::from_secs(600);
+
+/// When a line gets another turn.
+enum Until {
+    Restart,
+    Mended(Watch, Instant),
+    Room(Shortage),
+}
+
+pub(crate) struct Skipped {
+    folder: PathBuf,
+    /// Kept by text, since line numbers move.
+    lines: HashMap<(WorkFileId, String), Until>,
+    /// Hashes of each line with the cause that was logged for it.
+    reported: HashSet<u64>,
+    hasher: RandomState,
+    unreported: usize,
+}
+
+/// The lines that no worker could run, as one reading of the work files finds them.
+#[derive(Default)]
+pub(super) struct Invalid {
+    first: BTreeMap<Place, String>,
+    count: usize,
+}
+
+impl Invalid {
+    pub(super) fn add(&mut self, place: Place, cause: impl Display) {
+        self.count += 1;
+        let is_late = |(last, _): (&Place, _)| *last < place;
+        if self.first.len() < MAX_REPORTED || !self.first.last_key_value().is_some_and(is_late) {
+            self.first.insert(place, cause.to_string());
+        }
+        if self.first.len() > MAX_REPORTED {
+            self.first.pop_last();
+        }
+    }
+}
+
+impl Skipped {
+    pub(crate) fn new(folder: &Path) -> Self {
+        let (lines, reported, hasher, unreported) = Default::default();
+        Self { folder: folder.to_owned(), lines, reported, hasher, unreported }
+    }
+
+    pub(crate) fn until_restart(&mut self, place: Place, cause: impl Display) {
+        self.report(&place, cause);
+        self.lines.insert((place.file_id, place.text), Until::Restart);
+    }
+
+    pub(crate) fn until_mended(&mut self, file: Watch, place: Place, cause: impl Display) {
+        self.report(&place, cause);
+        self.lines.insert((place.file_id, place.text), Until::Mended(file, Instant::now()));
+    }
+
+    pub(crate) fn until_room(&mut self, place: Place, shortage: Shortage) {
+        log::warn!("{shortage}");
+        self.lines.insert((place.file_id, place.text), Until::Room(shortage));
+    }
+
+    /// Why a line waits for room on the disk, if one does.
+    pub(crate) fn shortage(&self) -> Option<String> {
+        let shortages = self.lines.values().filter_map(|until| match until {
+            Until::Room(shortage) => Some(shortage.to_string()),
+            _ => None,
+        });
+        shortages.min()
+    }
+
+    pub(super) fn has_one_due(&self) -> bool {
+        self.lines.values().any(Until::is_over)
+    }
+
+    pub(super) fn release_due(&mut self) {
+        self.lines.retain(|_, until| !until.is_over());
+    }
+
+    pub(crate) fn has(&self, line: &(WorkFileId, String)) -> bool {
+        self.lines.contains_key(line)
+    }
+
+    /// Ends a reading of the work files, which still hold the skipped lines in `present`.
+    pub(super) fn update(&mut self, present: &HashSet<(WorkFileId, String)>, invalid: Invalid) {
+        self.lines.retain(|line, _| present.contains(line));
+        invalid.first.iter().for_each(|(place, cause)| self.report(place, cause));
+        let more = invalid.count - invalid.first.len();
+        if more > std::mem::replace(&mut self.unreported, more) {
+            log::warn!("{more} more lines in {} are skipped and stay", self.folder.display());
+        }
+    }
+
+    fn report(&mut self, Place { file_id, number, text }: &Place, cause: impl Display) {
+        if self.reported.insert(self.hasher.hash_one((file_id, text, cause.to_string()))) {
+            let path = self.folder.join(file_id.work());
+            log::warn!("{} line {number} is skipped and stays: {cause}", path.display());
+        }
+    }
+}
+
+impl Until {
+    fn is_over(&self) -> bool {
+        match self {
+            Self::Restart => false,
+            Self::Mended(file, since) => file.has_changed() || since.elapsed() > RETRY_AFTER,
+            Self::Room(shortage) => shortage.is_over(),
+        }
+    }
+}
