@@ -34,7 +34,7 @@ INLINE void store_major(global Major *target, Major a, bool is_kept) { *target =
 // Whether the next pass starts on this one of so many parts.
 INLINE bool is_kept(int part, int parts) { return 16 * part < KEPT * parts; }
 
-INLINE void prefetch(const global Major *source, uint count) {
+INLINE void prefetch_to_l2(const global Major *source, uint count) {
 #if PTX && LOOK_AHEAD > 0
   __asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(source), "r"(count * (uint)sizeof(Major)) : "memory");
 #endif

@@ -21,7 +21,7 @@ INLINE uint column_place(uint first, int batch, int j) {
 INLINE void prefetch_for_group(const global Major *matrix, uint group) {
   const uint tile = group % TILES, share = tile % BAND, row_pair = thread() * BAND + share;
   if (!is_worth_prefetching(group, MIDDLE * TILES) || tile - share + BAND > TILES || row_pair >= LINE / 2) return;
-  prefetch(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
+  prefetch_to_l2(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
 // Leaves a in x[k] and b in x[LAST_RADIX + k], at the root y = w exp(2 pi i k / LAST_RADIX).

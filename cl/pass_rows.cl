@@ -30,7 +30,7 @@ INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, co
 #if LOOK_AHEAD > 0 && GROUPS_PER_UNIT == 1
   // Where groups share a multiprocessor, one computes while another loads, and this gains nothing.
   const uint ahead = row_pair + LOOK_AHEAD;
-  if (thread() == 0 && is_worth_prefetching(ahead, ROW_PAIRS)) prefetch(matrix + tile_place(ahead, 0, 0, 0), PITCH);
+  if (thread() == 0 && is_worth_prefetching(ahead, ROW_PAIRS)) prefetch_to_l2(matrix + tile_place(ahead, 0, 0, 0), PITCH);
 #endif
   set_up_shared(shared, roots, 0);
   LastTwiddles w = load_last_roots(roots);
