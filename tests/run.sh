@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the whole test suite, first installing whatever it lacks on Debian or Ubuntu.
+# Runs the quick tests, first installing whatever it lacks on Debian or Ubuntu.
 # Arguments go to `cargo test`.
 set -eu
 cd "$(dirname "$0")/.."
@@ -77,4 +77,6 @@ else
         "device libraries, systemd-analyze and promtool." >&2
 fi
 
+# Many tests wait for a process more than they compute.
+export RUST_TEST_THREADS="${RUST_TEST_THREADS:-$((2 * $(nproc)))}"
 exec cargo test --locked "$@"

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::exit::CheckFailed;
-use super::options::{EngineOptions, parse_exponent};
+use super::options::{EngineOptions, parse_duration, parse_exponent};
 use crate::daemon::watchdog::Watched;
 use crate::engine::check::cross_check;
 use crate::engine::select::Selector;
@@ -14,13 +14,15 @@ use crate::work::{Kind, Test};
 /// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
 /// than a multiple of its length. See `wraps` in `cl/carry_words.cl`.
 const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", "136279841"];
-const LOAD_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to check
     #[arg(value_name = "P", default_values = DEFAULT_EXPONENTS, value_parser = parse_exponent)]
     exponents: Vec<u32>,
+    /// How long to keep the device under load for each exponent
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
+    load_time: Duration,
     #[command(flatten)]
     engine: EngineOptions,
 }
@@ -31,7 +33,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         Test::new(exponent.into(), Kind::Prp)?;
     }
     for exponent in args.exponents {
-        let fault = match find_fault(&engines, exponent) {
+        let fault = match find_fault(&engines, exponent, args.load_time) {
             Err(error @ engine::Error::WrongAnswer(_)) => Some(error.to_string()),
             outcome => outcome?,
         };
@@ -42,13 +44,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn find_fault(engines: &dyn EngineFactory, exponent: u32) -> engine::Result<Option<String>> {
+fn find_fault(
+    engines: &dyn EngineFactory,
+    exponent: u32,
+    load_time: Duration,
+) -> engine::Result<Option<String>> {
     let mut engine = engines.open(exponent, cross_check::NEEDS, 0)?;
     let name = engine.describe();
     let Some(first) = cross_check::agrees(engine.as_mut(), exponent)? else {
         return Ok(Some(format!("{name} disagrees with the built-in engine")));
     };
-    if !repeats_itself(engine.as_mut(), exponent)? {
+    if !repeats_itself(engine.as_mut(), exponent, load_time)? {
         return Ok(Some(format!("{name} gave two answers to one problem")));
     }
     let second = engine.settle()?;
@@ -61,12 +67,12 @@ fn find_fault(engines: &dyn EngineFactory, exponent: u32) -> engine::Result<Opti
 }
 
 /// Squares two copies of a number under steady load, where unstable hardware shows.
-fn repeats_itself(engine: &mut dyn Engine, exponent: u32) -> engine::Result<bool> {
+fn repeats_itself(engine: &mut dyn Engine, exponent: u32, time: Duration) -> engine::Result<bool> {
     let (x, y) = (Register(0), Register(1));
     engine.load(x, &Residue::random(exponent, 2))?;
     engine.copy(y, x)?;
     let start = Instant::now();
-    while start.elapsed() < LOAD_TIME {
+    while start.elapsed() < time {
         engine.square(x, &[Step::Plain; 8])?;
         engine.square(y, &[Step::Plain; 8])?;
     }

@@ -1,20 +1,27 @@
 //! Runs the real binary in scratch folders.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// Only there to end a hang.
-const PATIENCE: Duration = Duration::from_secs(300);
+use crate::stand_in;
 
-/// A work folder, and a home folder beside it.
+/// The exponent for tests on a device. M9941 is prime, so any wrong iteration changes the verdict.
+pub const PRIME: u32 = 9941;
+/// Only there to end a hang.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A work folder, a home folder beside it, and the environment that the binary gets there.
 pub struct Scratch {
     root: TempDir,
+    environment: Vec<(&'static str, OsString)>,
 }
 
 /// A process that is killed if the test ends first.
@@ -32,9 +39,45 @@ pub struct Finished {
 
 impl Scratch {
     pub fn new() -> Self {
-        let scratch = Self { root: TempDir::new().unwrap() };
-        fs::create_dir(scratch.path("")).unwrap();
-        scratch
+        let root = TempDir::new().unwrap();
+        let [work, home, config, cache] =
+            ["work", "home", "config", "cache"].map(|name| root.path().join(name));
+        fs::create_dir(work).unwrap();
+        Self { root, environment: Vec::new() }
+            .with("HOME", home)
+            .with("XDG_CONFIG_HOME", config)
+            .with("XDG_CACHE_HOME", cache)
+            // PoCL takes seconds to build a program, so all tests share its cache.
+            .with("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"))
+            // Otherwise PoCL builds each kernel once more at its first launch.
+            .with("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    }
+
+    /// With the programs of [`PRIME`] in PoCL's cache, which tests would otherwise build side by side.
+    pub fn prebuilt() -> Self {
+        static BUILD: Once = Once::new();
+        BUILD.call_once(|| drop(Self::new().run(&format!("compile {PRIME}"))));
+        Self::new()
+    }
+
+    pub fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
+        self.environment.push((variable, value.into()));
+    }
+
+    pub fn with(mut self, variable: &'static str, value: impl Into<OsString>) -> Self {
+        self.set(variable, value);
+        self
+    }
+
+    /// With the platforms and devices of `stand_in/library.rs`.
+    pub fn with_devices(mut self, platforms: &str) -> Self {
+        self.environment.extend(stand_in::environment(platforms));
+        self
+    }
+
+    /// Work-groups run in turn, so none ever finds its carries late.
+    pub fn with_one_core(self) -> Self {
+        self.with("POCL_MAX_PTHREAD_COUNT", "1").with("POCL_CPU_MAX_CU_COUNT", "1")
     }
 
     /// A path from the work folder. The user's configuration is in `../config/mersennary`.
@@ -42,10 +85,20 @@ impl Scratch {
         self.root.path().join("work").join(name)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
+    }
+
+    /// Writes a file in one step, so that no reader sees a part of it.
+    pub fn replace(&self, name: &str, contents: impl AsRef<[u8]>) {
+        self.write("../staged", contents);
+        fs::rename(self.path("../staged"), self.path(name)).unwrap();
     }
 
     /// Empty if the file does not exist.
@@ -69,11 +122,7 @@ impl Scratch {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mersennary"));
         command.args(arguments.split_whitespace()).current_dir(self.path("")).stdin(Stdio::null());
-        for (variable, folder) in
-            [("HOME", "home"), ("XDG_CONFIG_HOME", "config"), ("XDG_CACHE_HOME", "cache")]
-        {
-            command.env(variable, self.root.path().join(folder));
-        }
+        command.envs(self.environment.iter().cloned());
         command
     }
 
@@ -120,7 +169,7 @@ impl Running {
             if condition(self) {
                 return;
             }
-            assert!(!had_ended && start.elapsed() < PATIENCE, "waited in vain:\n{}", self.stderr());
+            assert!(!had_ended && start.elapsed() < TIMEOUT, "waited in vain:\n{}", self.stderr());
             std::thread::sleep(Duration::from_millis(2));
         }
     }
@@ -174,7 +223,7 @@ impl Finished {
     #[track_caller]
     pub fn failed(self, status: i32, cause: &str) {
         assert_eq!((self.status.code(), &*self.stdout), (Some(status), ""), "{}", self.stderr);
-        assert!(self.stderr.contains(cause), "{cause:?} is not in:\n{}", self.stderr);
+        assert_has(&self.stderr, cause);
     }
 
     /// The one line that a successful run printed.
@@ -184,6 +233,17 @@ impl Finished {
         let [line] = json_lines(&self.stdout).try_into().expect("exactly one line");
         line
     }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// A path in the folder of other programs' files and published residues.
+pub fn shared_file(name: &str) -> PathBuf {
+    let shared = std::env::var_os("MERSENNARY_SAMPLES").expect("MERSENNARY_SAMPLES names a folder");
+    Path::new(&shared).join(name)
 }
 
 fn json_lines(text: &str) -> Vec<Value> {

@@ -1,36 +1,56 @@
-//! What users do, through the real binary.
+//! What users do, through the real binary. Each module is named for the folder of `src/` that it tests.
 
-mod assignments;
-mod autoprimenet;
+mod cli;
 #[path = "../common/mod.rs"]
 mod common;
-mod config;
-mod disk_budget;
-mod failed_reads;
-mod gpuowl;
-mod kills;
-mod one_test;
-mod ordinary_lines;
-mod pm1;
-mod pool;
-mod proof_folder;
-mod proofs;
-mod prpll;
-mod race;
-mod rig;
-mod savefiles;
-mod signals;
+mod daemon;
+mod device;
+mod processes;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
-mod stopping;
-mod work_files;
-mod work_types;
+mod status;
+mod store;
+mod work;
+mod worktodo;
 
 use malachite_nz::natural::Natural;
 use serde_json::Value;
 
+use common::{Running, Scratch};
+
 const AID: &str = "0123456789ABCDEF0123456789ABCDEF";
 const OTHER_AID: &str = "FEDCBA9876543210FEDCBA9876543210";
+/// Outlasts any test here on the built-in engine.
+const LONG_LINE: &str = "PRP=859433\n";
+
+impl Scratch {
+    fn status(&self) -> Value {
+        self.run("status --json").json()
+    }
+
+    /// The first status that meets the condition.
+    #[track_caller]
+    fn await_status(&self, daemon: &mut Running, condition: impl Fn(&Value) -> bool) -> Value {
+        let mut watcher = self.start("status --json --watch");
+        let mut found = None;
+        daemon.wait_until(|_| {
+            let text = watcher.stdout();
+            let mut statuses = text.lines().filter_map(|line| serde_json::from_str(line).ok());
+            found = statuses.find(&condition);
+            found.is_some() || watcher.has_ended()
+        });
+        found.expect("`status --watch` keeps going")
+    }
+
+    /// Has events appended to a file, for [`Self::events`].
+    fn record_events(&self) {
+        self.write("mersennary.toml", "on-event = 'cat >> ../events'");
+    }
+
+    fn events(&self, name: &str) -> Vec<Value> {
+        self.results("../events").into_iter().filter(|event| event["event"] == name).collect()
+    }
+}
 
 /// The work type, exponent and res64 of each result.
 fn summaries(results: &[Value]) -> Vec<String> {

@@ -1,10 +1,13 @@
 //! The kernels against the built-in engine, on random residues of full size, by way of `selftest`.
 //!
 //! Between them the cases have every radix from 2 to 16, every last radix, slice size and number of
-//! stages, every field, idle threads, and every way to carry. A length has one odd factor, so radices 7, 9, 11,
-//! 13 and 14 each need a long transform of their own.
+//! stages, every field, idle threads, and every way to carry. A length has one odd factor, so
+//! radices 7, 9, 11, 13 and 14 each need a long transform of their own.
+//!
+//! A slow case has `#[ignore = "..."]` ahead of it, and a name that starts with `slow_`.
 
-use crate::{Machine, assert_logged};
+use crate::assert_logged;
+use crate::common::Scratch;
 
 #[derive(Clone, Copy)]
 enum End {
@@ -22,10 +25,11 @@ struct Case {
 }
 
 macro_rules! cases {
-    ($engine:ident: $($name:ident: $length:literal, $end:ident, $reach:literal, $defines:literal;)*) => {
+    ($engine:ident: $($(#[$slow:meta])? $name:ident: $length:literal, $end:ident, $reach:literal, $defines:literal;)*) => {
         mod $engine {
             use super::*;
             $(#[test]
+            $(#[$slow])?
             fn $name() {
                 let (length, end, defines) = ($length, End::$end, $defines);
                 agrees(stringify!($engine), &Case { length, end, defines, carry_reach: $reach });
@@ -61,28 +65,30 @@ cases! { ntt:
 }
 
 fn agrees(engine: &str, case: &Case) {
-    let machine = Machine::new();
+    let scratch = Scratch::new();
     let choice = format!("--engine {engine} --define {}", case.defines.replace(' ', " --define "));
-    let exponent = exponent_at(&machine, &choice, case.length, case.end);
+    let exponent = exponent_at(&scratch, &choice, case.length, case.end);
     let options = format!("{exponent} {choice} --length {}", case.length);
 
-    let run = machine.run(&format!("selftest {options}")).succeeded();
+    // Only a handover between groups can depend on their timing, which takes a long run to show.
+    let has_handover = case.defines.contains("HANDOVER=1");
+    let load_time = if has_handover { "2s" } else { "100ms" };
+    let run = scratch.run(&format!("selftest {options} --load-time {load_time}")).succeeded();
     assert_logged(&run, &format!("M{exponent} passed"));
-    let has_waits = !run.stderr.contains("no waits");
-    assert_eq!(has_waits, case.defines.contains("HANDOVER=1"), "{}", run.stderr);
+    assert_eq!(run.stderr.contains("no waits"), !has_handover, "{}", run.stderr);
 
-    machine.run(&format!("compile {options} --dump .")).succeeded();
-    let source = machine.scratch.read(&format!("rows-M{exponent}.cl"));
+    scratch.run(&format!("compile {options} --dump . --source-only")).succeeded();
+    let source = scratch.read(&format!("rows-M{exponent}.cl"));
     assert!(source.contains(&format!("#define CARRY_REACH {}\n", case.carry_reach)));
     let mut words = source.split(|c: char| !c.is_alphabetic());
     assert_eq!(words.any(|word| word == "double"), engine == "fp64");
 }
 
 /// The first or last prime that `length` takes, found by bisection. The refusal of a length that
-/// does not exist lists those that would do.
-fn exponent_at(machine: &Machine, choice: &str, length: &str, end: End) -> u32 {
+/// does not exist lists those that would do, and opens no device.
+fn exponent_at(scratch: &Scratch, choice: &str, length: &str, end: End) -> u32 {
     let takes = |exponent: u32| {
-        let run = machine.run(&format!("compile {exponent} {choice} --length 1"));
+        let run = scratch.run(&format!("compile {exponent} {choice} --length 1"));
         let listed = run.stderr.split_once("it can at ").map_or("", |(_, listed)| listed);
         listed.split(',').any(|name| name.trim() == length)
     };

@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use crate::{Machine, PRIME, assert_logged};
+use crate::common::Scratch;
+use crate::{PRIME, assert_logged};
 
 #[test]
 fn a_build_that_fails_with_assembly_is_retried_without() {
-    let machine = Machine::warm().posing("cpu");
-    let run = machine.run(&format!("prp {PRIME} --define NO_ASM=0"));
+    let scratch = Scratch::prebuilt().with_devices("cpu");
+    let run = scratch.run(&format!("prp {PRIME} --define NO_ASM=0"));
     assert_logged(&run, "inline assembly needs the GPU vendor's compiler");
     assert_logged(&run, "retrying without inline assembly");
     assert_eq!(run.json()["status"], "P");
@@ -15,9 +16,9 @@ fn a_build_that_fails_with_assembly_is_retried_without() {
 
 #[test]
 fn damaged_cache_entries_cost_only_a_rebuild() {
-    let machine = Machine::warm();
+    let scratch = Scratch::prebuilt();
     let counts = || {
-        let log = machine.run(&format!("compile {PRIME}")).succeeded().stderr;
+        let log = scratch.run(&format!("compile {PRIME}")).succeeded().stderr;
         ["is damaged", "kernels built", "kernels loaded"].map(|text| log.matches(text).count())
     };
     assert_eq!(counts(), [0, 2, 0]);
@@ -26,8 +27,8 @@ fn damaged_cache_entries_cost_only_a_rebuild() {
     let cache = "../cache/mersennary/kernels";
     let damages: [fn(&mut Vec<u8>); 2] =
         [|bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes[1000] ^= 1];
-    for (name, damage) in machine.scratch.names(cache).iter().zip(damages) {
-        let path = machine.scratch.path(cache).join(name);
+    for (name, damage) in scratch.names(cache).iter().zip(damages) {
+        let path = scratch.path(cache).join(name);
         let mut bytes = fs::read(&path).unwrap();
         damage(&mut bytes);
         fs::write(path, bytes).unwrap();
@@ -38,14 +39,14 @@ fn damaged_cache_entries_cost_only_a_rebuild() {
 
 #[test]
 fn a_dump_has_the_source_log_and_binary_of_each_program() {
-    let machine = Machine::warm();
-    machine.run(&format!("compile {PRIME}")).succeeded();
-    machine.run(&format!("compile {PRIME} --dump out")).succeeded();
+    let scratch = Scratch::prebuilt();
+    scratch.run(&format!("compile {PRIME}")).succeeded();
+    scratch.run(&format!("compile {PRIME} --dump out")).succeeded();
     let programs = ["columns-512".to_owned(), format!("rows-M{PRIME}")];
     let files = programs.each_ref().map(|name| ["bin", "cl", "log"].map(|e| format!("{name}.{e}")));
-    assert_eq!(machine.scratch.names("out"), files.concat());
+    assert_eq!(scratch.names("out"), files.concat());
     for name in programs {
-        assert!(machine.scratch.read(&format!("out/{name}.cl")).contains("kernel void"));
-        assert_ne!(fs::read(machine.scratch.path(&format!("out/{name}.bin"))).unwrap(), b"");
+        assert!(scratch.read(&format!("out/{name}.cl")).contains("kernel void"));
+        assert_ne!(fs::read(scratch.path(&format!("out/{name}.bin"))).unwrap(), b"");
     }
 }

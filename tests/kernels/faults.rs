@@ -1,51 +1,51 @@
 //! Kernels that go wrong, made by wrapping one of their functions in a macro.
 
-use crate::common::Finished;
-use crate::{Machine, PRIME, assert_logged};
+use crate::common::{Finished, Scratch};
+use crate::{PRIME, assert_logged};
 
 /// The rounded sums of the 512-word transform are off by one where `condition` holds.
-fn misrounding(condition: &str) -> Machine {
+fn misrounding(condition: &str) -> Scratch {
     let wrapper = format!(
         "#if WORDS == 512
         INLINE Sum misround(Sum sum) {{ return sum + ({condition}); }}
         #define unweigh(a, b, c, d) misround(unweigh(a, b, c, d))
         #endif"
     );
-    Machine::warm().with_kernel_ending("carry_weights.cl", &wrapper)
+    Scratch::prebuilt().with_kernel_ending("carry_weights.cl", &wrapper)
 }
 
-/// Runs a Lucas-Lehmer test in which the second group posts no carries where `condition` holds.
+/// Runs a Lucas-Lehmer test in which the second group sends no carries where `condition` holds.
 fn test_losing_carries(condition: &str) -> Finished {
     let wrapper = format!(
         "#define send_carries(handover, sender, carries) \
         if (!(sender == 1 && {condition})) send_carries(handover, sender, carries)"
     );
-    let machine = Machine::new()
-        .posing("cpu")
+    let scratch = Scratch::new()
+        .with_devices("cpu")
         .with_one_core()
         .with_kernel_ending("carry_handover.cl", &wrapper);
     let defines = ["HANDOVER=1", "MAX_POLLS=99", "ROWS=4x4", "COLUMNS=4x4"].join(" --define ");
-    machine.run(&format!("ll {PRIME} --shift 1 --kernel-dir cl --define {defines}"))
+    scratch.run(&format!("ll {PRIME} --shift 1 --kernel-dir cl --define {defines}"))
 }
 
 #[test]
 fn a_wrong_kernel_is_never_used() {
-    let machine = misrounding("sum % 64 == 1");
+    let scratch = misrounding("sum % 64 == 1");
     let cause = "wrong answer to a known problem";
-    machine.run(&format!("prp {PRIME} --kernel-dir cl")).failed(3, cause);
-    machine.run(&format!("selftest {PRIME} --kernel-dir cl")).failed(1, cause);
-    assert_eq!(machine.scratch.names("../cache/mersennary/kernels"), [""; 0]);
+    scratch.run(&format!("prp {PRIME} --kernel-dir cl")).failed(3, cause);
+    scratch.run(&format!("selftest {PRIME} --kernel-dir cl")).failed(1, cause);
+    assert_eq!(scratch.names("../cache/mersennary/kernels"), [""; 0]);
 }
 
 /// Stage 2 must find a factor here, and only stage 2 subtracts one multiplicand from another.
 #[test]
 fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
-    let machine = Machine::new().with_kernel_ending("pass_columns.cl", "");
-    let right = machine.scratch.read("cl/pass_columns.cl");
+    let scratch = Scratch::new().with_kernel_ending("pass_columns.cl", "");
+    let right = scratch.read("cl/pass_columns.cl");
     let wrong = right.replace("reduce(sub(point, ", "reduce(add(point, ");
     assert_ne!(wrong, right);
-    machine.scratch.write("cl/pass_columns.cl", wrong);
-    let run = machine.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");
+    scratch.write("cl/pass_columns.cl", wrong);
+    let run = scratch.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");
     run.failed(3, "wrong answer to a known problem");
 }
 
@@ -53,8 +53,8 @@ fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
 #[test]
 fn a_flip_in_a_table_does_not_move_the_test_to_a_longer_transform() {
     let run_flipped = |launch: u32| {
-        let machine = Machine::warm().with("OPENCL_DYLIB_PATH", crate::stand_in::flip());
-        machine
+        let scratch = Scratch::prebuilt().with("OPENCL_DYLIB_PATH", crate::stand_in::flip());
+        scratch
             .with("FLIP", format!("{launch} 1 {}", 128 * 5 + 63))
             .run(&format!("prp {PRIME} --iters 2000"))
     };

@@ -1,14 +1,14 @@
 //! Commands other than `run`, on a driver that stops answering.
 
-use crate::common::Running;
-use crate::{Machine, PRIME, assert_logged};
+use crate::common::{Running, Scratch};
+use crate::{PRIME, assert_logged};
 
 const OPTIONS: &str = "--engine fp64 --watchdog 2s";
 
-fn hanging_at(launch: u32) -> Machine {
-    let machine = Machine::warm().posing(&format!("cpu faults=../faults after={launch}"));
-    machine.scratch.write("../faults", "hang");
-    machine
+fn hanging_at(launch: u32) -> Scratch {
+    let scratch = Scratch::prebuilt().with_devices(&format!("cpu faults=../faults after={launch}"));
+    scratch.write("../faults", "hang");
+    scratch
 }
 
 #[track_caller]
@@ -22,13 +22,13 @@ fn assert_give_up(commands: impl IntoIterator<Item = Running>) {
 fn a_test_ends_with_status_3_and_resumes_from_its_checkpoint() {
     let commands =
         [format!("prp {PRIME}"), format!("ll {PRIME}"), format!("pm1 {PRIME} --b1 3000 --b2 0")];
-    let machines = commands.each_ref().map(|_| hanging_at(10_000));
+    let scratches = commands.each_ref().map(|_| hanging_at(10_000));
     let start = |index: usize, options| {
-        machines[index].start(&format!("{} {options} --checkpoint-every 1ms", commands[index]))
+        scratches[index].start(&format!("{} {options} --checkpoint-every 1ms", commands[index]))
     };
     assert_give_up([0, 1, 2].map(|index| start(index, OPTIONS)));
     for (index, status) in ["P", "P", "NF"].into_iter().enumerate() {
-        let run = machines[index].run(&format!("{} --engine builtin", commands[index]));
+        let run = scratches[index].run(&format!("{} --engine builtin", commands[index]));
         assert_logged(&run, "resuming from");
         assert_eq!(run.json()["status"], status);
     }
@@ -41,15 +41,15 @@ fn verify_bench_and_selftest_end_with_status_3() {
         format!("bench {PRIME} --iters 10000"),
         format!("selftest {PRIME}"),
     ];
-    let machines = commands.each_ref().map(|_| hanging_at(1000));
-    machines[0].run(&format!("prp {PRIME} --proof-power 2 --engine builtin")).succeeded();
-    assert_give_up([0, 1, 2].map(|i| machines[i].start(&format!("{} {OPTIONS}", commands[i]))));
+    let scratches = commands.each_ref().map(|_| hanging_at(1000));
+    scratches[0].run(&format!("prp {PRIME} --proof-power 2 --engine builtin")).succeeded();
+    assert_give_up([0, 1, 2].map(|i| scratches[i].start(&format!("{} {OPTIONS}", commands[i]))));
 }
 
 #[test]
 #[ignore = "waits the two minutes that a driver gets to start"]
 fn slow_a_driver_that_hangs_at_its_start_or_in_a_search_ends_with_status_3() {
-    let (stuck, tuned) = (Machine::new().posing("stuck"), hanging_at(1000));
+    let (stuck, tuned) = (Scratch::new().with_devices("stuck"), hanging_at(1000));
     assert_give_up([
         stuck.start("devices --watchdog 2s"),
         stuck.start(&format!("compile {PRIME} {OPTIONS}")),

@@ -5,7 +5,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Machine, PRIME, assert_logged};
+use crate::common::Scratch;
+use crate::{PRIME, assert_logged};
 
 /// An installed file that matches `pattern`, and the name of its package.
 fn installed(pattern: &str) -> (String, PathBuf) {
@@ -19,8 +20,8 @@ fn installed(pattern: &str) -> (String, PathBuf) {
 }
 
 /// What Oclgrind reports of the known-answer check, which launches every kernel without waits.
-fn oclgrind_findings(machine: Machine, options: &str) -> Vec<String> {
-    let run = machine
+fn oclgrind_findings(scratch: Scratch, options: &str) -> Vec<String> {
+    let run = scratch
         .with("OCL_ICD_VENDORS", installed("*/liboclgrind-rt-icd.so").1)
         .with("OCLGRIND_DATA_RACES", "1")
         .with("OCLGRIND_UNINITIALIZED", "1")
@@ -48,14 +49,14 @@ fn is_artefact(report: &str) -> bool {
 fn oclgrind_finds_nothing_in_the_path_without_waits() {
     // With three stages, slices and idle threads.
     let plan = "19997 --length 2K --define ROWS=2x4x4/s8/t12 --define COLUMNS=2x4x4/s8/t12";
-    let findings = oclgrind_findings(Machine::new(), plan);
+    let findings = oclgrind_findings(Scratch::new(), plan);
     assert!(findings.is_empty(), "{} findings, such as:\n{}", findings.len(), findings[0]);
 }
 
 #[test]
 fn oclgrind_finds_missing_barriers() {
-    let machine = Machine::new().with_kernel_ending("prelude.cl", "#define sync_group()");
-    let findings = oclgrind_findings(machine, &format!("{PRIME} --kernel-dir cl"));
+    let scratch = Scratch::new().with_kernel_ending("prelude.cl", "#define sync_group()");
+    let findings = oclgrind_findings(scratch, &format!("{PRIME} --kernel-dir cl"));
     assert!(findings.iter().any(|finding| finding.contains("data race at local memory")));
 }
 
@@ -72,25 +73,25 @@ fn the_integer_kernels_need_no_scratch_memory_on_amd_gpus() {
 
 /// For the kernels in the main loop of the largest known prime.
 fn assert_no_scratch_on_amd_gpus(engine: &str, programs: &[&str]) {
-    // PoCL builds the kernels first, which takes it minutes in the form that they have for a GPU.
-    let machine = Machine::new().posing("amd").with_one_core();
-    let options = format!("--engine {engine} --no-asm --define ON_A_GPU=0 --dump .");
-    machine.run(&format!("compile 136279841 {options}")).succeeded();
+    let scratch = Scratch::new().with_devices("amd");
+    scratch.run(&format!("compile 136279841 --engine {engine} --dump . --source-only")).succeeded();
     let (package, ocml) = installed("*/ocml.bc");
-    let libraries = machine.scratch.path("bitcode");
+    let libraries = scratch.path("bitcode");
     link_device_libraries(ocml.parent().unwrap(), &libraries);
 
     for program in programs {
-        let source = machine.scratch.read(&format!("{program}.cl"));
-        let source = redefined(&redefined(&source, "NO_ASM", 1, 0), "ON_A_GPU", 0, 1);
-        machine.scratch.write("gpu.cl", source);
+        let source = format!("{program}.cl");
+        for definition in ["#define NO_ASM 0\n", "#define ON_A_GPU 1\n"] {
+            assert!(scratch.read(&source).contains(definition), "{source} lacks {definition}");
+        }
         for gpu in ["gfx906", "gfx1100"] {
             let output = clang_for(&package)
-                .args("-x cl -cl-std=CL1.2 -target amdgcn-amd-amdhsa -O3 -c gpu.cl".split(' '))
+                .args("-x cl -cl-std=CL1.2 -target amdgcn-amd-amdhsa -O3 -c".split(' '))
+                .arg(&source)
                 .arg(format!("-mcpu={gpu}"))
                 .arg(format!("--rocm-device-lib-path={}", libraries.display()))
                 .args(["-Rpass-analysis=kernel-resource-usage", "-fno-caret-diagnostics"])
-                .current_dir(machine.scratch.path(""))
+                .current_dir(scratch.path(""))
                 .output()
                 .expect("tests/run.sh installs clang");
             let remarks = String::from_utf8_lossy(&output.stderr);
@@ -104,12 +105,6 @@ fn assert_no_scratch_on_amd_gpus(engine: &str, programs: &[&str]) {
             assert!(usages.iter().all(|usage| usage.contains("ScratchSize [bytes/lane]: 0 ")));
         }
     }
-}
-
-fn redefined(source: &str, name: &str, old: u32, new: u32) -> String {
-    let [old, new] = [old, new].map(|value| format!("#define {name} {value}\n"));
-    assert!(source.contains(&old), "{old}");
-    source.replace(&old, &new)
 }
 
 /// Debian 12's libraries predate gfx1100, and those of gfx1030 do for it.

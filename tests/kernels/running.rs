@@ -1,16 +1,16 @@
 //! Whole commands on a device, and on machines that lack a fit one.
 
-use std::path::Path;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
-use crate::{Machine, PRIME, assert_logged};
+use crate::common::{Scratch, shared_file};
+use crate::{PRIME, assert_logged};
 
 #[test]
 fn prp_and_ll_find_a_known_prime() {
-    let machine = Machine::warm();
+    let scratch = Scratch::prebuilt();
     for command in ["prp", "ll"] {
-        let result = machine.run(&format!("{command} {PRIME}")).json();
+        let result = scratch.run(&format!("{command} {PRIME}")).json();
         assert_eq!((&result["status"], &result["fft-length"]), (&"P".into(), &512.into()));
         assert_eq!(result["error-code"], "00000000");
     }
@@ -18,16 +18,16 @@ fn prp_and_ll_find_a_known_prime() {
 
 #[test]
 fn random_kills_end_in_one_right_result_for_each_line() {
-    let machine = Machine::warm();
-    machine.run(&format!("compile {PRIME}")).succeeded();
+    let scratch = Scratch::prebuilt();
+    scratch.run(&format!("compile {PRIME}")).succeeded();
     // A kill must not tear what other tests use.
-    let own_cache = machine.scratch.path("../pocl");
-    let machine = machine.with("POCL_CACHE_DIR", own_cache);
-    machine.scratch.write("worktodo.txt", format!("PRP=1,2,{PRIME},-1\nTest={PRIME}\n"));
+    let own_cache = scratch.path("../pocl");
+    let scratch = scratch.with("POCL_CACHE_DIR", own_cache);
+    scratch.write("worktodo.txt", format!("PRP=1,2,{PRIME},-1\nTest={PRIME}\n"));
 
     let mut random = fastrand::Rng::with_seed(2);
     for kills in 0.. {
-        let mut worker = machine.start("run --exit-when-idle --checkpoint-every 10ms");
+        let mut worker = scratch.start("run --exit-when-idle --checkpoint-every 10ms");
         worker.wait_until(|worker| worker.stderr().contains("FP64") || worker.has_ended());
         // The times grow, so that a slow machine gets to the end too.
         thread::sleep(Duration::from_millis(random.u64(..20 + 5 * kills)));
@@ -38,18 +38,19 @@ fn random_kills_end_in_one_right_result_for_each_line() {
             break;
         }
     }
-    let results = machine.scratch.results("results.txt");
+    let results = scratch.results("results.txt");
     let summaries: Vec<_> = results
         .iter()
         .map(|r| format!("{} {} {}", r["worktype"], r["status"], r["fft-length"]))
         .collect();
     assert_eq!(summaries, [r#""PRP-3" "P" 512"#, r#""LL" "P" 512"#]);
-    assert_eq!(machine.scratch.read("worktodo.txt"), "");
+    assert_eq!(scratch.read("worktodo.txt"), "");
 }
 
 #[test]
 fn a_profile_counts_and_times_each_kernel() {
-    let timing = Machine::warm().run(&format!("bench {PRIME} --json --profile --iters 50")).json();
+    let timing =
+        Scratch::prebuilt().run(&format!("bench {PRIME} --json --profile --iters 50")).json();
     assert_eq!((&timing["iterations"], &timing["length"]), (&50.into(), &512.into()));
     assert!(timing["us_per_iteration"].as_f64().unwrap() > 0.0, "{timing}");
     assert!((1e-4..0.4).contains(&timing["roundoff"].as_f64().unwrap()), "{timing}");
@@ -62,22 +63,25 @@ fn a_profile_counts_and_times_each_kernel() {
 /// At this length, a group of a larger device has more threads or more local memory.
 #[test]
 fn a_device_with_32_kib_and_groups_of_256_runs_a_long_transform() {
-    let run = Machine::new().posing("gpu small").run("selftest 13466917 --length 2M").succeeded();
+    let run = Scratch::new()
+        .with_devices("gpu small")
+        .run("selftest 13466917 --length 2M --load-time 1ms")
+        .succeeded();
     assert_logged(&run, "M13466917 passed");
 }
 
 #[test]
 fn work_beyond_the_free_memory_of_an_amd_card_is_refused() {
-    let machine = Machine::new().posing("amd memory=16384 free=100");
-    machine.run("prp 136279841").failed(3, "free memory");
+    let scratch = Scratch::new().with_devices("amd memory=16384 free=100");
+    scratch.run("prp 136279841").failed(3, "free memory");
 }
 
 /// 2 MiB stay free. The engine counts 1 MiB for its tables, and an entry takes 4 KiB.
 #[test]
 fn the_table_of_stage_2_leaves_room_for_the_context() {
-    let machine = Machine::warm().posing("amd memory=16384 free=5 context=3");
+    let scratch = Scratch::prebuilt().with_devices("amd memory=16384 free=5 context=3");
     let options = "--b1 100 --b2 10M --engine fp64 --no-asm --define HANDOVER=0";
-    let mut run = machine.start(&format!("pm1 {PRIME} {options}"));
+    let mut run = scratch.start(&format!("pm1 {PRIME} {options}"));
     run.wait_for_log(", which took");
     let log = run.stderr();
     let entries = log.split_once(", which took").unwrap().0.rsplit(' ').next().unwrap();
@@ -87,56 +91,52 @@ fn the_table_of_stage_2_leaves_room_for_the_context() {
 
 #[test]
 fn without_opencl_only_small_exponents_run() {
-    let machine = Machine::new();
-    let no_drivers = machine.scratch.path("");
-    let machine = machine.with("OCL_ICD_VENDORS", no_drivers);
-    let run = machine.run(&format!("prp {PRIME}"));
+    let scratch = Scratch::new();
+    let no_drivers = scratch.path("");
+    let scratch = scratch.with("OCL_ICD_VENDORS", no_drivers);
+    let run = scratch.run(&format!("prp {PRIME}"));
     assert_logged(&run, "runs on the built-in engine");
     assert_eq!(run.json()["status"], "P");
-    machine.run("prp 136279841").failed(3, "OpenCL");
-    machine.run(&format!("selftest {PRIME}")).failed(3, "OpenCL");
+    scratch.run("prp 136279841").failed(3, "OpenCL");
+    scratch.run(&format!("selftest {PRIME}")).failed(3, "OpenCL");
 }
 
 #[test]
 fn run_gives_large_work_to_a_cpu_only_if_it_is_named() {
     // Too little memory ends the named run as soon as it has been let through.
-    let machine = Machine::new().posing("cpu memory=16");
+    let scratch = Scratch::new().with_devices("cpu memory=16");
     let line = "PRP=1,2,136279841,-1\n";
-    machine.scratch.write("worktodo.txt", line);
-    machine.run("run --exit-when-idle").failed(3, "no GPU was found");
-    assert_logged(&machine.run("run --exit-when-idle --device 0"), "total memory");
-    assert_eq!(machine.scratch.read("worktodo.txt"), line);
+    scratch.write("worktodo.txt", line);
+    scratch.run("run --exit-when-idle").failed(3, "no GPU was found");
+    assert_logged(&scratch.run("run --exit-when-idle --device 0"), "total memory");
+    assert_eq!(scratch.read("worktodo.txt"), line);
 }
 
 #[test]
 fn a_line_that_the_card_can_never_hold_is_skipped_and_stays() {
-    let machine = Machine::new().posing("gpu memory=1024");
+    let scratch = Scratch::new().with_devices("gpu memory=1024");
     let line = "PRP=1,2,1362798433,-1\n";
-    machine.scratch.write("worktodo.txt", format!("{line}PRP=1277\n"));
-    let run = machine.run("run --exit-when-idle");
+    scratch.write("worktodo.txt", format!("{line}PRP=1277\n"));
+    let run = scratch.run("run --exit-when-idle");
     assert_logged(&run, "line 1 is skipped and stays: not enough device memory");
     assert_eq!(run.json()["exponent"], 1277);
-    assert_eq!(machine.scratch.read("worktodo.txt"), line);
-    machine.run("prp 1362798433").failed(3, "its total memory is 1024 MiB");
+    assert_eq!(scratch.read("worktodo.txt"), line);
+    scratch.run("prp 1362798433").failed(3, "its total memory is 1024 MiB");
 }
 
 /// The rows of each table's smallest exponent.
 #[test]
-fn published_interim_residues_match() {
-    let Some(samples) = env::var_os("MERSENNARY_SAMPLES") else {
-        // Unlike `eprintln!`, this gets past the harness.
-        let notice = b"published residues were left out: MERSENNARY_SAMPLES is not set\n";
-        return std::io::Write::write_all(&mut std::io::stderr(), notice).unwrap();
-    };
+#[ignore = "reads MERSENNARY_SAMPLES"]
+fn samples_published_interim_residues_match() {
     for command in ["prp", "ll"] {
-        let table = Path::new(&samples).join(format!("vectors/{command}_interim.tsv"));
-        let table = fs::read_to_string(table).unwrap();
+        let table = fs::read_to_string(shared_file(&format!("vectors/{command}_interim.tsv")));
+        let table = table.unwrap();
         let mut rows: Vec<(u32, u32, String)> = table.lines().filter_map(interim_row).collect();
         rows.sort();
-        let (machine, smallest) = (Machine::warm(), rows[0].0);
+        let (scratch, smallest) = (Scratch::prebuilt(), rows[0].0);
         for (exponent, iterations, res64) in rows.iter().take_while(|row| row.0 == smallest) {
             let run =
-                machine.run(&format!("{command} {exponent} --iters {iterations} --engine fp64"));
+                scratch.run(&format!("{command} {exponent} --iters {iterations} --engine fp64"));
             assert_eq!(run.json()["res64"], **res64, "{command} {exponent} at {iterations}");
         }
     }

@@ -1,4 +1,4 @@
-//! A library for `LD_PRELOAD` that makes a disk fail, or kills the rig, at a chosen file operation.
+//! A library for `LD_PRELOAD` that makes a disk fail, or kills the daemon, at a chosen file operation.
 //!
 //! | Variable | Meaning |
 //! |---|---|

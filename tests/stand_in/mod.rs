@@ -1,5 +1,5 @@
 //! Puts a stand-in under the binary: the OpenCL library of `library.rs` or `flip.rs`, or the disk
-//! of `disk.rs`.
+//! of `disk.rs` or `small_disk.rs`.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
 use std::env;
@@ -38,14 +38,21 @@ pub fn small_disk() -> &'static Path {
     &DISK
 }
 
+/// Builds a library once for each version of its source.
 fn build(name: &str, options: &[&str]) -> PathBuf {
-    // Other test processes may be running the last build, so it is replaced in one step.
-    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let built = scratch.path().join("built.so");
+    let source = format!("{}/tests/stand_in/{name}.rs", env!("CARGO_MANIFEST_DIR"));
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let library = folder.join(format!("libstand_in_{name}.so"));
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    if modified(&library) > modified(source.as_ref()) {
+        return library;
+    }
+    // Another test process may look for the library meanwhile, so it appears in one step.
+    let staging = tempfile::tempdir_in(folder).unwrap();
+    let built = staging.path().join("built.so");
     let output = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
-        .args(["--edition=2024", "--crate-type=cdylib"])
+        .args(["--edition=2024", "--crate-type=cdylib", &source])
         .args(options)
-        .arg(format!("{}/tests/stand_in/{name}.rs", env!("CARGO_MANIFEST_DIR")))
         .arg("-o")
         .arg(&built)
         .output()
@@ -55,7 +62,6 @@ fn build(name: &str, options: &[&str]) -> PathBuf {
         "{}\nThe stand-in needs the OpenCL loader: tests/run.sh installs it.",
         String::from_utf8_lossy(&output.stderr)
     );
-    let library = scratch.path().with_file_name(format!("libstand_in_{name}.so"));
     std::fs::rename(built, &library).unwrap();
     library
 }

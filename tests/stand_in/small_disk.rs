@@ -69,7 +69,8 @@ unsafe extern "C" fn write(file: i32, bytes: *const u8, size: usize) -> isize {
     if let Some(path) = link.read_link().ok().filter(|path| path.starts_with(setting("DISK"))) {
         let length = link.metadata().unwrap().len();
         if (length + size as u64).div_ceil(BLOCK) - length.div_ceil(BLOCK) > blocks_free() {
-            let refused = fs::File::options().append(true).create(true).open(setting("DISK_REFUSED"));
+            let refused =
+                fs::File::options().append(true).create(true).open(setting("DISK_REFUSED"));
             writeln!(refused.unwrap(), "{}", path.display()).unwrap();
             *__errno_location() = ENOSPC;
             return -1;

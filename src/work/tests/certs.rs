@@ -105,8 +105,9 @@ fn a_bad_start_value_is_named() {
 }
 
 #[test]
-fn the_hash_is_the_one_that_prpll_gave() {
-    let Some(samples) = samples() else { return };
+#[ignore = "reads MERSENNARY_SAMPLES"]
+fn samples_the_hash_is_the_one_that_prpll_gave() {
+    let samples = samples();
     let start = fs::read(samples.join("cert/M800011.cert")).unwrap();
     let harness = cert(&Residue::from_byte_form(800_011, &start).unwrap(), 3126);
     let hash = harness.finish(&BuiltinSource).cert_hash.unwrap();

@@ -25,12 +25,9 @@ const LL: Kind = Kind::Ll { shift: Some(77) };
 const KNOWN: [(Kind, u64); 2] = [(Kind::Prp, 0x076d5c08e15214ed), (LL, 0x5613a480590e78ba)];
 
 /// Files that PRPLL wrote, which are no part of the project.
-fn samples() -> Option<PathBuf> {
-    let shared = std::env::var_os("MERSENNARY_SAMPLES").map(PathBuf::from);
-    if shared.is_none() {
-        eprintln!("left out: MERSENNARY_SAMPLES is not set");
-    }
-    shared.map(|shared| shared.join("samples"))
+fn samples() -> PathBuf {
+    let shared = std::env::var_os("MERSENNARY_SAMPLES").expect("MERSENNARY_SAMPLES names a folder");
+    PathBuf::from(shared).join("samples")
 }
 
 struct BuiltinSource;

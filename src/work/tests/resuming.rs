@@ -219,8 +219,9 @@ fn a_bare_ll_savefile_resumes_unshifted_if_it_passes_the_jacobi_check() {
 }
 
 #[test]
-fn savefiles_written_by_prpll_resume() {
-    let Some(samples) = samples() else { return };
+#[ignore = "reads MERSENNARY_SAMPLES"]
+fn samples_savefiles_written_by_prpll_resume() {
+    let samples = samples();
     let sample = |path| fs::read(samples.join(path)).unwrap();
     let harness = Harness::new(800_011, Kind::Prp);
     harness.plant(420_000, &sample("prp-half-done/800011/800011-000420000.prp"));

@@ -84,8 +84,9 @@ fn a_faulty_device_is_never_taken_for_a_faulty_proof() {
 }
 
 #[test]
-fn the_proof_that_prpll_wrote_reads_back_to_its_digest() {
-    let Some(samples) = samples() else { return };
+#[ignore = "reads MERSENNARY_SAMPLES"]
+fn samples_the_proof_that_prpll_wrote_reads_back_to_its_digest() {
+    let samples = samples();
     let proof = Proof::read(&samples.join("prp-finished/proof/800011-4.proof")).unwrap();
     assert_eq!(proof.md5(), "bcee26db1eb00e3ca11251a1ac521e22");
     assert_eq!(Modular::from(proof.end()).third().third().to_residue().res64(), 0x622fb55f1d328cff);

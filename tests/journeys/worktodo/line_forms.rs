@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::Scratch;
+use crate::common::{Scratch, shared_file};
 use crate::summaries;
 
 fn results_of(lines: &str) -> Vec<Value> {
@@ -39,10 +39,9 @@ fn a_line_in_any_form_has_its_factoring_marked_as_done() {
 
 #[test]
 #[ignore = "reads MERSENNARY_SAMPLES"]
-fn the_samples_of_line_forms_give_their_results() {
-    let samples = std::env::var("MERSENNARY_SAMPLES").expect("MERSENNARY_SAMPLES names a folder");
+fn samples_of_line_forms_give_their_results() {
     let results = |name: &str| {
-        let path = format!("{samples}/ordinary-inputs/{name}/worktodo.txt");
+        let path = shared_file(&format!("samples/ordinary-inputs/{name}/worktodo.txt"));
         results_of(&std::fs::read_to_string(path).unwrap())
     };
     assert_eq!(summaries(&results("advanced-test")), ["LL 1277 5613a480590e78ba"]);

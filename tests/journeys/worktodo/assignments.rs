@@ -9,6 +9,7 @@ use libc::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
 
 use crate::common::{Running, Scratch};
+use crate::processes::{children, status_field};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 
 const DAEMON: &str = "run --engine builtin";
@@ -264,8 +265,8 @@ fn memory_for_junk(size: usize) -> u64 {
     assert_eq!(summaries(&scratch.results("results.txt")), [prp(11)]);
     let log = daemon.stderr();
     assert!(log.lines().count() < 150 && log.contains("more lines in . are skipped"));
-    let [worker] = crate::rig::children(daemon.id())[..] else { panic!("{log}") };
-    crate::rig::process_fact(worker, "VmHWM").unwrap() >> 10
+    let [worker] = children(daemon.id())[..] else { panic!("{log}") };
+    status_field(worker, "VmHWM").unwrap() >> 10
 }
 
 #[test]
@@ -275,7 +276,7 @@ fn junk_lines_take_little_memory_and_little_of_the_log() {
 }
 
 #[test]
-#[ignore = "slow"]
+#[ignore = "reads 31 MiB of lines"]
 fn slow_junk_lines_up_to_the_limit_take_little_memory() {
     let memory = memory_for_junk(31 << 20);
     assert!(memory < 400, "{memory} MiB");

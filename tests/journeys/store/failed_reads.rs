@@ -1,26 +1,17 @@
 //! A read that fails is neither damage nor absence.
 
 use std::path::Path;
-use std::process::Command;
 use std::{fs, thread};
 
 use serde_json::Value;
 
+use super::on_faulty_disk;
 use crate::common::{Finished, Running, Scratch};
-use crate::{AID, OTHER_AID, ll, prp, stand_in, summaries};
+use crate::{AID, OTHER_AID, ll, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
-const UNCHECKED: &[u8] = include_bytes!("../fixtures/unchecked-1/unchecked-1277.prp");
+const UNCHECKED: &[u8] = include_bytes!("../../fixtures/unchecked-1/unchecked-1277.prp");
 const KEPT: &str = "# mine\n";
-
-/// Puts the work folder on the disk of `stand_in/disk.rs`, whose flag is `../flag`.
-fn command(scratch: &Scratch, arguments: &str, fault: &str) -> Command {
-    let mut command = scratch.command(arguments);
-    command.env("LD_PRELOAD", stand_in::disk()).env("DISK_FAULT", fault);
-    command.env("DISK", scratch.path("").canonicalize().unwrap());
-    command.env("DISK_FLAG", scratch.path("../flag"));
-    command
-}
 
 /// A work folder in which the line's task has been run with these arguments.
 fn begun(line: &str, arguments: &str) -> Scratch {
@@ -101,7 +92,7 @@ fn at_each_read(
     assert_eq!(expected.lines, KEPT);
     let trial = |read: usize| {
         let scratch = copy_of(start);
-        let mut command = command(&scratch, RUN, fault);
+        let mut command = on_faulty_disk(&scratch, RUN, fault);
         command.env("DISK_AFTER", read.to_string());
         let log = finish(&scratch, Running::start(command, |_| {}).finish());
         let complaint = log.and_then(|log| match Ending::of(&scratch, &log) {
@@ -224,7 +215,7 @@ fn checkpoints_that_stay_unreadable_are_waited_for() {
     let scratch = begun("PRP=1277", "run --more-iters 1000 --checkpoint-every 1ns");
     let before = files(&scratch, Path::new("1277"));
     scratch.write("../flag", "");
-    let mut daemon = Running::start(command(&scratch, RUN, "stale .prp"), |_| {});
+    let mut daemon = Running::start(on_faulty_disk(&scratch, RUN, "stale .prp"), |_| {});
     daemon.wait_until(|_| scratch.read("../flag").len() > 3);
     assert!(before.iter().all(|name| scratch.path(name).exists()));
     fs::remove_file(scratch.path("../flag")).unwrap();

@@ -10,18 +10,18 @@ use std::time::Duration;
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use rustix::process::Signal;
 
-use super::{LONG_LINE, Rig, assert_has, children, is_alive, signal};
-use crate::common::Running;
-use crate::{prp, summaries};
+use crate::common::{Running, Scratch, assert_has};
+use crate::processes::{children, is_alive, signal};
+use crate::{LONG_LINE, prp, summaries};
 
 const RUN: &str = "run --engine builtin";
 
 #[test]
 fn no_worker_outlives_the_daemon_even_if_it_is_frozen() {
     for ending in [SIGTERM, SIGKILL] {
-        let rig = Rig::new();
-        rig.scratch.write("worktodo-0.txt", LONG_LINE);
-        let mut daemon = rig.start(&format!("{RUN} --workers 2"));
+        let scratch = Scratch::new();
+        scratch.write("worktodo-0.txt", LONG_LINE);
+        let mut daemon = scratch.start(&format!("{RUN} --workers 2"));
         daemon.wait_for_log("worker 0: M859433 PRP: starting");
         daemon.wait_for_log("worker 1: waiting for work");
         let workers = children(daemon.id());
@@ -30,47 +30,48 @@ fn no_worker_outlives_the_daemon_even_if_it_is_frozen() {
         let run = daemon.end_with(ending);
         assert_eq!(run.status.success(), ending == SIGTERM);
         // Any process will do to wait with.
-        rig.start("status --watch").wait_until(|_| !workers.iter().copied().any(is_alive));
+        scratch.start("status --watch").wait_until(|_| !workers.iter().copied().any(is_alive));
     }
 }
 
 #[test]
 fn a_second_daemon_is_refused_and_told_of_the_first() {
-    let rig = Rig::new();
-    let mut first = rig.start(RUN);
+    let scratch = Scratch::new();
+    let mut first = scratch.start(RUN);
     first.wait_for_log("waiting for work");
-    rig.run(RUN).failed(4, &format!("has a daemon already: process {} on ", first.id()));
-    rig.run("prp 11").succeeded();
+    scratch.run(RUN).failed(4, &format!("has a daemon already: process {} on ", first.id()));
+    scratch.run("prp 11").succeeded();
     first.end_with(SIGKILL);
-    rig.run(&format!("{RUN} --exit-when-idle")).succeeded();
+    scratch.run(&format!("{RUN} --exit-when-idle")).succeeded();
 }
 
 #[test]
 fn a_worker_that_restarts_keeps_the_options_that_the_daemon_read() {
-    let rig = Rig::new();
-    rig.scratch.write("mersennary.toml", "user = 'first'");
-    let mut daemon = rig.start(&format!("{RUN} --restart-pause 1ms"));
+    let scratch = Scratch::new();
+    scratch.write("mersennary.toml", "user = 'first'");
+    let mut daemon = scratch.start(&format!("{RUN} --restart-pause 1ms"));
     daemon.wait_for_log("waiting for work");
-    rig.scratch.write("mersennary.toml", "half an edit");
+    scratch.write("mersennary.toml", "half an edit");
     signal(children(daemon.id())[0], Signal::KILL);
     daemon.wait_for_log("restarts from its checkpoint");
-    rig.scratch.write("worktodo.add", "PRP=11\n");
+    scratch.write("worktodo.add", "PRP=11\n");
     daemon.wait_until(|daemon| daemon.stdout().ends_with('\n'));
     assert_eq!(daemon.end_with(SIGTERM).json()["user"], "first");
 }
 
 #[test]
-fn time_for_which_the_whole_rig_is_suspended_is_no_hang() {
-    let rig = Rig::new();
-    let mut daemon = rig.start(&format!("{RUN} --watchdog 2s"));
+fn time_for_which_daemon_and_worker_are_suspended_is_no_hang() {
+    let scratch = Scratch::new();
+    let mut daemon = scratch.start(&format!("{RUN} --watchdog 2s"));
     daemon.wait_for_log("waiting for work");
     let worker = children(daemon.id())[0];
     daemon.signal(SIGSTOP);
     signal(worker, Signal::STOP);
+    // The suspension itself, which must outlast the watchdog's limit.
     std::thread::sleep(Duration::from_millis(2500));
     daemon.signal(SIGCONT);
     signal(worker, Signal::CONT);
-    rig.scratch.write("worktodo.add", "PRP=11\n");
+    scratch.write("worktodo.add", "PRP=11\n");
     daemon.wait_for_log("finished");
     assert_eq!(children(daemon.id()), [worker], "{}", daemon.stderr());
 }
@@ -88,32 +89,32 @@ fn work_goes_on_and_the_log_rotates_after_the_terminal_has_closed() {
         libc::fcntl(screen, libc::F_SETFD, libc::FD_CLOEXEC);
         (File::from_raw_fd(screen), File::from_raw_fd(terminal))
     };
-    let rig = Rig::new();
-    let mut daemon = Running::start(rig.command(RUN), |command| {
+    let scratch = Scratch::new();
+    let mut daemon = Running::start(scratch.command(RUN), |command| {
         command.stdout(terminal.try_clone().unwrap()).stderr(terminal).env("TERM", "xterm");
     });
-    daemon.wait_until(|_| rig.scratch.read("mersennary.log").contains("waiting for work"));
+    daemon.wait_until(|_| scratch.read("mersennary.log").contains("waiting for work"));
     drop(screen);
-    File::create(rig.scratch.path("mersennary.log")).unwrap().set_len(10 << 20).unwrap();
-    rig.scratch.write("worktodo.add", "PRP=1277\n");
-    daemon.wait_until(|_| rig.scratch.read("results.txt").ends_with('\n'));
+    File::create(scratch.path("mersennary.log")).unwrap().set_len(10 << 20).unwrap();
+    scratch.write("worktodo.add", "PRP=1277\n");
+    daemon.wait_until(|_| scratch.read("results.txt").ends_with('\n'));
     daemon.end_with(SIGTERM).succeeded();
-    assert_eq!(summaries(&rig.scratch.results("results.txt")), [prp(1277)]);
-    assert_has(&rig.scratch.read("mersennary.log"), "M1277 PRP: finished");
-    assert_eq!(rig.scratch.path("mersennary.log.1").metadata().unwrap().len(), 10 << 20);
+    assert_eq!(summaries(&scratch.results("results.txt")), [prp(1277)]);
+    assert_has(&scratch.read("mersennary.log"), "M1277 PRP: finished");
+    assert_eq!(scratch.path("mersennary.log.1").metadata().unwrap().len(), 10 << 20);
 }
 
 #[test]
 fn systemd_hears_that_the_daemon_is_ready_alive_and_stopping() {
-    let mut rig = Rig::new();
-    let systemd = UnixDatagram::bind(rig.scratch.path("../notify")).unwrap();
+    let mut scratch = Scratch::new();
+    let systemd = UnixDatagram::bind(scratch.path("../notify")).unwrap();
     systemd.set_nonblocking(true).unwrap();
-    rig.set("NOTIFY_SOCKET", rig.scratch.path("../notify"));
+    scratch.set("NOTIFY_SOCKET", scratch.path("../notify"));
     // The shell knows the daemon's id ahead of it.
     let mut shell = Command::new("sh");
     shell.args(["-c", "WATCHDOG_USEC=1000000 WATCHDOG_PID=$$ exec \"$@\"", "sh"]);
-    let command = rig.command(RUN);
-    shell.arg(command.get_program()).args(command.get_args()).current_dir(rig.scratch.path(""));
+    let command = scratch.command(RUN);
+    shell.arg(command.get_program()).args(command.get_args()).current_dir(scratch.path(""));
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
 
     let (mut daemon, mut heard) = (Running::start(shell, |_| {}), String::new());
@@ -136,9 +137,10 @@ fn systemd_hears_that_the_daemon_is_ready_alive_and_stopping() {
 #[test]
 fn systemd_accepts_the_unit_and_the_daemon_its_command() {
     const INSTALLED: &str = "/usr/local/bin/mersennary";
-    let (rig, unit) = (Rig::posing("nvidia"), include_str!("../../../docs/mersennary.service"));
+    let (scratch, unit) =
+        (Scratch::new().with_devices("nvidia"), include_str!("../../../docs/mersennary.service"));
     // The tool wants the program to exist.
-    let path = rig.scratch.path("../mersennary.service");
+    let path = scratch.path("../mersennary.service");
     fs::write(&path, unit.replace(INSTALLED, env!("CARGO_BIN_EXE_mersennary"))).unwrap();
     let verdict = Command::new("systemd-analyze").args(["verify", "--man=no"]).arg(path).output();
     let verdict = verdict.expect("tests/run.sh installs systemd-analyze");
@@ -146,5 +148,7 @@ fn systemd_accepts_the_unit_and_the_daemon_its_command() {
     assert!(verdict.status.success() && !complaints.contains("mersennary"), "{complaints}");
 
     let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
-    rig.run(&format!("{} --exit-when-idle", command.strip_prefix(INSTALLED).unwrap())).succeeded();
+    scratch
+        .run(&format!("{} --exit-when-idle", command.strip_prefix(INSTALLED).unwrap()))
+        .succeeded();
 }

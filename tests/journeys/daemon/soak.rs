@@ -1,4 +1,4 @@
-//! Long runs, outside the quick suite: `tests/run.sh --test journeys soak -- --ignored --nocapture`.
+//! Hundreds of tasks on two devices. `docs/testing.md` has the command.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -7,7 +7,8 @@ use std::{fs, thread};
 use libc::{SIGKILL, SIGTERM};
 use rustix::process::Signal;
 
-use super::{Rig, children, process_fact, signal};
+use crate::common::Scratch;
+use crate::processes::{children, signal, status_field};
 use crate::{ll, prp, summaries};
 
 const TASKS: usize = 500;
@@ -20,15 +21,15 @@ const ON_THE_HOST: [(u32, &str); 3] = [(1063, "1485761479"), (3023, "6047"), (40
 
 /// Gives the right summary for each assignment id. Lines go to the workers' own files, the shared
 /// one and a pool.
-fn rig_with_work() -> (Rig, BTreeMap<String, String>) {
-    let mut rig = Rig::posing("gpu domain=0 bus=1, gpu domain=0 bus=2");
+fn queue_tasks() -> (Scratch, BTreeMap<String, String>) {
+    let mut scratch = Scratch::new().with_devices("gpu domain=0 bus=1, gpu domain=0 bus=2");
     // A kill must not tear what other tests use.
-    rig.set("POCL_CACHE_DIR", rig.scratch.path("../pocl"));
-    rig.set("POCL_MAX_PTHREAD_COUNT", "1");
-    rig.scratch.write("mersennary.toml", "pool = '../pool'");
+    scratch.set("POCL_CACHE_DIR", scratch.path("../pocl"));
+    scratch.set("POCL_MAX_PTHREAD_COUNT", "1");
+    scratch.write("mersennary.toml", "pool = '../pool'");
     let mut kinds = Vec::new();
     for p in ON_A_DEVICE {
-        rig.run(&format!("compile {p}")).succeeded();
+        scratch.run(&format!("compile {p}")).succeeded();
         kinds.extend([(format!("PRP=@,1,2,{p},-1"), prp(p)), (format!("Test=@,{p}"), ll(p))]);
     }
     for (p, factor) in ON_THE_HOST {
@@ -48,15 +49,13 @@ fn rig_with_work() -> (Rig, BTreeMap<String, String>) {
         files[task % 4].1 += &(line.replace('@', &aid) + "\n");
         expected.insert(aid, summary.clone());
     }
-    files.iter().for_each(|(name, lines)| rig.scratch.write(name, lines));
-    (rig, expected)
+    files.iter().for_each(|(name, lines)| scratch.write(name, lines));
+    (scratch, expected)
 }
 
-impl Rig {
+impl Scratch {
     fn all_results(&self) -> String {
-        ["results-0.txt", "results-1.txt", "results.txt"]
-            .map(|name| self.scratch.read(name))
-            .concat()
+        ["results-0.txt", "results-1.txt", "results.txt"].map(|name| self.read(name)).concat()
     }
 
     fn done(&self) -> usize {
@@ -64,36 +63,36 @@ impl Rig {
     }
 
     fn assert_all_right(&self, expected: &BTreeMap<String, String>) {
-        self.scratch.write("../all", self.all_results());
-        let results = self.scratch.results("../all");
+        self.write("../all", self.all_results());
+        let results = self.results("../all");
         let aids = results.iter().map(|result| result["aid"].as_str().unwrap().to_owned());
         assert_eq!((results.len(), &aids.zip(summaries(&results)).collect()), (TASKS, expected));
         assert_eq!(self.status()["queue"]["length"], 0);
-        assert_eq!(self.scratch.read("../pool/worktodo.txt"), "");
+        assert_eq!(self.read("../pool/worktodo.txt"), "");
     }
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn random_kills_lose_and_repeat_nothing() {
-    let (rig, expected) = rig_with_work();
+    let (scratch, expected) = queue_tasks();
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(6));
-    let (mut daemon, mut of_daemons) = (rig.start(RUN), 0);
+    let (mut daemon, mut of_daemons) = (scratch.start(RUN), 0);
     for kill in 0..KILLS {
         // Spread over the tasks, whatever the machine's speed.
-        daemon.wait_until(|_| rig.done() >= kill * TASKS * 9 / 10 / KILLS);
-        let task_time = start.elapsed() / (rig.done() + 1) as u32;
+        daemon.wait_until(|_| scratch.done() >= kill * TASKS * 9 / 10 / KILLS);
+        let task_time = start.elapsed() / (scratch.done() + 1) as u32;
         thread::sleep(task_time.min(Duration::from_secs(1)).mul_f64(2.0 * random.f64()));
         let victim = random.choice(children(daemon.id())).filter(|_| random.bool());
         if !victim.is_some_and(|worker| signal(worker, Signal::KILL)) {
             daemon.end_with(SIGKILL);
-            (daemon, of_daemons) = (rig.start(RUN), of_daemons + 1);
+            (daemon, of_daemons) = (scratch.start(RUN), of_daemons + 1);
         }
     }
-    let left = TASKS - rig.done();
+    let left = TASKS - scratch.done();
     daemon.end_with(SIGTERM);
-    rig.run(&format!("{RUN} --exit-when-idle")).succeeded();
-    rig.assert_all_right(&expected);
+    scratch.run(&format!("{RUN} --exit-when-idle")).succeeded();
+    scratch.assert_all_right(&expected);
     assert!(left > 0, "some kills met no work");
     println!(
         "{TASKS} right results in {:.0?}; {of_daemons} of {KILLS} kills hit the daemon",
@@ -104,21 +103,21 @@ fn random_kills_lose_and_repeat_nothing() {
 #[test]
 #[ignore = "takes minutes"]
 fn memory_handles_and_threads_stay_flat() {
-    let (rig, expected) = rig_with_work();
-    let (start, mut daemon) = (Instant::now(), rig.start(RUN));
+    let (scratch, expected) = queue_tasks();
+    let (start, mut daemon) = (Instant::now(), scratch.start(RUN));
     daemon.wait_until(|daemon| daemon.stderr().matches("taken from").count() > 2);
     let processes = [vec![daemon.id()], children(daemon.id())].concat();
     let use_of = |&process: &u32| {
         let handles = fs::read_dir(format!("/proc/{process}/fd")).unwrap().count() as u64;
-        let fact = |name| process_fact(process, name).unwrap();
+        let fact = |name| status_field(process, name).unwrap();
         [fact("VmRSS"), handles, fact("Threads")]
     };
     let mut use_between = |first: usize, last: usize| {
-        daemon.wait_until(|_| rig.done() >= first);
+        daemon.wait_until(|_| scratch.done() >= first);
         let mut samples = vec![Vec::new(); processes.len()];
         daemon.wait_until(|_| {
             samples.iter_mut().zip(&processes).for_each(|(own, process)| own.push(use_of(process)));
-            rig.done() >= last
+            scratch.done() >= last
         });
         let uses = Vec::from_iter(samples.into_iter().map(steady_use));
         println!(
@@ -130,13 +129,15 @@ fn memory_handles_and_threads_stay_flat() {
     for ([memory, handles, threads], late) in early.into_iter().zip(late) {
         assert!(late[0] <= memory + memory / 10 && late[1] <= handles && late[2] <= threads);
     }
-    rig.await_status(&mut daemon, |status| (0..2).all(|n| status["workers"][n]["state"] == "idle"));
+    scratch.await_status(&mut daemon, |status| {
+        (0..2).all(|n| status["workers"][n]["state"] == "idle")
+    });
     daemon.end_with(SIGTERM).succeeded();
-    rig.assert_all_right(&expected);
+    scratch.assert_all_right(&expected);
     println!("{TASKS} right results in {:.0?}", start.elapsed());
 }
 
-/// The least memory and threads leave out what the task in hand holds. A worker is without a claim
+/// The least memory and threads leave out what the current task holds. A worker is without a task lock
 /// too briefly to be caught so, hence the median of its handles.
 fn steady_use(mut samples: Vec<[u64; 3]>) -> [u64; 3] {
     samples.sort_by_key(|[_, handles, _]| *handles);

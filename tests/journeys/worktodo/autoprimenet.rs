@@ -6,11 +6,9 @@ use std::time::SystemTime;
 use libc::SIGTERM;
 
 use crate::common::Scratch;
-use crate::{AID, ll, prp, summaries};
+use crate::{AID, LONG_LINE, ll, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
-/// Outlasts any test here.
-const LONG_LINE: &str = "PRP=859433\n";
 
 #[test]
 fn an_add_file_waits_for_a_live_lock_while_the_work_goes_on() {
@@ -37,8 +35,8 @@ fn only_our_own_dead_locks_are_cleared_at_the_start() {
     scratch.write("worktodo-0.txt.lck", "mersennary\n");
     scratch.write("results-0.txt.lck", "");
     scratch.run(RUN).succeeded();
-    assert!(!scratch.path("worktodo-0.txt.lck").exists());
-    assert!(scratch.path("results-0.txt.lck").exists());
+    assert!(!scratch.has("worktodo-0.txt.lck"));
+    assert!(scratch.has("results-0.txt.lck"));
 }
 
 #[test]

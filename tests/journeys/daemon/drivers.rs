@@ -1,22 +1,16 @@
 //! Drivers that hang, crash, lose their device or return rubbish, in the middle of a test.
 
-use std::fs;
-
 use serde_json::Value;
 
-use super::{Rig, assert_has};
+use crate::common::{PRIME, Scratch, assert_has};
 
 const RUN: &str = "run --exit-when-idle --engine fp64 --restart-pause 50ms";
-const SICK_CARD: &str = "gpu domain=0 bus=1 faults=../faults after=2000";
-/// A prime, which no wrong iteration leaves to be seen.
-const PRIME: u32 = 9941;
+const FAULTY_CARD: &str = "gpu domain=0 bus=1 faults=../faults after=2000";
 
-impl Rig {
-    /// Leaves a good checkpoint, and a fault for each process of the sick card in turn.
-    fn prepare(&self, command: &str, faults: &str) {
-        self.run(&format!("{command} {PRIME} --iters 100 --engine builtin")).succeeded();
-        self.scratch.write("../faults", faults);
-    }
+/// Leaves a good checkpoint, and a fault for each process of the faulty card in turn.
+fn prepare(scratch: &Scratch, command: &str, faults: &str) {
+    scratch.run(&format!("{command} {PRIME} --iters 100 --engine builtin")).succeeded();
+    scratch.write("../faults", faults);
 }
 
 #[track_caller]
@@ -26,13 +20,13 @@ fn assert_is_prime(result: &Value) {
 
 #[test]
 fn a_worker_restarts_from_its_checkpoint_and_the_other_card_never_notices() {
-    let rig = Rig::posing(&format!("{SICK_CARD}, gpu domain=0 bus=2"));
-    rig.scratch.write("worktodo-0.txt", format!("PRP={PRIME}\n"));
-    rig.scratch.write("worktodo-1.txt", format!("Test={PRIME}\n"));
+    let scratch = Scratch::new().with_devices(&format!("{FAULTY_CARD}, gpu domain=0 bus=2"));
+    scratch.write("worktodo-0.txt", format!("PRP={PRIME}\n"));
+    scratch.write("worktodo-1.txt", format!("Test={PRIME}\n"));
     // Built beforehand, so that a slow compiler is not taken for a hang.
-    rig.run(&format!("compile {PRIME} --engine fp64 --device 1")).succeeded();
-    rig.prepare("prp", "hang crash lost none");
-    let run = rig.run(&format!("{RUN} --device all --checkpoint-every 1ms --watchdog 4s"));
+    scratch.run(&format!("compile {PRIME} --engine fp64 --device 1")).succeeded();
+    prepare(&scratch, "prp", "hang crash lost none");
+    let run = scratch.run(&format!("{RUN} --device all --checkpoint-every 1ms --watchdog 4s"));
     let log = run.succeeded().stderr;
 
     let failures: Vec<_> = log.lines().filter(|line| line.contains("restarts from")).collect();
@@ -44,7 +38,7 @@ fn a_worker_restarts_from_its_checkpoint_and_the_other_card_never_notices() {
     }
     assert_eq!(log.matches("PRP: resuming from").count(), 4, "{log}");
     for file in ["results-0.txt", "results-1.txt"] {
-        let [result] = rig.scratch.results(file).try_into().unwrap();
+        let [result] = scratch.results(file).try_into().unwrap();
         assert_is_prime(&result);
     }
 }
@@ -52,26 +46,26 @@ fn a_worker_restarts_from_its_checkpoint_and_the_other_card_never_notices() {
 #[test]
 fn a_card_that_keeps_failing_is_set_aside_and_another_takes_its_shared_line() {
     // The good card is held up in its own test until the other has been set aside.
-    let rig = Rig::posing(
+    let scratch = Scratch::new().with_devices(
         "gpu domain=0 bus=1 faults=../faults after=100, gpu domain=0 bus=2 faults=../go after=100",
     );
-    rig.scratch.write("../faults", "crash");
-    rig.scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
-    rig.scratch.write("worktodo-1.txt", format!("Test={PRIME}\n"));
-    rig.record_events();
-    let mut daemon = rig.start(&format!("{RUN} --device all --restart-pause 200ms --watchdog 5m"));
+    scratch.write("../faults", "crash");
+    scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
+    scratch.write("worktodo-1.txt", format!("Test={PRIME}\n"));
+    scratch.record_events();
+    let mut daemon =
+        scratch.start(&format!("{RUN} --device all --restart-pause 200ms --watchdog 5m"));
     daemon.wait_for_log("is set aside for 1m");
-    rig.scratch.write("../next", "none");
-    fs::rename(rig.scratch.path("../next"), rig.scratch.path("../go")).unwrap();
+    scratch.replace("../go", "none");
     let log = daemon.finish().succeeded().stderr;
 
     let pauses =
         log.lines().filter_map(|line| line.split("checkpoint in ").nth(1)?.split(':').next());
     assert_eq!(Vec::from_iter(pauses), ["200ms", "400ms", "800ms", "1s 600ms"]);
     assert_has(&log, "worker 1: M9941 PRP: taken from worktodo.txt");
-    let [result] = rig.scratch.results("results.txt").try_into().unwrap();
+    let [result] = scratch.results("results.txt").try_into().unwrap();
     assert_is_prime(&result);
-    let [event] = rig.events("card_failed").try_into().unwrap();
+    let [event] = scratch.events("card_failed").try_into().unwrap();
     assert_eq!(event["worker"], 0);
     assert_has(event["cause"].as_str().unwrap(), "SIGSEGV");
 }
@@ -79,10 +73,10 @@ fn a_card_that_keeps_failing_is_set_aside_and_another_takes_its_shared_line() {
 #[test]
 fn zeros_and_noise_never_reach_a_checkpoint() {
     for (line, command) in [("PRP", "prp"), ("Test", "ll")] {
-        let rig = Rig::posing(SICK_CARD);
-        rig.scratch.write("worktodo.txt", format!("{line}={PRIME}\n"));
-        rig.prepare(command, "zeros noise none");
-        let run = rig.run(&format!("{RUN} --checkpoint-every 1ms --watchdog 5m"));
+        let scratch = Scratch::new().with_devices(FAULTY_CARD);
+        scratch.write("worktodo.txt", format!("{line}={PRIME}\n"));
+        prepare(&scratch, command, "zeros noise none");
+        let run = scratch.run(&format!("{RUN} --checkpoint-every 1ms --watchdog 5m"));
         assert_is_prime(&run.json());
         assert_eq!(run.stderr.matches("the device keeps failing").count(), 2, "{}", run.stderr);
         assert_eq!(run.stderr.matches("resuming from").count(), 3, "{}", run.stderr);
@@ -92,10 +86,10 @@ fn zeros_and_noise_never_reach_a_checkpoint() {
 
 #[test]
 fn checks_come_more_often_after_an_error() {
-    let rig = Rig::posing(SICK_CARD);
-    rig.scratch.write("../faults", "glitch");
-    rig.scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
-    let run = rig.run(&format!("{RUN} --verbose"));
+    let scratch = Scratch::new().with_devices(FAULTY_CARD);
+    scratch.write("../faults", "glitch");
+    scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
+    let run = scratch.run(&format!("{RUN} --verbose"));
     assert_is_prime(&run.json());
     assert_eq!(run.json()["errors"]["gerbicz"], 1);
     // Without the error, the first would come at 2000 and the next at 6000.
@@ -108,9 +102,11 @@ fn checks_come_more_often_after_an_error() {
 
 #[test]
 fn a_rig_with_no_working_card_exits_and_keeps_its_lines() {
-    let rig = Rig::posing("gpu faults=../faults after=1");
-    rig.scratch.write("../faults", "crash");
-    rig.scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
-    rig.run("run --engine fp64 --restart-pause 1ms").failed(3, "cannot go on: its process died of");
-    assert_eq!(rig.scratch.read("worktodo.txt"), format!("PRP={PRIME}\n"));
+    let scratch = Scratch::new().with_devices("gpu faults=../faults after=1");
+    scratch.write("../faults", "crash");
+    scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
+    scratch
+        .run("run --engine fp64 --restart-pause 1ms")
+        .failed(3, "cannot go on: its process died of");
+    assert_eq!(scratch.read("worktodo.txt"), format!("PRP={PRIME}\n"));
 }

@@ -7,8 +7,6 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::null_mut;
-use std::thread;
-use std::time::Duration;
 
 use libc::{SIGHUP, SIGINT, SIGTERM};
 
@@ -24,17 +22,15 @@ fn each_signal_saves_and_the_test_resumes() {
     scratch.write("worktodo.txt", "Test=86243\n");
     let mut newest = None;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // A busy machine may need longer before there is anything new to save.
-        let saved = [100, 1000, 10_000].into_iter().find_map(|milliseconds| {
-            let mut command = scratch.command("run --engine builtin --checkpoint-every 1h");
-            set_hangup_action(&mut command, libc::SIG_DFL);
-            let mut worker = Running::start(command, |_| {});
-            worker.wait_for_log("built-in");
-            thread::sleep(Duration::from_millis(milliseconds));
-            assert_eq!(worker.end_with(signal).succeeded().stdout, "");
-            scratch.names("ll-86243").pop().filter(|saved| Some(saved) > newest.as_ref())
-        });
-        newest = Some(saved.expect("a newer checkpoint"));
+        let mut command =
+            scratch.command("run --engine builtin --checkpoint-every 1h --log-every 35");
+        set_hangup_action(&mut command, libc::SIG_DFL);
+        let mut daemon = Running::start(command, |_| {});
+        daemon.wait_for_log("µs/iteration, ETA");
+        assert_eq!(daemon.end_with(signal).succeeded().stdout, "");
+        let saved = scratch.names("ll-86243").pop();
+        assert!(saved > newest, "{saved:?} is no newer than {newest:?}");
+        newest = saved;
     }
     assert_eq!(scratch.read("worktodo.txt"), "Test=86243\n");
 
@@ -71,9 +67,12 @@ fn a_second_signal_exits_at_once() {
     let (mut worker, _reader) = stuck_worker(&scratch);
     worker.signal(SIGINT);
     worker.wait_until(|_| scratch.read("mersennary.log").contains("stopping"));
-    // Any sooner, it would count as an echo of the first.
-    thread::sleep(Duration::from_millis(200));
-    assert_eq!(worker.end_with(SIGINT).status.code(), Some(130));
+    // Signals that follow the first too closely count as that same request.
+    worker.wait_until(|worker| {
+        worker.signal(SIGINT);
+        worker.has_ended()
+    });
+    assert_eq!(worker.finish().status.code(), Some(130));
 }
 
 /// It is otherwise inherited, and the tests may themselves run under `nohup`.
@@ -104,9 +103,16 @@ fn a_hangup_is_ignored_under_nohup() {
 #[test]
 fn a_service_gets_plain_progress_lines() {
     let scratch = Scratch::new();
-    let mut test = scratch.start(LONG_TEST);
+    let mut test = scratch.start(&format!("{LONG_TEST} --log-every 35"));
     test.wait_for_log("µs/iteration, ETA");
     assert!(!test.stderr().contains(['\r', '\x1b']), "{:?}", test.stderr());
+}
+
+#[test]
+#[ignore = "computes until the first progress line is due"]
+fn slow_progress_is_logged_by_time_with_no_options() {
+    let scratch = Scratch::new();
+    scratch.start(LONG_TEST).wait_for_log("µs/iteration, ETA");
 }
 
 #[test]

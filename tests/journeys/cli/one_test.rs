@@ -83,7 +83,7 @@ fn iters_counts_from_the_start_of_the_test_and_gives_no_result() {
         let run = scratch.run(&format!("prp 44657 --engine builtin --iters {iteration}"));
         assert_eq!(run.json(), json!({"exponent": 44657, "iteration": iteration, "res64": res64}));
     }
-    assert!(!scratch.path("results.txt").exists());
+    assert!(!scratch.has("results.txt"));
 }
 
 #[test]

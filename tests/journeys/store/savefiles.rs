@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use malachite_nz::natural::Natural;
 use serde_json::json;
 
-use crate::common::Scratch;
+use crate::common::{Scratch, shared_file};
 use crate::{AID, ll, mersenne, prp, res64, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
@@ -96,7 +96,7 @@ fn a_wrong_savefile_of_gpuowl_6_gives_way_to_the_one_before() {
     scratch.write("1277/1277-old.owl", gpuowl6_prp(10, 1));
     scratch.write("1277/1277.owl", flipped(gpuowl6_prp(10, 2)));
     scratch.run("prp 1277 --engine builtin --iters 1000").succeeded();
-    assert!(scratch.path("1277/1277-000000800.prp.bad").exists());
+    assert!(scratch.has("1277/1277-000000800.prp.bad"));
     fs::remove_file(scratch.path("1277/1277-000000800.prp")).unwrap();
     let log = assert_starts_at(&scratch, "prp", 400);
     assert!(log.contains("1277.owl is not resumed: it has failed its check"), "{log}");
@@ -118,17 +118,16 @@ fn more_iterations_count_from_the_savefile_of_gpuowl_6() {
 #[test]
 fn more_iterations_count_from_an_unchecked_state() {
     let scratch = Scratch::new();
-    let at_607 = include_bytes!("../fixtures/unchecked-1/unchecked-1277.prp");
+    let at_607 = include_bytes!("../../fixtures/unchecked-1/unchecked-1277.prp");
     scratch.write("1277/unchecked-1277.prp", at_607);
     scratch.write("worktodo.txt", "PRP=1277\n");
     assert_eq!(scratch.run("run --engine builtin --more-iters 93").json()["iteration"], 700);
 }
 
 #[test]
-#[ignore = "needs MERSENNARY_SAMPLES"]
-fn the_gpuowl_6_savefile_of_the_samples_resumes() {
-    let samples = PathBuf::from(std::env::var_os("MERSENNARY_SAMPLES").unwrap());
-    let read = |name| fs::read(samples.join("samples/ordinary-inputs/gpuowl6-prp").join(name));
+#[ignore = "reads MERSENNARY_SAMPLES"]
+fn samples_a_savefile_of_gpuowl_6_resumes() {
+    let read = |name| fs::read(shared_file("samples/ordinary-inputs/gpuowl6-prp").join(name));
     let (scratch, names) =
         (Scratch::new(), ["216091/216091.owl", "216091/proof/3377", "worktodo.txt"]);
     names.iter().for_each(|name| scratch.write(name, read(name).unwrap()));
@@ -265,7 +264,7 @@ fn p_minus_1_with_other_bounds_spares_a_queued_attempt() {
         }
         scratch.run(RUN).succeeded();
         assert_eq!(scratch.results("results.txt")[4]["factors"][0], "724126946527");
-        assert!(!scratch.path("pm1-9697").exists());
+        assert!(!scratch.has("pm1-9697"));
     }
 }
 
@@ -279,5 +278,5 @@ fn a_test_of_a_cofactor_spares_the_checkpoints_of_a_queued_line() {
     assert!(!log.contains("starting at iteration 0,"), "{log}");
     let results = scratch.results("results.txt");
     assert_eq!((summaries(&results[1..]), &results[1]["aid"]), (vec![prp(1063)], &json!(AID)));
-    assert!(!scratch.path("1063").exists());
+    assert!(!scratch.has("1063"));
 }

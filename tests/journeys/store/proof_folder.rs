@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use super::on_faulty_disk;
 use crate::common::{Running, Scratch};
-use crate::stand_in;
 
 const PRP: &str = "prp 1277 --engine builtin --proof-power 3";
 const MD5: &str = "f552f388aa55d749a9c91dd0102545f0";
@@ -12,10 +12,7 @@ const MD5: &str = "f552f388aa55d749a9c91dd0102545f0";
 #[track_caller]
 fn finish_despite_stale(scratch: &Scratch, name: &str) {
     scratch.write("../flag", "");
-    let mut command = scratch.command(PRP);
-    command.env("LD_PRELOAD", stand_in::disk()).env("DISK_FAULT", format!("stale {name}"));
-    command.env("DISK", scratch.path("").canonicalize().unwrap());
-    command.env("DISK_FLAG", scratch.path("../flag"));
+    let command = on_faulty_disk(scratch, PRP, &format!("stale {name}"));
     let mut test = Running::start(command, |_| {});
     test.wait_for_log("the proof waits for the disk");
     assert_eq!(scratch.names("1277/proof").len(), 7);

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use super::kills::run_with_kills;
 use crate::common::Scratch;
-use crate::kills::run_with_kills;
 use crate::{AID, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --pool ../pool";

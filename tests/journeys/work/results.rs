@@ -79,7 +79,7 @@ fn a_certification_goes_first_and_uses_up_its_start_value() {
         json!(["Cert", CERT_HASH, 200, AID, null, null])
     );
     assert_eq!(summaries(&[test]), [prp(11)]);
-    assert!(!scratch.path("M1277.cert").exists());
+    assert!(!scratch.has("M1277.cert"));
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn owed_factoring_runs_first_and_a_factor_cancels_the_test() {
     assert_eq!(fields("status"), json!(["F", "NF", "C", "P", "F"]));
     assert_eq!(fields("aid"), json!([AID, OTHER_AID, OTHER_AID, null, null]));
     assert_eq!(scratch.read("worktodo-0.txt"), "");
-    assert!(!scratch.path("6000119").exists());
+    assert!(!scratch.has("6000119"));
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn a_factor_takes_the_duplicates_and_the_files_of_its_test_with_it_and_is_an_eve
     scratch.write("mersennary.toml", "on-event = 'cat >> events'");
     let result = scratch.run(RUN).json();
     assert_eq!((&result["status"], &result["aid"]), (&"F".into(), &AID.into()));
-    assert_eq!((scratch.read("worktodo.txt"), scratch.path("569").exists()), ("".into(), false));
+    assert_eq!((scratch.read("worktodo.txt"), scratch.has("569")), ("".into(), false));
     let event = &scratch.results("events")[0];
     assert_eq!((&event["event"], &event["result"]), (&"factor".into(), &result));
 }
@@ -211,8 +211,7 @@ fn the_status_shows_both_stages() {
     for (bounds, stage) in [("2000000,0", "stage1"), ("100,20000000", "stage2")] {
         scratch.write("worktodo.txt", format!("Pminus1=1,2,19937,-1,{bounds}\n"));
         let mut daemon = scratch.start(RUN);
-        daemon.wait_until(|_| {
-            let status = scratch.run("status --json").json();
+        scratch.await_status(&mut daemon, |status| {
             let task = &status["workers"][0]["task"];
             task["stage"] == stage && task["iteration"].as_u64() > Some(0)
         });
@@ -244,7 +243,7 @@ fn bounds_and_factors_that_cannot_be_used_are_refused() {
 }
 
 #[test]
-#[ignore = "slow: 290 million squarings"]
+#[ignore = "290 million squarings"]
 fn slow_a_b1_above_100_million_is_run() {
     let scratch = Scratch::new();
     scratch.write("worktodo.txt", "Pminus1=N/A,1,2,109,-1,200000000,0\n");

@@ -8,7 +8,8 @@ use libc::{SIGKILL, SIGTERM};
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
-use crate::common::Scratch;
+use crate::common::{Running, Scratch};
+use crate::store::on_faulty_disk;
 use crate::{prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
@@ -73,7 +74,10 @@ fn verify_names_the_fault_of_a_damaged_file() {
 fn a_signal_during_the_build_loses_nothing() {
     let scratch = Scratch::new();
     scratch.write("worktodo.txt", "PRP=10007\n");
-    let mut worker = scratch.start(&format!("{RUN} --proof-power 9"));
+    // The build cannot end while the residue from halfway is unreadable.
+    scratch.write("../flag", "");
+    let command = on_faulty_disk(&scratch, &format!("{RUN} --proof-power 6"), "stale proof/5004");
+    let mut worker = Running::start(command, |_| {});
     worker.wait_for_log("building a proof");
     assert_eq!(worker.end_with(SIGTERM).succeeded().stdout, "");
     assert_eq!(scratch.names("proof"), [""; 0]);
@@ -81,7 +85,7 @@ fn a_signal_during_the_build_loses_nothing() {
     // The residues tell the power.
     let resumed = scratch.run(RUN);
     assert!(resumed.stderr.contains("starting at iteration 10000"), "{}", resumed.stderr);
-    assert_eq!(resumed.json()["proof"]["power"], 9);
+    assert_eq!(resumed.json()["proof"]["power"], 6);
     assert_has_proof(&scratch, &resumed.json());
     assert_eq!(scratch.names("10007"), [""; 0]);
 }

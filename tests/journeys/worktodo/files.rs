@@ -1,10 +1,10 @@
-//! `run`.
+//! The order, encodings, locks and limits of work files.
 
 use std::fs::{self, File};
 
 use libc::SIGTERM;
 
-use crate::common::Scratch;
+use crate::common::{PRIME, Scratch};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
@@ -40,7 +40,7 @@ fn mixed_files_are_worked_through_and_what_cannot_be_run_stays() {
 #[test]
 fn the_example_file_runs_to_its_end() {
     let scratch = Scratch::new();
-    scratch.write("worktodo.txt", include_str!("../../worktodo.example"));
+    scratch.write("worktodo.txt", include_str!("../../../worktodo.example"));
     let run = scratch.run(RUN).succeeded();
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
     let statuses = scratch.results("results.txt").into_iter().map(|mut r| r["status"].take());
@@ -87,12 +87,13 @@ fn an_idle_worker_takes_new_work_even_of_the_same_exponent() {
 
 #[test]
 fn an_id_given_during_the_test_is_reported() {
-    let scratch = Scratch::new();
-    scratch.write("worktodo-0.txt", "PRP=23209\n");
-    let mut worker = scratch.start(RUN);
+    // The device holds the test up until `go` exists.
+    let scratch = Scratch::prebuilt().with_devices("cpu faults=../go after=1000");
+    scratch.write("worktodo-0.txt", format!("PRP={PRIME}\n"));
+    let mut worker = scratch.start("run --exit-when-idle --engine fp64");
     worker.wait_for_log("taken from");
-    scratch.write("new", format!("# registered\nPRP={AID},1,2,23209,-1,99,0\n"));
-    fs::rename(scratch.path("new"), scratch.path("worktodo-0.txt")).unwrap();
+    scratch.replace("worktodo-0.txt", format!("# registered\nPRP={AID},1,2,{PRIME},-1,99,0\n"));
+    scratch.replace("../go", "none");
     assert_eq!(worker.finish().json()["aid"], AID);
     assert_eq!(scratch.read("worktodo-0.txt"), "# registered\n");
 }

@@ -1,0 +1,7 @@
+//! `run` as a service: its cards, workers and events.
+
+mod cards;
+mod drivers;
+mod hook;
+mod lifetime;
+mod soak;

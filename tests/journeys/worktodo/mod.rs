@@ -1,0 +1,9 @@
+//! From a line in a work file to one result in a results file.
+
+mod assignments;
+mod autoprimenet;
+mod files;
+mod kills;
+mod line_forms;
+mod pool;
+mod recovery;
