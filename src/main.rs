@@ -3,9 +3,11 @@
 mod bignum;
 mod cli;
 mod daemon;
+mod device;
 mod engine;
 mod gimps;
 mod opencl;
+mod os;
 mod residue;
 mod status;
 mod store;

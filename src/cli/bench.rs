@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::options::{EngineOptions, parse_count, parse_exponent};
+use super::options::EngineOptions;
+use super::parse;
 use super::report::print_line;
 use crate::daemon::watchdog;
 use crate::engine::select::Selector;
@@ -17,7 +18,7 @@ const DEFAULT_TIME: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to time
-    #[arg(value_name = "P", required = true, value_parser = parse_exponent)]
+    #[arg(value_name = "P", required = true, value_parser = parse::exponent)]
     exponents: Vec<u32>,
     /// Print a JSON object for each exponent
     #[arg(long)]
@@ -32,7 +33,7 @@ pub(super) struct Args {
     #[arg(long)]
     ll: bool,
     /// How many iterations to time [default: about two seconds' worth]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = parse::count)]
     iters: Option<u32>,
     #[command(flatten)]
     engine: EngineOptions,

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::options::{EngineOptions, parse_exponent};
+use super::options::EngineOptions;
+use super::parse;
 use crate::daemon::watchdog::{Watched, opening};
 use crate::engine::select::Selector;
 use crate::engine::{EngineFactory, Needs};
@@ -11,7 +12,7 @@ use crate::work::{Kind, Test};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponent
-    #[arg(value_name = "P", value_parser = parse_exponent)]
+    #[arg(value_name = "P", value_parser = parse::exponent)]
     exponent: u32,
     /// Write the source, build log and binary into this folder
     #[arg(long, value_name = "DIR")]

@@ -12,7 +12,7 @@ use directories::{BaseDirs, ProjectDirs};
 use toml::{Table, Value};
 
 use super::prpll::{self, Setting};
-use crate::gimps::text;
+use crate::gimps::text::{self, Text};
 use crate::worktodo;
 
 const FILE_NAME: &str = "mersennary.toml";
@@ -37,25 +37,24 @@ struct Layers<'a> {
 }
 
 /// Help, the version and mistakes in our own flags end the process before any file is read.
-/// Gives a valid command line that has every setting in it.
-pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<Vec<OsString>> {
+pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<ArgMatches> {
     let mut typed = prpll::PrpllOptions::from_command_line(words)?;
     if typed.shows_version {
         definition.clone().get_matches_from([definition.get_name(), "--version"]);
     }
-    let is_prplls = match words.first() {
+    let is_prpll_style = match words.first() {
         Some(word) => prpll::is_option(word),
         None => PRPLL_FILES.iter().any(|name| Path::new(name).exists()),
     };
-    if let (false, Some((name, _))) = (is_prplls, &typed.task) {
+    if let (false, Some((name, _))) = (is_prpll_style, &typed.task) {
         let first = words[0].display();
         bail!("-{name} stands in place of a subcommand, and cannot follow {first}");
     }
-    let mut layers = Layers::new(definition, &typed, is_prplls)?.with_files()?;
-    if is_prplls && typed.task.is_none() && layers.task.is_some() {
+    let mut layers = Layers::new(definition, &typed, is_prpll_style)?.with_files()?;
+    if is_prpll_style && typed.task.is_none() && layers.task.is_some() {
         typed.task = layers.task;
         layers = Layers::new(definition, &typed, true)?.with_files()?;
-    } else if let (false, Some((name, _))) = (is_prplls, &layers.task) {
+    } else if let (false, Some((name, _))) = (is_prpll_style, &layers.task) {
         layers.ignored.insert(format!("-{name}"));
     }
     if let Some(("verify", file)) = &typed.task {
@@ -66,16 +65,20 @@ pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<Vec<Os
         let ignored = Vec::from_iter(layers.ignored.iter().cloned()).join(", ");
         log::info!("these options of PRPLL or GpuOwl have no use here and are ignored: {ignored}");
     }
-    Ok(layers.command_line(layers.flags.values().flatten()))
+    Ok(layers.matches()?)
 }
 
 impl<'a> Layers<'a> {
-    /// `is_prplls` if the command line has no subcommand, as PRPLL's have not.
-    fn new(definition: &'a Command, typed: &prpll::PrpllOptions, is_prplls: bool) -> Result<Self> {
+    /// `is_prpll_style` if the command line has no subcommand, like PRPLL's.
+    fn new(
+        definition: &'a Command,
+        typed: &prpll::PrpllOptions,
+        is_prpll_style: bool,
+    ) -> Result<Self> {
         let mut arguments = vec![OsString::from(definition.get_name())];
         match &typed.task {
             Some((name, argument)) => arguments.extend([name.into(), argument.into()]),
-            None if is_prplls => arguments.push("run".into()),
+            None if is_prpll_style => arguments.push("run".into()),
             None => {}
         }
         arguments.extend(typed.ours.iter().cloned());
@@ -93,13 +96,13 @@ impl<'a> Layers<'a> {
         let unused = typed.settings.iter().filter(is_unused);
         layers.ignored.extend(unused.map(|setting| setting.origin.clone()));
         layers.add_settings(&typed.settings, Path::new(""))?;
-        // They were typed, so they override every file.
+        // Options on the command line override every file.
         layers.arguments.extend(std::mem::take(&mut layers.flags).into_values().flatten());
-        layers.set("exit-when-idle", &is_prplls.into(), Path::new(""))?;
+        layers.set("exit-when-idle", &is_prpll_style.into(), Path::new(""))?;
         Ok(layers)
     }
 
-    /// Each overrides those before it: the user's file, the pool's, and the work folder's.
+    /// Reads the user's file, the pool's and the work folder's, each overriding those before it.
     fn with_files(mut self) -> Result<Self> {
         if let Some(folders) = ProjectDirs::from("", "", "mersennary") {
             self.add_toml(folders.config_dir())?;
@@ -136,12 +139,11 @@ impl<'a> Layers<'a> {
         &self,
         flags: impl IntoIterator<Item = &'b OsString>,
     ) -> clap::error::Result<ArgMatches> {
-        self.definition.clone().try_get_matches_from(self.command_line(flags))
-    }
-
-    fn command_line<'b>(&self, flags: impl IntoIterator<Item = &'b OsString>) -> Vec<OsString> {
         let (program_and_subcommand, typed) = self.arguments.split_at(2);
-        [program_and_subcommand, &Vec::from_iter(flags.into_iter().cloned()), typed].concat()
+        let flags = Vec::from_iter(flags.into_iter().cloned());
+        self.definition
+            .clone()
+            .try_get_matches_from([program_and_subcommand, &flags, typed].concat())
     }
 
     fn add_config_txt(&mut self, folder: &Path) -> Result<()> {
@@ -150,7 +152,7 @@ impl<'a> Layers<'a> {
             return Ok(());
         }
         let in_file = || path.display().to_string();
-        let options = prpll::PrpllOptions::from_file(&path).with_context(in_file)?;
+        let options = parse_file(&path, prpll::PrpllOptions::from_lines).with_context(in_file)?;
         self.task = options.task.or(self.task.take());
         self.ignored.extend(options.ignored);
         self.add_settings(&options.settings, folder).with_context(in_file)
@@ -167,7 +169,10 @@ impl<'a> Layers<'a> {
         if !exists(&path)? {
             return Ok(());
         }
-        read_table(&path)
+        let read_table = |lines: &[String]| {
+            Ok(lines.iter().map(|line| with_plain_spaces(line)).collect::<String>().parse()?)
+        };
+        parse_file(&path, read_table)
             .and_then(|table| self.add_table(&table, folder))
             .with_context(|| path.display().to_string())
     }
@@ -224,11 +229,15 @@ fn is_absence(cause: &io::Error) -> bool {
     matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied)
 }
 
-fn read_table(path: &Path) -> Result<Table> {
-    let Some(file) = text::open(path)? else { return Ok(Table::new()) };
-    let bytes = text::read(&file, MAX_FILE_MIB)?;
-    let text: String = text::lines(&bytes).map(|line| with_plain_spaces(&line.text)).collect();
-    Ok(text.parse()?)
+fn parse_file<T>(path: &Path, parse: impl Fn(&[String]) -> Result<T>) -> Result<T> {
+    let contents = text::open(path)?.map(|file| Text::read(file, MAX_FILE_MIB)).transpose()?;
+    let lines = Vec::from_iter(contents.unwrap_or_default().lines().map(|line| line.text));
+    // Bytes that are not UTF-8 do no harm in a comment.
+    let is_garbled = |line: &String| line.split(['#', ';']).next().is_some_and(text::is_garbled);
+    if let Some(index) = lines.iter().position(is_garbled) {
+        bail!("line {}: {}", index + 1, text::GARBLED);
+    }
+    parse(&lines)
 }
 
 /// Text copied from a web page has no-break spaces, which TOML allows only inside a value.
@@ -248,6 +257,7 @@ fn flags(name: &str, option: &Arg, value: &Value, folder: &Path) -> Result<Vec<O
     let with_value = |value: &Value| {
         let mut flag = OsString::from(format!("--{name}="));
         match value {
+            Value::String(text) if text::is_garbled(text) => bail!(text::GARBLED),
             Value::String(text) if option.get_value_hint() == ValueHint::AnyPath => {
                 flag.push(path_from(folder, text));
             }

@@ -6,15 +6,16 @@ use serde::Serialize;
 
 use super::report::print_text;
 use crate::daemon::watchdog;
-use crate::opencl::{Device, DeviceInfo, Selection, Vendor};
+use crate::device::{DeviceInfo, Selection, Vendor};
+use crate::opencl;
 
 pub(super) fn run(verbose: bool, json: bool, selection: &Selection) -> anyhow::Result<()> {
-    let devices = watchdog::opening(|| selection.matching())?;
+    let devices = watchdog::opening(opencl::list)?;
+    let infos = selection.matching(&devices).map_err(opencl::Error::from)?.into_iter();
     // The selection may come from a config file, and the other devices would seem to be missing.
     if *selection != Selection::default() {
         log::info!("listing only devices that match {}", selection.as_options());
     }
-    let infos = devices.iter().map(Device::info);
     let text = if json {
         serde_json::to_string_pretty(&infos.map(DeviceJson::new).collect::<Vec<_>>())? + "\n"
     } else {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use crate::daemon::ipc::Failure;
-use crate::{engine, opencl, work, worktodo};
+use crate::{daemon, engine, opencl, work, worktodo};
 
 /// A check ran to its end and found a fault.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +38,7 @@ pub(super) enum Status {
 impl Status {
     pub(super) fn of(error: &anyhow::Error) -> Self {
         None.or(error.downcast_ref().map(|CheckFailed(_)| Self::CheckFailed))
+            .or(error.downcast_ref().map(Self::of_daemon))
             .or(error.downcast_ref().map(Self::of_worktodo))
             .or(error.downcast_ref().map(Self::of_work))
             .or(error.downcast_ref().map(Self::of_engine))
@@ -45,20 +46,23 @@ impl Status {
             .unwrap_or(Self::BadInput)
     }
 
+    fn of_daemon(error: &daemon::Error) -> Self {
+        match error {
+            daemon::Error::Folder(error) => Self::of_worktodo(error),
+            daemon::Error::Occupied { .. } => Self::UnusableFolder,
+            daemon::Error::Listen { .. } => Self::BadInput,
+            daemon::Error::Child(failure) => [Self::BadInput, Self::UnusableFolder]
+                .into_iter()
+                .find(|&status| failure.status == Some(status as u8))
+                .unwrap_or(Self::NoUsableDevice),
+        }
+    }
+
     fn of_worktodo(error: &worktodo::Error) -> Self {
         match error {
             worktodo::Error::Work(error) => Self::of_work(error),
-            worktodo::Error::Oversized { .. } | worktodo::Error::Listen { .. } => Self::BadInput,
-            worktodo::Error::File { .. }
-            | worktodo::Error::Locked(_)
-            | worktodo::Error::Occupied { .. } => Self::UnusableFolder,
-            worktodo::Error::Child(failure) => {
-                let is_named = |status: &Self| failure.status == Some(*status as u8);
-                [Self::BadInput, Self::UnusableFolder]
-                    .into_iter()
-                    .find(is_named)
-                    .unwrap_or(Self::NoUsableDevice)
-            }
+            worktodo::Error::Oversized { .. } => Self::BadInput,
+            worktodo::Error::File { .. } | worktodo::Error::Locked(_) => Self::UnusableFolder,
         }
     }
 

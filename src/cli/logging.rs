@@ -51,7 +51,7 @@ impl Log for Logger {
     fn log(&self, record: &Record) {
         let message = record.args().to_string();
         if ipc::is_attached() {
-            return ipc::send(&ChildMessage::Log(record.level() as usize, message));
+            return ipc::send(&ChildMessage::Log(record.level(), message));
         }
         let text = format(SystemTime::now(), record.level(), &message);
         if let Some(path) = FILE.get() {

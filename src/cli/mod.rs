@@ -9,6 +9,7 @@ mod exit;
 mod logging;
 mod manual;
 mod options;
+mod parse;
 mod pm1;
 mod prpll;
 mod race;
@@ -88,12 +89,14 @@ pub(crate) fn run() -> ExitCode {
 
 fn execute() -> anyhow::Result<()> {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    if words.first().is_some_and(|word| word == ipc::CHILD_WORD) {
+    if words.first().is_some_and(|word| word == ipc::CHILD_COMMAND) {
         return child::run();
     }
-    let arguments = config::resolve(&definition(), &words)?;
-    let matches = definition().try_get_matches_from(&arguments)?;
-    let (folder, verbose) = (work_folder(&matches), set_verbosity(&matches));
+    let matches = config::resolve(&definition(), &words)?;
+    let (folder, verbose) = (work_folder(&matches), common_options(&matches).get_flag("verbose"));
+    if verbose {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
     let command = Command::from_arg_matches(&matches)?;
     // The daemon watches its workers itself.
     if let Ok(Some(&limit)) = common_options(&matches).try_get_one("watchdog")
@@ -102,7 +105,7 @@ fn execute() -> anyhow::Result<()> {
         watchdog::start(limit);
     }
     match command {
-        Command::Run(args) => run::run(args, folder, arguments),
+        Command::Run(args) => run::run(args, folder),
         Command::Status(args) => status::run(args, folder),
         Command::Prp(args) => test::prp(args, folder),
         Command::Ll(args) => test::ll(args, folder),
@@ -117,15 +120,6 @@ fn execute() -> anyhow::Result<()> {
         Command::Completions { shell } => manual::completions(shell, definition()),
         Command::Manual => manual::manual(definition()),
     }
-}
-
-/// Tells whether more detail was asked for.
-fn set_verbosity(matches: &ArgMatches) -> bool {
-    let verbose = common_options(matches).get_flag("verbose");
-    if verbose {
-        log::set_max_level(log::LevelFilter::Debug);
-    }
-    verbose
 }
 
 /// Adds the options that every subcommand has. They are not clap's global options, which could

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::options::{parse_count, parse_exponent, parse_size};
+use super::parse;
 use super::test::{WorkerOptions, known_factors, run_order};
 use crate::gimps::{Factors, Hundredths, Pm1Params, Work};
 use crate::work::{Kind, Test};
@@ -13,13 +13,13 @@ use crate::worktodo::Order;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponent, a prime
-    #[arg(value_name = "P", value_parser = parse_exponent)]
+    #[arg(value_name = "P", value_parser = parse::exponent)]
     exponent: u32,
     /// How far trial division has gone, for choosing bounds [default: the usual depth for P]
-    #[arg(long, value_name = "BITS", value_parser = parse_decimal)]
+    #[arg(long, value_name = "BITS", value_parser = parse::decimal)]
     bits: Option<Hundredths>,
     /// How many tests a factor would save, for choosing bounds [default: 1.3]
-    #[arg(long, value_name = "N", value_parser = parse_decimal)]
+    #[arg(long, value_name = "N", value_parser = parse::decimal)]
     tests_saved: Option<Hundredths>,
     /// Known factors of 2^P - 1, which are not reported again
     #[arg(long, value_name = "F1,F2", value_delimiter = ',')]
@@ -34,16 +34,16 @@ pub(super) struct Args {
 #[derive(clap::Args)]
 pub(super) struct FactoringOptions {
     /// The bound of stage 1 of P-1, such as 1000000, 1e6 or 1M [default: whatever saves the most time]
-    #[arg(long, value_name = "N", value_parser = parse_bound)]
+    #[arg(long, value_name = "N", value_parser = parse::bound)]
     pub(super) b1: Option<u64>,
     /// The bound of stage 2; 0 for stage 1 alone [default: whatever saves the most time]
-    #[arg(long, value_name = "N", value_parser = parse_bound)]
+    #[arg(long, value_name = "N", value_parser = parse::bound)]
     b2: Option<u64>,
     /// With --b1 and no --b2, the bound of stage 2 is so many times that of stage 1
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = parse::count)]
     b2_ratio: Option<u32>,
     /// The most device memory for stage 2 of P-1, such as 16G [default: what is free]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     pub(super) memory: Option<u64>,
 }
 
@@ -72,34 +72,4 @@ pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
     run_order(&order, worker, Default::default(), folder, |options| {
         options.memory = factoring.memory
     })
-}
-
-/// A whole number, perhaps with its thousands set apart, a power of ten or a decimal suffix.
-fn parse_bound(text: &str) -> Result<u64, &'static str> {
-    let groups: Vec<_> = text.trim().split([',', '_']).collect();
-    let is_grouped_in_threes = !groups[0].is_empty() && groups[1..].iter().all(|g| g.len() == 3);
-    let text = groups.concat().to_ascii_uppercase().replace('K', "e3").replace('M', "e6");
-    let number = text.replace('G', "e9").parse::<f64>().ok().filter(|_| is_grouped_in_threes);
-    let whole = number.filter(|number| *number >= 0.0 && number.fract() == 0.0);
-    whole.map(|number| number as u64).ok_or("it should be a whole number, such as 1000000 or 1e6")
-}
-
-fn parse_decimal(text: &str) -> Result<Hundredths, &'static str> {
-    let number = text.trim().parse().ok().filter(|number| *number <= 100.0);
-    number.and_then(Hundredths::positive).ok_or("it should be a number above 0 and at most 100")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bound_may_be_written_as_people_write_it() {
-        for text in ["1500000", "1,500,000", "1_500_000", "1.5e6", "1.5M", "1500k", "0.0015G"] {
-            assert_eq!(parse_bound(text), Ok(1_500_000), "{text}");
-        }
-        for text in ["", "M", "1,5M", "1.5", "-1", "1MM", "inf", "nan"] {
-            assert!(parse_bound(text).is_err(), "{text}");
-        }
-    }
 }

@@ -2,7 +2,6 @@
 //! Each stands for an option or a subcommand of ours, which checks its value.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Value;
@@ -10,7 +9,6 @@ use toml::Value;
 use crate::gimps::text::{self, excerpt};
 
 pub(super) const FILE_NAME: &str = "config.txt";
-const MAX_FILE_MIB: u64 = 1;
 /// The values of these options of `race` are options for another process.
 const HOLD_OPTIONS: [&str; 2] = ["--theirs", "--ours"];
 /// GpuOwl's `-D` is a multiple of a primorial from this one up. A smaller value is `-d` in capitals.
@@ -27,11 +25,11 @@ enum Meaning {
     /// Our subcommand of this name, with the value as its argument.
     Task(&'static str),
     Version,
-    /// Has PRPLL measure itself in place of working.
+    /// An option that makes PRPLL time its kernels and do no work.
     Tuning,
     /// An option that concerns only the other program's own workings.
     Ignored,
-    /// The same, with no value.
+    /// Like `Ignored`, with no value.
     IgnoredFlag,
 }
 
@@ -69,10 +67,10 @@ fn meaning(name: &str) -> Option<Meaning> {
     })
 }
 
-/// What a list of PRPLL's options comes to.
+/// A list of PRPLL's options, translated into ours.
 #[derive(Default)]
 pub(super) struct PrpllOptions {
-    /// In the order given.
+    /// The settings, in the order given.
     pub(super) settings: Vec<Setting>,
     /// A subcommand and its argument, in place of the work files.
     pub(super) task: Option<(&'static str, String)>,
@@ -136,13 +134,11 @@ impl PrpllOptions {
         Ok(options)
     }
 
-    /// A missing file holds no options.
-    pub(super) fn from_file(path: &Path) -> Result<Self> {
+    pub(super) fn from_lines(lines: &[String]) -> Result<Self> {
         let mut options = Self::default();
-        let Some(file) = text::open(path)? else { return Ok(options) };
-        for (line, number) in text::lines(&text::read(&file, MAX_FILE_MIB)?).zip(1..) {
+        for (line, number) in lines.iter().zip(1..) {
             let place = format!("line {number}: ");
-            options.add_line(&line.text, &place).map_err(|error| anyhow!("{place}{error}"))?;
+            options.add_line(line, &place).map_err(|error| anyhow!("{place}{error}"))?;
         }
         // PRPLL has entered its folder before it reads this file.
         if options.settings.extract_if(.., |setting| setting.key == "dir").count() > 0 {

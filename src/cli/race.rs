@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 
 use super::exit::CheckFailed;
-use super::options::{parse_count, parse_exponent};
+use super::parse;
 use super::report::print_line;
 use crate::work::{Kind, Test};
 
@@ -19,7 +19,7 @@ const PRPLL_STEP: u32 = 10_000;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to time
-    #[arg(value_name = "P", required = true, value_parser = parse_exponent)]
+    #[arg(value_name = "P", required = true, value_parser = parse::exponent)]
     exponents: Vec<u32>,
     /// PRPLL's binary
     #[arg(long, value_name = "FILE")]
@@ -31,7 +31,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
     ours: String,
     /// The iterations of each run, a multiple of 10,000
-    #[arg(long, value_name = "N", default_value = "200000", value_parser = parse_count)]
+    #[arg(long, value_name = "N", default_value = "200000", value_parser = parse::count)]
     iters: u32,
     /// How many times each program runs
     #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..))]

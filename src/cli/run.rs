@@ -1,7 +1,6 @@
 //! `mersennary run`: the daemon's side.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
 use std::time::Duration;
@@ -9,14 +8,15 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 
-use super::options::parse_duration;
+use super::parse;
 use super::pm1::FactoringOptions;
 use super::report::{Bar, print_line};
 use super::status::task_summary;
 use super::test::{ProofArgs, WorkerOptions};
+use crate::daemon::ipc::ChildConfig;
 use crate::daemon::{Daemon, Screen, Timeouts};
-use crate::engine::select::{EngineKind, EngineSettings, Selector};
-use crate::opencl::Selection;
+use crate::device::Selection;
+use crate::engine::select::{EngineSettings, Selector};
 use crate::status::snapshot::Running;
 
 const MAX_WORKERS: i64 = 16;
@@ -25,13 +25,13 @@ const MAX_WORKERS: i64 = 16;
 pub(super) struct Args {
     /// Exit once no line is left to run, instead of waiting for more
     #[arg(long)]
-    pub(super) exit_when_idle: bool,
+    exit_when_idle: bool,
     /// Run so many tests at once on each device; worker N takes worktodo-N.txt
     #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=MAX_WORKERS))]
-    pub(super) workers: u32,
+    workers: u32,
     /// Take the smallest exponent of a work file first
     #[arg(long)]
-    pub(super) smallest: bool,
+    smallest: bool,
     /// Give the worker numbers of cards that are missing to new ones
     #[arg(long)]
     replace_missing: bool,
@@ -45,33 +45,37 @@ pub(super) struct Args {
     #[arg(long, value_name = "COMMAND")]
     on_event: Option<String>,
     #[command(flatten)]
-    pub(super) factoring: FactoringOptions,
+    factoring: FactoringOptions,
     #[command(flatten)]
-    pub(super) proof: ProofArgs,
+    proof: ProofArgs,
     #[command(flatten)]
-    pub(super) worker: WorkerOptions,
+    worker: WorkerOptions,
 }
 
-/// `arguments` is the command line that `args` came from.
-pub(super) fn run(args: Args, folder: &Path, arguments: Vec<OsString>) -> Result<()> {
+pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
     args.factoring.check()?;
     // The folder is not created: a missing one is a typo or a disk that was not mounted.
     let stop = args.worker.begin(folder)?;
     let watchdog = args.worker.engine.device.watchdog;
-    let settings = args.worker.engine.settings();
-    let needs_cards = settings.kind != EngineKind::Builtin || settings.selection.is_of_several();
-    let selection = needs_cards.then(|| settings.selection.clone());
-    // With no device named, this calls no driver.
-    Selector::new(EngineSettings { selection: Selection::default(), ..settings }).check()?;
+    let mut settings = args.worker.settings(args.proof);
+    settings.options.memory = args.factoring.memory;
+    (settings.options.b1, settings.options.b2) = (args.factoring.b1, args.factoring.b2());
+    (settings.engine.unattended, settings.engine.workers) = (true, args.workers);
+    // With no device named, the check calls no driver.
+    let without_device =
+        EngineSettings { selection: Selection::default(), ..settings.engine.clone() };
+    Selector::new(without_device).check()?;
     let daemon = Daemon {
         folder,
-        arguments,
-        selection,
+        config: ChildConfig {
+            folder: folder.into(),
+            log_level: log::max_level(),
+            smallest_first: args.smallest,
+            exit_when_idle: args.exit_when_idle,
+            settings,
+        },
         replace_missing: args.replace_missing,
-        workers_per_card: args.workers,
         timeouts: Timeouts { watchdog, first_pause: args.restart_pause },
-        exit_when_idle: args.exit_when_idle,
-        ll_once: args.worker.ll_once,
         metrics: args.metrics,
         on_event: args.on_event.filter(|command| !command.trim().is_empty()),
         stop,
@@ -79,7 +83,7 @@ pub(super) fn run(args: Args, folder: &Path, arguments: Vec<OsString>) -> Result
     Ok(daemon.run(&mut Bars::default())?)
 }
 
-/// One for each worker that has a test in hand.
+/// A progress bar for each worker that is running a test.
 #[derive(Default)]
 struct Bars(HashMap<u32, Bar>);
 
@@ -98,7 +102,7 @@ impl Screen for Bars {
 }
 
 fn parse_pause(text: &str) -> Result<Duration> {
-    let pause = parse_duration(text)?;
+    let pause = parse::duration(text)?;
     anyhow::ensure!(!pause.is_zero(), "it should be more than 0");
     Ok(pause)
 }

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::exit::CheckFailed;
-use super::options::{EngineOptions, parse_duration, parse_exponent};
+use super::options::EngineOptions;
+use super::parse;
 use crate::daemon::watchdog::Watched;
 use crate::engine::check::cross_check;
 use crate::engine::select::Selector;
@@ -18,10 +19,10 @@ const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to check
-    #[arg(value_name = "P", default_values = DEFAULT_EXPONENTS, value_parser = parse_exponent)]
+    #[arg(value_name = "P", default_values = DEFAULT_EXPONENTS, value_parser = parse::exponent)]
     exponents: Vec<u32>,
     /// How long to keep the device under load for each exponent
-    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse::duration)]
     load_time: Duration,
     #[command(flatten)]
     engine: EngineOptions,

@@ -7,16 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 
-use super::options::{EngineOptions, parse_count, parse_duration, parse_exponent, parse_size};
+use super::options::EngineOptions;
+use super::parse;
 use super::report::Console;
 use super::{logging, signals};
-use crate::daemon::watchdog::{self, Watched};
-use crate::engine::EngineFactory;
-use crate::engine::select::{EngineSettings, Selector};
+use crate::daemon::watchdog::Watched;
 use crate::gimps::{Identity, Work};
 use crate::store::access;
 use crate::work::{self, MAX_PROOF_POWER};
-use crate::worker::Worker;
+use crate::worker::settings::WorkerSettings;
 use crate::worktodo::{self, Order};
 
 #[derive(clap::Args)]
@@ -25,7 +24,7 @@ pub(super) struct PrpArgs {
     #[arg(long, value_name = "F1,F2", value_delimiter = ',')]
     factors: Vec<String>,
     /// The residue type of the result, 1 to 5 [default: 5 with factors, else 1]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = parse::count)]
     residue_type: Option<u32>,
     #[command(flatten)]
     proof: ProofArgs,
@@ -39,14 +38,14 @@ pub(super) struct ProofArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=MAX_PROOF_POWER.into()))]
     proof_power: Option<u32>,
     /// The most disk space for one test's proof, such as 20G; the power is lowered to fit
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     proof_disk: Option<u64>,
 }
 
 #[derive(clap::Args)]
 pub(super) struct LlArgs {
     /// The shift count that the result reports, below P [default: random]
-    #[arg(long, value_name = "S", value_parser = parse_count)]
+    #[arg(long, value_name = "S", value_parser = parse::count)]
     shift: Option<u32>,
     #[command(flatten)]
     one: OneTest,
@@ -55,10 +54,10 @@ pub(super) struct LlArgs {
 #[derive(clap::Args)]
 struct OneTest {
     /// The exponent, a prime
-    #[arg(value_name = "P", value_parser = parse_exponent)]
+    #[arg(value_name = "P", value_parser = parse::exponent)]
     exponent: u32,
     /// Stop at this iteration, counted from the start of the test, and print its residue
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = parse::count)]
     iters: Option<u32>,
     #[command(flatten)]
     worker: WorkerOptions,
@@ -67,17 +66,17 @@ struct OneTest {
 #[derive(clap::Args)]
 pub(super) struct WorkerOptions {
     /// The longest time between checkpoints, such as 90s, 10m or 1h
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse::duration)]
     checkpoint_every: Duration,
     /// Stop so many iterations past the checkpoint that the test resumes from
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = parse::count)]
     more_iters: Option<u32>,
     /// Keep the checkpoints of a composite too
     #[arg(long)]
     keep_checkpoints: bool,
     /// Compute a Lucas-Lehmer test once: twice as fast, but an error can go unnoticed
     #[arg(long)]
-    pub(super) ll_once: bool,
+    ll_once: bool,
     /// Log progress every so many iterations [default: by time]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_every: Option<u32>,
@@ -103,6 +102,28 @@ impl WorkerOptions {
         logging::add_file(folder);
         log::info!("mersennary {}", env!("CARGO_PKG_VERSION"));
         Ok(stop)
+    }
+
+    pub(super) fn settings(self, proof: ProofArgs) -> WorkerSettings {
+        let given = |name: Option<String>| name.filter(|name| !name.is_empty());
+        let (power, disk) = (proof.proof_power, proof.proof_disk);
+        WorkerSettings {
+            options: work::Options {
+                checkpoint_every: self.checkpoint_every,
+                stop_at_iteration: None,
+                memory: None,
+                b1: None,
+                b2: None,
+                ll_once: self.ll_once,
+                share_left: 1.0,
+                proof: work::ProofOptions { power, disk, pool: self.pool },
+            },
+            more_iterations: self.more_iters,
+            keep_checkpoints: self.keep_checkpoints,
+            log_every: self.log_every,
+            identity: Identity { user: given(self.user), computer: given(self.computer) },
+            engine: self.engine.settings(),
+        }
     }
 }
 
@@ -135,68 +156,9 @@ pub(super) fn run_order(
     access::create_dir_all(folder)
         .map_err(|cause| worktodo::Error::File { path: folder.into(), cause })?;
     let stop = worker.begin(folder)?;
-    let (mut session, settings) = Session::new(folder, worker, proof, stop);
-    adjust(&mut session.options);
-    let engines = Watched(Selector::new(settings));
-    watchdog::opening(|| engines.0.check())?;
-    Ok(session.worker(&engines, &mut Console::new(session.log_every, None)).run_one(order)?)
-}
-
-/// The options of a worker.
-pub(super) struct Session<'a> {
-    folder: &'a Path,
-    pub(super) options: work::Options,
-    more_iterations: Option<u32>,
-    keep_checkpoints: bool,
-    pub(super) log_every: Option<u32>,
-    identity: Identity,
-    stop: &'static AtomicBool,
-}
-
-impl<'a> Session<'a> {
-    pub(super) fn new(
-        folder: &'a Path,
-        worker: WorkerOptions,
-        proof: ProofArgs,
-        stop: &'static AtomicBool,
-    ) -> (Self, EngineSettings) {
-        let given = |name: Option<String>| name.filter(|name| !name.is_empty());
-        let (power, disk) = (proof.proof_power, proof.proof_disk);
-        let session = Self {
-            folder,
-            options: work::Options {
-                checkpoint_every: worker.checkpoint_every,
-                stop_at_iteration: None,
-                memory: None,
-                b1: None,
-                b2: None,
-                ll_once: worker.ll_once,
-                share_left: 1.0,
-                proof: work::ProofOptions { power, disk, pool: worker.pool },
-            },
-            more_iterations: worker.more_iters,
-            keep_checkpoints: worker.keep_checkpoints,
-            log_every: worker.log_every,
-            identity: Identity { user: given(worker.user), computer: given(worker.computer) },
-            stop,
-        };
-        (session, worker.engine.settings())
-    }
-
-    pub(super) fn worker(
-        &self,
-        engines: &'a dyn EngineFactory,
-        console: &'a mut Console,
-    ) -> Worker<'a> {
-        Worker {
-            folder: self.folder,
-            options: self.options.clone(),
-            more_iterations: self.more_iterations,
-            keep_checkpoints: self.keep_checkpoints,
-            identity: self.identity.clone(),
-            engines,
-            stop: self.stop,
-            observer: console,
-        }
-    }
+    let mut settings = worker.settings(proof);
+    adjust(&mut settings.options);
+    let engines = Watched::checked(settings.engine.clone())?;
+    let mut console = Console::new(settings.log_every, None);
+    Ok(settings.worker(folder, &engines, stop, &mut console).run_one(order)?)
 }

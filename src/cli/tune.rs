@@ -1,7 +1,8 @@
 //! `mersennary tune`: a wide search for the fastest plan, which later tests then use.
 
 use super::bench;
-use super::options::{EngineOptions, parse_exponent};
+use super::options::EngineOptions;
+use super::parse;
 use crate::daemon::watchdog;
 use crate::engine::Step;
 use crate::engine::select::Selector;
@@ -10,7 +11,7 @@ use crate::work::{Kind, Test};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents; a finding also serves their neighbours that take the same lengths
-    #[arg(value_name = "P", required = true, value_parser = parse_exponent)]
+    #[arg(value_name = "P", required = true, value_parser = parse::exponent)]
     exponents: Vec<u32>,
     /// Print a JSON object for each exponent
     #[arg(long)]

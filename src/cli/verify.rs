@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::exit::CheckFailed;
 use super::options::EngineOptions;
 use super::report::{Console, print_line};
-use crate::daemon::watchdog::{self, Watched};
+use crate::daemon::watchdog::Watched;
 use crate::engine::EngineFactory;
-use crate::engine::select::Selector;
 use crate::gimps::proof::{Proof, ProofError, md5_of_file};
 use crate::work::{self, Kind, Proven, Test, Variant};
 use crate::worker::Observer;
@@ -23,7 +22,7 @@ pub(super) struct Args {
     engine: EngineOptions,
 }
 
-/// It names no work type or program, so that nothing takes it for a result to submit.
+/// The JSON names no work type or program, so that nothing takes it for a result to submit.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct VerifyReport {
@@ -40,8 +39,7 @@ struct VerifyReport {
 
 /// Signals keep their usual effect, so that status 0 always means a valid proof.
 pub(super) fn run(args: Args) -> Result<()> {
-    let engines = Watched(Selector::new(args.engine.settings()));
-    watchdog::opening(|| engines.0.check())?;
+    let engines = Watched::checked(args.engine.settings())?;
     let report = verify(&args.file, &engines).with_context(|| args.file.display().to_string())?;
     let finding = if report.status == 'P' { "a probable prime" } else { "composite" };
     let number = report.known_factors.iter().map(|factor| format!("/{factor}"));

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use super::exit::Status;
-use super::signals;
 use crate::daemon::watchdog;
+use crate::os;
 
 pub(super) fn start(limit: Duration) {
     watchdog::monitor(move |silence, is_opening| {
@@ -16,7 +16,7 @@ pub(super) fn start(limit: Duration) {
                  checkpoint when the command is run again",
                 humantime::format_duration(limit)
             );
-            signals::exit_now(Status::NoUsableDevice as i32);
+            os::exit_now(Status::NoUsableDevice as i32);
         }
     });
 }

@@ -6,7 +6,7 @@ use std::{fs, io, thread};
 use serde::{Deserialize, Serialize};
 
 use super::ipc::Failure;
-use crate::opencl::{Card, Selection, Survey};
+use crate::device::{Card, Selection, Survey};
 use crate::store::{disk_retry, durable};
 use crate::worktodo::{Result, at};
 

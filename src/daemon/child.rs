@@ -1,4 +1,4 @@
-//! What a worker does as the daemon's child, besides its work: shows that it lives, and how it fares.
+//! What a worker reports to the daemon: its progress, its checkpoints and its card's sensors.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::ipc::{self, ChildMessage};
-use super::sensors::Sensors;
-use crate::opencl::Card;
+use crate::device::Card;
+use crate::device::sensors::Sensors;
+use crate::os;
 use crate::status::snapshot::{Gauges, Running, unix_time};
 use crate::store::disk_retry;
 use crate::store::durable::UNFINISHED_SUFFIX;
@@ -48,13 +49,16 @@ impl Reporter {
         let task = ShownTask::default();
         let shown = task.clone();
         thread::spawn(move || {
-            let sensors = card.as_ref().map(Sensors::of).unwrap_or_default();
+            let sensors = card.as_ref().and_then(Sensors::of);
             loop {
-                // The sensors may be slow, so they come first.
-                let sensed = sensors.read();
+                // The sensors may be slow, so they are read before the checkpoint's time.
+                let readings = sensors.as_ref().map(Sensors::read).unwrap_or_default();
                 ipc::send(&ChildMessage::Gauges(Gauges {
                     checkpointed: shown.checkpointed(),
-                    ..sensed
+                    host_memory_bytes: os::resident_bytes(),
+                    memory_bytes: readings.used_memory_bytes,
+                    temperature_celsius: readings.temperature_celsius,
+                    power_watts: readings.power_watts,
                 }));
                 thread::sleep(GAUGES_EVERY);
             }
@@ -74,7 +78,7 @@ impl Reporter {
         ipc::send(&ChildMessage::Paused(why));
     }
 
-    /// For one that has no measure of progress.
+    /// For a stage that has no measure of progress.
     pub(crate) fn name_stage(&self, test: Test, stage: &str) {
         let (work, exponent, stage) = (test.to_string(), test.exponent(), stage.into());
         ipc::send(&ChildMessage::Running(Running { work, exponent, stage, ..Running::default() }));
@@ -121,7 +125,7 @@ fn running(test: Test, progress: &Progress) -> Running {
     }
 }
 
-/// By the files, which tell the truth about a disk that refuses them.
+/// Goes by the files' times, so that a checkpoint which the disk refused does not count.
 fn newest_checkpoint(exponent: u32, folder: &Path) -> Option<u64> {
     let is_checkpoint = |name: &str| {
         name.starts_with(&format!("{exponent}-"))

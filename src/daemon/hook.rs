@@ -1,22 +1,18 @@
 //! Runs the user's command for each event, one at a time, on a thread of its own.
 
-use std::io::{self, Seek, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::lock::host_name;
-use super::process::SERVICE_VARIABLES;
+use crate::os;
 use crate::status::snapshot::Row;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -32,7 +28,7 @@ pub(super) enum HookEvent {
     QueueEmpty,
 }
 
-/// What the command reads.
+/// The JSON on the command's standard input.
 #[derive(Serialize)]
 struct Notice<'a> {
     #[serde(flatten)]
@@ -114,26 +110,13 @@ impl Hook {
 }
 
 fn run(text: &str, notice: &str) -> io::Result<()> {
-    // Unlike a pipe, this cannot block on a command that does not read it.
-    let mut input = std::fs::File::from(memfd_create("event", MemfdFlags::CLOEXEC)?);
-    writeln!(input, "{notice}")?;
-    input.rewind()?;
-
-    let mut command = Command::new("/bin/sh");
-    if Path::new(text).is_file() {
-        // A name may have spaces, and need not be on the PATH.
-        command = Command::new(Path::new(".").join(text));
-    } else {
-        command.arg("-c").arg(text);
-    }
-    for variable in SERVICE_VARIABLES {
-        command.env_remove(variable);
-    }
-    let mut child = command.stdin(input).stdout(io::stderr()).process_group(0).spawn()?;
+    // Unlike a pipe, a file cannot block on a command that does not read it.
+    let input = os::memory_file(format!("{notice}\n").as_bytes())?;
+    let mut child = os::user_command(text).stdin(input).stdout(io::stderr()).spawn()?;
     let start = Instant::now();
     while child.try_wait()?.is_none() {
         if start.elapsed() > TIME_LIMIT {
-            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            os::kill_tree(&child);
             child.wait()?;
             return Err(io::Error::other(format!("it ran for {} s", TIME_LIMIT.as_secs())));
         }

@@ -1,31 +1,38 @@
-//! What the daemon and its child processes tell each other: JSON lines over a socket, which is the
-//! child's standard input. Both ends are the same build, so none of this is a lasting format.
+//! What the daemon and a child process tell each other, as JSON lines over the child's standard
+//! input and output. Both are the same build, so none of this is a lasting format.
+//!
+//! The daemon sends a [`ChildConfig`] with a [`Role`], and perhaps later [`STOP`].
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread;
 
-use rustix::process::{self, Signal};
 use serde::{Deserialize, Serialize};
 
-use crate::opencl::{Card, Survey};
+use crate::device::{Card, Survey};
+use crate::os;
 use crate::status::snapshot::{Gauges, Running};
 use crate::worker::Pause;
+use crate::worker::settings::WorkerSettings;
 
 /// The first argument of a child process.
-pub(crate) const CHILD_WORD: &str = "run-child";
+pub(crate) const CHILD_COMMAND: &str = "run-child";
+/// Asks a worker to save its test and exit.
+pub(super) const STOP: &str = "stop";
 
-static TO_DAEMON: OnceLock<Mutex<UnixStream>> = OnceLock::new();
+static TO_DAEMON: OnceLock<Mutex<File>> = OnceLock::new();
 
-/// The one message to a child.
+/// The settings that the daemon resolved at its start. A child reads no configuration file.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ChildConfig {
-    pub(crate) daemon: u32,
-    /// The daemon's command line with its configuration files worked in, since they may change.
-    pub(crate) arguments: Vec<OsString>,
-    pub(crate) role: Role,
+    /// Not a `PathBuf`, since serde refuses one that is not Unicode.
+    pub(crate) folder: OsString,
+    pub(crate) log_level: log::LevelFilter,
+    pub(crate) smallest_first: bool,
+    pub(crate) exit_when_idle: bool,
+    pub(crate) settings: WorkerSettings,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,13 +48,12 @@ pub(crate) enum Role {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ChildMessage {
     Surveyed(Survey),
-    /// The level is numbered as in the `log` crate.
-    Log(usize, String),
+    Log(log::Level, String),
     /// A line for standard output.
     Output(String),
     /// The worker is not stuck in its driver.
-    Beat,
-    /// Whether it is opening an engine, which takes far longer than any other call.
+    Heartbeat,
+    /// Whether the worker is opening an engine, which takes far longer than any other call.
     Opening(bool),
     Running(Running),
     /// The test has got past a check with no error since it was resumed.
@@ -57,11 +63,13 @@ pub(crate) enum ChildMessage {
     /// Why the task in hand waits for the disk, or `None` when it goes on.
     Waiting(Option<String>),
     Gauges(Gauges),
-    /// The gauge of that name, when it changes between readings.
+    /// Updates [`Gauges::checkpointed`] between readings.
     Checkpointed(Option<u64>),
-    /// It exits because its work is over.
+    /// The worker is about to exit because its work is done.
     Done,
     Failed(Failure),
+    /// The daemon adds this after a child's last message, once the process has ended.
+    Exited,
 }
 
 /// Why a child ended, or the daemon does.
@@ -69,7 +77,7 @@ pub(crate) enum ChildMessage {
 #[error("{cause}")]
 pub(crate) struct Failure {
     pub(crate) cause: String,
-    /// The exit status that it calls for. `None` for a crash or a hang.
+    /// The exit status for the daemon, if this ends it. `None` for a crash or a hang.
     pub(crate) status: Option<u8>,
     /// Trying again soon cannot help.
     pub(crate) is_lasting: bool,
@@ -81,34 +89,43 @@ impl Failure {
     }
 }
 
-/// Makes this process the daemon's child, which the kernel kills when the daemon ends.
-pub(crate) fn attach() -> io::Result<ChildConfig> {
-    process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    // It would otherwise be listed as "exe".
-    rustix::thread::set_name(c"mersennary")?;
-    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    socket.peer_addr()?;
+/// Makes this process the daemon's child, which ends when the daemon does.
+pub(crate) fn attach() -> io::Result<(ChildConfig, Role)> {
+    os::die_with_parent()?;
     let mut line = String::new();
-    BufReader::new(&socket).read_line(&mut line)?;
-    let config: ChildConfig = serde_json::from_str(&line)?;
-    if std::os::unix::process::parent_id() != config.daemon {
-        return Err(io::Error::other("the daemon has ended"));
+    if !io::stdin().is_terminal() {
+        io::stdin().read_line(&mut line)?;
     }
-    TO_DAEMON.get_or_init(|| Mutex::new(socket));
-    Ok(config)
+    let config_and_role = serde_json::from_str(&line)?;
+    // What a driver prints must not pass for a message.
+    let to_daemon = os::take_stdout()?;
+    TO_DAEMON.get_or_init(|| Mutex::new(to_daemon));
+    Ok(config_and_role)
+}
+
+/// Calls `stop` on another thread when the daemon asks for that.
+pub(crate) fn on_stop(stop: impl Fn() + Send + 'static) {
+    thread::spawn(move || {
+        let lines = io::stdin().lines().map_while(Result::ok);
+        lines.filter(|line| line.trim_matches('"') == STOP).for_each(|_| stop());
+        // The daemon has ended, perhaps before `die_with_parent` was called.
+        os::exit_now(0)
+    });
 }
 
 pub(crate) fn is_attached() -> bool {
     TO_DAEMON.get().is_some()
 }
 
-/// If this fails, the daemon has ended, and so this process is about to.
-pub(crate) fn send(report: &ChildMessage) {
-    if let Some(socket) = TO_DAEMON.get() {
-        let _ = write_line(&socket.lock().unwrap_or_else(PoisonError::into_inner), report);
+/// Does nothing unless this process is the daemon's child.
+pub(crate) fn send(message: &ChildMessage) {
+    if let Some(pipe) = TO_DAEMON.get() {
+        write_line(&*pipe.lock().unwrap_or_else(PoisonError::into_inner), message);
     }
 }
 
-pub(super) fn write_line(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    socket.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+/// A write fails only if the reader has ended, which each side learns by other means.
+pub(super) fn write_line(mut pipe: impl Write, message: &impl Serialize) {
+    let line = serde_json::to_string(message).expect("a message has only text keys") + "\n";
+    let _ = pipe.write_all(line.as_bytes());
 }

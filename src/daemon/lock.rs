@@ -1,4 +1,4 @@
-//! The locks that a daemon and its workers hold on a work folder. They die with the process.
+//! The locks that a daemon and its workers hold on a work folder. Each is released when its process ends.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::{Error, Result};
 use crate::store::access;
-use crate::worktodo::{Error, Result, at};
+use crate::worktodo::at;
 
 const DAEMON_FILE: &str = ".mersennary.daemon";
 const WORKERS_FILE: &str = ".mersennary.workers";
@@ -21,7 +22,7 @@ pub(crate) struct DaemonLock {
 }
 
 impl DaemonLock {
-    pub(crate) fn take(folder: &Path) -> Result<Self> {
+    pub(super) fn take(folder: &Path) -> Result<Self> {
         let path = folder.join(DAEMON_FILE);
         let mut file = access::open(&path, File::options().append(true)).map_err(at(&path))?;
         // `status` holds the lock for an instant.
@@ -34,7 +35,7 @@ impl DaemonLock {
                     return Ok(Self { _lock: file });
                 }
                 Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
-                Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
+                Err(TryLockError::Error(cause)) => return Err(at(&path)(cause).into()),
             }
         }
         let holder = named_holder(folder).unwrap_or_else(|| "another process".into());
@@ -47,7 +48,7 @@ impl DaemonLock {
         File::open(folder.join(DAEMON_FILE)).is_ok_and(is_locked)
     }
 
-    /// Whether a later daemon has taken it since that process did.
+    /// Whether a later daemon has taken the lock since that process did.
     pub(crate) fn has_passed_from(folder: &Path, process: u32, host: &str) -> bool {
         named_holder(folder).is_some_and(|holder| holder != holder_name(process, host))
     }
@@ -66,7 +67,7 @@ fn named_holder(folder: &Path) -> Option<String> {
 /// Read once: the lock and the snapshots must agree, even if the host is renamed as it boots.
 pub(super) fn host_name() -> String {
     static NAME: LazyLock<String> =
-        LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+        LazyLock::new(|| gethostname::gethostname().to_string_lossy().into_owned());
     NAME.clone()
 }
 

@@ -7,37 +7,55 @@ mod hook;
 pub(crate) mod ipc;
 pub(crate) mod lock;
 mod process;
-mod sensors;
 mod supervisor;
 pub(crate) mod watchdog;
 mod worker_state;
 
-use std::ffi::OsString;
+use std::io;
 use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_channel::{Receiver, bounded};
-use rustix::process::Signal;
-
 use self::card_slots::{CardSlot, CardSlots};
 use self::hook::Hook;
-use self::ipc::{ChildMessage, Failure, Role};
+use self::ipc::{ChildConfig, ChildMessage, Failure, Role};
 use self::lock::{DaemonLock, WorkerLock};
-use self::process::{ChildEvent, Launcher};
+use self::process::Launcher;
 use self::supervisor::{Clock, Supervisor, TICK};
 pub(crate) use self::worker_state::Timeouts;
 use self::worker_state::WorkerState;
-use crate::opencl::{Selection, Survey};
+use crate::device::Survey;
+use crate::engine::select::{EngineKind, EngineSettings};
 use crate::status::publisher::{Publisher, SharedSnapshot};
 use crate::status::snapshot::Running;
 use crate::status::{http, metrics};
-use crate::store::disk_retry;
+use crate::store::disk_retry::{self, MaybeTransient};
+use crate::worktodo;
 use crate::worktodo::files::WorkFileId;
-use crate::worktodo::{Error, Result};
 
+/// A driver that crashes as it starts up may do better the next time.
 const SURVEY_TRIES: u32 = 5;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Folder(#[from] worktodo::Error),
+    #[error("{} has a daemon already: {holder}", folder.display())]
+    Occupied { folder: PathBuf, holder: String },
+    #[error("cannot serve metrics at {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Child(#[from] Failure),
+}
+
+impl MaybeTransient for Error {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Folder(error) if error.is_transient())
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Shows the user what the workers say.
 pub(crate) trait Screen {
@@ -50,22 +68,16 @@ pub(crate) trait Screen {
 
 pub(crate) struct Daemon<'a> {
     pub(crate) folder: &'a Path,
-    /// A command line that needs no configuration file.
-    pub(crate) arguments: Vec<OsString>,
-    /// `None` if the work needs no device.
-    pub(crate) selection: Option<Selection>,
+    pub(crate) config: ChildConfig,
     pub(crate) replace_missing: bool,
-    pub(crate) workers_per_card: u32,
     pub(crate) timeouts: Timeouts,
-    pub(crate) exit_when_idle: bool,
-    pub(crate) ll_once: bool,
     pub(crate) metrics: Option<SocketAddr>,
     pub(crate) on_event: Option<String>,
     pub(crate) stop: &'a AtomicBool,
 }
 
 impl Daemon<'_> {
-    /// Call this on the main thread. It returns once every worker has ended.
+    /// Call this on the main thread. Returns once every worker has ended.
     pub(crate) fn run(&self, screen: &mut dyn Screen) -> Result<()> {
         let is_stopping = || self.stop.load(Relaxed);
         let daemon_lock =
@@ -75,19 +87,16 @@ impl Daemon<'_> {
         let shared = SharedSnapshot::default();
         self.serve_metrics(&shared)?;
 
-        let (sender, events) = bounded(256);
-        let launcher = Launcher { arguments: self.arguments.clone(), events: sender };
-        let slots = self.slots(&launcher, &events);
+        let launcher = Launcher::new(&self.config);
+        let slots = self.slots(&launcher);
         if is_stopping() {
             return Ok(());
         }
         let hook = self.on_event.clone().map(|command| Hook::start(command, self.folder));
-        let worker_states = self.worker_states(slots?, hook.as_ref());
-        self.warn_of_unserved_files(&worker_states)?;
+        let workers = self.workers(slots?, hook.as_ref());
+        self.warn_of_unserved_files(&workers)?;
         let publisher = Publisher::start(self.folder, shared, self.metrics.is_some());
-        let supervisor =
-            Supervisor { daemon: self, worker_states, launcher, events, hook, publisher, screen };
-        supervisor.run()
+        Supervisor { daemon: self, workers, launcher, hook, publisher, screen }.run()
     }
 
     fn serve_metrics(&self, shared: &SharedSnapshot) -> Result<()> {
@@ -103,100 +112,76 @@ impl Daemon<'_> {
         Ok(())
     }
 
-    fn slots(
-        &self,
-        launcher: &Launcher,
-        events: &Receiver<(usize, ChildEvent)>,
-    ) -> Result<Vec<CardSlot>> {
-        let Some(selection) = &self.selection else { return Ok(vec![CardSlot::default()]) };
-        let known = CardSlots::load(self.folder)?;
-        let mut card_slots = known.clone();
-        let slots =
-            card_slots.assign(selection, self.survey(launcher, events)?, self.replace_missing)?;
-        if card_slots != known {
-            card_slots.store(self.folder);
+    fn slots(&self, launcher: &Launcher) -> Result<Vec<CardSlot>> {
+        let EngineSettings { kind, selection, .. } = &self.config.settings.engine;
+        if *kind == EngineKind::Builtin && !selection.is_of_several() {
+            return Ok(vec![CardSlot::default()]);
+        }
+        let stored = CardSlots::load(self.folder)?;
+        let mut updated = stored.clone();
+        let slots = updated.assign(selection, self.survey(launcher)?, self.replace_missing)?;
+        if updated != stored {
+            updated.store(self.folder);
         }
         Ok(slots)
     }
 
-    /// A driver that crashes as it starts up may do better the next time.
-    fn survey(
-        &self,
-        launcher: &Launcher,
-        events: &Receiver<(usize, ChildEvent)>,
-    ) -> Result<Survey> {
-        let mut tries = 1;
-        loop {
-            match self.try_survey(launcher, events)? {
-                Ok(survey) => return Ok(survey),
-                Err(crash) if tries == SURVEY_TRIES || self.stop.load(Relaxed) => {
-                    return Err(crash.into());
-                }
-                Err(crash) => log::warn!("{crash}; trying again"),
-            }
-            tries += 1;
-        }
-    }
-
-    /// The inner error is for a process that ended without a word.
-    fn try_survey(
-        &self,
-        launcher: &Launcher,
-        events: &Receiver<(usize, ChildEvent)>,
-    ) -> Result<std::result::Result<Survey, Failure>> {
+    /// Has a child list the cards.
+    fn survey(&self, launcher: &Launcher) -> Result<Survey, Failure> {
         let failure = |cause| Failure::of_device(format!("cannot list the devices: {cause}"));
-        let process =
-            launcher.launch(0, Role::Survey).map_err(|error| failure(error.to_string()))?;
-        let (mut clock, mut outcome) = (Clock::start(), None);
-        let mut time_left = self.timeouts.for_listing_devices();
-        while !time_left.is_zero() {
-            match events.recv_timeout(TICK).map(|(_, events)| events) {
-                Ok(ChildEvent::ChildMessage(ChildMessage::Log(level, text))) => {
-                    supervisor::log(level, &text)
+        let mut tries = 0;
+        'launch: loop {
+            tries += 1;
+            let mut process =
+                launcher.launch(0, Role::Survey).map_err(|error| failure(error.to_string()))?;
+            let (mut clock, mut outcome) = (Clock::start(), None);
+            let mut time_left = self.timeouts.watchdog.saturating_mul(watchdog::STARTING_FACTOR);
+            while !time_left.is_zero() {
+                match launcher.messages.recv_timeout(TICK).map(|(_, message)| message) {
+                    Ok(ChildMessage::Log(level, text)) => log::log!(level, "{text}"),
+                    Ok(ChildMessage::Surveyed(survey)) => outcome = Some(Ok(survey)),
+                    Ok(ChildMessage::Failed(failure)) => outcome = Some(Err(failure)),
+                    Ok(ChildMessage::Exited) => {
+                        let crash = failure(process.reap());
+                        if outcome.is_some() || tries == SURVEY_TRIES || self.stop.load(Relaxed) {
+                            return outcome.unwrap_or(Err(crash));
+                        }
+                        log::warn!("{crash}; trying again");
+                        continue 'launch;
+                    }
+                    _ if self.stop.load(Relaxed) => process.kill(),
+                    _ => {}
                 }
-                Ok(ChildEvent::ChildMessage(ChildMessage::Surveyed(survey))) => {
-                    outcome = Some(Ok(survey))
-                }
-                Ok(ChildEvent::ChildMessage(ChildMessage::Failed(failure))) => {
-                    outcome = Some(Err(failure))
-                }
-                Ok(ChildEvent::Exited) => {
-                    let ending = process.reap();
-                    return Ok(outcome.transpose()?.ok_or_else(|| failure(ending)));
-                }
-                _ if self.stop.load(Relaxed) => process.signal(Signal::KILL),
-                _ => {}
+                time_left = time_left.saturating_sub(clock.lap());
             }
-            time_left = time_left.saturating_sub(clock.lap());
+            process.kill();
+            return Err(failure("a driver hangs".into()));
         }
-        process.signal(Signal::KILL);
-        Err(failure("a driver hangs".into()).into())
     }
 
-    /// The card at place n has the workers from n times `workers_per_card` on.
-    fn worker_states(&self, slots: Vec<CardSlot>, hook: Option<&Hook>) -> Vec<WorkerState> {
-        let mut worker_states = Vec::new();
+    /// With w workers for each card, the card at place n has those from n w to n w + w - 1.
+    fn workers(&self, slots: Vec<CardSlot>, hook: Option<&Hook>) -> Vec<WorkerState> {
+        let (mut workers, per_card) = (Vec::new(), self.config.settings.engine.workers);
         for CardSlot { place, card, is_missing } in slots {
-            for worker in place * self.workers_per_card..(place + 1) * self.workers_per_card {
-                let mut worker_state = WorkerState::new(worker, card.clone(), self.timeouts);
-                if is_missing && let Some((event, hook)) = worker_state.mark_missing().zip(hook) {
-                    hook.fire(event, &worker_state.row);
+            for number in place * per_card..(place + 1) * per_card {
+                let mut worker = WorkerState::new(number, card.clone(), self.timeouts);
+                if is_missing && let Some((event, hook)) = worker.mark_missing().zip(hook) {
+                    hook.fire(event, &worker.row);
                 } else if !is_missing && card.is_some() {
-                    log::info!("{worker_state} takes {}", WorkFileId::Worker(worker).work());
+                    log::info!("{worker} takes {}", WorkFileId::Worker(number).work());
                 }
-                worker_states.push(worker_state);
+                workers.push(worker);
             }
         }
-        worker_states
+        workers
     }
 
-    fn warn_of_unserved_files(&self, worker_states: &[WorkerState]) -> Result<()> {
-        let is_one_card = worker_states
-            .iter()
-            .all(|worker_state| worker_state.row.worker < self.workers_per_card);
+    fn warn_of_unserved_files(&self, workers: &[WorkerState]) -> Result<()> {
+        let numbers = Vec::from_iter(workers.iter().map(|worker| worker.row.worker));
+        let is_one_card = numbers.iter().all(|&n| n < self.config.settings.engine.workers);
         for file_id in WorkFileId::all(self.folder)? {
             if let WorkFileId::Worker(number) = file_id
-                && worker_states.iter().all(|worker_state| worker_state.row.worker != number)
+                && !numbers.contains(&number)
                 && file_id.has_work(self.folder)
             {
                 let (file, needed) = (file_id.work(), u64::from(number) + 1);

@@ -1,79 +1,61 @@
-//! A child process, and the threads that pass on what it says and how it ends.
+//! A child process, and the threads that pass on its messages and its exit.
 
-use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader};
-use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command};
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
 use std::thread;
 
-use crossbeam_channel::Sender;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use crossbeam_channel::{Receiver, Sender};
 
-use super::ipc::{self, CHILD_WORD, ChildConfig, ChildMessage, Role};
+use super::ipc::{self, CHILD_COMMAND, ChildConfig, ChildMessage, Role};
+use crate::os;
 
-/// What systemd tells the daemon alone.
-pub(super) const SERVICE_VARIABLES: [&str; 3] = ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
-
-pub(super) enum ChildEvent {
-    ChildMessage(ChildMessage),
-    /// Comes after all its reports.
-    Exited,
-}
-
-/// Starts children, whose news all goes to one channel, each under its own tag.
-pub(super) struct Launcher {
-    pub(super) arguments: Vec<OsString>,
-    pub(super) events: Sender<(usize, ChildEvent)>,
+/// Starts children, and gathers the messages of all of them, each with its sender's tag.
+pub(super) struct Launcher<'a> {
+    config: &'a ChildConfig,
+    sender: Sender<(usize, ChildMessage)>,
+    pub(super) messages: Receiver<(usize, ChildMessage)>,
 }
 
 pub(super) struct Process(Child);
 
-impl Launcher {
+impl<'a> Launcher<'a> {
+    pub(super) fn new(config: &'a ChildConfig) -> Self {
+        let (sender, messages) = crossbeam_channel::bounded(256);
+        Self { config, sender, messages }
+    }
+
     /// Call this on the main thread: the child is killed when the thread that started it ends.
     pub(super) fn launch(&self, tag: usize, role: Role) -> io::Result<Process> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let reader = BufReader::new(ours.try_clone()?);
-        // This name still leads to the daemon's own build after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("mersennary").arg(CHILD_WORD);
+        let (reader, mut writer) = io::pipe()?;
+        let mut command = os::own_program();
+        command.arg(CHILD_COMMAND).stdin(Stdio::piped()).stdout(writer.try_clone()?);
         if let Role::Worker { number, .. } = &role {
-            // For the list of processes.
+            // The number is only there for `ps` to show.
             command.arg(number.to_string());
         }
-        for variable in SERVICE_VARIABLES {
-            command.env_remove(variable);
-        }
-        // What a driver prints must not pass for a result.
-        let child = command.stdin(OwnedFd::from(theirs)).stdout(io::stderr()).spawn()?;
-        drop(command);
+        let mut process = Process(command.spawn()?);
 
-        let config =
-            ChildConfig { daemon: std::process::id(), arguments: self.arguments.clone(), role };
-        let (events, pid) = (self.events.clone(), Pid::from_child(&child));
+        let sender = self.sender.clone();
         thread::spawn(move || {
-            thread::scope(|scope| {
-                scope.spawn(|| relay(reader, tag, &events));
-                let _ = ipc::write_line(&ours, &config);
-                // Unreaped, the child keeps its id, which is therefore safe to signal.
-                let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-                let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), options));
-                // A compiler that the driver started may still hold the other end.
-                let _ = ours.shutdown(Shutdown::Read);
-            });
-            let _ = events.send((tag, ChildEvent::Exited));
+            let lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
+            for message in lines.filter_map(|line| serde_json::from_slice(&line).ok()) {
+                let is_last = matches!(message, ChildMessage::Exited);
+                if sender.send((tag, message)).is_err() || is_last {
+                    break;
+                }
+            }
         });
-        Ok(Process(child))
-    }
-}
-
-fn relay(reader: impl BufRead, tag: usize, events: &Sender<(usize, ChildEvent)>) {
-    // A kill may cut the last line short.
-    let lines = reader.lines().map_while(Result::ok);
-    for report in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
-        let _ = events.send((tag, ChildEvent::ChildMessage(report)));
+        // The end of the pipe does not tell of the exit: a process that the driver forked may hold
+        // the pipe open, and a child that is stuck in its driver may have closed it.
+        let wait_for_exit = os::exit_waiter(&process.0);
+        thread::spawn(move || {
+            wait_for_exit();
+            // A kill may have cut the child's last line short.
+            let _ = writer.write_all(b"\n");
+            ipc::write_line(&writer, &ChildMessage::Exited);
+        });
+        process.send(&(self.config, role));
+        Ok(process)
     }
 }
 
@@ -82,16 +64,24 @@ impl Process {
         self.0.id()
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
-        let _ = kill_process(Pid::from_child(&self.0), signal);
+    pub(super) fn ask_to_stop(&mut self) {
+        self.send(&ipc::STOP);
     }
 
-    /// Call this after [`ChildEvent::Exited`]. Says how it ended.
+    pub(super) fn kill(&mut self) {
+        let _ = self.0.kill();
+    }
+
+    /// Call this after [`ChildMessage::Exited`]. Says how the process ended.
     pub(super) fn reap(mut self) -> String {
         match self.0.wait() {
-            Ok(status) if status.signal().is_some() => format!("its process died of {status}"),
+            Ok(status) if status.code().is_none() => format!("its process died of {status}"),
             Ok(status) => format!("its process ended with {status}"),
             Err(error) => format!("its process is lost: {error}"),
         }
+    }
+
+    fn send(&mut self, message: &impl serde::Serialize) {
+        ipc::write_line(self.0.stdin.as_mut().expect("the input is piped"), message);
     }
 }

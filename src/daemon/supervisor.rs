@@ -1,37 +1,31 @@
-//! The daemon's loop: hears the workers, keeps their time, and decides when all is over.
+//! The daemon's loop: handles the workers' messages, runs their timers, and decides when to exit.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
-use crossbeam_channel::Receiver;
-use rustix::process::Signal;
-use sd_notify::NotifyState;
-
 use super::hook::{Hook, HookEvent};
 use super::ipc::{ChildMessage, Failure};
 use super::lock::host_name;
-use super::process::{ChildEvent, Launcher};
+use super::process::{Launcher, Process};
 use super::worker_state::WorkerState;
-use super::{Daemon, Screen};
-use crate::status::overview::LONGEST_GAP;
+use super::{Daemon, Result, Screen};
+use crate::os::{self, ServiceState};
 use crate::status::publisher::Publisher;
-use crate::status::snapshot::{Snapshot, WorkerStatus, unix_time};
-use crate::worktodo::Result;
+use crate::status::snapshot::{LONGEST_GAP, Snapshot, WorkerStatus, unix_time};
+use crate::work::Stop;
 use crate::worktodo::files::WorkFileId;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// A worker gives up on its disk after 4 s, and the daemon must be gone within 5.
-const TIME_TO_STOP: Duration = Duration::from_millis(4300);
+/// The time between snapshots while a worker is not idle.
 const BUSY_GAP: Duration = Duration::from_secs(2);
 /// With `--exit-when-idle`, how long idle workers wait for lines, results and locks that another
-/// process holds. It may have been killed, and be on its way out.
-const WAIT_FOR_STRANGERS: Duration = Duration::from_secs(5);
+/// process holds. That process may have been killed, and be about to release them.
+const WAIT_FOR_OTHER_PROCESSES: Duration = Duration::from_secs(5);
 
 pub(super) struct Supervisor<'a> {
     pub(super) daemon: &'a Daemon<'a>,
-    pub(super) worker_states: Vec<WorkerState>,
-    pub(super) launcher: Launcher,
-    pub(super) events: Receiver<(usize, ChildEvent)>,
+    pub(super) workers: Vec<WorkerState>,
+    pub(super) launcher: Launcher<'a>,
     pub(super) hook: Option<Hook>,
     pub(super) publisher: Publisher,
     pub(super) screen: &'a mut dyn Screen,
@@ -54,18 +48,18 @@ impl Clock {
 impl Supervisor<'_> {
     pub(super) fn run(mut self) -> Result<()> {
         let started = unix_time(SystemTime::now());
-        let about = Snapshot {
+        let template = Snapshot {
             pid: std::process::id(),
             host: host_name(),
             started,
-            ll_once: self.daemon.ll_once,
+            ll_once: self.daemon.config.settings.options.ll_once,
             ..Snapshot::default()
         };
-        notify(&[NotifyState::Ready]);
-        self.supervise(&about);
-        notify(&[NotifyState::Stopping]);
+        os::notify_service_manager(ServiceState::Ready);
+        self.supervise(&template);
+        os::notify_service_manager(ServiceState::Stopping);
         self.stop_workers();
-        self.publish(&Snapshot { has_ended: true, ..about });
+        self.publish(&Snapshot { has_ended: true, ..template });
         let outcome = self.outcome();
         self.publisher.finish();
         if let Some(hook) = self.hook {
@@ -74,19 +68,18 @@ impl Supervisor<'_> {
         outcome
     }
 
-    fn supervise(&mut self, about: &Snapshot) {
-        let ping_every = sd_notify::watchdog_enabled().map(|limit| limit / 4);
+    fn supervise(&mut self, template: &Snapshot) {
+        let ping_every = os::service_timeout().map(|limit| limit / 4);
         let (mut clock, mut pinged, mut published) =
             (Clock::start(), Instant::now(), Instant::now());
         let (mut idle_for, mut shown) = (Duration::ZERO, Vec::new());
         while !self.is_stopping() {
             let time = clock.lap();
-            for tag in 0..self.worker_states.len() {
-                let event = self.worker_states[tag].pass(time, &self.launcher, tag);
+            for tag in 0..self.workers.len() {
+                let event = self.workers[tag].tick(time, &self.launcher, tag);
                 self.fire(event, tag);
             }
-            let states: Vec<_> =
-                self.worker_states.iter().map(|worker_state| worker_state.row.state).collect();
+            let states: Vec<_> = self.workers.iter().map(|worker| worker.row.state).collect();
             let is_out =
                 |state: &WorkerStatus| !state.takes_work() || *state == WorkerStatus::Stopped;
             let is_quiet = states.iter().all(|state| is_out(state) || *state == WorkerStatus::Idle);
@@ -94,7 +87,7 @@ impl Supervisor<'_> {
             if states.iter().all(is_out) {
                 return;
             }
-            if self.daemon.exit_when_idle && idle_for > WAIT_FOR_STRANGERS {
+            if self.daemon.config.exit_when_idle && idle_for > WAIT_FOR_OTHER_PROCESSES {
                 let folder = self.daemon.folder.display();
                 return log::warn!("exiting: another process holds all that is left in {folder}");
             }
@@ -102,15 +95,15 @@ impl Supervisor<'_> {
             if states != shown
                 || published.elapsed() >= if is_quiet { LONGEST_GAP } else { BUSY_GAP }
             {
-                self.publish(about);
+                self.publish(template);
                 published = Instant::now();
             }
             if states != shown {
-                notify(&[NotifyState::Status(&summary(&states))]);
+                os::notify_service_manager(ServiceState::Status(&summary(&states)));
                 shown = states;
             }
             if ping_every.is_some_and(|gap| pinged.elapsed() >= gap) {
-                notify(&[NotifyState::Watchdog]);
+                os::notify_service_manager(ServiceState::Alive);
                 pinged = Instant::now();
             }
             self.listen(false);
@@ -119,84 +112,69 @@ impl Supervisor<'_> {
 
     fn stop_workers(&mut self) {
         let start = Instant::now();
-        self.worker_states.iter().for_each(|worker_state| worker_state.signal(Signal::TERM));
-        let is_anyone_left =
-            |worker_states: &[WorkerState]| worker_states.iter().any(WorkerState::is_alive);
-        while is_anyone_left(&self.worker_states) && start.elapsed() < TIME_TO_STOP - TICK {
+        self.workers.iter_mut().filter_map(WorkerState::process).for_each(Process::ask_to_stop);
+        let is_anyone_left = |workers: &[WorkerState]| workers.iter().any(WorkerState::is_alive);
+        while is_anyone_left(&self.workers) && start.elapsed() < Stop::FOR_WORKERS {
             self.listen(true);
         }
-        for worker_state in self.worker_states.iter().filter(|worker_state| worker_state.is_alive())
-        {
-            worker_state.signal(Signal::KILL);
-            log::warn!(
-                "{worker_state} is ended without waiting longer; its last checkpoint stands"
-            );
+        for worker in self.workers.iter_mut().filter(|worker| worker.is_alive()) {
+            worker.process().map(Process::kill);
+            log::warn!("{worker} is ended without waiting longer; its last checkpoint stands");
         }
-        while is_anyone_left(&self.worker_states) && start.elapsed() < TIME_TO_STOP + 2 * TICK {
+        while is_anyone_left(&self.workers) && start.elapsed() < Stop::FOR_PROCESS {
             self.listen(true);
         }
     }
 
-    /// Takes in one piece of news, if it comes within a tick.
+    /// Handles one message, if it comes within a tick.
     fn listen(&mut self, is_ending: bool) {
-        let Ok((tag, events)) = self.events.recv_timeout(TICK) else { return };
-        let (is_alone, is_ending) =
-            (self.worker_states.len() == 1, is_ending || self.is_stopping());
-        let worker_state = &mut self.worker_states[tag];
-        let worker = worker_state.row.worker;
-        match &events {
-            ChildEvent::ChildMessage(ChildMessage::Log(level, text)) if is_alone => {
-                log(*level, text)
-            }
-            ChildEvent::ChildMessage(ChildMessage::Log(level, text)) => {
-                log(*level, &format!("worker {worker}: {text}"))
-            }
-            ChildEvent::ChildMessage(ChildMessage::Output(line)) => self.screen.output(line),
-            ChildEvent::ChildMessage(ChildMessage::Running(task)) => {
-                self.screen.progress(worker, Some(task))
-            }
-            ChildEvent::ChildMessage(ChildMessage::RunEnded) | ChildEvent::Exited => {
-                self.screen.progress(worker, None)
-            }
-            ChildEvent::ChildMessage(_) => {}
+        let Ok((tag, message)) = self.launcher.messages.recv_timeout(TICK) else { return };
+        let (is_alone, is_ending) = (self.workers.len() == 1, is_ending || self.is_stopping());
+        let number = self.workers[tag].row.worker;
+        match &message {
+            ChildMessage::Log(level, text) if is_alone => log::log!(*level, "{text}"),
+            ChildMessage::Log(level, text) => log::log!(*level, "worker {number}: {text}"),
+            ChildMessage::Output(line) => self.screen.output(line),
+            ChildMessage::Running(task) => self.screen.progress(number, Some(task)),
+            ChildMessage::RunEnded | ChildMessage::Exited => self.screen.progress(number, None),
+            _ => {}
         }
-        let event = match events {
-            ChildEvent::ChildMessage(report) => worker_state.handle(report),
-            ChildEvent::Exited => worker_state.exited(is_ending),
+        let event = match message {
+            ChildMessage::Exited => self.workers[tag].exited(is_ending),
+            message => self.workers[tag].handle(message),
         };
         self.fire(event, tag);
     }
 
     /// A worker's failure is the daemon's if no other is left, or if lines are left for it.
     fn outcome(&self) -> Result<()> {
-        let is_total = self.worker_states.iter().all(|worker_state| worker_state.failure.is_some());
-        let counts = |worker_state: &&WorkerState| {
-            is_total || WorkFileId::Worker(worker_state.row.worker).has_work(self.daemon.folder)
+        let all_failed = self.workers.iter().all(|worker| worker.failure.is_some());
+        let counts = |worker: &&WorkerState| {
+            all_failed || WorkFileId::Worker(worker.row.worker).has_work(self.daemon.folder)
         };
         let failed = self
-            .worker_states
+            .workers
             .iter()
             .filter(counts)
-            .find_map(|worker_state| Some((worker_state, worker_state.failure.clone()?)));
+            .find_map(|worker| Some((worker, worker.failure.clone()?)));
         match failed.filter(|_| !self.is_stopping()) {
-            Some((worker_state, failure)) => {
-                Err(Failure { cause: format!("{worker_state} cannot go on: {failure}"), ..failure }
+            Some((worker, failure)) => {
+                Err(Failure { cause: format!("{worker} cannot go on: {failure}"), ..failure }
                     .into())
             }
             None => Ok(()),
         }
     }
 
-    fn publish(&self, about: &Snapshot) {
-        let workers =
-            self.worker_states.iter().map(|worker_state| worker_state.row.clone()).collect();
+    fn publish(&self, template: &Snapshot) {
+        let workers = self.workers.iter().map(|worker| worker.row.clone()).collect();
         let updated = unix_time(SystemTime::now());
-        self.publisher.publish(Snapshot { updated, workers, ..about.clone() });
+        self.publisher.publish(Snapshot { updated, workers, ..template.clone() });
     }
 
     fn fire(&self, event: Option<HookEvent>, tag: usize) {
         if let Some((hook, event)) = self.hook.as_ref().zip(event) {
-            hook.fire(event, &self.worker_states[tag].row);
+            hook.fire(event, &self.workers[tag].row);
         }
     }
 
@@ -205,22 +183,9 @@ impl Supervisor<'_> {
     }
 }
 
-/// Passes on a child's log entry.
-pub(super) fn log(level: usize, text: &str) {
-    let level = log::Level::iter().find(|known| *known as usize == level);
-    log::log!(level.unwrap_or(log::Level::Info), "{text}");
-}
-
 /// As in "3 working, 1 idle".
 fn summary(states: &[WorkerStatus]) -> String {
     let count = |state| (states.iter().filter(|&&found| found == state).count(), state);
     let counts = WorkerStatus::ALL.map(count).into_iter().filter(|&(count, _)| count > 0);
     counts.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
-}
-
-/// Does nothing outside systemd.
-fn notify(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(states) {
-        log::debug!("cannot notify the service manager: {error}");
-    }
 }

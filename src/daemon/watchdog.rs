@@ -1,4 +1,4 @@
-//! Engines whose every call is seen to return.
+//! Wraps engines to measure how long a driver has been silent.
 //!
 //! The driver is silent while one call lasts and the queue takes no command. So a watchdog times the
 //! driver alone, and never a Jacobi symbol or a wait for the disk, which may rightly take any time.
@@ -9,51 +9,53 @@ use std::thread;
 use std::time::Duration;
 
 use super::ipc::{self, ChildMessage};
+use crate::device::KernelTime;
+use crate::engine::select::{EngineSettings, Selector};
 use crate::engine::{
     Comparison, Difference, Engine, EngineFactory, Health, Multiplicand, Needs, Readback, Register,
     Result, Step,
 };
-use crate::opencl::{self, KernelTime};
+use crate::opencl;
 use crate::residue::Residue;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_EVERY: Duration = Duration::from_millis(500);
 /// A driver may take this many times the watchdog's limit to start.
 pub(crate) const STARTING_FACTOR: u32 = 10;
 /// Room for a kernel build, however short the watchdog's limit is.
 const LEAST_OPENING_LIMIT: Duration = Duration::from_secs(120);
 
-/// Counts entries and returns, and so is odd during a call. One thread makes them all.
-static CROSSINGS: AtomicU64 = AtomicU64::new(0);
+/// Counts the starts and ends of engine calls, which one thread makes: odd during a call.
+static CALL_EDGES: AtomicU64 = AtomicU64::new(0);
 static IS_OPENING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Watched<S>(pub(crate) S);
 
-/// `None` only while it is dropped.
+/// `None` only during `drop`.
 struct WatchedEngine(Option<Box<dyn Engine>>);
 
 /// Starts a thread that tells `report`, twice a second, how long the driver has been silent, and
-/// whether in [`opening`]. The time counts looks, so it stands still while the process is suspended.
+/// whether in [`opening`]. The time counts polls, so it stands still while the process is suspended.
 pub(crate) fn monitor(report: impl Fn(Duration, bool) + Send + 'static) {
     thread::spawn(move || {
         let (mut before, mut silence) = (None, Duration::ZERO);
         loop {
             // Read first, so that the silence of an opening never counts against a later call.
             let is_opening = IS_OPENING.load(SeqCst);
-            let (crossings, commands) = (CROSSINGS.load(SeqCst), opencl::command_count());
-            let has_moved = before.replace((crossings, commands)) != Some((crossings, commands));
-            let is_silent = !has_moved && !crossings.is_multiple_of(2);
-            silence = if is_silent { silence + LOOK_EVERY } else { Duration::ZERO };
+            let (edges, commands) = (CALL_EDGES.load(SeqCst), opencl::command_count());
+            let has_moved = before.replace((edges, commands)) != Some((edges, commands));
+            let is_silent = !has_moved && !edges.is_multiple_of(2);
+            silence = if is_silent { silence + POLL_EVERY } else { Duration::ZERO };
             report(silence, is_opening);
-            thread::sleep(LOOK_EVERY);
+            thread::sleep(POLL_EVERY);
         }
     });
 }
 
-/// For the daemon's watchdog.
-pub(crate) fn send_beats() {
+/// Tells the daemon twice a second that the driver is not silent.
+pub(crate) fn send_heartbeats() {
     monitor(|silence, _| {
         if silence.is_zero() {
-            ipc::send(&ChildMessage::Beat);
+            ipc::send(&ChildMessage::Heartbeat);
         }
     });
 }
@@ -81,15 +83,23 @@ pub(crate) fn open(call: impl FnOnce() -> Result<Box<dyn Engine>>) -> Result<Box
 }
 
 fn watch<T>(call: impl FnOnce() -> T) -> T {
-    CROSSINGS.fetch_add(1, SeqCst);
+    CALL_EDGES.fetch_add(1, SeqCst);
     let outcome = call();
-    CROSSINGS.fetch_add(1, SeqCst);
+    CALL_EDGES.fetch_add(1, SeqCst);
     outcome
 }
 
 /// The built-in engine has no driver, and one of its calls may rightly take minutes.
 fn watched(engine: Box<dyn Engine>) -> Box<dyn Engine> {
     if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine }
+}
+
+impl Watched<Selector> {
+    /// Fails at once for settings that no work could use.
+    pub(crate) fn checked(settings: EngineSettings) -> Result<Self> {
+        let selector = Selector::new(settings);
+        opening(|| selector.check()).map(|()| Self(selector))
+    }
 }
 
 #[deny(clippy::missing_trait_methods)]

@@ -1,20 +1,18 @@
-//! One worker's place in the rig: its process, its watchdog and its record of failures.
+//! The daemon's view of one worker: its process, its watchdog and its record of failures.
 
 use std::time::Duration;
-
-use rustix::process::Signal;
 
 use super::hook::HookEvent;
 use super::ipc::{ChildMessage, Failure, Role};
 use super::process::{Launcher, Process};
 use super::watchdog;
-use crate::opencl::Card;
+use crate::device::Card;
 use crate::status::snapshot::{Gauges, Row, Running, Speed, WorkerStatus};
 use crate::worker::Pause;
 
 /// Failures in a row, with no progress between them, that set a worker aside.
 const MAX_STREAK: u32 = 5;
-/// The first pause of a worker that is set aside, in first pauses of one that is not.
+/// A worker that is set aside waits this many times `--restart-pause` before its first retry.
 const ASIDE_FACTOR: u32 = 300;
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 
@@ -24,37 +22,32 @@ pub(crate) struct Timeouts {
     pub(crate) first_pause: Duration,
 }
 
-impl Timeouts {
-    pub(super) fn for_listing_devices(self) -> Duration {
-        self.watchdog.saturating_mul(watchdog::STARTING_FACTOR)
-    }
-}
-
 pub(super) struct WorkerState {
     pub(super) row: Row,
     card: Option<Card>,
     timeouts: Timeouts,
     life: Life,
+    /// Failures since the last progress.
     streak: u32,
     has_said_queue_is_empty: bool,
-    /// While it is set aside or missing.
+    /// `Some` while the worker is set aside or its card is missing.
     pub(super) failure: Option<Failure>,
 }
 
 enum Life {
-    /// The time until its next start.
-    Resting(Duration),
+    /// The time until the worker's next start.
+    Waiting(Duration),
     Alive(Alive),
-    Over,
+    Ended,
 }
 
 struct Alive {
     process: Process,
     silence: Duration,
     is_opening: bool,
-    /// What it is doing, unless it has stalled.
+    /// What the worker is doing, unless it has stalled.
     state: WorkerStatus,
-    /// Known ahead of its exit. `Ok` if its work is done.
+    /// Why the process is about to exit, if that is known. `Ok` if its work is done.
     outcome: Option<Result<(), Failure>>,
 }
 
@@ -66,7 +59,7 @@ impl WorkerState {
             row: Row { worker, device, uuid, pci, ..Row::default() },
             card,
             timeouts,
-            life: Life::Resting(Duration::ZERO),
+            life: Life::Waiting(Duration::ZERO),
             streak: 0,
             has_said_queue_is_empty: false,
             failure: None,
@@ -86,15 +79,15 @@ impl WorkerState {
     }
 
     /// Starts the worker when its pause is over, and kills it when it has been silent too long.
-    pub(super) fn pass(
+    pub(super) fn tick(
         &mut self,
         time: Duration,
         launcher: &Launcher,
         tag: usize,
     ) -> Option<HookEvent> {
         match &mut self.life {
-            Life::Resting(left) if *left > time => *left -= time,
-            Life::Resting(_) => return self.start(launcher, tag),
+            Life::Waiting(left) if *left > time => *left -= time,
+            Life::Waiting(_) => return self.start(launcher, tag),
             Life::Alive(alive) => {
                 alive.silence += time;
                 let limit = match alive.is_opening {
@@ -109,21 +102,21 @@ impl WorkerState {
                 } else if alive.silence > limit {
                     let cause = format!("it hung for {}", humantime::format_duration(limit));
                     alive.outcome.get_or_insert(Err(Failure::of_device(cause)));
-                    alive.process.signal(Signal::KILL);
+                    alive.process.kill();
                 } else if alive.silence > (limit / 4).max(Duration::from_millis(1500)) {
                     self.row.state = WorkerStatus::Stalled;
                 }
             }
-            Life::Over => {}
+            Life::Ended => {}
         }
         None
     }
 
-    pub(super) fn handle(&mut self, report: ChildMessage) -> Option<HookEvent> {
+    pub(super) fn handle(&mut self, message: ChildMessage) -> Option<HookEvent> {
         let Life::Alive(alive) = &mut self.life else { return None };
         let (row, mut event) = (&mut self.row, None);
-        match report {
-            ChildMessage::Beat => alive.silence = Duration::ZERO,
+        match message {
+            ChildMessage::Heartbeat => alive.silence = Duration::ZERO,
             ChildMessage::Opening(is_opening) => {
                 (alive.is_opening, alive.silence) = (is_opening, Duration::ZERO)
             }
@@ -166,7 +159,10 @@ impl WorkerState {
             }
             ChildMessage::Done => alive.outcome = Some(Ok(())),
             ChildMessage::Failed(failure) => alive.outcome = Some(Err(failure)),
-            ChildMessage::Log(..) | ChildMessage::RunEnded | ChildMessage::Surveyed(_) => {}
+            ChildMessage::Log(..)
+            | ChildMessage::RunEnded
+            | ChildMessage::Surveyed(_)
+            | ChildMessage::Exited => {}
         }
         if alive.silence.is_zero() || row.state != WorkerStatus::Stalled && self.failure.is_none() {
             row.state = alive.state;
@@ -176,7 +172,9 @@ impl WorkerState {
 
     /// `is_expected` once the daemon has asked its workers to stop.
     pub(super) fn exited(&mut self, is_expected: bool) -> Option<HookEvent> {
-        let Life::Alive(alive) = std::mem::replace(&mut self.life, Life::Over) else { return None };
+        let Life::Alive(alive) = std::mem::replace(&mut self.life, Life::Ended) else {
+            return None;
+        };
         let ending = alive.process.reap();
         (self.row.pid, self.row.state) = (None, WorkerStatus::Stopped);
         self.row.gauges =
@@ -190,10 +188,9 @@ impl WorkerState {
         None
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
-        if let Life::Alive(alive) = &self.life {
-            alive.process.signal(signal);
-        }
+    pub(super) fn process(&mut self) -> Option<&mut Process> {
+        let Life::Alive(alive) = &mut self.life else { return None };
+        Some(&mut alive.process)
     }
 
     fn start(&mut self, launcher: &Launcher, tag: usize) -> Option<HookEvent> {
@@ -220,7 +217,7 @@ impl WorkerState {
         };
         let factor = factor.saturating_mul(2u32.saturating_pow(doublings));
         let pause = self.timeouts.first_pause.saturating_mul(factor).min(LONGEST_PAUSE);
-        (self.life, self.row.task) = (Life::Resting(pause), None);
+        (self.life, self.row.task) = (Life::Waiting(pause), None);
         self.row.failures += 1;
         let pause = humantime::format_duration(pause);
         if self.streak < MAX_STREAK {
@@ -230,7 +227,7 @@ impl WorkerState {
             return None;
         }
         let event = self.set_aside(failure, &format!(" for {pause}"));
-        // A trial that fails is no news.
+        // Only the first failure that sets the worker aside is an event.
         (self.streak == MAX_STREAK).then_some(event)
     }
 

@@ -8,6 +8,7 @@ mod plan;
 pub(crate) mod select;
 pub(crate) mod timing;
 
+use crate::device::KernelTime;
 use crate::opencl;
 use crate::residue::Residue;
 
@@ -172,7 +173,7 @@ pub(crate) trait Engine {
     }
 
     /// The time of each kernel since the last call, if the engine was opened to measure that.
-    fn take_profile(&mut self) -> Result<Vec<opencl::KernelTime>> {
+    fn take_profile(&mut self) -> Result<Vec<KernelTime>> {
         Ok(Vec::new())
     }
 }

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::builtin::{self, Builtin};
 use super::gpu::autotune::Planner;
 use super::plan::{Doubles, Field, Limits, candidates, lengths};
 use super::{Engine, EngineFactory, Error, Needs, Result};
-use crate::opencl::{self, Device, DeviceKind};
+use crate::device::{DeviceKind, Selection};
+use crate::opencl::{self, Device};
 
 /// Below this the built-in engine is done before kernels could be built.
 const SMALLEST_ON_A_DEVICE: u32 = 5000;
@@ -16,7 +19,7 @@ const SMALLEST_ON_A_DEVICE: u32 = 5000;
 const LARGEST_WITHOUT_OPENCL: u32 = 250_000;
 const LARGEST_ON_AN_UNNAMED_CPU: u32 = 10_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum EngineKind {
     Auto,
     Fp64,
@@ -38,12 +41,12 @@ impl FromStr for EngineKind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct EngineSettings {
     pub(crate) kind: EngineKind,
     /// The transform length in words.
     pub(crate) length: Option<u32>,
-    pub(crate) selection: opencl::Selection,
+    pub(crate) selection: Selection,
     pub(crate) build: opencl::BuildSettings,
     /// Nobody is watching, so work above 10,000,000 goes to a CPU device only when it was named.
     pub(crate) unattended: bool,
@@ -80,8 +83,8 @@ impl Selector {
                 nearest.copied().map(lengths::name).unwrap_or_default()
             )));
         }
-        if *kind != EngineKind::Builtin && *selection != opencl::Selection::default() {
-            selection.select()?;
+        if *kind != EngineKind::Builtin && *selection != Selection::default() {
+            opencl::select(selection)?;
         }
         Ok(())
     }
@@ -161,7 +164,7 @@ impl Selector {
         }
         let may_do_without = may_choose
             && exponent <= LARGEST_WITHOUT_OPENCL
-            && self.settings.selection == opencl::Selection::default();
+            && self.settings.selection == Selection::default();
         match self.planner(exponent, needs) {
             Err(Error::OpenCl(error)) if may_do_without && error.is_no_opencl() => {
                 log::warn!(
@@ -190,7 +193,7 @@ impl Selector {
         needs: Needs,
         lengths: RangeInclusive<u32>,
     ) -> Result<Planner<'_>> {
-        let device = self.settings.selection.select()?;
+        let device = opencl::select(&self.settings.selection)?;
         self.check_fit_for_work(&device, exponent)?;
         let (mut limits, mut fields) = (Limits::of(device.info()), self.fields()?);
         if !self.settings.build.wants_asm(device.info()) {

@@ -10,7 +10,7 @@ use crate::residue::Residue;
 use crate::store::checkpoint::ErrorCounts;
 
 /// Who is credited. AutoPrimeNet fills in what is missing.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
 pub(crate) struct Identity {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) user: Option<String>,

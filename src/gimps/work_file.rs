@@ -1,20 +1,19 @@
-//! A work file: its lines, and the same bytes with lines taken out or added.
+//! A work file: its lines, and its contents with lines taken out, edited or added. Every other byte
+//! stays as it was, except that a UTF-16 file becomes UTF-8.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io;
+use std::io::{self, Read};
+use std::ops::Range;
 
 use super::Task;
 use super::assignment::{self, Aid, Assignment, InvalidLine};
-use super::text::{self, Line};
+use super::text::{self, Line, Text};
 
 const MAX_FILE_MIB: u64 = 32;
 
 #[derive(Default, PartialEq)]
-pub(crate) struct WorkFile {
-    bytes: Vec<u8>,
-}
+pub(crate) struct WorkFile(Text);
 
 /// A line that is neither blank, a comment nor a heading.
 pub(crate) struct ParsedLine {
@@ -25,8 +24,8 @@ pub(crate) struct ParsedLine {
 }
 
 impl WorkFile {
-    pub(crate) fn read(file: &File) -> io::Result<Self> {
-        Ok(Self { bytes: text::read(file, MAX_FILE_MIB)? })
+    pub(crate) fn read(file: impl Read) -> io::Result<Self> {
+        Text::read(file, MAX_FILE_MIB).map(Self)
     }
 
     /// Fails for contents that [`Self::read`] would refuse.
@@ -38,20 +37,23 @@ impl WorkFile {
         Ok(())
     }
 
+    /// The bytes of the file that have been read and not dropped.
     pub(crate) fn size(&self) -> usize {
-        self.bytes.len()
+        self.0.file_size()
     }
 
     /// Leaves out the last line if it has no line ending.
     pub(crate) fn drop_unended_line(&mut self) {
-        if let Some(last) = text::lines(&self.bytes).last().filter(|last| !last.is_ended) {
-            self.bytes.truncate(last.span.start);
-        }
+        self.0.drop_unended_line();
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = ParsedLine> {
-        text::lines(&self.bytes).zip(1..).filter_map(|(line, number)| {
-            Some(ParsedLine { number, assignment: Assignment::parse(&line.text)?, line })
+        self.0.lines().zip(1..).filter_map(|(line, number)| {
+            let assignment = match Assignment::parse(&line.text)? {
+                Err(_) if self.0.garbles(&line) => Err(InvalidLine::Garbled),
+                parsed => parsed,
+            };
+            Some(ParsedLine { number, line, assignment })
         })
     }
 
@@ -66,7 +68,7 @@ impl WorkFile {
         let hasher = RandomState::new();
         let of_work = |task: &Task, aid: Option<&Aid>| hasher.hash_one((task, aid));
         let mut held = HashSet::new();
-        for text in self.portable_lines(0) {
+        for text in self.texts_from(0) {
             match Assignment::parse(&text) {
                 // AutoPrimeNet may have rewritten a line, and given it an id.
                 Some(Ok(line)) => {
@@ -79,43 +81,43 @@ impl WorkFile {
             Some(Ok(line)) => !held.contains(&of_work(&line.task, line.aid.as_ref())),
             _ => !held.contains(&hasher.hash_one(text)) && !text.is_empty(),
         };
-        let new: String =
-            more.portable_lines(start).filter(is_new).map(|text| text + "\n").collect();
-        (!new.is_empty()).then(|| text::followed_by(&self.bytes, &new))
+        let new: String = more.texts_from(start).filter(is_new).map(|text| text + "\n").collect();
+        let ending = if self.0.is_ended() { "" } else { "\n" };
+        (!new.is_empty()).then(|| [self.0.bytes(), ending.as_bytes(), new.as_bytes()].concat())
     }
 
-    /// The file without the lines that are done, every other byte as it was. `None` if no line is.
+    /// The file without the lines that are done. `None` if no line is.
     pub(crate) fn without(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
-        let mut kept = Vec::with_capacity(self.bytes.len());
-        let mut start = 0;
-        for entry in self.entries().filter(|entry| entry.assignment.as_ref().is_ok_and(&is_done)) {
-            kept.extend(&self.bytes[start..entry.line.span.start]);
-            start = entry.line.span.end;
-        }
-        kept.extend(&self.bytes[start..]);
-        (start > 0).then_some(kept)
+        self.edited(is_done, |line| Some((line.span, "")))
     }
 
-    /// The file with the P-1 that some lines owe marked as done, every other byte as it was. `None`
-    /// if there is no such line.
+    /// The file with the P-1 that some lines owe marked as done. `None` if there is no such line.
     pub(crate) fn settled(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
-        let (mut changed, mut start) = (Vec::new(), 0);
-        for ParsedLine { line, assignment, .. } in self.entries() {
-            if assignment.is_ok_and(|line| is_done(&line))
-                && let Some((number, done)) = assignment::debt(&line.text)
-            {
-                changed.extend(&self.bytes[start..line.span.start]);
-                changed.extend(line.edited(&self.bytes, number, done));
-                start = line.span.end;
-            }
-        }
-        changed.extend(&self.bytes[start..]);
-        (start > 0).then_some(changed)
+        self.edited(is_done, |line| {
+            let (number, done) = assignment::debt(&line.text)?;
+            Some((self.0.span_of(&line, number), done))
+        })
     }
 
-    fn portable_lines(&self, start: usize) -> impl Iterator<Item = String> {
-        let lines = text::lines(&self.bytes).filter(move |line| line.span.start >= start);
-        lines.map(|line| text::portable(&line.text))
+    /// For each chosen line, `edit` may give a span of the file's bytes and the text to replace it.
+    fn edited(
+        &self,
+        is_chosen: impl Fn(&Assignment) -> bool,
+        edit: impl Fn(Line) -> Option<(Range<usize>, &'static str)>,
+    ) -> Option<Vec<u8>> {
+        let (old, mut new, mut copied) = (self.0.bytes(), Vec::new(), 0);
+        let chosen = self.entries().filter(|entry| entry.assignment.as_ref().is_ok_and(&is_chosen));
+        for (span, text) in chosen.filter_map(|entry| edit(entry.line)) {
+            new.extend(old[copied..span.start].iter().chain(text.as_bytes()));
+            copied = span.end;
+        }
+        (copied > 0).then(|| [&new, &old[copied..]].concat())
+    }
+
+    /// The trimmed lines that begin at or after byte `start` of the file.
+    fn texts_from(&self, start: usize) -> impl Iterator<Item = String> {
+        let lines = self.0.lines().filter(move |line| line.file_offset >= start);
+        lines.map(|line| text::trim(&line.text).to_owned())
     }
 }
 
@@ -137,12 +139,52 @@ mod tests {
             .prop_map(|((text, exponent), ending)| (text + ending, exponent))
     }
 
-    fn encode(text: &str, encoding: u8) -> Vec<u8> {
-        let text = if encoding.is_multiple_of(2) { format!("\u{feff}{text}") } else { text.into() };
-        match encoding / 2 {
-            0 => text.into_bytes(),
-            1 => utf16(&text, u16::to_le_bytes),
-            _ => utf16(&text, u16::to_be_bytes),
+    fn file(bytes: &[u8]) -> WorkFile {
+        WorkFile::read(bytes).unwrap()
+    }
+
+    /// The file as it is saved, and as it is rewritten.
+    fn encode(text: &str, encoding: u8) -> (WorkFile, Vec<u8>) {
+        let marked = format!("\u{feff}{text}");
+        match encoding % 4 {
+            0 => (file(text.as_bytes()), text.into()),
+            1 => (file(marked.as_bytes()), marked.into()),
+            2 => (file(&utf16(&marked, u16::to_le_bytes)), text.into()),
+            _ => (file(&utf16(&marked, u16::to_be_bytes)), text.into()),
+        }
+    }
+
+    #[test]
+    fn lines_are_added_whole_after_any_ending() {
+        let wide = utf16("\u{feff}Test=11\r\nTest=13", u16::to_le_bytes);
+        for size in 0..=wide.len() {
+            let added = file(&wide[..size]).with(&file("上 note\nPRP=7".as_bytes()), 0).unwrap();
+            let texts = Vec::from_iter(file(&added).texts_from(0));
+            assert!(texts.ends_with(&["上 note", "PRP=7"].map(String::from)), "{size}");
+        }
+        assert_eq!(file(&wide[..wide.len() - 1]).assignments().count(), 1);
+    }
+
+    #[test]
+    fn a_growing_file_is_followed_by_its_own_offsets() {
+        for encoding in 0..4 {
+            let (mut before, _) = encode("# é上😀\r\nTest=11\nTest=12", encoding);
+            before.drop_unended_line();
+            let (after, _) = encode("# é上😀\r\nTest=11\nTest=127\n", encoding);
+            assert_eq!(WorkFile::default().with(&after, before.size()).unwrap(), b"Test=127\n");
+        }
+    }
+
+    #[test]
+    fn a_line_in_another_encoding_than_its_file_is_refused_for_that() {
+        let wide = |text| utf16(text, u16::to_le_bytes);
+        for bytes in [
+            [b"Test=11\n", &wide("Test=13\r\n")[..]].concat(),
+            [&wide("\u{feff}Test=11\r\n")[..], b"Test=13\n"].concat(),
+            b"Test=11 # Zo\xeb\nTest=\xa013\n".into(),
+        ] {
+            let causes = Vec::from_iter(file(&bytes).entries().map(|line| line.assignment.err()));
+            assert_eq!(causes, [None, Some(InvalidLine::Garbled)]);
         }
     }
 
@@ -156,13 +198,12 @@ mod tests {
         };
         let is_done = |line: &Assignment| line.task.exponent == 11;
         for (encoding, saved) in (0..6).zip(["1", "1.30", "2", "5e-1", "+10", ".5"]) {
-            let file = WorkFile { bytes: encode(&lines(saved, "0"), encoding) };
-            let settled = WorkFile { bytes: file.settled(is_done).unwrap() };
-            assert_eq!(settled.bytes, encode(&lines("0", "1"), encoding));
-            assert_eq!(settled.settled(is_done), None);
+            let settled = encode(&lines(saved, "0"), encoding).0.settled(is_done).unwrap();
+            assert_eq!(settled, encode(&lines("0", "1"), encoding).1);
+            assert_eq!(file(&settled).settled(is_done), None);
         }
-        let windows_1252 = WorkFile { bytes: b"Test=\xa011,70,0 # \xe9".into() };
-        assert_eq!(windows_1252.settled(is_done).unwrap(), b"Test=\xa011,70,1 # \xe9");
+        let windows_1252 = file(b"Test=FFT2=\xe9,11,70,0 # \xe9");
+        assert_eq!(windows_1252.settled(is_done).unwrap(), b"Test=FFT2=\xe9,11,70,1 # \xe9");
     }
 
     proptest! {
@@ -171,14 +212,14 @@ mod tests {
         #[test]
         fn a_file_reads_alike_however_it_is_saved_and_loses_only_the_lines_done(
             mut lines in prop::collection::vec(line(), 1..12),
-            encoding in 0..6u8,
+            encoding in 0..4u8,
             has_final_newline: bool,
         ) {
             if let (false, Some((last, _))) = (has_final_newline, lines.last_mut()) {
                 last.truncate(last.trim_end_matches(['\r', '\n']).len());
             }
             let whole: String = lines.iter().map(|(text, _)| text.as_str()).collect();
-            let file = WorkFile { bytes: encode(&whole, encoding) };
+            let (file, _) = encode(&whole, encoding);
 
             let read = file.entries().filter_map(|e| Some((e.number, e.assignment.ok()?.task.exponent)));
             let written = lines.iter().zip(1..).filter_map(|((_, p), number)| Some((number, (*p)?)));
@@ -186,7 +227,7 @@ mod tests {
 
             let kept = lines.iter().filter(|(_, exponent)| *exponent != Some(3));
             let kept: String = kept.map(|(text, _)| text.as_str()).collect();
-            let expected = (kept != whole).then(|| encode(&kept, encoding));
+            let expected = (kept != whole).then(|| encode(&kept, encoding).1);
             prop_assert_eq!(file.without(|assignment| assignment.task.exponent == 3), expected);
         }
 
@@ -196,7 +237,7 @@ mod tests {
             noise in prop::collection::vec(1..0xfeu8, 0..40),
         ) {
             let before = [&noise, damage.as_bytes(), b"\n"].concat();
-            let file = WorkFile { bytes: [&before[..], b"Test=4294967291\n"].concat() };
+            let file = file(&[&before[..], b"Test=4294967291\n"].concat());
             prop_assert_eq!(file.without(|line| line.task.exponent == 4_294_967_291), Some(before));
         }
     }

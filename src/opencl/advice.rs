@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::os;
+
 pub(super) const NO_LOADER: &str = "Install the loader (Debian and Ubuntu: apt install \
     ocl-icd-libopencl1) and the OpenCL driver of your GPU.";
 
@@ -23,7 +25,7 @@ pub(super) fn for_unregistered_nvidia() -> Option<String> {
         Some(_) => return None,
         None => "/etc/OpenCL/vendors".into(),
     };
-    (!nvidia_is_registered(&folder) && nvidia_library_loads()).then(|| {
+    (!nvidia_is_registered(&folder) && os::can_load_driver(c"libnvidia-opencl.so.1")).then(|| {
         format!(
             "NVIDIA's driver is present but its ICD file is not, as is usual in a container. \
              As root, run:\n  mkdir -p {0} && echo libnvidia-opencl.so.1 > {0}/nvidia.icd",
@@ -37,10 +39,4 @@ fn nvidia_is_registered(folder: &Path) -> bool {
     entries
         .filter_map(|entry| fs::read_to_string(entry.path()).ok())
         .any(|library| library.contains("libnvidia-opencl"))
-}
-
-fn nvidia_library_loads() -> bool {
-    // SAFETY: the name is a C string, and this is the library that the loader itself would open.
-    // It stays open, since drivers are not written to be unloaded.
-    !unsafe { libc::dlopen(c"libnvidia-opencl.so.1".as_ptr(), libc::RTLD_LAZY) }.is_null()
 }

@@ -1,7 +1,6 @@
 //! Finds every device of every platform, and what its driver says about it.
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
@@ -11,85 +10,12 @@ use opencl3::platform::{self, Platform};
 
 use super::advice;
 use super::error::{During, Error, Result};
-use super::identity::{PciAddress, uuid_text};
+use crate::device::{
+    DeviceInfo, DeviceKind, PciAddress, PlatformInfo, Selection, Vendor, sensors, uuid_text,
+};
 
 /// Part of cl_nv_device_attribute_query that the Khronos headers lack.
 const CL_DEVICE_PCI_DOMAIN_ID_NV: u32 = 0x400A;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DeviceKind {
-    Gpu,
-    Cpu,
-    Accelerator,
-}
-
-impl FromStr for DeviceKind {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        [Self::Gpu, Self::Cpu, Self::Accelerator]
-            .into_iter()
-            .find(|kind| kind.to_string().eq_ignore_ascii_case(text.trim()))
-            .ok_or_else(|| format!("{text:?} is not a device type: use gpu, cpu or accelerator"))
-    }
-}
-
-impl fmt::Display for DeviceKind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Gpu => "gpu",
-            Self::Cpu => "cpu",
-            Self::Accelerator => "accelerator",
-        })
-    }
-}
-
-/// The GPU makers whose compilers and queries get special treatment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Vendor {
-    Nvidia,
-    Amd,
-    #[default]
-    Other,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct PlatformInfo {
-    pub(crate) name: Option<String>,
-    pub(crate) vendor: Option<String>,
-    pub(crate) version: Option<String>,
-}
-
-/// What the driver reported when the device was found; `None` where it did not. Sizes are bytes.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct DeviceInfo {
-    /// The position in [`devices`].
-    pub(crate) index: usize,
-    pub(crate) name: Option<String>,
-    pub(crate) vendor_name: Option<String>,
-    pub(crate) vendor: Vendor,
-    pub(crate) kind: Option<DeviceKind>,
-    pub(crate) driver: Option<String>,
-    pub(crate) version: Option<String>,
-    pub(crate) compute_units: Option<u32>,
-    pub(crate) memory: Option<u64>,
-    pub(crate) max_allocation: Option<u64>,
-    pub(crate) local_memory: Option<u64>,
-    pub(crate) max_group_size: Option<usize>,
-    pub(crate) fp64: Option<bool>,
-    pub(crate) extensions: Option<Vec<String>>,
-    pub(crate) pci: Option<PciAddress>,
-    pub(crate) uuid: Option<String>,
-    /// AMD only: the product's name, where `name` is the chip's.
-    pub(crate) board_name: Option<String>,
-    /// AMD only: the card's serial number.
-    pub(crate) unique_id: Option<String>,
-    /// AMD only.
-    pub(crate) free_memory: Option<u64>,
-    /// NVIDIA only: (major, minor).
-    pub(crate) compute_capability: Option<(u32, u32)>,
-    pub(crate) platform: PlatformInfo,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Device {
@@ -104,51 +30,64 @@ impl Device {
 
     /// The bytes that are free now, if AMD's driver or NVML tells.
     pub(crate) fn free_memory(&self) -> Option<u64> {
-        let DeviceInfo { vendor, uuid, pci, .. } = &*self.info;
-        if *vendor == Vendor::Nvidia {
-            let card = super::nvml::find(uuid.as_deref(), pci.map(|at| at.to_string()).as_deref())?;
-            return card.memory_info().ok().map(|memory| memory.free);
+        match self.info.vendor {
+            Vendor::Nvidia => sensors::nvidia_free_memory(&self.info),
+            _ => self.info.free_memory.and_then(|_| Queries(self.raw).amd_free_memory()),
         }
-        self.info.free_memory.and_then(|_| Queries(self.raw).amd_free_memory())
     }
 }
 
-/// As in "device 0 (NVIDIA H100 80GB HBM3)".
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let name = self.info.board_name.as_ref().or(self.info.name.as_ref());
-        write!(f, "device {} ({})", self.info.index, name.map_or("unknown", String::as_str))
+        self.info.fmt(f)
     }
 }
 
-/// Every device, in the drivers' order. Having none is an error that says what to install.
-pub(crate) fn devices() -> Result<Vec<Device>> {
+/// The one device that the selection prefers.
+pub(crate) fn select(selection: &Selection) -> Result<Device> {
+    let mut devices = devices()?;
+    let index = selection.preferred(&infos(&devices))?.index;
+    Ok(devices.swap_remove(index))
+}
+
+/// Describes every device, in the drivers' order.
+pub(crate) fn list() -> Result<Vec<DeviceInfo>> {
+    Ok(infos(&devices()?))
+}
+
+fn infos(devices: &[Device]) -> Vec<DeviceInfo> {
+    devices.iter().map(|device| device.info().clone()).collect()
+}
+
+/// Having no device is an error that says what to install.
+fn devices() -> Result<Vec<Device>> {
     // While one thread starts PoCL up, it tells the others that it has no devices.
     static DISCOVERY: Mutex<()> = Mutex::new(());
-    let _alone = DISCOVERY.lock().unwrap_or_else(PoisonError::into_inner);
+    let _guard = DISCOVERY.lock().unwrap_or_else(PoisonError::into_inner);
 
     let mut devices = Vec::new();
-    let mut barren = Vec::new();
+    let mut without_devices = Vec::new();
     for platform in platforms()? {
-        let about = describe_platform(platform);
-        let name = about.name.as_deref().unwrap_or("unknown platform");
+        let platform_info = describe_platform(platform);
+        let name = platform_info.name.as_deref().unwrap_or("unknown platform");
         match platform.get_devices(cl::CL_DEVICE_TYPE_ALL).during("clGetDeviceIDs") {
-            Ok(ids) if ids.is_empty() => barren.push(format!("{name}: no devices")),
+            Ok(ids) if ids.is_empty() => without_devices.push(format!("{name}: no devices")),
             Ok(ids) => {
                 for raw in ids.into_iter().map(cl::Device::new) {
-                    let info = Arc::new(Queries(raw).describe(devices.len(), about.clone()));
+                    let info =
+                        Arc::new(Queries(raw).describe(devices.len(), platform_info.clone()));
                     devices.push(Device { raw, info });
                 }
             }
             Err(error) => {
                 log::warn!("passing over the OpenCL platform {name}: {error}");
-                barren.push(format!("{name}: {error}"));
+                without_devices.push(format!("{name}: {error}"));
             }
         }
     }
     if devices.is_empty() {
         let advice = advice::for_unregistered_nvidia().unwrap_or(advice::NO_DEVICE.into());
-        return Err(Error::NoDevice { platforms: barren, advice });
+        return Err(Error::NoDevice { platforms: without_devices, advice });
     }
     if devices.iter().all(|device| device.info.vendor != Vendor::Nvidia)
         && let Some(advice) = advice::for_unregistered_nvidia()

@@ -16,10 +16,10 @@ pub(crate) enum Error {
     NoLoader { cause: String },
     #[error("the OpenCL loader found no driver.\n{advice}")]
     NoDriver { advice: String },
-    #[error("no OpenCL platform has a device:\n{}\n{advice}", indented(platforms))]
+    #[error("no OpenCL platform has a device:\n  {}\n{advice}", platforms.join("\n  "))]
     NoDevice { platforms: Vec<String>, advice: String },
-    #[error("no OpenCL device matches {wanted}. These exist:\n{}", indented(devices))]
-    NoMatch { wanted: String, devices: Vec<String> },
+    #[error(transparent)]
+    NoMatch(#[from] crate::device::NoMatch),
     #[error(
         "not enough device memory: {} MiB is needed, and {limit} is {} MiB",
         needed.div_ceil(1 << 20),
@@ -61,10 +61,6 @@ impl Error {
     pub(super) fn file(action: &str, path: impl Into<PathBuf>, cause: std::io::Error) -> Self {
         Self::Setting(format!("cannot {action} {}: {cause}", path.into().display()))
     }
-}
-
-fn indented(lines: &[String]) -> String {
-    format!("  {}", lines.join("\n  "))
 }
 
 /// Attaches the name of an OpenCL call to its status code.

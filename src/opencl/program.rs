@@ -7,17 +7,17 @@ use std::time::Instant;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use opencl3::program as cl;
 
-use super::cache::Entry;
 use super::context::Context;
 use super::device::text;
 use super::error::{During, Error, Result};
 use super::handle::Handle;
 use super::kernel::Kernel;
 use super::source::{BuildSettings, ProgramSource};
+use crate::device::cache::CacheEntry;
 
 pub(crate) struct Program {
     handle: Handle,
-    entry: Option<Entry>,
+    entry: Option<CacheEntry>,
 }
 
 impl Program {
@@ -72,7 +72,7 @@ struct Build<'a> {
     options: String,
     /// What the cache holds: a binary, or no bytes at all if the text does not compile.
     stored: Option<Vec<u8>>,
-    entry: Option<Entry>,
+    entry: Option<CacheEntry>,
 }
 
 impl<'a> Build<'a> {
@@ -84,9 +84,10 @@ impl<'a> Build<'a> {
     ) -> Result<Self> {
         let (text, options) = (source.text(settings, asm)?, source.compiler_options());
         let info = context.device().info();
-        let entry = settings.cache_dir.as_ref().map(|dir| Entry::new(dir, info, &options, &text));
+        let entry =
+            settings.cache_dir.as_ref().map(|dir| CacheEntry::new(dir, info, &options, &text));
         // A dump needs the compiler's log, which the cache does not have.
-        let stored = entry.as_ref().filter(|_| settings.dump.is_none()).and_then(Entry::load);
+        let stored = entry.as_ref().filter(|_| settings.dump.is_none()).and_then(CacheEntry::load);
         Ok(Self { context, settings, name: &source.name, text, options, stored, entry })
     }
 

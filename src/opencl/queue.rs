@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use bytemuck::Pod;
 use opencl3::command_queue as cl;
@@ -19,20 +18,13 @@ use super::event::Event;
 use super::handle::Handle;
 use super::kernel::{Arg, Kernel};
 use super::pacer::{Marker, Pacer};
+use crate::device::KernelTime;
 
 static COMMANDS: AtomicU64 = AtomicU64::new(0);
 
 /// The commands that all queues have taken. A queue paces itself, so a hung device stops the count.
 pub(crate) fn command_count() -> u64 {
     COMMANDS.load(Ordering::Relaxed)
-}
-
-/// The device time spent in one kernel, or in one kind of copy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct KernelTime {
-    pub(crate) name: &'static str,
-    pub(crate) calls: u64,
-    pub(crate) total: Duration,
 }
 
 /// `launch`, `copy` and `fill` return before the device is done, by some 60 ms at most, or by two

@@ -5,23 +5,28 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::defines::Defines;
-use super::device::{DeviceInfo, DeviceKind, Vendor};
 use super::error::{Error, Result};
+use crate::device::{DeviceInfo, DeviceKind, Vendor};
 
 const NO_ASM: &str = "NO_ASM";
 
-/// The user's say in how programs are built.
-#[derive(Clone, Debug, Default)]
+/// The user's options for building programs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct BuildSettings {
     pub(crate) no_asm: bool,
-    /// These override a program's own of the same name.
+    /// Macros that override a program's own of the same name.
     pub(crate) defines: Vec<(String, String)>,
-    /// Its files replace the embedded ones of the same name.
+    /// A folder whose files replace the embedded sources of the same name.
+    #[serde(with = "crate::os::any_path")]
     pub(crate) kernel_dir: Option<PathBuf>,
-    /// Gets the source, log and binary of every program.
+    /// A folder for the source, log and binary of every program.
+    #[serde(with = "crate::os::any_path")]
     pub(crate) dump: Option<PathBuf>,
-    /// Without it, nothing is cached.
+    /// `None` turns the cache off.
+    #[serde(with = "crate::os::any_path")]
     pub(crate) cache_dir: Option<PathBuf>,
 }
 

@@ -2,7 +2,6 @@
 
 pub(crate) mod http;
 pub(crate) mod metrics;
-pub(crate) mod overview;
 pub(crate) mod publisher;
 pub(crate) mod queue_eta;
 pub(crate) mod snapshot;

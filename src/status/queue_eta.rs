@@ -59,7 +59,7 @@ impl QueueEstimator {
         Self { folder: folder.to_owned(), files: Vec::new(), lines: Vec::new() }
     }
 
-    pub(super) fn refresh(&mut self) -> Result<()> {
+    pub(crate) fn refresh(&mut self) -> Result<()> {
         let file_ids = WorkFileId::all(&self.folder)?;
         let is_as_it_was = self.files.iter().map(|(file_id, _)| file_id).eq(&file_ids)
             && !self.files.iter().any(|(_, file)| file.has_changed());
@@ -96,7 +96,7 @@ impl QueueEstimator {
     }
 
     /// Gives each worker its own lines, and then each shared line to whichever is free first.
-    pub(super) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
+    pub(crate) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
         let chains = |is_ll: bool| if is_ll && !ll_once { 2.0 } else { 1.0 };
         let any_speed = rows.iter().find_map(|row| row.speed);
         let mut running: Vec<_> = rows.iter().filter_map(|row| row.task.as_ref()).collect();

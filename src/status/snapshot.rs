@@ -1,15 +1,17 @@
 //! How a rig stands at one moment. This is the stored form of `.mersennary.status`, and the JSON
 //! of `status`, so fields are only ever added.
 
-use std::os::unix::fs::FileExt;
+use std::io::Write;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::access;
+use crate::store::durable;
 
+/// The longest time between a daemon's snapshots.
+pub(crate) const LONGEST_GAP: Duration = Duration::from_secs(10);
 const FILE_NAME: &str = ".mersennary.status";
 /// Spaces after the JSON, so that a longer one can be written in place on a full disk.
 const PADDING_PER_WORKER: usize = 1024;
@@ -111,21 +113,17 @@ impl Snapshot {
         read().or_else(read)
     }
 
-    /// It is not synced, as it is worth nothing after a power cut.
     pub(crate) fn store(&self, folder: &Path) -> io::Result<()> {
         let (path, json) = (folder.join(FILE_NAME), serde_json::to_vec(self)?);
         let padded =
             |size: usize| [&json[..], &vec![b' '; size.saturating_sub(json.len())]].concat();
         let staged = path.with_added_extension("next");
         let size = json.len() + PADDING_PER_WORKER * self.workers.len();
-        let file = access::open(&staged, fs::File::options().write(true).truncate(true));
-        file.and_then(|file| file.write_all_at(&padded(size), 0))
-            .and_then(|()| fs::rename(&staged, &path))
-            .or_else(|error| {
-                let file = fs::File::options().write(true).open(&path)?;
-                let size = file.metadata()?.len() as usize;
-                if size < json.len() { Err(error) } else { file.write_all_at(&padded(size), 0) }
-            })
+        durable::replace_unsynced(&path, &staged, &padded(size)).or_else(|error| {
+            let mut file = fs::File::options().write(true).open(&path)?;
+            let size = file.metadata()?.len() as usize;
+            if size < json.len() { Err(error) } else { file.write_all(&padded(size)) }
+        })
     }
 }
 

@@ -11,12 +11,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use indicatif::HumanBytes;
-use nix::sys::statvfs::statvfs;
 
 use super::disk_retry::RETRY_EVERY;
 use super::residues::Residues;
 use super::task_dir::TaskLock;
 use super::{access, durable};
+use crate::os::{self, DiskSpace};
 use crate::residue::word_form_size;
 use crate::work::proof::points;
 use crate::work::{Error, MAX_PROOF_POWER, Test};
@@ -156,13 +156,10 @@ impl Budget {
         (needed > room).then(|| Shortage { budget: self.clone(), power, needed, room })
     }
 
-    /// `None` if the disk does not tell, so that a failed read never counts as want of room. nix
-    /// asks through the C library, where the tests' stand-in can answer; rustix does not.
+    /// `None` if the disk does not tell, so that a failed read never counts as want of room.
     fn usage(&self, power: u32) -> Option<Usage> {
         let residues = Residues::new(&self.folder, self.test.exponent());
-        let space = residues.folder().ancestors().find_map(|path| statvfs(path).ok())?;
-        let block = (space.blocks() > 0).then(|| space.fragment_size())?;
-        let free = block.saturating_mul(space.blocks_available());
+        let DiskSpace { block_bytes: block, free_bytes: free } = os::disk_space(residues.folder())?;
         let own = Need::of(&self.folder, power, block)?;
         let folders = fs::read_dir(self.work_folder()).ok()?.flatten();
         let others = folders.filter(|entry| entry.file_name() != *own.name).filter_map(|entry| {

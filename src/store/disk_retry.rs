@@ -17,9 +17,7 @@ pub(crate) trait MaybeTransient: Display {
 
 impl MaybeTransient for io::Error {
     fn is_transient(&self) -> bool {
-        use libc::{EACCES, EFBIG, EHOSTDOWN, EIO, ENOTCONN, EPERM, EROFS, ESTALE, ETIMEDOUT};
-        let passing = [EFBIG, EROFS, EACCES, EPERM, EIO, ESTALE, ETIMEDOUT, ENOTCONN, EHOSTDOWN];
-        is_full(self) || self.raw_os_error().is_some_and(|code| passing.contains(&code))
+        is_full(self) || crate::os::is_disk_unavailable(self)
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::access;
+use crate::os::sync_folder;
 
 /// Ends the name of a file that is still being written. Only a killed process leaves one behind.
 pub(crate) const UNFINISHED_SUFFIX: &str = ".new";
@@ -15,17 +16,23 @@ pub(crate) const REPLACEMENT_SUFFIX: &str = ".mersennary.new";
 /// symbolic link keeps pointing at it. The caller must keep other writers out.
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
-    // Always the same name, so that doing a killed write again clears up after it.
-    let mut name = path.file_name().unwrap_or_default().to_owned();
-    name.push(REPLACEMENT_SUFFIX);
-    let staged = path.with_file_name(name);
+    // The staged name is always the same, so repeating a killed write removes what it left.
+    let staged = path.with_added_extension(&REPLACEMENT_SUFFIX[1..]);
     // On a read-only disk only this names the cause: creating the file would say that it exists.
     remove_if_there(&staged)?;
     let mut file = access::create_replacement(&staged, &path)?;
-    file.write_all(contents)
-        .and_then(|()| file.sync_all())
-        .and_then(|()| rename(&staged, &path))
-        .inspect_err(|_| drop(fs::remove_file(&staged)))
+    rename_if_written(file.write_all(contents).and_then(|()| file.sync_all()), &staged, &path)?;
+    sync_folder(folder_of(&path))
+}
+
+/// Like [`replace`], for a file that is of no use after a power cut and that anyone may read.
+pub(crate) fn replace_unsynced(path: &Path, staged: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = access::open(staged, File::options().write(true).truncate(true))?;
+    rename_if_written(file.write_all(contents), staged, path)
+}
+
+fn rename_if_written(written: io::Result<()>, staged: &Path, path: &Path) -> io::Result<()> {
+    written.and_then(|()| fs::rename(staged, path)).inspect_err(|_| drop(fs::remove_file(staged)))
 }
 
 /// Adds to the end of the file, creating it if need be, and closes it. A failed write is taken
@@ -74,16 +81,6 @@ pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         outcome => outcome.map(Some),
-    }
-}
-
-/// Makes the folder's list of names durable.
-pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
-    use io::ErrorKind::{InvalidInput, Unsupported};
-    match File::open(folder)?.sync_all() {
-        // Some network file systems cannot sync a folder.
-        Err(error) if matches!(error.kind(), InvalidInput | Unsupported) => Ok(()),
-        result => result,
     }
 }
 

@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::access;
 use super::durable::{self, if_there};
+use crate::os;
 use crate::residue::{Residue, word_form_size};
 
 const OWN_SUFFIX: &str = ".mersennary";
@@ -84,7 +84,7 @@ impl Residues {
         let crc = crc32fast::hash(&words).to_le_bytes();
         if if_there(self.folder.metadata())?.is_none() {
             access::create_dir_all(&self.folder)?;
-            durable::sync_folder(&self.folder.join(".."))?;
+            os::sync_folder(&self.folder.join(".."))?;
         }
         durable::create(&path, [&crc[..], &words])?;
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
@@ -102,7 +102,7 @@ impl Residues {
         let path = if is_usable && is_free(&suffixed) { plain } else { suffixed };
         // Without the staged file, an earlier attempt failed only to sync the new name.
         match if_there(durable::rename(&self.named(iteration, STAGED_SUFFIX), &path))? {
-            None => durable::sync_folder(&self.folder),
+            None => os::sync_folder(&self.folder),
             Some(()) => Ok(()),
         }
     }
@@ -146,7 +146,8 @@ impl Residues {
         }
         let (mut file, mut crc, mut words) = (File::open(path)?, [0; 4], Vec::new());
         file.read_exact(&mut crc)?;
-        if file.metadata()?.mtime_nsec() == i64::from(mark(crc)) {
+        let modified = file.metadata()?.modified()?.duration_since(SystemTime::UNIX_EPOCH);
+        if modified.is_ok_and(|time| time.subsec_nanos() == mark(crc)) {
             return Ok(true);
         }
         file.read_to_end(&mut words)?;

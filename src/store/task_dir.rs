@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::checkpoint_dir::{self, CheckpointDir, Extension};
@@ -11,6 +10,7 @@ use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use super::residues::Residues;
 use super::{access, foreign, gpuowl6, unchecked};
 use crate::gimps::Pm1Params;
+use crate::os;
 use crate::work::{Error, Kind, Test};
 
 const LOCK_NAME: &str = "lock";
@@ -28,7 +28,7 @@ impl TaskLock {
     /// Locks the test's folder inside the work folder `dir`. `None` if someone else holds it.
     pub(crate) fn take(dir: &Path, test: Test) -> Result<Option<Self>, Error> {
         let folder = dir.join(folder_name(test));
-        match lock(&folder).and_then(|lock| durable::sync_folder(dir).map(|()| lock)) {
+        match lock(&folder).and_then(|lock| os::sync_folder(dir).map(|()| lock)) {
             Ok(lock) => Ok(lock.map(|lock| Self { test, folder, _lock: lock })),
             Err(cause) => Err(Error::Folder { path: folder, cause }),
         }
@@ -131,7 +131,7 @@ impl TaskLock {
             fs::rename(&from, &to)?;
             changed.extend([&from, &to].map(|path| durable::folder_of(path).to_owned()));
         }
-        changed.iter().try_for_each(|folder| durable::sync_folder(folder))?;
+        changed.iter().try_for_each(|folder| os::sync_folder(folder))?;
         fs::remove_file(self.folder.join(REPORTED_NAME))
     }
 
@@ -238,8 +238,7 @@ fn lock(folder: &Path) -> io::Result<Option<File>> {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error),
         }
-        let locked = file.metadata()?.ino();
-        if if_there(path.metadata())?.is_some_and(|named| named.ino() == locked) {
+        if if_there(os::is_same_file(&file, &path))? == Some(true) {
             return Ok(Some(file));
         }
     }

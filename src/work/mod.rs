@@ -41,7 +41,7 @@ use crate::store::task_dir::TaskLock;
 /// The highest proof power that can be asked for.
 pub(crate) const MAX_PROOF_POWER: u32 = 12;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Options {
     /// The longest time between checkpoints. They come sooner at the start and after errors.
     pub(crate) checkpoint_every: Duration,
@@ -59,13 +59,14 @@ pub(crate) struct Options {
     pub(crate) share_left: f64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct ProofOptions {
     /// 0 for no proof, up to [`MAX_PROOF_POWER`]. By default it follows from the exponent.
     pub(crate) power: Option<u32>,
     /// The most bytes that a test's residues and proof may take. Free space limits them too.
     pub(crate) disk: Option<u64>,
     /// Holds `proof/` and `proof-tmp/` in place of the work folder.
+    #[serde(with = "crate::os::any_path")]
     pub(crate) pool: Option<PathBuf>,
 }
 

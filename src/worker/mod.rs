@@ -2,6 +2,7 @@
 
 mod file_poller;
 pub(crate) mod pm1_overlap;
+pub(crate) mod settings;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;

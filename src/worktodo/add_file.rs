@@ -19,6 +19,7 @@ use super::line_reader::{LineReader, QueuedTask, Watch};
 use super::queue::Sources;
 use super::{Error, Result, at};
 use crate::gimps::{Assignment, Lock, WorkFile, text};
+use crate::os;
 use crate::store::access;
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
@@ -316,7 +317,7 @@ impl Pool {
                     return Ok(false);
                 }
                 fs::rename(&transfer_file, transfer_file.with_extension("taken"))?;
-                durable::sync_folder(&self.folder)?;
+                os::sync_folder(&self.folder)?;
             } else if is_half_written(&transfer_file) {
                 fs::remove_file(transfer_file)?;
             }
@@ -341,5 +342,5 @@ fn has_text(path: &Path) -> Result<bool> {
 
 fn remove_durably(path: &Path) -> io::Result<()> {
     fs::remove_file(path)?;
-    path.parent().map_or(Ok(()), durable::sync_folder)
+    path.parent().map_or(Ok(()), os::sync_folder)
 }

@@ -5,9 +5,10 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::late_lines::LateFile;
-use super::writers::Writers;
+use super::writers;
 use super::{Order, Result, at};
 use crate::gimps::{Aid, AutoPrimeNet, Lock, Task, Work, WorkFile, text};
+use crate::os::Writers;
 use crate::store::durable;
 use crate::work::Test;
 
@@ -157,7 +158,7 @@ pub(super) fn rewrite(
         }
         // FAT has no hard links, and Linux allows none to another user's file.
         Err(error) if matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported) => {
-            if Writers::seem_active(&old_file) {
+            if writers::seem_active(&old_file) {
                 return Ok(false);
             }
             durable::replace(path, &changed)?;

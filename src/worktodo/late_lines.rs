@@ -5,12 +5,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::writers::Writers;
+use super::writers;
 use super::{Result, at, files};
 use crate::gimps::{Lock, text};
+use crate::os::{self, Writers};
 use crate::store::access;
 use crate::store::durable::{self, folder_of, if_there};
 
@@ -84,7 +84,7 @@ impl LateFile {
     /// Whether [`Self::merge`] has anything to do.
     pub(super) fn is_due(&self) -> io::Result<bool> {
         let Some(file) = text::open(&self.path())? else { return Ok(false) };
-        Ok(!Writers::may_remain(&file) || self.has_grown(&file)? || self.is_work_file(&file)?)
+        Ok(!writers::may_remain(&file) || self.has_grown(&file)? || self.is_work_file(&file)?)
     }
 
     /// Adds the new lines to the work file, and removes this file once it is closed. Returns false
@@ -94,7 +94,7 @@ impl LateFile {
         let Some(_lock) = Lock::try_take(work).map_err(at(work))? else { return Ok(false) };
         let Some(file) = text::open(&path).map_err(at(&path))? else { return Ok(true) };
         // Asked before reading, so that the last lines are seen.
-        let is_closed = !Writers::may_remain(&file);
+        let is_closed = !writers::may_remain(&file);
         if self.is_work_file(&file).map_err(at(&path))? {
             return fs::remove_file(&path).map(|()| true).map_err(at(&path));
         }
@@ -105,7 +105,7 @@ impl LateFile {
         }
         let renamed = Self { work: work.clone(), id: self.id.clone(), read: lines.size() }.path();
         let outcome = match is_closed {
-            true => fs::remove_file(&path).and_then(|()| durable::sync_folder(folder_of(work))),
+            true => fs::remove_file(&path).and_then(|()| os::sync_folder(folder_of(work))),
             false if renamed == path => Ok(()),
             false => durable::rename(&path, &renamed),
         };
@@ -118,8 +118,6 @@ impl LateFile {
 
     /// True if a kill or an error came between linking the work file and replacing it.
     fn is_work_file(&self, file: &File) -> io::Result<bool> {
-        let own = file.metadata()?;
-        let work = if_there(self.work.metadata())?;
-        Ok(work.is_some_and(|work| (work.dev(), work.ino()) == (own.dev(), own.ino())))
+        Ok(if_there(os::is_same_file(file, &self.work))? == Some(true))
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, WorkFileId};
 use super::skipped::{Invalid, Skipped};
-use super::writers::Writers;
 use super::{Order, Result, at};
 use crate::gimps::{Aid, Assignment, ParsedLine, Task, Work};
+use crate::os::{FileVersion, Writers};
 use crate::work::{InvalidTask, is_worth_factoring};
 
 /// Proving an exponent prime takes up to 20,000 divisions, so in a huge file only so many are
@@ -51,23 +50,20 @@ pub(crate) struct Place {
     pub(crate) text: String,
 }
 
-/// The file's inode, size and time of change.
-type Stamp = Option<(u64, u64, i64, i64)>;
-
-/// A file, and how it stood when it was last looked at.
+/// Tells whether a file has changed since the watch was made.
 pub(crate) struct Watch {
     path: PathBuf,
-    stamp: Stamp,
+    version: Option<FileVersion>,
 }
 
 impl Watch {
     /// Call this before reading the file, so that no change goes unseen.
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { stamp: stamp(&path), path }
+        Self { version: FileVersion::of(&path), path }
     }
 
     pub(crate) fn has_changed(&self) -> bool {
-        stamp(&self.path) != self.stamp
+        FileVersion::of(&self.path) != self.version
     }
 }
 
@@ -192,9 +188,4 @@ impl LineReader {
         let lines = files::asking_for(&self.folder, &self.file_ids, &queued.assignment.task);
         lines.is_ok_and(|lines| !lines.is_empty())
     }
-}
-
-fn stamp(path: &Path) -> Stamp {
-    let file = path.metadata().ok()?;
-    Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }

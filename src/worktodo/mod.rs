@@ -13,7 +13,6 @@ mod skipped;
 mod writers;
 
 use std::io;
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use crate::gimps::{Factors, Task, Work};
@@ -30,12 +29,6 @@ pub(crate) enum Error {
     Oversized { path: PathBuf, cause: io::Error },
     #[error("{0} is being run in this work folder by another process")]
     Locked(Test),
-    #[error("{} has a daemon already: {holder}", folder.display())]
-    Occupied { folder: PathBuf, holder: String },
-    #[error("cannot serve metrics at {address}: {cause}")]
-    Listen { address: SocketAddr, cause: io::Error },
-    #[error(transparent)]
-    Child(#[from] crate::daemon::ipc::Failure),
 }
 
 impl MaybeTransient for Error {

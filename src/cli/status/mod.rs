@@ -1,5 +1,6 @@
 //! `mersennary status`: what a folder's rig is doing.
 
+mod overview;
 mod text;
 
 use std::io::{self, IsTerminal};
@@ -9,9 +10,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use self::overview::Overview;
 pub(super) use self::text::task_summary;
 use super::report::print_text;
-use crate::status::overview::Overview;
 use crate::status::queue_eta::QueueEstimator;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);

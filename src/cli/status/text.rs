@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
+use super::overview::{Liveness, Overview};
 use crate::cli::logging::printable;
 use crate::cli::report::{share, short_time};
-use crate::status::overview::{Liveness, Overview};
 use crate::status::queue_eta::Forecast;
 use crate::status::snapshot::{Row, Running, Snapshot, WorkerStatus};
 

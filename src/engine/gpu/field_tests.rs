@@ -2,8 +2,9 @@
 //! On an NVIDIA GPU this tests the inline assembly, and elsewhere its portable twin.
 
 use super::programs::field_files;
+use crate::device::Selection;
 use crate::engine::plan::Field;
-use crate::opencl::{BuildSettings, Context, Defines, ProgramSource, Queue, Selection};
+use crate::opencl::{BuildSettings, Context, Defines, ProgramSource, Queue};
 
 /// x and y
 type Pair = [i128; 2];
@@ -101,7 +102,7 @@ const KERNEL: &str = "
     }";
 
 fn check(field: Field, bits: u32, [element, conversion]: [&str; 2]) {
-    let context = Context::new(&Selection::default().select().unwrap()).unwrap();
+    let context = Context::new(&crate::opencl::select(&Selection::default()).unwrap()).unwrap();
     let operations = operations();
     let choice = |(i, o): (usize, &Operation)| format!("operation == {i} ? {} : ", o.expression);
     let mut defines = Defines::default();

@@ -26,7 +26,8 @@ use super::{
     Comparison, Difference, Engine, Error, Health, Multiplicand, Needs, Readback, Register, Result,
     Step,
 };
-use crate::opencl::{BuildSettings, Context, Device, KernelTime};
+use crate::device::KernelTime;
+use crate::opencl::{BuildSettings, Context, Device};
 use crate::residue::Residue;
 
 /// Measuring costs a few percent. Plain steps have Gerbicz checks behind them, so a sample will do.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::programs::kernel_text;
+use crate::device::{DeviceInfo, cache::CacheEntry};
 use crate::engine::plan::{Field, Limits, Plan, candidates};
-use crate::opencl::{self, BuildSettings, CacheEntry, DeviceInfo};
+use crate::opencl::{self, BuildSettings};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -46,6 +47,8 @@ impl PlanCache {
     pub(super) fn store(&self, CachedPlan { plan, budget }: &CachedPlan) -> opencl::Result<()> {
         let (field, length) = (plan.field.to_string(), plan.length());
         let stored = Stored { field, length, defines: plan.defines(), budget: *budget };
-        self.0.try_store(&serde_json::to_vec(&stored).expect("it is plain data"))
+        self.0
+            .try_store(&serde_json::to_vec(&stored).expect("it is plain data"))
+            .map_err(opencl::Error::Setting)
     }
 }

@@ -2,12 +2,13 @@
 
 use super::galois::{M31, M61};
 use super::tables;
+use crate::device::{DeviceInfo, DeviceKind};
 use crate::engine::plan::Field;
 use crate::engine::plan::Limits;
 use crate::engine::plan::Plan;
 use crate::engine::plan::lengths::odd_factor;
 use crate::engine::plan::shape::{MOST_STAGES, Shape};
-use crate::opencl::{Defines, DeviceInfo, DeviceKind, ProgramSource};
+use crate::opencl::{Defines, ProgramSource};
 
 pub(super) const MIDDLE_THREADS: u32 = 128;
 const MOST_UNITS: u32 = 1024;

@@ -1,6 +1,6 @@
 //! What a plan must know of a device.
 
-use crate::opencl::{DeviceInfo, DeviceKind, Vendor};
+use crate::device::{DeviceInfo, DeviceKind, Vendor};
 
 /// The chips whose doubles run at half or a quarter of the speed of floats.
 const NVIDIA_WITH_FAST_DOUBLES: [(u32, u32); 5] = [(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)];

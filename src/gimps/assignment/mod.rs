@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{excerpt, trim};
+use super::text::{GARBLED, excerpt, trim};
 use super::{Factors, Hundredths, Pm1Params, Task, Work};
 
 const MAX_LINE_BYTES: usize = 65_536;
@@ -33,6 +33,8 @@ pub(crate) struct Assignment {
 pub(crate) enum InvalidLine {
     #[error("the line is longer than the limit of {MAX_LINE_BYTES} bytes")]
     TooLong,
+    #[error("{GARBLED}")]
+    Garbled,
     #[error("it is neither a comment nor a work line such as PRP=1,2,136279841,-1")]
     NotWork,
     #[error("a bare exponent is PRP to GpuOwl and LL to Mlucas: write PRP={0} or Test={0}")]

@@ -5,8 +5,9 @@ use std::fs;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
-use super::super::cache::{Entry, MAX_ENTRIES};
 use super::*;
+use crate::device::cache::{CacheEntry, MAX_ENTRIES};
+use crate::device::{DeviceInfo, DeviceKind, Vendor};
 
 const WRITES_VALUE: &str = "kernel void answer(global int *out) { *out = VALUE; }";
 const REFUSES_ASM: &str = "#if !NO_ASM\n#error foreign compiler\n#endif\n\
@@ -104,7 +105,7 @@ fn a_failed_build_with_assembly_is_retried_without_and_not_repeated() {
     let sound = source("kernel void answer(global int *out) { *out = NO_ASM; }");
     let entry = |source: &ProgramSource| {
         let text = source.text(&settings, true).unwrap();
-        Entry::new(cache.path(), context.device().info(), &source.compiler_options(), &text)
+        CacheEntry::new(cache.path(), context.device().info(), &source.compiler_options(), &text)
     };
     assert_eq!(outcome(&sound, &settings).0, 0);
     entry(&sound).store(&entry(&source(REFUSES_ASM)).load().unwrap());
@@ -182,7 +183,7 @@ fn a_binary_that_the_driver_refuses_is_rebuilt() {
     let (context, source, settings) = (context(), writing(1), caching(cache.path()));
     let info = context.device().info();
     let text = source.text(&settings, settings.wants_asm(info)).unwrap();
-    Entry::new(cache.path(), info, &source.compiler_options(), &text).store(&[b'?'; 4096]);
+    CacheEntry::new(cache.path(), info, &source.compiler_options(), &text).store(&[b'?'; 4096]);
     assert_eq!(outcome(&source, &settings), (1, false));
     assert_eq!(files(cache.path()).len(), 1);
     assert_eq!(outcome(&source, &settings), (1, true));
@@ -191,11 +192,11 @@ fn a_binary_that_the_driver_refuses_is_rebuilt() {
 #[test]
 fn an_entry_serves_only_its_own_device_driver_options_and_source() {
     let cache = tempfile::tempdir().unwrap();
-    let load = |info, options, source| Entry::new(cache.path(), info, options, source).load();
+    let load = |info, options, source| CacheEntry::new(cache.path(), info, options, source).load();
     let info = DeviceInfo::default();
     let other_name = DeviceInfo { name: Some("new".into()), ..info.clone() };
     let other_driver = DeviceInfo { driver: Some("new".into()), ..info.clone() };
-    Entry::new(cache.path(), &info, "a", "bc").store(b"binary");
+    CacheEntry::new(cache.path(), &info, "a", "bc").store(b"binary");
     assert_eq!(load(&info, "a", "bc").unwrap(), b"binary");
     assert_eq!(load(&other_name, "a", "bc"), None);
     assert_eq!(load(&other_driver, "a", "bc"), None);
@@ -213,7 +214,8 @@ fn an_unwritable_cache_costs_only_a_rebuild() {
 #[test]
 fn the_cache_drops_its_oldest_entries_and_nothing_else() {
     let cache = tempfile::tempdir().unwrap();
-    let entry = |n: usize| Entry::new(cache.path(), &DeviceInfo::default(), "", &n.to_string());
+    let entry =
+        |n: usize| CacheEntry::new(cache.path(), &DeviceInfo::default(), "", &n.to_string());
     entry(0).store(b"oldest");
     fs::write(cache.path().join("notes.txt"), "not ours").unwrap();
     for path in files(cache.path()) {

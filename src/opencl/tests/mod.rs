@@ -6,7 +6,7 @@ mod running;
 use super::*;
 
 fn context() -> Context {
-    let device = Selection::default().select().unwrap_or_else(|error| {
+    let device = select(&Default::default()).unwrap_or_else(|error| {
         panic!("{error}\nThese tests need an OpenCL device: tests/run.sh installs one.")
     });
     Context::new(&device).unwrap()

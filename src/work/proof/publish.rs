@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::at;
 use crate::gimps::proof::{Proof, md5_of_file};
+use crate::os;
 use crate::store::task_dir::TaskLock;
 use crate::store::{access, checkpoint_dir, durable};
 use crate::work::{Error, Published};
@@ -62,7 +63,7 @@ impl ProofPublisher {
     pub(super) fn publish(&self, proof: &Proof) -> Result<(Published, PathBuf), Error> {
         for folder in [&self.staging, &self.folder] {
             access::create_dir_all(folder)
-                .and_then(|()| durable::sync_folder(&folder.join("..")))
+                .and_then(|()| os::sync_folder(&folder.join("..")))
                 .map_err(at(folder))?;
         }
         let published = Published { power: proof.power(), md5: proof.md5() };

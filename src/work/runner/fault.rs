@@ -60,7 +60,7 @@ impl Fault {
     }
 }
 
-/// The flags that end a run, and how the 5 seconds after an urgent one are shared out.
+/// The flags that end a run, and how [`Stop::LIMIT`] is shared out after an urgent one.
 pub(crate) struct Stop<'a> {
     urgent: Vec<&'a AtomicBool>,
     without_deadline: Option<&'a AtomicBool>,
@@ -69,9 +69,19 @@ pub(crate) struct Stop<'a> {
 }
 
 impl<'a> Stop<'a> {
-    /// Both count from when an urgent flag was noticed, which takes a fraction of a second.
-    const FOR_CHECKING: Duration = Duration::from_millis(2500);
-    const FOR_SAVING: Duration = Duration::from_secs(4);
+    /// The process is gone this long after a signal. Every deadline of a stop is a share of this.
+    const LIMIT: Duration = Duration::from_secs(5);
+    /// These two count from when an urgent flag was noticed, which takes a fraction of a second.
+    const FOR_CHECKING: Duration = Self::percent_of_limit(50);
+    const FOR_SAVING: Duration = Self::percent_of_limit(80);
+    /// The daemon then kills the workers that are left.
+    pub(crate) const FOR_WORKERS: Duration = Self::percent_of_limit(84);
+    /// The process then exits, whatever its threads are doing.
+    pub(crate) const FOR_PROCESS: Duration = Self::percent_of_limit(90);
+
+    const fn percent_of_limit(percent: u64) -> Duration {
+        Duration::from_millis(Self::LIMIT.as_millis() as u64 * percent / 100)
+    }
 
     pub(crate) fn new(flag: &'a AtomicBool) -> Self {
         Self {

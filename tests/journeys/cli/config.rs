@@ -37,12 +37,24 @@ fn a_file_may_name_the_work_folder_whose_own_file_is_then_read() {
 #[test]
 fn a_file_reads_alike_however_it_is_saved() {
     let text = "\u{feff}# café\r\nUser\u{a0}= '-Zoë \"Z\"'\r\n\r\ncheckpoint_every = \"1h\"";
-    let windows_1252 = text.chars().skip(1).map(|c| c as u8).collect();
     let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-    for bytes in [Vec::from(text), windows_1252, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+    for bytes in [Vec::from(text), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         let scratch = Scratch::new();
         scratch.write("mersennary.toml", bytes);
         assert_eq!(scratch.run("prp 11").json()["user"], "-Zoë \"Z\"");
+    }
+}
+
+#[test]
+fn windows_1252_is_harmless_in_a_comment_and_refused_in_a_value() {
+    let scratch = Scratch::new();
+    scratch.write("mersennary.toml", b"user = 'Z' # caf\xe9");
+    assert_eq!(scratch.run("prp 11").json()["user"], "Z");
+    for (bytes, place) in
+        [(&b"\nuser = 'Zo\xeb'"[..], "line 2"), (b"user = '#\xeb'", "key \"user\"")]
+    {
+        scratch.write("mersennary.toml", bytes);
+        scratch.run("prp 11").failed(2, &format!("mersennary.toml: {place}: it is not UTF-8"));
     }
 }
 
@@ -86,4 +98,26 @@ fn a_file_that_cannot_be_reached_is_not_taken_for_a_missing_one() {
         std::os::unix::fs::symlink(name, scratch.path(name)).unwrap();
         scratch.run("prp 11").failed(4, name);
     }
+}
+
+#[test]
+fn the_first_form_of_the_file_reaches_the_workers() {
+    let scratch = Scratch::new();
+    scratch.write("mersennary.toml", include_str!("../../fixtures/config-1/mersennary.toml"));
+    scratch.write("worktodo.txt", "PRP=11\n");
+    let result = scratch.run("run").json();
+    assert_eq!([&result["user"], &result["computer"]], ["ANONYMOUS", "rig-1"]);
+}
+
+#[test]
+fn folders_whose_names_are_not_unicode_reach_the_workers() {
+    use std::os::unix::ffi::OsStrExt;
+    let scratch = Scratch::new();
+    let named = |name| scratch.path("").join(std::ffi::OsStr::from_bytes(name));
+    let (folder, pool) = (named(b"caf\xe9"), named(b"Zo\xeb"));
+    [&folder, &pool].iter().for_each(|path| std::fs::create_dir(path).unwrap());
+    std::fs::write(pool.join("worktodo.txt"), "PRP=11\n").unwrap();
+    let mut command = scratch.command("run --exit-when-idle --engine builtin");
+    command.arg("--dir").arg(folder).arg("--pool").arg(&pool).arg("--kernel-dir").arg(&pool);
+    assert_eq!(crate::common::Running::start(command, |_| {}).finish().json()["exponent"], 11);
 }

@@ -74,13 +74,23 @@ fn later_sources_win() {
 #[test]
 fn config_txt_reads_alike_however_it_is_saved() {
     let text = "\u{feff}# café\r\n\r\n  -USER\u{a0} \"Zoë Z\" # me\n\t-ll  11";
-    let windows_1252 = text.chars().skip(1).map(|c| c as u8).collect();
     let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-    for bytes in [Vec::from(text), windows_1252, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+    for bytes in [Vec::from(text), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         let scratch = Scratch::new();
         scratch.write("config.txt", bytes);
         let result = scratch.run("").json();
         assert_eq!([&result["user"], &result["worktype"]], ["Zoë Z", "LL"]);
+    }
+}
+
+#[test]
+fn windows_1252_is_harmless_in_a_comment_and_refused_in_a_value() {
+    let scratch = Scratch::new();
+    scratch.write("config.txt", b"-user Z # caf\xe9");
+    assert_eq!(scratch.run("-prp 11").json()["user"], "Z");
+    for (bytes, place) in [(&b"\n-user Zo\xeb"[..], "line 2"), (b"-user Z#\xeb", "line 1: -user")] {
+        scratch.write("config.txt", bytes);
+        scratch.run("-prp 11").failed(2, &format!("config.txt: {place}: it is not UTF-8"));
     }
 }
 

@@ -1,7 +1,5 @@
 //! Which card is which worker.
 
-use serde_json::json;
-
 use crate::common::{Scratch, assert_has};
 use crate::{ll, prp, summaries};
 
@@ -52,17 +50,11 @@ fn cards_keep_their_numbers_when_the_order_changes() {
     }
 }
 
-/// Also the fixture of the stored form of a rig's cards.
+/// The fixture has cards on buses 1 and 2.
 #[test]
 fn a_missing_card_is_reported_and_its_work_waits_for_it() {
     let scratch = &mut Scratch::new().with_devices("nvidia bus=7, nvidia bus=2");
-    let card = |bus| {
-        json!({"name": "NVIDIA Stand-in", "uuid": format!("a1a2a3a4-a5a6-a7a8-a9aa-abacadaeaf0{bus}"),
-               "unique_id": null, "pci": format!("0000:0{bus}:02.1"), "platform": "Stand-in 0",
-               "ordinal": 0, "is_cpu": false, "is_nvidia": true})
-    };
-    let cards = json!({"chosen_by": "--device \"all\"", "places": [card(1), card(2)]});
-    scratch.write(".mersennary.cards", cards.to_string());
+    scratch.write(".mersennary.cards", include_str!("../../fixtures/cards-1/.mersennary.cards"));
     scratch.write("worktodo-0.txt", "PRP=11\n");
     scratch.write("worktodo-1.txt", "Test=23\n");
     scratch.record_events();

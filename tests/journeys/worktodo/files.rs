@@ -48,15 +48,27 @@ fn the_example_file_runs_to_its_end() {
 }
 
 #[test]
-fn a_file_from_powershell_keeps_its_encoding() {
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+fn a_utf16_file_from_powershell_is_rewritten_as_utf8() {
     let scratch = Scratch::new();
-    let appended = b"test = 23\n# Zo\xeb\n".to_vec();
-    scratch.write("worktodo.txt", [utf16("\u{feff}prp=11\r\n[Worker #1]\r\n"), appended].concat());
+    scratch.write("worktodo.txt", utf16("\u{feff}prp=11\r\n[Worker #1]\r\ntest = 23\r\n# Zoë\r\n"));
     scratch.run(RUN).succeeded();
     assert_eq!(summaries(&scratch.results("results.txt")), [prp(11), ll(23)]);
-    let kept = [utf16("\u{feff}[Worker #1]\r\n"), b"# Zo\xeb\n".to_vec()].concat();
-    assert_eq!(fs::read(scratch.path("worktodo.txt")).unwrap(), kept);
+    assert_eq!(scratch.read("worktodo.txt"), "[Worker #1]\r\n# Zoë\r\n");
+}
+
+#[test]
+fn a_line_in_another_encoding_is_skipped_and_every_other_byte_stays() {
+    let scratch = Scratch::new();
+    let stays = [b"# Zo\xeb\n".to_vec(), utf16("Test=23\r\n")].concat();
+    scratch.write("worktodo.txt", [b"PRP=11 # caf\xe9\n", &stays[..]].concat());
+    let run = scratch.run(RUN).succeeded();
+    assert_eq!(summaries(&scratch.results("results.txt")), [prp(11)]);
+    assert!(run.stderr.contains("line 3 is skipped and stays: it is not UTF-8"), "{}", run.stderr);
+    assert_eq!(fs::read(scratch.path("worktodo.txt")).unwrap(), stays);
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
 #[test]

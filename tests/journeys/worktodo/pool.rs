@@ -45,15 +45,18 @@ fn kills_neither_lose_nor_repeat_a_line_of_the_pool() {
     assert_each_line_ran_once(&scratch, &["results-0.txt"]);
 }
 
-/// Also the fixture of the stored form of a line on its way.
 #[test]
 fn a_line_that_a_killed_rig_was_taking_stays_that_rigs() {
-    let scratch = Scratch::new();
-    scratch.write("../pool/worktodo.txt", "PRP=11\nPRP=23\n");
-    scratch.write("../pool/line-1.taking", "PRP=11\n");
-    scratch.write("killed/.mersennary.pool-0", "line-1");
-    assert_eq!(summaries(&[scratch.run(RUN).json()]), [prp(23)]);
-    assert_eq!(summaries(&[scratch.run(&format!("{RUN} --dir killed")).json()]), [prp(11)]);
+    let name = include_str!("../../fixtures/pool-1/.mersennary.pool-0");
+    let line = include_str!("../../fixtures/pool-1/line-24c0a8647fd02ff5776e244c1f8b700a.taken");
+    for (stage, pool) in [("taking", "PRP=11\nPRP=23\n"), ("taken", "PRP=23\n")] {
+        let scratch = Scratch::new();
+        scratch.write("../pool/worktodo.txt", pool);
+        scratch.write(&format!("../pool/{name}.{stage}"), line);
+        scratch.write("killed/.mersennary.pool-0", name);
+        assert_eq!(summaries(&[scratch.run(RUN).json()]), [prp(23)]);
+        assert_eq!(summaries(&[scratch.run(&format!("{RUN} --dir killed")).json()]), [prp(11)]);
+    }
 }
 
 #[test]

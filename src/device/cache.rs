@@ -5,26 +5,25 @@
 
 use std::cmp::Reverse;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::device::DeviceInfo;
-use super::error::{Error, Result};
-use crate::store::access;
+use super::DeviceInfo;
+use crate::store::{access, durable};
 
 const EXTENSION: &str = "clbin";
 /// Programs are specialised per exponent, so a rig would otherwise collect entries for ever.
-pub(super) const MAX_ENTRIES: usize = 200;
+pub(crate) const MAX_ENTRIES: usize = 200;
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct CacheEntry {
     folder: PathBuf,
     key: [u8; 32],
 }
 
-impl Entry {
+impl CacheEntry {
     pub(crate) fn new(folder: &Path, device: &DeviceInfo, options: &str, source: &str) -> Self {
         let platform = &device.platform;
         let compiler =
@@ -49,32 +48,25 @@ impl Entry {
         }
     }
 
-    pub(super) fn store(&self, contents: &[u8]) {
+    pub(crate) fn store(&self, contents: &[u8]) {
         self.try_store(contents).unwrap_or_else(|error| log::warn!("{error}"));
     }
 
-    pub(crate) fn try_store(&self, contents: &[u8]) -> Result<()> {
-        let outcome = self.write(contents).and_then(|()| trim(&self.folder));
-        outcome.map_err(|cause| Error::file("cache in", &self.folder, cause))
+    pub(crate) fn try_store(&self, contents: &[u8]) -> Result<(), String> {
+        // Several workers may write one entry at once, so each stages it under a name of its own.
+        // With the extension, a file that a crash leaves behind is trimmed like any other.
+        let staged = self.folder.join(format!("{:016x}.{EXTENSION}", fastrand::u64(..)));
+        let entry = [&self.checksum(contents), contents].concat();
+        access::create_dir_all(&self.folder)
+            .and_then(|()| durable::replace_unsynced(&self.path(), &staged, &entry))
+            .and_then(|()| trim(&self.folder))
+            .map_err(|cause| format!("cannot cache in {}: {cause}", self.folder.display()))
     }
 
-    pub(super) fn remove(&self) {
+    pub(crate) fn remove(&self) {
         if let Err(error) = fs::remove_file(self.path()) {
             log::debug!("cannot remove {}: {error}", self.path().display());
         }
-    }
-
-    /// Other workers may be reading, so the entry appears whole.
-    fn write(&self, contents: &[u8]) -> io::Result<()> {
-        access::create_dir_all(&self.folder)?;
-        // With the extension, a file that a crash leaves behind is trimmed like any other.
-        let mut file =
-            tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.folder)?;
-        access::give_to_folder_owner(file.as_file(), file.path())?;
-        file.write_all(&self.checksum(contents))?;
-        file.write_all(contents)?;
-        file.persist(self.path())?;
-        Ok(())
     }
 
     fn path(&self) -> PathBuf {

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::device::{DeviceInfo, DeviceKind, Vendor};
 use super::identity::{PciAddress, same_id};
+use super::{DeviceInfo, DeviceKind, Vendor};
 
 /// Drivers that serve cards of any make, and are slower than the maker's own.
 const THIRD_PARTY_PLATFORMS: [&str; 3] = ["rusticl", "clover", "portable computing language"];
 
-/// Also a stored form.
+/// Stored in `.mersennary.cards`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Card {
@@ -20,26 +20,26 @@ pub(crate) struct Card {
     pub(crate) unique_id: Option<String>,
     pub(crate) pci: Option<String>,
     pub(crate) platform: String,
-    /// Counts the devices of this name before it on the platform, for want of any id.
+    /// How many devices of the same name come earlier on the platform. Tells apart cards with no id.
     pub(crate) ordinal: usize,
     pub(crate) is_cpu: bool,
     pub(crate) is_nvidia: bool,
 }
 
 impl Card {
-    /// One for each of all the machine's devices.
-    pub(super) fn of_each(devices: &[&DeviceInfo]) -> Vec<Self> {
-        let card = |(position, info): (usize, &&DeviceInfo)| {
+    /// A card for each device. `devices` must be all that the machine has.
+    pub(super) fn of_each(devices: &[DeviceInfo]) -> Vec<Self> {
+        let card = |(position, info): (usize, &DeviceInfo)| {
             // A card without a serial number may give a UUID that all of its model share.
-            let shares_uuid = |other: &&DeviceInfo| {
+            let shares_uuid = |other: &DeviceInfo| {
                 other.uuid == info.uuid
                     && other.pci.zip(info.pci).is_some_and(|(a, b)| !a.matches(b))
             };
-            let is_alike = |other: &&&DeviceInfo| {
+            let is_alike = |other: &&DeviceInfo| {
                 (&other.name, &other.platform.name) == (&info.name, &info.platform.name)
             };
             Self {
-                name: info.board_name.clone().or(info.name.clone()).unwrap_or("unknown".into()),
+                name: info.product_name().into(),
                 uuid: info.uuid.clone().filter(|_| !devices.iter().any(shares_uuid)),
                 unique_id: info.unique_id.clone(),
                 pci: info.pci.map(|address| address.to_string()),
@@ -52,7 +52,7 @@ impl Card {
         devices.iter().enumerate().map(card).collect()
     }
 
-    /// Goes by the most lasting name that both have.
+    /// Compares by the first of these that both cards have: serial number, UUID, PCI address, name.
     pub(crate) fn is(&self, other: &Self) -> bool {
         let same = |ours: &Option<String>, theirs: &Option<String>| {
             Some(same_id(ours.as_ref()?, theirs.as_ref()?))
@@ -67,7 +67,7 @@ impl Card {
         })
     }
 
-    /// Its position, by preference on its own platform.
+    /// This card's position in `cards`. A card that two platforms list is taken on its own.
     pub(crate) fn find_among(&self, cards: &[Self]) -> Option<usize> {
         let found = (0..cards.len()).filter(|&position| self.is(&cards[position]));
         found.min_by_key(|&position| cards[position].platform != self.platform)
@@ -77,8 +77,7 @@ impl Card {
         THIRD_PARTY_PLATFORMS.iter().any(|name| self.platform.to_lowercase().contains(name))
     }
 
-    /// Its folder in sysfs.
-    pub(crate) fn sysfs_folder(&self) -> Option<PathBuf> {
+    pub(super) fn sysfs_folder(&self) -> Option<PathBuf> {
         self.address()?.sysfs_folder()
     }
 
@@ -111,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_card_is_known_by_its_most_lasting_name() {
-        let card = |platform, uuid, pci| Card::of_each(&[&device(platform, uuid, pci)]).remove(0);
+        let card = |platform, uuid, pci| Card::of_each(&[device(platform, uuid, pci)]).remove(0);
         let known = card("a", Some("1"), Some("0000:03:00.0"));
         let moved = card("a", Some("1"), Some("0000:04:00.0"));
         let replaced = card("a", Some("2"), Some("0000:03:00.0"));
@@ -127,7 +126,7 @@ mod tests {
         for (uuid, addresses) in [(Some("1"), ["03:00.0", "04:00.0"].map(Some)), (None, [None; 2])]
         {
             let [first, second] = addresses.map(|pci| device("a", uuid, pci));
-            let cards = Card::of_each(&[&first, &second]);
+            let cards = Card::of_each(&[first, second]);
             assert!(cards[0].is(&cards[0]) && !cards[0].is(&cards[1]));
         }
     }

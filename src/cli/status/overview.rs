@@ -1,46 +1,43 @@
-//! A rig as another process sees it, from the files in its folder.
+//! A daemon as another process sees it, from the files in its folder.
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::queue_eta::{Forecast, QueueEstimator};
-use super::snapshot::{Gauges, Snapshot, WorkerStatus, unix_time};
 use crate::daemon::lock::DaemonLock;
+use crate::status::queue_eta::{Forecast, QueueEstimator};
+use crate::status::snapshot::{Gauges, LONGEST_GAP, Snapshot, WorkerStatus, unix_time};
 use crate::store::foreign::{self, Savefile};
 use crate::worktodo::{Error, Result};
 
-/// The longest time between a daemon's snapshots.
-pub(crate) const LONGEST_GAP: Duration = Duration::from_secs(10);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Liveness {
+pub(super) enum Liveness {
     Running,
-    /// It lives, but its snapshot is old.
+    /// The daemon lives, but its snapshot is old.
     Stalled,
     Stopped,
-    /// It went without saying so.
+    /// The daemon ended without writing a last snapshot.
     Dead,
     NeverRun,
 }
 
 /// The JSON of `status`.
 #[derive(Serialize)]
-pub(crate) struct Overview {
-    pub(crate) daemon: Liveness,
-    pub(crate) now: u64,
+pub(super) struct Overview {
+    pub(super) daemon: Liveness,
+    pub(super) now: u64,
     #[serde(flatten)]
-    pub(crate) snapshot: Snapshot,
-    pub(crate) queue: Forecast,
-    /// Of other programs, for the exponents that are running or queued.
-    pub(crate) unread_savefiles: BTreeSet<Savefile>,
+    pub(super) snapshot: Snapshot,
+    pub(super) queue: Forecast,
+    /// Other programs' savefiles, for the exponents that are running or queued.
+    pub(super) unread_savefiles: BTreeSet<Savefile>,
 }
 
 impl Overview {
-    pub(crate) fn read(folder: &Path, estimator: &mut QueueEstimator) -> Result<Self> {
+    pub(super) fn read(folder: &Path, estimator: &mut QueueEstimator) -> Result<Self> {
         estimator.refresh()?;
         // In this order, a daemon that is just ending is not taken for dead.
         let (is_alive, mut snapshot) = (DaemonLock::is_held(folder), Snapshot::load(folder));

@@ -2,46 +2,64 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::card::Card;
-use super::device::{Device, DeviceInfo, DeviceKind, devices};
-use super::error::{Error, Result};
-use super::identity::{PciAddress, same_id};
+use super::identity::same_id;
+use super::{Card, DeviceInfo, DeviceKind, PciAddress};
 
 /// A device must meet every part that is given.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Selection {
     /// An index, UUID, AMD serial number or PCI address, a list of them, or `all`.
     pub(crate) device: Option<String>,
     /// Part of the platform's name or vendor, in either case.
     pub(crate) platform: Option<String>,
     pub(crate) kind: Option<DeviceKind>,
-    /// Stands in for the other parts, wherever the drivers' order has put it.
+    /// A worker's own card, at whatever index it now has. Overrides the other parts.
     pub(crate) card: Option<Card>,
 }
 
-/// What a rig has to work with.
+/// The cards that a daemon can use.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Survey {
-    /// One for each device.
+    /// A card for each device.
     pub(crate) present: Vec<Card>,
-    /// Those that the selection gives, each once, or why there are none.
-    pub(crate) chosen: std::result::Result<Vec<Card>, String>,
+    /// The selected cards, each once, or why there are none.
+    pub(crate) chosen: Result<Vec<Card>, String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no OpenCL device matches {wanted}. These exist:\n  {}", devices.join("\n  "))]
+pub(crate) struct NoMatch {
+    wanted: String,
+    devices: Vec<String>,
 }
 
 impl Selection {
     /// The first GPU that matches, else the first device that does.
-    pub(crate) fn select(&self) -> Result<Device> {
-        let mut matching = self.matching()?;
-        let position = preferred(matching.iter().map(|device| device.info().kind));
-        Ok(matching.swap_remove(position))
+    pub(crate) fn preferred<'a>(&self, all: &'a [DeviceInfo]) -> Result<&'a DeviceInfo, NoMatch> {
+        let matching = self.matching(all)?;
+        Ok(matching.iter().find(|info| info.kind == Some(DeviceKind::Gpu)).unwrap_or(&matching[0]))
     }
 
-    /// All devices that match: at least one, and one for each name of a list.
-    pub(crate) fn matching(&self) -> Result<Vec<Device>> {
-        self.matching_among(&devices()?)
+    /// The devices that match: at least one, and one for each name of a list.
+    pub(crate) fn matching<'a>(
+        &self,
+        all: &'a [DeviceInfo],
+    ) -> Result<Vec<&'a DeviceInfo>, NoMatch> {
+        let no_match = |wanted| NoMatch { wanted, devices: all.iter().map(summary).collect() };
+        if let Some(card) = &self.card {
+            let found = card.find_among(&Card::of_each(all));
+            return Ok(vec![&all[found.ok_or_else(|| no_match(card.to_string()))?]]);
+        }
+        let matching: Vec<_> = all.iter().filter(|info| self.admits(info)).collect();
+        let is_found = |name: &&str| matching.iter().any(|info| is_named(info, name));
+        match self.names().into_iter().find(|name| !is_found(name)) {
+            _ if matching.is_empty() => Err(no_match(self.as_options())),
+            Some(name) => Err(no_match(format!("{name:?} in {}", self.as_options()))),
+            None => Ok(matching),
+        }
     }
 
-    /// Whether it asks `run` for more than one card.
+    /// Whether `run` is asked for more than one card.
     pub(crate) fn is_of_several(&self) -> bool {
         self.is_of_all() || self.names().len() > 1
     }
@@ -56,22 +74,19 @@ impl Selection {
         Self { device, card, ..self }
     }
 
-    pub(crate) fn survey(&self) -> Survey {
-        let (present, chosen) = match devices() {
-            Ok(devices) => (cards(&devices), self.choose(&devices)),
-            Err(error) => (Vec::new(), Err(error)),
-        };
+    pub(crate) fn survey(&self, all: &[DeviceInfo]) -> Survey {
+        let present = Card::of_each(all);
+        let chosen = self.choose(all, &present).map_err(|error| error.to_string());
         let chosen = chosen.map(|indexes| indexes.iter().map(|&i| present[i].clone()).collect());
-        Survey { chosen: chosen.map_err(|error| error.to_string()), present }
+        Survey { chosen, present }
     }
 
-    /// The indexes of the devices that a rig would use.
-    fn choose(&self, devices: &[Device]) -> Result<Vec<usize>> {
-        let (matching, cards) = (self.matching_among(devices)?, cards(devices));
-        let mut indexes: Vec<_> = matching.iter().map(|device| device.info().index).collect();
+    /// The indexes of the devices that a daemon would use.
+    fn choose(&self, all: &[DeviceInfo], cards: &[Card]) -> Result<Vec<usize>, NoMatch> {
         if !self.is_of_several() {
-            return Ok(vec![indexes[preferred(matching.iter().map(|device| device.info().kind))]]);
+            return Ok(vec![self.preferred(all)?.index]);
         }
+        let mut indexes: Vec<_> = self.matching(all)?.iter().map(|info| info.index).collect();
         if self.is_of_all() && indexes.iter().any(|&index| !cards[index].is_cpu) {
             indexes.retain(|&index| !cards[index].is_cpu);
         }
@@ -83,28 +98,10 @@ impl Selection {
                 None => chosen.push(index),
             }
         }
-        let named_at = |index: usize| {
-            self.names().iter().position(|name| is_named(devices[index].info(), name))
-        };
+        let named_at =
+            |index: usize| self.names().iter().position(|name| is_named(&all[index], name));
         chosen.sort_by_key(|&index| (named_at(index), index));
         Ok(chosen)
-    }
-
-    fn matching_among(&self, devices: &[Device]) -> Result<Vec<Device>> {
-        let no_match =
-            |wanted| Error::NoMatch { wanted, devices: devices.iter().map(summary).collect() };
-        if let Some(card) = &self.card {
-            let found =
-                card.find_among(&cards(devices)).ok_or_else(|| no_match(card.to_string()))?;
-            return Ok(vec![devices[found].clone()]);
-        }
-        let matching: Vec<_> = devices.iter().filter(|d| self.admits(d.info())).cloned().collect();
-        let is_found = |name: &&str| matching.iter().any(|device| is_named(device.info(), name));
-        match self.names().into_iter().find(|name| !is_found(name)) {
-            _ if matching.is_empty() => Err(no_match(self.as_options())),
-            Some(name) => Err(no_match(format!("{name:?} in {}", self.as_options()))),
-            None => Ok(matching),
-        }
     }
 
     fn names(&self) -> Vec<&str> {
@@ -135,14 +132,6 @@ impl Selection {
     }
 }
 
-fn cards(devices: &[Device]) -> Vec<Card> {
-    Card::of_each(&devices.iter().map(Device::info).collect::<Vec<_>>())
-}
-
-fn preferred(kinds: impl IntoIterator<Item = Option<DeviceKind>>) -> usize {
-    kinds.into_iter().position(|kind| kind == Some(DeviceKind::Gpu)).unwrap_or(0)
-}
-
 fn is_named(info: &DeviceInfo, name: &str) -> bool {
     name.parse() == Ok(info.index)
         || PciAddress::parse(name).zip(info.pci).is_some_and(|(named, own)| named.matches(own))
@@ -150,10 +139,9 @@ fn is_named(info: &DeviceInfo, name: &str) -> bool {
 }
 
 /// The device, and everything it can be selected by.
-fn summary(device: &Device) -> String {
-    let info = device.info();
+fn summary(info: &DeviceInfo) -> String {
     let parts = [
-        Some(device.to_string()),
+        Some(info.to_string()),
         info.kind.map(|kind| kind.to_string()),
         info.platform.name.as_ref().map(|name| format!("platform {name}")),
         info.pci.map(|address| format!("PCI {address}")),
@@ -166,11 +154,16 @@ fn summary(device: &Device) -> String {
 #[cfg(test)]
 mod tests {
     use super::DeviceKind::{Accelerator, Cpu, Gpu};
-    use super::preferred;
+    use super::*;
 
     #[test]
     fn the_first_gpu_is_preferred_and_then_the_first_device() {
-        assert_eq!(preferred([Some(Cpu), None, Some(Gpu), Some(Gpu)]), 2);
-        assert_eq!(preferred([Some(Cpu), Some(Accelerator)]), 0);
+        let preferred = |kinds: &[Option<DeviceKind>]| {
+            let info = |(index, &kind)| DeviceInfo { index, kind, ..DeviceInfo::default() };
+            let all: Vec<_> = kinds.iter().enumerate().map(info).collect();
+            Selection::default().preferred(&all).unwrap().index
+        };
+        assert_eq!(preferred(&[Some(Cpu), None, Some(Gpu), Some(Gpu)]), 2);
+        assert_eq!(preferred(&[Some(Cpu), Some(Accelerator)]), 0);
     }
 }

@@ -5,11 +5,11 @@ use std::{env, fmt, fs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct PciAddress {
-    /// AMD's topology query leaves it out, and so may a user.
-    pub(super) domain: Option<u32>,
-    pub(super) bus: u32,
-    pub(super) device: u32,
-    pub(super) function: u32,
+    /// AMD's topology query leaves out the domain, and so may a user.
+    pub(crate) domain: Option<u32>,
+    pub(crate) bus: u32,
+    pub(crate) device: u32,
+    pub(crate) function: u32,
 }
 
 impl PciAddress {
@@ -43,7 +43,7 @@ impl PciAddress {
     }
 
     /// The serial number that the amdgpu driver publishes for the card at this address.
-    pub(super) fn amd_unique_id(self) -> Option<String> {
+    pub(crate) fn amd_unique_id(self) -> Option<String> {
         let id = fs::read_to_string(self.sysfs_folder()?.join("unique_id")).ok()?;
         Some(id.trim().to_owned()).filter(|id| !id.is_empty())
     }
@@ -59,13 +59,13 @@ impl fmt::Display for PciAddress {
 }
 
 /// The usual 8-4-4-4-12 form. A driver that has no UUID to give answers with zeros.
-pub(super) fn uuid_text(bytes: [u8; 16]) -> Option<String> {
+pub(crate) fn uuid_text(bytes: [u8; 16]) -> Option<String> {
     let value = u128::from_be_bytes(bytes);
     let hex = format!("{value:032x}");
     (value != 0).then(|| [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }
 
-/// Compares UUIDs or serial numbers, however vendors' tools dress them.
+/// Compares UUIDs or serial numbers, ignoring case, dashes and the prefixes `GPU-` and `0x`.
 pub(super) fn same_id(left: &str, right: &str) -> bool {
     let bare = |id: &str| {
         id.to_lowercase().trim_start_matches("gpu-").trim_start_matches("0x").replace('-', "")

@@ -1,0 +1,93 @@
+//! What a driver says about a device.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::PciAddress;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum DeviceKind {
+    Gpu,
+    Cpu,
+    Accelerator,
+}
+
+impl FromStr for DeviceKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Self::Gpu, Self::Cpu, Self::Accelerator]
+            .into_iter()
+            .find(|kind| kind.to_string().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| format!("{text:?} is not a device type: use gpu, cpu or accelerator"))
+    }
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The GPU makers whose compilers and queries get special treatment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Vendor {
+    Nvidia,
+    Amd,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PlatformInfo {
+    pub(crate) name: Option<String>,
+    pub(crate) vendor: Option<String>,
+    pub(crate) version: Option<String>,
+}
+
+/// What the driver reported when the device was found; `None` where it did not. Sizes are bytes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DeviceInfo {
+    /// The position among all devices, in the drivers' order.
+    pub(crate) index: usize,
+    pub(crate) name: Option<String>,
+    pub(crate) vendor_name: Option<String>,
+    pub(crate) vendor: Vendor,
+    pub(crate) kind: Option<DeviceKind>,
+    pub(crate) driver: Option<String>,
+    pub(crate) version: Option<String>,
+    pub(crate) compute_units: Option<u32>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) max_allocation: Option<u64>,
+    pub(crate) local_memory: Option<u64>,
+    pub(crate) max_group_size: Option<usize>,
+    pub(crate) fp64: Option<bool>,
+    pub(crate) extensions: Option<Vec<String>>,
+    pub(crate) pci: Option<PciAddress>,
+    pub(crate) uuid: Option<String>,
+    /// AMD only: the product's name, where `name` is the chip's.
+    pub(crate) board_name: Option<String>,
+    /// AMD only: the card's serial number.
+    pub(crate) unique_id: Option<String>,
+    /// AMD only.
+    pub(crate) free_memory: Option<u64>,
+    /// NVIDIA only: (major, minor).
+    pub(crate) compute_capability: Option<(u32, u32)>,
+    pub(crate) platform: PlatformInfo,
+}
+
+impl DeviceInfo {
+    pub(super) fn product_name(&self) -> &str {
+        self.board_name.as_deref().or(self.name.as_deref()).unwrap_or("unknown")
+    }
+}
+
+/// As in "device 0 (NVIDIA H100 80GB HBM3)".
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "device {} ({})", self.index, self.product_name())
+    }
+}

@@ -1,0 +1,24 @@
+//! What describes a device and does not depend on OpenCL: its properties and lasting names, the
+//! user's selection, its sensors, and what is cached for it.
+
+pub(crate) mod cache;
+mod card;
+mod identity;
+mod info;
+mod selection;
+pub(crate) mod sensors;
+
+use std::time::Duration;
+
+pub(crate) use card::Card;
+pub(crate) use identity::{PciAddress, uuid_text};
+pub(crate) use info::{DeviceInfo, DeviceKind, PlatformInfo, Vendor};
+pub(crate) use selection::{NoMatch, Selection, Survey};
+
+/// The device time spent in one kernel, or in one kind of copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KernelTime {
+    pub(crate) name: &'static str,
+    pub(crate) calls: u64,
+    pub(crate) total: Duration,
+}

@@ -1,0 +1,73 @@
+//! A card's memory, temperature and power, from NVIDIA's management library (NVML) or from sysfs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::TemperatureSensor;
+
+use super::{Card, DeviceInfo};
+use crate::os;
+
+static NVML: LazyLock<Option<Nvml>> =
+    LazyLock::new(|| Nvml::builder().lib_path(os::NVML_LIBRARY.as_ref()).init().ok());
+
+pub(crate) enum Sensors {
+    Nvml(nvml_wrapper::Device<'static>),
+    Sysfs(PathBuf),
+}
+
+/// `None` where the card does not tell.
+#[derive(Default)]
+pub(crate) struct Readings {
+    pub(crate) used_memory_bytes: Option<u64>,
+    pub(crate) temperature_celsius: Option<f64>,
+    pub(crate) power_watts: Option<f64>,
+}
+
+impl Sensors {
+    pub(crate) fn of(card: &Card) -> Option<Self> {
+        let nvml = card.is_nvidia.then(|| nvml_device(card.uuid.as_deref(), card.pci.clone()));
+        nvml.flatten().map(Self::Nvml).or_else(|| card.sysfs_folder().map(Self::Sysfs))
+    }
+
+    pub(crate) fn read(&self) -> Readings {
+        match self {
+            Self::Nvml(device) => Readings {
+                used_memory_bytes: device.memory_info().ok().map(|memory| memory.used),
+                temperature_celsius: device.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
+                power_watts: device.power_usage().ok().map(|milli| f64::from(milli) / 1e3),
+            },
+            Self::Sysfs(folder) => read_sysfs(folder),
+        }
+    }
+}
+
+/// In bytes. NVIDIA's OpenCL driver has no query for this.
+pub(crate) fn nvidia_free_memory(info: &DeviceInfo) -> Option<u64> {
+    let device = nvml_device(info.uuid.as_deref(), info.pci.map(|address| address.to_string()))?;
+    device.memory_info().ok().map(|memory| memory.free)
+}
+
+/// The card with this UUID or, failing that, this PCI address.
+fn nvml_device(uuid: Option<&str>, pci: Option<String>) -> Option<nvml_wrapper::Device<'static>> {
+    let nvml = NVML.as_ref()?;
+    let by_uuid = uuid.and_then(|uuid| nvml.device_by_uuid(format!("GPU-{uuid}")).ok());
+    by_uuid.or_else(|| nvml.device_by_pci_bus_id(pci?).ok())
+}
+
+/// hwmon gives thousandths of a degree and millionths of a watt.
+fn read_sysfs(card: &Path) -> Readings {
+    let number = |path: PathBuf| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok();
+    let hwmon = |name: &str| {
+        let mut monitors = fs::read_dir(card.join("hwmon")).ok()?.flatten();
+        monitors.find_map(|monitor| number(monitor.path().join(name))).map(|value| value as f64)
+    };
+    let microwatts = hwmon("power1_average").or_else(|| hwmon("power1_input"));
+    Readings {
+        used_memory_bytes: number(card.join("mem_info_vram_used")),
+        temperature_celsius: hwmon("temp1_input").map(|value| value / 1e3),
+        power_watts: microwatts.map(|value| value / 1e6),
+    }
+}
