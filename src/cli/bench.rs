@@ -10,7 +10,7 @@ use super::report::print_line;
 use crate::daemon::watchdog;
 use crate::engine::select::Selector;
 use crate::engine::{self, Engine, EngineFactory, Needs, Step, timing};
-use crate::work::{Kind, Test};
+use crate::work::check_exponent;
 
 pub(super) const NEEDS: Needs = Needs { registers: 1, multiplicands: 0 };
 const DEFAULT_TIME: Duration = Duration::from_secs(2);
@@ -65,7 +65,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let step = if args.ll { Step::MinusPowerOfTwo(1) } else { Step::Plain };
     anyhow::ensure!(args.iters != Some(0), "--iters must be at least 1");
     for &exponent in &args.exponents {
-        Test::new(exponent.into(), Kind::Prp)?;
+        check_exponent(exponent)?;
     }
     for exponent in args.exponents {
         let time = |mut engine: Box<dyn Engine>| {

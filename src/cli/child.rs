@@ -14,6 +14,8 @@ use crate::daemon::ipc::{self, ChildConfig, ChildMessage, Role};
 use crate::daemon::lock::WorkerLock;
 use crate::daemon::watchdog::{self, Watched};
 use crate::device::Survey;
+use crate::worker::Worker;
+use crate::worker::events::WorkerEvent;
 use crate::worktodo::queue::Sources;
 use crate::{opencl, os};
 
@@ -49,7 +51,8 @@ fn run_role(config: ChildConfig, role: Role) -> Result<()> {
     let pool = settings.options.proof.pool.as_deref();
     let sources = Sources { worker: number, pool, smallest_first: config.smallest_first };
     let mut console = Console::new(settings.log_every, Some(Reporter::start(card)));
-    let mut worker = settings.worker(folder, &engines, stop, &mut console);
+    let on_event = &mut |event: WorkerEvent| console.handle(event);
+    let worker = Worker::new(folder, &settings, &engines, stop, on_event);
     worker.run_queue(sources, config.exit_when_idle)?;
     if !stop.load(Relaxed) {
         ipc::send(&ChildMessage::Done);

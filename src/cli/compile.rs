@@ -7,7 +7,7 @@ use super::parse;
 use crate::daemon::watchdog::{Watched, opening};
 use crate::engine::select::Selector;
 use crate::engine::{EngineFactory, Needs};
-use crate::work::{Kind, Test};
+use crate::work::check_exponent;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,7 +25,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    Test::new(args.exponent.into(), Kind::Prp)?;
+    check_exponent(args.exponent)?;
     let mut settings = args.engine.device_settings();
     settings.build.dump = args.dump;
     let needs = Needs { registers: 1, multiplicands: 0 };

@@ -70,9 +70,9 @@ impl Status {
         match error {
             work::Error::Engine(error) => Self::of_engine(error),
             work::Error::KeepsFailing { .. } => Self::NoUsableDevice,
-            work::Error::Folder { .. }
-            | work::Error::StartValue { .. }
-            | work::Error::NoRoom(_) => Self::UnusableFolder,
+            work::Error::File(_) | work::Error::StartValue { .. } | work::Error::NoRoom(_) => {
+                Self::UnusableFolder
+            }
         }
     }
 

@@ -5,10 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::parse;
-use super::test::{WorkerOptions, known_factors, run_order};
-use crate::gimps::{Factors, Hundredths, Pm1Params, Work};
-use crate::work::{Kind, Test};
-use crate::worktodo::Order;
+use super::test::{WorkerOptions, known_factors, run_task};
+use crate::gimps::{Factors, Hundredths, Pm1Params, Task, Work};
+use crate::work::ValidTask;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -58,7 +57,10 @@ impl FactoringOptions {
             log::info!("the ratio of B2 to B1 is ignored, since no B1 is given");
         }
         let params = Pm1Params { b1: self.b1, b2: self.b2(), ..Pm1Params::default() };
-        Test::new(1277, Kind::Pm1(params))?;
+        ValidTask::new(Task {
+            exponent: 1277,
+            work: Work::Pm1 { params, factors: Factors::default() },
+        })?;
         Ok(())
     }
 }
@@ -68,8 +70,6 @@ pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
     factoring.check()?;
     let params = Pm1Params { b1: factoring.b1, b2: factoring.b2(), depth, tests_saved };
     let work = Work::Pm1 { params, factors: Factors(known_factors(&factors)) };
-    let order = Order::new(exponent, &work, None)?;
-    run_order(&order, worker, Default::default(), folder, |options| {
-        options.memory = factoring.memory
-    })
+    let task = ValidTask::new(Task { exponent, work })?;
+    run_task(&task, worker, Default::default(), folder, |options| options.memory = factoring.memory)
 }

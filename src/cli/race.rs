@@ -11,7 +11,7 @@ use clap::value_parser;
 use super::exit::CheckFailed;
 use super::parse;
 use super::report::print_line;
-use crate::work::{Kind, Test};
+use crate::work::check_exponent;
 
 /// PRPLL stops only at multiples of this.
 const PRPLL_STEP: u32 = 10_000;
@@ -51,7 +51,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let Args { iters, rounds, .. } = args;
     ensure!(iters > 0 && iters.is_multiple_of(PRPLL_STEP), "--iters must be a multiple of 10,000");
     for &exponent in &args.exponents {
-        Test::new(exponent.into(), Kind::Prp)?;
+        check_exponent(exponent)?;
         ensure!(iters < exponent, "--iters must be below the exponent, {exponent}");
     }
     let prpll =

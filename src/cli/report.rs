@@ -1,7 +1,7 @@
 //! What the user sees of a test: progress on standard error, results on standard output.
 
 use std::io::{self, Write};
-use std::path::Path;
+
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -9,9 +9,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::logging::{BARS, write_past_bars};
 use crate::daemon::child::Reporter;
 use crate::daemon::ipc::{self, ChildMessage};
-use crate::gimps::Work;
-use crate::work::{Interim, Kind, Progress, Stage, Test};
-use crate::worker::{Observer, Pause};
+use crate::gimps::{TaskId, WorkType};
+use crate::work::{Interim, Progress, Stage};
+use crate::worker::events::WorkerEvent;
+use crate::worktodo::pending_result::PendingResult;
 
 /// The gap between progress lines doubles, from the first to the longest.
 const FIRST_LOG_AFTER: Duration = Duration::from_secs(5);
@@ -68,12 +69,6 @@ pub(super) struct Console {
     reporter: Option<Reporter>,
 }
 
-impl Console {
-    pub(super) fn new(log_every: Option<u32>, reporter: Option<Reporter>) -> Self {
-        Self { running: None, log_every, reporter }
-    }
-}
-
 struct ProgressLog {
     bar: Bar,
     logged_at: Instant,
@@ -82,31 +77,39 @@ struct ProgressLog {
 }
 
 impl ProgressLog {
-    fn new(test: Test, iteration: u32) -> Self {
-        let bar = Bar::new(test.to_string());
+    fn new(task_id: TaskId, iteration: u32) -> Self {
+        let bar = Bar::new(task_id.to_string());
         Self { bar, logged_at: Instant::now(), log_gap: FIRST_LOG_AFTER, iteration }
     }
 }
 
-impl Observer for Console {
-    fn began(&mut self, test: Test, folder: &Path) {
-        self.reporter.iter_mut().for_each(|reporter| reporter.began(test, folder));
+impl Console {
+    pub(super) fn new(log_every: Option<u32>, reporter: Option<Reporter>) -> Self {
+        Self { running: None, log_every, reporter }
     }
 
-    fn paused(&mut self, why: Pause) {
-        self.reporter.iter().for_each(|reporter| reporter.paused(why));
+    pub(super) fn handle(&mut self, event: WorkerEvent) {
+        match event {
+            WorkerEvent::Progress(task_id, progress) => self.progress(task_id, progress),
+            WorkerEvent::RunEnded => self.running = None,
+            WorkerEvent::Interim(TaskId { exponent, .. }, Interim { iteration, res64 }) => {
+                print_line(&format!(
+                    r#"{{"exponent":{exponent},"iteration":{iteration},"res64":"{res64:016x}"}}"#
+                ))
+            }
+            WorkerEvent::Result(result) => announce(result),
+            WorkerEvent::RunBegan(..) | WorkerEvent::Paused(_) | WorkerEvent::AwaitingGcd(_) => {}
+        }
+        if let Some(reporter) = &mut self.reporter {
+            reporter.handle(event);
+        }
     }
 
-    fn pending_gcd(&mut self, test: Test) {
-        self.reporter.iter().for_each(|reporter| reporter.name_stage(test, "gcd"));
-    }
-
-    fn progress(&mut self, test: Test, progress: &Progress) {
+    fn progress(&mut self, task_id: TaskId, progress: &Progress) {
         let running =
-            self.running.get_or_insert_with(|| ProgressLog::new(test, progress.iteration));
-        match &mut self.reporter {
-            Some(reporter) => reporter.progress(test, progress),
-            None => running.bar.show(progress.iteration, progress.total, pace(progress)),
+            self.running.get_or_insert_with(|| ProgressLog::new(task_id, progress.iteration));
+        if self.reporter.is_none() {
+            running.bar.show(progress.iteration, progress.total, pace(progress));
         }
         let before = std::mem::replace(&mut running.iteration, progress.iteration);
         let is_due = match self.log_every.filter(|_| progress.stage.has_checkpoints()) {
@@ -116,44 +119,32 @@ impl Observer for Console {
         if is_due {
             running.logged_at = Instant::now();
             running.log_gap = LONGEST_LOG_GAP.min(2 * running.log_gap);
-            log::info!("{test}: {}", log_line(progress));
+            log::info!("{task_id}: {}", log_line(progress));
         }
     }
+}
 
-    fn run_ended(&mut self) {
-        self.running = None;
-        self.reporter.iter_mut().for_each(Reporter::run_ended);
-    }
-
-    fn interim(&mut self, test: Test, Interim { iteration, res64 }: Interim) {
-        let exponent = test.exponent();
-        print_line(&format!(
-            r#"{{"exponent":{exponent},"iteration":{iteration},"res64":"{res64:016x}"}}"#
-        ));
-    }
-
-    fn factors(&mut self, test: Test, factors: &[String], _: &str) {
+fn announce(result: &PendingResult) {
+    let (task_id, factors) = (result.task_id(), result.new_factors());
+    let mut number = format!("2^{} - 1", task_id.exponent);
+    if !factors.is_empty() {
         let noun = if factors.len() == 1 { "factor" } else { "factors" };
-        log::info!("{test}: 2^{} - 1 has the {noun} {}", test.exponent(), factors.join(", "));
+        log::info!("{task_id}: {number} has the {noun} {}", factors.join(", "));
     }
-
-    fn result(&mut self, test: Test, work: &Work, line: &str, is_prime: bool) {
-        let mut number = format!("2^{} - 1", test.exponent());
-        if matches!(work, Work::Prp { factors, .. } if !factors.0.is_empty()) {
-            number = format!("the cofactor of {number}");
-        }
-        if is_prime {
-            let finding = if test.kind() == Kind::Prp { "A PROBABLE PRIME" } else { "PRIME" };
-            let banner = format!("***  {} IS {finding}!  ***", number.to_uppercase());
-            let rule = "*".repeat(banner.len());
-            log::info!("{test}: finished\n{rule}\n{banner}\n{rule}");
-        } else if matches!(work, Work::Cert { .. } | Work::Pm1 { .. }) {
-            log::info!("{test}: finished");
-        } else {
-            log::info!("{test}: finished, and {number} is composite");
-        }
-        print_line(line);
+    if !result.task().known_factors().is_empty() {
+        number = format!("the cofactor of {number}");
     }
+    if result.is_prime() {
+        let finding = if task_id.work_type == WorkType::Prp { "A PROBABLE PRIME" } else { "PRIME" };
+        let banner = format!("***  {} IS {finding}!  ***", number.to_uppercase());
+        let rule = "*".repeat(banner.len());
+        log::info!("{task_id}: finished\n{rule}\n{banner}\n{rule}");
+    } else if matches!(task_id.work_type, WorkType::Prp | WorkType::Ll) {
+        log::info!("{task_id}: finished, and {number} is composite");
+    } else {
+        log::info!("{task_id}: finished");
+    }
+    print_line(result.line());
 }
 
 /// The share done, the speed and the time left.
@@ -201,7 +192,7 @@ fn log_line(progress: &Progress) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::work::ErrorCounts;
+    use crate::gimps::ErrorCounts;
 
     #[test]
     fn a_progress_line_gives_speed_time_left_and_health() {

@@ -10,7 +10,7 @@ use crate::engine::check::cross_check;
 use crate::engine::select::Selector;
 use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Register, Step};
 use crate::residue::Residue;
-use crate::work::{Kind, Test};
+use crate::work::check_exponent;
 
 /// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
 /// than a multiple of its length. See `wraps` in `cl/carry_words.cl`.
@@ -31,7 +31,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let engines = Watched(Selector::new(args.engine.device_settings()));
     for &exponent in &args.exponents {
-        Test::new(exponent.into(), Kind::Prp)?;
+        check_exponent(exponent)?;
     }
     for exponent in args.exponents {
         let fault = match find_fault(&engines, exponent, args.load_time) {

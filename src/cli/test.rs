@@ -8,15 +8,16 @@ use anyhow::Result;
 use clap::value_parser;
 
 use super::options::EngineOptions;
-use super::parse;
 use super::report::Console;
-use super::{logging, signals};
+use super::{logging, parse, signals};
 use crate::daemon::watchdog::Watched;
-use crate::gimps::{Identity, Work};
+use crate::gimps::proof::MAX_PROOF_POWER;
+use crate::gimps::{Identity, Task, Work};
 use crate::store::access;
-use crate::work::{self, MAX_PROOF_POWER};
+use crate::work::{self, ValidTask};
+use crate::worker::Worker;
 use crate::worker::settings::WorkerSettings;
-use crate::worktodo::{self, Order};
+use crate::worktodo;
 
 #[derive(clap::Args)]
 pub(super) struct PrpArgs {
@@ -115,6 +116,7 @@ impl WorkerOptions {
                 b1: None,
                 b2: None,
                 ll_once: self.ll_once,
+                ll_shift: None,
                 share_left: 1.0,
                 proof: work::ProofOptions { power, disk, pool: self.pool },
             },
@@ -129,12 +131,18 @@ impl WorkerOptions {
 
 pub(super) fn prp(args: PrpArgs, folder: &Path) -> Result<()> {
     let work = Work::prp(known_factors(&args.factors), args.residue_type.unwrap_or(0));
-    run_one(&Order::new(args.one.exponent, &work, None)?, args.one, args.proof, folder)
+    let task = ValidTask::new(Task { exponent: args.one.exponent, work })?;
+    run_task(&task, args.one.worker, args.proof, folder, |options| {
+        options.stop_at_iteration = args.one.iters
+    })
 }
 
 pub(super) fn ll(args: LlArgs, folder: &Path) -> Result<()> {
-    let order = Order::new(args.one.exponent, &Work::LucasLehmer, args.shift)?;
-    run_one(&order, args.one, ProofArgs::default(), folder)
+    let task = ValidTask::new(Task { exponent: args.one.exponent, work: Work::Ll })?;
+    args.shift.map_or(Ok(()), |shift| task.check_shift(shift))?;
+    run_task(&task, args.one.worker, ProofArgs::default(), folder, |options| {
+        (options.stop_at_iteration, options.ll_shift) = (args.one.iters, args.shift)
+    })
 }
 
 pub(super) fn known_factors(typed: &[String]) -> Vec<String> {
@@ -142,12 +150,8 @@ pub(super) fn known_factors(typed: &[String]) -> Vec<String> {
     factors.filter(|text| !text.is_empty()).collect()
 }
 
-fn run_one(order: &Order, args: OneTest, proof: ProofArgs, folder: &Path) -> Result<()> {
-    run_order(order, args.worker, proof, folder, |options| options.stop_at_iteration = args.iters)
-}
-
-pub(super) fn run_order(
-    order: &Order,
+pub(super) fn run_task(
+    task: &ValidTask,
     worker: WorkerOptions,
     proof: ProofArgs,
     folder: &Path,
@@ -160,5 +164,6 @@ pub(super) fn run_order(
     adjust(&mut settings.options);
     let engines = Watched::checked(settings.engine.clone())?;
     let mut console = Console::new(settings.log_every, None);
-    Ok(settings.worker(folder, &engines, stop, &mut console).run_one(order)?)
+    Ok(Worker::new(folder, &settings, &engines, stop, &mut |event| console.handle(event))
+        .run_one(task)?)
 }

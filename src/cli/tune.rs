@@ -6,7 +6,7 @@ use super::parse;
 use crate::daemon::watchdog;
 use crate::engine::Step;
 use crate::engine::select::Selector;
-use crate::work::{Kind, Test};
+use crate::work::check_exponent;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -23,7 +23,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let engines = Selector::new(args.engine.device_settings());
     for &exponent in &args.exponents {
-        Test::new(exponent.into(), Kind::Prp)?;
+        check_exponent(exponent)?;
     }
     for exponent in args.exponents {
         let mut engine = watchdog::open(|| engines.planner(exponent, bench::NEEDS)?.tune())?;

@@ -11,8 +11,9 @@ use super::report::{Console, print_line};
 use crate::daemon::watchdog::Watched;
 use crate::engine::EngineFactory;
 use crate::gimps::proof::{Proof, ProofError, md5_of_file};
-use crate::work::{self, Kind, Proven, Test, Variant};
-use crate::worker::Observer;
+use crate::gimps::{Task, Work};
+use crate::work::{self, Progress, Proven, ValidTask};
+use crate::worker::events::WorkerEvent;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -55,12 +56,14 @@ fn verify(path: &Path, engines: &dyn EngineFactory) -> Result<VerifyReport> {
         outcome => outcome?,
     };
     let md5 = md5_of_file(path)?;
-    let test = Test::new(proof.exponent.into(), Kind::Prp)?;
-    let variant = Variant::new(test, &proof.factors, None)?;
+    let task = ValidTask::new(Task {
+        exponent: proof.exponent,
+        work: Work::prp(proof.factors.clone(), 0),
+    })?;
     let mut console = Console::default();
-    let proven =
-        work::verify(&proof, test, &variant, engines, &mut |now| console.progress(test, now));
-    console.run_ended();
+    let mut on_progress = |now: &Progress| console.handle(WorkerEvent::Progress(task.id(), now));
+    let proven = work::verify(&proof, &task, engines, &mut on_progress);
+    console.handle(WorkerEvent::RunEnded);
     let Some(Proven { is_prime, res64 }) = proven? else {
         let fault = "the proof is not valid: its middles do not lead to its final residue";
         return Err(CheckFailed(fault.into()).into());
@@ -68,7 +71,7 @@ fn verify(path: &Path, engines: &dyn EngineFactory) -> Result<VerifyReport> {
     Ok(VerifyReport {
         valid: true,
         exponent: proof.exponent,
-        known_factors: variant.factors(),
+        known_factors: task.known_factors().to_vec(),
         status: if is_prime { 'P' } else { 'C' },
         res64: format!("{res64:016x}"),
         power: proof.power(),

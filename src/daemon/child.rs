@@ -8,12 +8,13 @@ use std::{fs, thread};
 use super::ipc::{self, ChildMessage};
 use crate::device::Card;
 use crate::device::sensors::Sensors;
+use crate::gimps::TaskId;
 use crate::os;
 use crate::status::snapshot::{Gauges, Running, unix_time};
 use crate::store::disk_retry;
 use crate::store::durable::UNFINISHED_SUFFIX;
-use crate::work::{Progress, Stage, Test};
-use crate::worker::Pause;
+use crate::work::{Progress, Stage};
+use crate::worker::events::WorkerEvent;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 const GAUGES_EVERY: Duration = Duration::from_secs(2);
@@ -66,25 +67,45 @@ impl Reporter {
         Self { task, last_sent: None, baseline: None }
     }
 
-    pub(crate) fn began(&mut self, test: Test, folder: &Path) {
-        self.task.set(Some((test.exponent(), folder.to_owned())));
-        ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
-        self.name_stage(test, "starting");
-    }
-
-    pub(crate) fn paused(&self, why: Pause) {
-        self.task.set(None);
-        ipc::send(&ChildMessage::Checkpointed(None));
-        ipc::send(&ChildMessage::Paused(why));
+    pub(crate) fn handle(&mut self, event: WorkerEvent) {
+        match event {
+            WorkerEvent::RunBegan(task_id, folder) => {
+                self.task.set(Some((task_id.exponent, folder.to_owned())));
+                ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
+                self.name_stage(task_id, "starting");
+            }
+            WorkerEvent::Progress(task_id, progress) => self.progress(task_id, progress),
+            WorkerEvent::RunEnded => {
+                (self.last_sent, self.baseline) = (None, None);
+                ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
+                ipc::send(&ChildMessage::RunEnded);
+            }
+            WorkerEvent::Interim(..) => {}
+            WorkerEvent::Result(result) => ipc::send(&ChildMessage::Result {
+                task_id: result.task_id(),
+                line: result.line().to_owned(),
+                is_prime: result.is_prime(),
+                has_factor: !result.new_factors().is_empty(),
+            }),
+            WorkerEvent::Paused(why) => {
+                self.task.set(None);
+                ipc::send(&ChildMessage::Checkpointed(None));
+                ipc::send(&ChildMessage::Paused(why));
+            }
+            WorkerEvent::AwaitingGcd(task_id) => self.name_stage(task_id, "gcd"),
+        }
     }
 
     /// For a stage that has no measure of progress.
-    pub(crate) fn name_stage(&self, test: Test, stage: &str) {
-        let (work, exponent, stage) = (test.to_string(), test.exponent(), stage.into());
-        ipc::send(&ChildMessage::Running(Running { work, exponent, stage, ..Running::default() }));
+    fn name_stage(&self, task_id: TaskId, stage: &str) {
+        let (work, exponent, stage) = (task_id.to_string(), task_id.exponent, stage.into());
+        ipc::send(&ChildMessage::Running(
+            task_id,
+            Running { work, exponent, stage, ..Running::default() },
+        ));
     }
 
-    pub(crate) fn progress(&mut self, test: Test, progress: &Progress) {
+    fn progress(&mut self, task_id: TaskId, progress: &Progress) {
         let (checked, errors) = (progress.checked.map_or(0, |at| at.iteration), progress.errors);
         // Each stage counts from 0.
         self.baseline.take_if(|_| self.last_sent.is_some_and(|(_, stage)| stage != progress.stage));
@@ -98,23 +119,17 @@ impl Reporter {
         };
         if !self.last_sent.is_some_and(is_fresh) {
             self.last_sent = Some((Instant::now(), progress.stage));
-            ipc::send(&ChildMessage::Running(running(test, progress)));
+            ipc::send(&ChildMessage::Running(task_id, running(task_id, progress)));
         }
-    }
-
-    pub(crate) fn run_ended(&mut self) {
-        (self.last_sent, self.baseline) = (None, None);
-        ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
-        ipc::send(&ChildMessage::RunEnded);
     }
 }
 
-fn running(test: Test, progress: &Progress) -> Running {
+fn running(task_id: TaskId, progress: &Progress) -> Running {
     let left = f64::from(progress.total.saturating_sub(progress.iteration));
     let stage = serde_json::to_value(progress.stage).unwrap_or_default();
     Running {
-        work: test.to_string(),
-        exponent: test.exponent(),
+        work: task_id.to_string(),
+        exponent: task_id.exponent,
         stage: stage.as_str().unwrap_or_default().to_owned(),
         iteration: progress.iteration,
         total: progress.total,

@@ -49,16 +49,6 @@ pub(super) struct Hook {
     runner: JoinHandle<()>,
 }
 
-impl HookEvent {
-    pub(super) fn of_result(result: Value) -> Option<Self> {
-        match result["status"].as_str()? {
-            "P" => Some(Self::Prime { result }),
-            "F" => Some(Self::Factor { result }),
-            _ => None,
-        }
-    }
-}
-
 impl Hook {
     pub(super) fn start(command: String, folder: &Path) -> Self {
         let (notices, queue) = bounded::<String>(MOST_WAITING);

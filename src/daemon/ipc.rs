@@ -12,9 +12,10 @@ use std::thread;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Card, Survey};
+use crate::gimps::TaskId;
 use crate::os;
 use crate::status::snapshot::{Gauges, Running};
-use crate::worker::Pause;
+use crate::worker::events::Pause;
 use crate::worker::settings::WorkerSettings;
 
 /// The first argument of a child process.
@@ -55,7 +56,13 @@ pub(crate) enum ChildMessage {
     Heartbeat,
     /// Whether the worker is opening an engine, which takes far longer than any other call.
     Opening(bool),
-    Running(Running),
+    Running(TaskId, Running),
+    Result {
+        task_id: TaskId,
+        line: String,
+        is_prime: bool,
+        has_factor: bool,
+    },
     /// The test has got past a check with no error since it was resumed.
     Advanced,
     RunEnded,

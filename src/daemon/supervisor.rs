@@ -135,7 +135,7 @@ impl Supervisor<'_> {
             ChildMessage::Log(level, text) if is_alone => log::log!(*level, "{text}"),
             ChildMessage::Log(level, text) => log::log!(*level, "worker {number}: {text}"),
             ChildMessage::Output(line) => self.screen.output(line),
-            ChildMessage::Running(task) => self.screen.progress(number, Some(task)),
+            ChildMessage::Running(_, task) => self.screen.progress(number, Some(task)),
             ChildMessage::RunEnded | ChildMessage::Exited => self.screen.progress(number, None),
             _ => {}
         }

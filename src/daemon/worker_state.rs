@@ -7,8 +7,9 @@ use super::ipc::{ChildMessage, Failure, Role};
 use super::process::{Launcher, Process};
 use super::watchdog;
 use crate::device::Card;
-use crate::status::snapshot::{Gauges, Row, Running, Speed, WorkerStatus};
-use crate::worker::Pause;
+use crate::gimps::{TaskId, WorkType};
+use crate::status::snapshot::{Gauges, Row, Speed, WorkerStatus};
+use crate::worker::events::Pause;
 
 /// Failures in a row, with no progress between them, that set a worker aside.
 const MAX_STREAK: u32 = 5;
@@ -45,6 +46,8 @@ struct Alive {
     process: Process,
     silence: Duration,
     is_opening: bool,
+    /// The task that the worker last reported on.
+    task_id: Option<TaskId>,
     /// What the worker is doing, unless it has stalled.
     state: WorkerStatus,
     /// Why the process is about to exit, if that is known. `Ok` if its work is done.
@@ -120,9 +123,10 @@ impl WorkerState {
             ChildMessage::Opening(is_opening) => {
                 (alive.is_opening, alive.silence) = (is_opening, Duration::ZERO)
             }
-            ChildMessage::Running(task) => {
+            ChildMessage::Running(task_id, task) => {
+                alive.task_id = Some(task_id);
                 if let Some(us_per_iteration) = task.us_per_iteration {
-                    let is_ll = task.work.ends_with(" LL");
+                    let is_ll = task_id.work_type == WorkType::Ll;
                     row.speed = Some(Speed { exponent: task.exponent, us_per_iteration, is_ll });
                 }
                 (row.task, row.blocked_by, alive.state) = (Some(task), None, WorkerStatus::Working);
@@ -144,22 +148,21 @@ impl WorkerState {
             ChildMessage::Gauges(gauges) => row.gauges = gauges,
             ChildMessage::Checkpointed(time) => row.gauges.checkpointed = time,
             ChildMessage::Advanced => self.streak = 0,
-            ChildMessage::Output(line) => {
-                let result: serde_json::Value = serde_json::from_str(&line).unwrap_or_default();
-                if result.get("worktype").is_some() {
-                    (row.results, self.streak) = (row.results + 1, 0);
-                    // P-1's result may come while the next test is running.
-                    let is_factoring = |task: &Running| task.work.ends_with("P-1");
-                    row.task.take_if(|task| {
-                        result["exponent"] == task.exponent
-                            && (result["worktype"] == "P-1") == is_factoring(task)
-                    });
-                    event = HookEvent::of_result(result);
+            ChildMessage::Result { task_id, line, is_prime, has_factor } => {
+                (row.results, self.streak) = (row.results + 1, 0);
+                // P-1's result may come while the next task is running.
+                row.task.take_if(|_| alive.task_id == Some(task_id));
+                let result = serde_json::from_str(&line).unwrap_or_default();
+                if is_prime {
+                    event = Some(HookEvent::Prime { result });
+                } else if has_factor {
+                    event = Some(HookEvent::Factor { result });
                 }
             }
             ChildMessage::Done => alive.outcome = Some(Ok(())),
             ChildMessage::Failed(failure) => alive.outcome = Some(Err(failure)),
             ChildMessage::Log(..)
+            | ChildMessage::Output(_)
             | ChildMessage::RunEnded
             | ChildMessage::Surveyed(_)
             | ChildMessage::Exited => {}
@@ -199,8 +202,9 @@ impl WorkerState {
             Ok(process) => {
                 let state = WorkerStatus::Starting;
                 (self.row.pid, self.row.state, self.failure) = (Some(process.id()), state, None);
-                let (silence, is_opening, outcome) = Default::default();
-                self.life = Life::Alive(Alive { process, silence, is_opening, state, outcome });
+                let (silence, is_opening, task_id, outcome) = Default::default();
+                self.life =
+                    Life::Alive(Alive { process, silence, is_opening, task_id, state, outcome });
                 None
             }
             Err(error) => self.fail(Failure::of_device(format!("it cannot be started: {error}"))),

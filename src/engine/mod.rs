@@ -116,6 +116,11 @@ impl Error {
         matches!(self, Self::Unsupported(_)) || self.impossible_need().is_some()
     }
 
+    /// Whether asking for less memory might succeed.
+    pub(crate) fn may_be_for_memory(&self) -> bool {
+        matches!(self, Self::OpenCl(cause) if cause.may_be_for_memory())
+    }
+
     /// The bytes that were asked for, if the device can never give them.
     fn impossible_need(&self) -> Option<u64> {
         match self {

@@ -2,16 +2,20 @@
 
 mod assignment;
 mod autoprimenet;
+mod error_counts;
 mod lock;
 pub(crate) mod proof;
 mod result;
+mod results_file;
 mod task;
 pub(crate) mod text;
 mod work_file;
 
 pub(crate) use assignment::{Aid, Assignment};
 pub(crate) use autoprimenet::AutoPrimeNet;
+pub(crate) use error_counts::ErrorCounts;
 pub(crate) use lock::Lock;
-pub(crate) use result::{FactoringResult, Finding, Identity, ProofFile, missing_from_results};
-pub(crate) use task::{Factors, Hundredths, Pm1Params, Task, Work};
+pub(crate) use result::{Finding, Identity, PublishedProof, TaskResult};
+pub(crate) use results_file::missing_from_results;
+pub(crate) use task::{Factors, Hundredths, Pm1Params, Task, TaskId, Work, WorkType};
 pub(crate) use work_file::{ParsedLine, WorkFile};

@@ -1,5 +1,6 @@
 //! Proof files, version 2, as PRPLL and Prime95 write them. See docs/proofs.md.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
@@ -9,6 +10,13 @@ use std::path::Path;
 use md5::{Digest, Md5};
 
 use crate::residue::{MAX_EXPONENT, Residue, byte_form_size};
+
+/// A proof shows that its end is BASE^(2^p) mod M.
+pub(crate) const BASE: u64 = 3;
+/// The size of the challenges in the proofs that we write.
+pub(crate) const HASH_BITS: u32 = 64;
+/// The highest proof power that can be asked for.
+pub(crate) const MAX_PROOF_POWER: u32 = 12;
 
 const FIRST_LINE: &str = "PRP PROOF\n";
 const MAX_HEADER_BYTES: u64 = 64 << 10;
@@ -122,6 +130,25 @@ impl Proof {
     pub(crate) fn md5(&self) -> String {
         hex(self.encode().fold(Md5::new(), Digest::chain_update).finalize())
     }
+}
+
+/// The squarings that are left to prove after so many halvings.
+pub(crate) fn span(squarings: u32, halvings: u32) -> u32 {
+    squarings.div_ceil(1 << halvings)
+}
+
+/// The iterations whose residues make middle number `level`, in the order they are folded: span
+/// `level + 1` plus each sum of the longer spans from 1 on.
+pub(crate) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
+    (1..=level).rev().fold(vec![span(exponent, level + 1)], |left, halvings| {
+        let right = left.iter().map(|leaf| leaf + span(exponent, halvings));
+        left.iter().copied().chain(right).collect()
+    })
+}
+
+/// All the iterations to keep, other than the last. A lower power has a subset of them.
+pub(crate) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
+    (0..power).flat_map(|level| leaves(exponent, level)).collect()
 }
 
 pub(crate) fn md5_of_file(path: &Path) -> io::Result<String> {
@@ -244,6 +271,13 @@ mod tests {
             bytes[bit / 8] ^= 1 << (bit % 8);
             prop_assert_ne!(decode(&bytes).ok(), Some(proof));
         }
+    }
+
+    #[test]
+    fn the_points_are_the_sums_of_the_spans() {
+        assert_eq!(Vec::from_iter(points(1277, 3)), [160, 320, 480, 639, 799, 959, 1119]);
+        assert_eq!(leaves(1277, 2), [160, 480, 799, 1119]);
+        assert_eq!(points(136_279_841, 12).len(), 4095);
     }
 
     #[test]

@@ -1,26 +1,70 @@
-//! What a work line asks for. Lines that differ only in spelling give equal tasks.
+//! One piece of work, and every name that its type goes by outside the program.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) struct Names {
+    /// In the log and the status: `M1277 P-1`.
+    pub(crate) display: &'static str,
+    /// In the names of folders and files: `pm1-1277/`, `pending-pm1-1277.json`.
+    pub(crate) file: &'static str,
+    /// The `worktype` of a result.
+    pub(crate) primenet: &'static str,
+}
+
+/// Makes the enum, its list and its names from one table, so that none can lack a row.
+macro_rules! work_types {
+    ($($variant:ident: $display:literal, $file:literal, $primenet:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub(crate) enum WorkType { $($variant),* }
+
+        impl WorkType {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub(crate) fn names(self) -> Names {
+                match self {
+                    $(Self::$variant => Names { display: $display, file: $file, primenet: $primenet }),*
+                }
+            }
+        }
+    };
+}
+
+work_types! {
+    //    display  file    primenet
+    Prp:  "PRP",   "prp",  "PRP-3";
+    Ll:   "LL",    "ll",   "LL";
+    Cert: "CERT",  "cert", "Cert";
+    Pm1:  "P-1",   "pm1",  "P-1";
+}
+
+impl WorkType {
+    pub(crate) fn from_file_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|work_type| work_type.names().file == name)
+    }
+}
+
+/// Work on M = 2^exponent - 1. Lines that differ only in spelling give equal tasks.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Task {
     pub(crate) exponent: u32,
     pub(crate) work: Work,
 }
 
+/// A work type with its parameters. A pending result stores this form.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
-    Prp {
-        factors: Factors,
-        residue_type: u32,
-    },
-    LucasLehmer,
-    Cert {
-        squarings: u32,
-    },
+    /// Fermat's test to base 3, of M or of what its known factors leave.
+    Prp { factors: Factors, residue_type: u32 },
+    #[serde(rename = "lucas_lehmer")]
+    Ll,
+    /// A certification: squares the server's start value so many times.
+    Cert { squarings: u32 },
+    /// A search for a factor by Pollard's P-1 method.
     Pm1 {
         #[serde(rename = "effort")]
         params: Pm1Params,
@@ -28,7 +72,75 @@ pub(crate) enum Work {
     },
 }
 
-/// How hard P-1 is to try: its bounds, or what to choose them from.
+/// Names a task in the log and on disk. Tasks with one id share a folder, a lock and checkpoints,
+/// as all residue types and cofactors of an exponent share one chain of squarings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TaskId {
+    pub(crate) exponent: u32,
+    pub(crate) work_type: WorkType,
+}
+
+impl Task {
+    pub(crate) fn id(&self) -> TaskId {
+        let work_type = match self.work {
+            Work::Prp { .. } => WorkType::Prp,
+            Work::Ll => WorkType::Ll,
+            Work::Cert { .. } => WorkType::Cert,
+            Work::Pm1 { .. } => WorkType::Pm1,
+        };
+        TaskId { exponent: self.exponent, work_type }
+    }
+
+    pub(crate) fn known_factors(&self) -> &[String] {
+        match &self.work {
+            Work::Prp { factors, .. } | Work::Pm1 { factors, .. } => &factors.0,
+            Work::Ll | Work::Cert { .. } => &[],
+        }
+    }
+
+    /// A certification goes ahead of other work: the server waits for it, and it is short.
+    pub(crate) fn is_urgent(&self) -> bool {
+        matches!(self.work, Work::Cert { .. })
+    }
+}
+
+impl Work {
+    /// A residue type of 0 is the default. With no factor to divide out, type 5 is type 1.
+    pub(crate) fn prp(factors: Vec<String>, residue_type: u32) -> Self {
+        let default = if factors.is_empty() { 1 } else { 5 };
+        let residue_type = if matches!(residue_type, 0 | 5) { default } else { residue_type };
+        Self::Prp { factors: Factors(factors), residue_type }
+    }
+}
+
+impl TaskId {
+    /// `ll-1277`, as it stands in the names of files.
+    pub(crate) fn file_name(self) -> String {
+        format!("{}-{}", self.work_type.names().file, self.exponent)
+    }
+
+    pub(crate) fn from_file_name(name: &str) -> Option<Self> {
+        let (work_type, exponent) = name.split_once('-')?;
+        let id = Self {
+            exponent: exponent.parse().ok()?,
+            work_type: WorkType::from_file_name(work_type)?,
+        };
+        (id.file_name() == name).then_some(id)
+    }
+
+    /// Where AutoPrimeNet puts the start value of this exponent's certification.
+    pub(crate) fn start_value(self, work_folder: &Path) -> PathBuf {
+        work_folder.join(format!("M{}.cert", self.exponent))
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "M{} {}", self.exponent, self.work_type.names().display)
+    }
+}
+
+/// The bounds of P-1, or the figures to choose them from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Pm1Params {
     pub(crate) b1: Option<u64>,
@@ -36,7 +148,7 @@ pub(crate) struct Pm1Params {
     pub(crate) b2: Option<u64>,
     /// The bits up to which trial division has found nothing.
     pub(crate) depth: Option<Hundredths>,
-    /// What a factor is worth.
+    /// The primality tests that a factor would make needless.
     pub(crate) tests_saved: Option<Hundredths>,
 }
 
@@ -45,7 +157,7 @@ pub(crate) struct Pm1Params {
 pub(crate) struct Hundredths(u16);
 
 impl Hundredths {
-    /// `None` for zero, which stands for the default wherever a line has one of these.
+    /// `None` for zero, which stands for the default in a work line.
     pub(crate) fn positive(number: f64) -> Option<Self> {
         (number > 0.0).then(|| Self((100.0 * number).round().max(1.0) as u16))
     }
@@ -60,15 +172,6 @@ impl From<Hundredths> for f64 {
 /// Known factors in decimal. They keep their order, which does not count in comparisons.
 #[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 pub(crate) struct Factors(pub(crate) Vec<String>);
-
-impl Work {
-    /// A residue type of 0 is the default. With no factor to divide out, type 5 is type 1.
-    pub(crate) fn prp(factors: Vec<String>, residue_type: u32) -> Self {
-        let default = if factors.is_empty() { 1 } else { 5 };
-        let residue_type = if matches!(residue_type, 0 | 5) { default } else { residue_type };
-        Self::Prp { factors: Factors(factors), residue_type }
-    }
-}
 
 impl Factors {
     fn sorted(&self) -> Vec<&str> {

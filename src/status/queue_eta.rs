@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::snapshot::{Row, Speed};
 use crate::gimps::Work;
+use crate::work::ValidTask;
+use crate::worktodo::Result;
 use crate::worktodo::files::{self, WorkFileId};
-use crate::worktodo::line_reader::{EXPONENTS_CHECKED_AHEAD, Watch, orders};
-use crate::worktodo::{Order, Result};
+use crate::worktodo::line_reader::{EXPONENTS_CHECKED_AHEAD, Watch, tasks_for};
 
 /// Reads the files again only when they have changed.
 pub(crate) struct QueueEstimator {
@@ -74,12 +75,12 @@ impl QueueEstimator {
             for line in
                 file.assignments().filter(|l| seen.insert(hasher.hash_one((&l.task, &l.aid))))
             {
-                let (exponent, is_ll) = (line.task.exponent, line.task.work == Work::LucasLehmer);
+                let (exponent, is_ll) = (line.task.exponent, line.task.work == Work::Ll);
                 if lines.len() >= EXPONENTS_CHECKED_AHEAD {
                     lines.push(EstimatedLine { file_id, exponent, is_ll, checked: None });
-                } else if let Ok((first, then)) = orders(&line) {
+                } else if let Ok((first, then)) = tasks_for(&line) {
                     let size =
-                        |Order { test, .. }: &Order| (test.to_string(), test.expected_squarings());
+                        |task: &ValidTask| (task.id().to_string(), task.expected_squarings());
                     let (work, iterations) = size(then.as_ref().unwrap_or(&first));
                     let checked = Checked { work, iterations, owed: then.map(|_| size(&first)) };
                     lines.push(EstimatedLine {

@@ -1,11 +1,14 @@
-//! What a checkpoint holds.
+//! What a checkpoint holds, and the extension of its file.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+use crate::gimps::{ErrorCounts, WorkType};
 use crate::residue::Residue;
+
+/// How many checkpoints are kept up to the newest confirmed one, and how many after it.
+pub(super) const KEPT: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Checkpoint {
@@ -53,36 +56,55 @@ impl State {
     }
 }
 
-/// Errors that were caught and undone, over the whole test.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct ErrorCounts {
-    pub(crate) gerbicz: u32,
-    pub(crate) jacobi: u32,
-    /// Round-off above 0.4.
-    pub(crate) roundoff: u32,
-    /// Data that was zero, or stuck at a fixed point.
-    pub(crate) zeroed: u32,
-    /// Faults that the engine reported, and values that changed on their way in or out of it.
-    pub(crate) device: u32,
-    /// How many of the round-off errors came again identically, and so were not the device's fault.
-    pub(crate) repeated: u32,
-}
-
-impl ErrorCounts {
-    pub(crate) fn plus(self, other: Self) -> Self {
-        Self {
-            gerbicz: self.gerbicz.saturating_add(other.gerbicz),
-            jacobi: self.jacobi.saturating_add(other.jacobi),
-            roundoff: self.roundoff.saturating_add(other.roundoff),
-            zeroed: self.zeroed.saturating_add(other.zeroed),
-            device: self.device.saturating_add(other.device),
-            repeated: self.repeated.saturating_add(other.repeated),
+impl Form {
+    pub(super) fn extension(&self) -> Extension {
+        match *self {
+            Self::Gerbicz { start: None, .. } => Extension::Of(WorkType::Prp),
+            Self::Gerbicz { start: Some(_), .. } => Extension::Of(WorkType::Cert),
+            Self::Ll { .. } => Extension::Of(WorkType::Ll),
+            Self::Stage1 { b1, .. } => Extension::Stage1 { b1 },
+            Self::Stage2 { b1, b2, .. } => Extension::Stage2 { b1, b2 },
         }
     }
+}
 
-    pub(crate) fn total(&self) -> u32 {
-        [self.gerbicz, self.jacobi, self.roundoff, self.zeroed, self.device]
-            .into_iter()
-            .fold(0, u32::saturating_add)
+/// Tells apart the chains of checkpoints in a folder. A stage of P-1 has one for each of its bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extension {
+    Of(WorkType),
+    Stage1 { b1: u32 },
+    Stage2 { b1: u32, b2: u32 },
+}
+
+impl Extension {
+    pub(super) fn is_stage(self) -> bool {
+        matches!(self, Self::Stage1 { .. } | Self::Stage2 { .. })
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        Some(match text.split(['-', '.']).collect::<Vec<_>>()[..] {
+            [name] => Self::Of(WorkType::from_file_name(name)?),
+            [b1, "stage1"] => Self::Stage1 { b1: b1.parse().ok()? },
+            [b1, b2, "stage2"] => Self::Stage2 { b1: b1.parse().ok()?, b2: b2.parse().ok()? },
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Extension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Of(work_type) => f.write_str(work_type.names().file),
+            Self::Stage1 { b1 } => write!(f, "{b1}.stage1"),
+            Self::Stage2 { b1, b2 } => write!(f, "{b1}-{b2}.stage2"),
+        }
+    }
+}
+
+/// The most checkpoints in a task's folder. LL keeps unconfirmed ones too, and P-1 has two stages.
+pub(super) fn most_kept(work_type: WorkType) -> usize {
+    match work_type {
+        WorkType::Prp | WorkType::Cert => KEPT,
+        WorkType::Ll | WorkType::Pm1 => 2 * KEPT,
     }
 }

@@ -1,66 +1,23 @@
 //! The checkpoint files of one test.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::access;
-use super::checkpoint::{Checkpoint, Form};
+use super::checkpoint::{Checkpoint, Extension};
 use super::durable::{self, REPLACEMENT_SUFFIX};
 use super::savefile::{self, SavefileError};
+use super::{FileError, access};
+use crate::gimps::WorkType;
 
 const SET_ASIDE_SUFFIX: &str = ".bad";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Extension {
-    Prp,
-    Ll,
-    Cert,
-    /// The stages of P-1, whose files serve only their own bounds.
-    Stage1 {
-        b1: u32,
-    },
-    Stage2 {
-        b1: u32,
-        b2: u32,
-    },
-}
-
-impl Extension {
-    /// The extensions of the P-1 checkpoints in a test's folder.
-    pub(crate) fn stages_in(folder: &Path, exponent: u32) -> Result<Vec<Self>, Error> {
-        let files = files_in(folder, exponent).map_err(Error::at(folder))?.into_iter();
-        let usable = files.filter(|file| file.suffix.is_empty()).map(|file| file.extension);
-        Ok(usable.filter(|extension| extension.is_stage()).collect())
-    }
-
-    pub(crate) fn is_stage(self) -> bool {
-        matches!(self, Self::Stage1 { .. } | Self::Stage2 { .. })
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        Some(match text.split(['-', '.']).collect::<Vec<_>>()[..] {
-            ["prp"] => Self::Prp,
-            ["ll"] => Self::Ll,
-            ["cert"] => Self::Cert,
-            [b1, "stage1"] => Self::Stage1 { b1: b1.parse().ok()? },
-            [b1, b2, "stage2"] => Self::Stage2 { b1: b1.parse().ok()?, b2: b2.parse().ok()? },
-            _ => return None,
-        })
-    }
-}
-
-impl Display for Extension {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Prp => f.write_str("prp"),
-            Self::Ll => f.write_str("ll"),
-            Self::Cert => f.write_str("cert"),
-            Self::Stage1 { b1 } => write!(f, "{b1}.stage1"),
-            Self::Stage2 { b1, b2 } => write!(f, "{b1}-{b2}.stage2"),
-        }
-    }
+/// The extensions of the P-1 checkpoints in a task's folder.
+pub(crate) fn stages_in(folder: &Path, exponent: u32) -> Result<Vec<Extension>, FileError> {
+    let files = files_in(folder, exponent).map_err(FileError::at(folder))?.into_iter();
+    let usable = files.filter(|file| file.suffix.is_empty()).map(|file| file.extension);
+    Ok(usable.filter(|extension| extension.is_stage()).collect())
 }
 
 /// A file whose name is exactly one that a [`CheckpointDir`] writes.
@@ -100,21 +57,8 @@ fn file_name(exponent: u32, iteration: Option<u32>, extension: Extension) -> Str
     }
 }
 
-pub(crate) fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, Error> {
-    durable::if_there(fs::read(path)).map_err(Error::at(path))
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot use {}: {cause}", path.display())]
-pub(crate) struct Error {
-    pub(crate) path: PathBuf,
-    pub(crate) cause: io::Error,
-}
-
-impl Error {
-    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |cause| Self { path: path.to_owned(), cause }
-    }
+pub(crate) fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
+    durable::if_there(fs::read(path)).map_err(FileError::at(path))
 }
 
 /// Only the holder of the folder's lock may use one.
@@ -127,13 +71,17 @@ pub(crate) struct CheckpointDir {
 
 impl CheckpointDir {
     /// Clears away what a killed process left half written.
-    pub(crate) fn open(folder: &Path, exponent: u32, extension: Extension) -> Result<Self, Error> {
+    pub(crate) fn open(
+        folder: &Path,
+        exponent: u32,
+        extension: Extension,
+    ) -> Result<Self, FileError> {
         let checkpoint_dir = Self { folder: folder.to_owned(), exponent, extension };
         for file in checkpoint_dir.files()?.iter().filter(|file| file.suffix == REPLACEMENT_SUFFIX)
         {
             durable::discard(&file.path);
         }
-        if extension == Extension::Prp {
+        if extension == Extension::Of(WorkType::Prp) {
             checkpoint_dir.adopt_unverified()?;
         }
         Ok(checkpoint_dir)
@@ -141,7 +89,7 @@ impl CheckpointDir {
 
     /// Files PRPLL's newest savefile with the rest. It was never checked, but resuming checks every
     /// savefile. Left as it is, it would send PRPLL back to its iteration on a later return.
-    fn adopt_unverified(&self) -> Result<(), Error> {
+    fn adopt_unverified(&self) -> Result<(), FileError> {
         let path = self.folder.join(format!("{}-unverified.prp", self.exponent));
         let Some(bytes) = read_if_there(&path)? else { return Ok(()) };
         let Ok(found) = savefile::decode(&bytes) else { return Ok(()) };
@@ -150,7 +98,7 @@ impl CheckpointDir {
             durable::discard(&path);
             return Ok(());
         }
-        fs::rename(&path, self.path(iteration)).map_err(Error::at(&path))
+        fs::rename(&path, self.path(iteration)).map_err(FileError::at(&path))
     }
 
     pub(crate) fn path(&self, iteration: u32) -> PathBuf {
@@ -164,40 +112,43 @@ impl CheckpointDir {
 
     /// The newest sound checkpoint in the range. Damaged ones on the way to it are set aside. One
     /// that cannot be read is an error: it may well be sound, and passing over it would lose work.
-    pub(crate) fn newest(&self, range: &RangeInclusive<u32>) -> Result<Option<Checkpoint>, Error> {
+    pub(crate) fn newest(
+        &self,
+        range: &RangeInclusive<u32>,
+    ) -> Result<Option<Checkpoint>, FileError> {
         for iteration in self.iterations()?.into_iter().filter(|k| range.contains(k)) {
             let path = self.path(iteration);
-            match savefile::decode(&fs::read(&path).map_err(Error::at(&path))?) {
+            match savefile::decode(&fs::read(&path).map_err(FileError::at(&path))?) {
                 Ok(found) if self.fits(&found, iteration) => return Ok(Some(found)),
                 Ok(_) => self.set_aside(iteration, "its header does not match its name")?,
                 Err(SavefileError::Damaged(why)) => self.set_aside(iteration, why)?,
-                Err(newer) => return Err(Error { path, cause: io::Error::other(newer) }),
+                Err(newer) => return Err(FileError { path, cause: io::Error::other(newer) }),
             }
         }
         Ok(None)
     }
 
-    pub(super) fn is_set_aside(&self, iteration: u32) -> Result<bool, Error> {
+    pub(super) fn is_set_aside(&self, iteration: u32) -> Result<bool, FileError> {
         let mut files = self.files()?.into_iter();
         Ok(files.any(|file| (file.iteration, file.suffix) == (Some(iteration), SET_ASIDE_SUFFIX)))
     }
 
-    pub(crate) fn set_aside(&self, iteration: u32, why: impl Display) -> Result<(), Error> {
+    pub(crate) fn set_aside(&self, iteration: u32, why: impl Display) -> Result<(), FileError> {
         let path = self.path(iteration);
         let name = file_name(self.exponent, Some(iteration), self.extension);
         let bad = self.folder.join(name + SET_ASIDE_SUFFIX);
         log::warn!("setting a checkpoint aside as {}: {why}", bad.display());
         match fs::rename(&path, bad) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error { path, cause }),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(FileError { path, cause }),
             _ => Ok(()),
         }
     }
 
-    pub(super) fn write(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
+    pub(super) fn write(&self, checkpoint: &Checkpoint) -> Result<(), FileError> {
         let path = self.path(checkpoint.state.iteration);
         access::create_dir_all(&self.folder)
             .and_then(|()| durable::replace(&path, &savefile::encode(checkpoint)))
-            .map_err(|cause| Error { path, cause })
+            .map_err(|cause| FileError { path, cause })
     }
 
     pub(super) fn remove(&self, iteration: u32) {
@@ -205,28 +156,22 @@ impl CheckpointDir {
     }
 
     /// Newest first.
-    pub(super) fn iterations(&self) -> Result<Vec<u32>, Error> {
+    pub(super) fn iterations(&self) -> Result<Vec<u32>, FileError> {
         let usable = self.files()?.into_iter().filter(|file| file.suffix.is_empty());
         let mut iterations: Vec<u32> = usable.filter_map(|file| file.iteration).collect();
         iterations.sort_unstable_by(|a, b| b.cmp(a));
         Ok(iterations)
     }
 
-    fn files(&self) -> Result<Vec<CheckpointFile>, Error> {
-        let mut files = files_in(&self.folder, self.exponent).map_err(Error::at(&self.folder))?;
+    fn files(&self) -> Result<Vec<CheckpointFile>, FileError> {
+        let mut files =
+            files_in(&self.folder, self.exponent).map_err(FileError::at(&self.folder))?;
         files.retain(|file| file.extension == self.extension);
         Ok(files)
     }
 
     pub(super) fn fits(&self, Checkpoint { state, .. }: &Checkpoint, iteration: u32) -> bool {
-        let extension = match state.form {
-            Form::Gerbicz { start: None, .. } => Extension::Prp,
-            Form::Gerbicz { start: Some(_), .. } => Extension::Cert,
-            Form::Ll { .. } => Extension::Ll,
-            Form::Stage1 { b1, .. } => Extension::Stage1 { b1 },
-            Form::Stage2 { b1, b2, .. } => Extension::Stage2 { b1, b2 },
-        };
-        (state.residue.exponent(), state.iteration, extension)
+        (state.residue.exponent(), state.iteration, state.form.extension())
             == (self.exponent, iteration, self.extension)
     }
 }

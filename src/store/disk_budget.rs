@@ -12,14 +12,15 @@ use std::time::{Duration, Instant};
 
 use indicatif::HumanBytes;
 
+use super::checkpoint::most_kept;
 use super::disk_retry::RETRY_EVERY;
 use super::residues::Residues;
-use super::task_dir::TaskLock;
-use super::{access, durable};
+use super::task_dir::{TaskLock, parse_folder_name};
+use super::{FileError, access, durable};
+use crate::gimps::TaskId;
+use crate::gimps::proof::{MAX_PROOF_POWER, points};
 use crate::os::{self, DiskSpace};
 use crate::residue::word_form_size;
-use crate::work::proof::points;
-use crate::work::{Error, MAX_PROOF_POWER, Test};
 
 pub(super) const FILE_NAME: &str = ".mersennary.reserved";
 /// Want of room never takes a proof below this power.
@@ -35,7 +36,7 @@ const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(1);
 /// The budget as one test sees it.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
-    test: Test,
+    task_id: TaskId,
     folder: PathBuf,
 }
 
@@ -49,7 +50,7 @@ pub(crate) struct Reservation {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
     "{} waits for the disk: it needs {} for {}, and there is room for {}",
-    budget.test,
+    budget.task_id,
     HumanBytes(*needed),
     if *power == 0 { "checkpoints".into() } else { format!("checkpoints and a proof of power {power}") },
     HumanBytes(*room)
@@ -78,23 +79,23 @@ impl Shortage {
 
 impl Budget {
     pub(crate) fn of(task_lock: &TaskLock) -> Self {
-        Self { test: task_lock.test(), folder: task_lock.folder().to_owned() }
+        Self { task_id: task_lock.task_id(), folder: task_lock.folder().to_owned() }
     }
 
     /// Room for checkpoints and a proof of `power`, which is at most [`LEAST_POWER`].
-    pub(crate) fn reserve(&self, power: u32) -> Result<Reservation, Error> {
+    pub(crate) fn reserve(&self, power: u32) -> Result<Result<Reservation, Shortage>, FileError> {
         let _exclusive = self.lock();
         if let Some(shortage) = self.shortage(power) {
-            return Err(Error::NoRoom(shortage));
+            return Ok(Err(shortage));
         }
         let path = self.folder.join(FILE_NAME);
         let file = access::open(&path, File::options().append(true));
         match file.and_then(|file| file.lock().map(|()| file)) {
             Ok(file) => {
                 self.set_power(power);
-                Ok(Reservation { path, _lock: file })
+                Ok(Ok(Reservation { path, _lock: file }))
             }
-            Err(cause) => Err(Error::Folder { path, cause }),
+            Err(cause) => Err(FileError { path, cause }),
         }
     }
 
@@ -114,7 +115,7 @@ impl Budget {
     pub(crate) fn set_power(&self, power: u32) {
         let file = File::options().write(true).open(self.folder.join(FILE_NAME));
         if let Err(error) = file.and_then(|file| file.set_len(power.into())) {
-            log::warn!("{}: other tests cannot see the room that it needs: {error}", self.test);
+            log::warn!("{}: other tests cannot see the room that it needs: {error}", self.task_id);
         }
     }
 
@@ -158,7 +159,7 @@ impl Budget {
 
     /// `None` if the disk does not tell, so that a failed read never counts as want of room.
     fn usage(&self, power: u32) -> Option<Usage> {
-        let residues = Residues::new(&self.folder, self.test.exponent());
+        let residues = Residues::new(&self.folder, self.task_id.exponent);
         let DiskSpace { block_bytes: block, free_bytes: free } = os::disk_space(residues.folder())?;
         let own = Need::of(&self.folder, power, block)?;
         let folders = fs::read_dir(self.work_folder()).ok()?.flatten();
@@ -229,10 +230,8 @@ struct Need {
 impl Need {
     fn of(folder: &Path, power: u32, block: u64) -> Option<Self> {
         let name = folder.file_name()?.to_str()?.to_owned();
-        let (kind, exponent) = name.rsplit_once('-').unwrap_or(("prp", &name));
-        let exponent = exponent.parse().ok()?;
-        // LL keeps three confirmed checkpoints and three others, and P-1 three of each stage.
-        let kept = if matches!(kind, "ll" | "pm1") { 6 } else { 3 };
+        let TaskId { exponent, work_type } = parse_folder_name(&name)?;
+        let kept = most_kept(work_type) as u64;
         let residue_size = word_form_size(exponent) as u64;
         // A checkpoint's header and trailer take less than 512 bytes.
         let file_size = (residue_size + 512).next_multiple_of(block.max(1));

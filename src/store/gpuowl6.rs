@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::checkpoint_dir::{CheckpointDir, Error, Extension, read_if_there};
+use super::checkpoint_dir::{CheckpointDir, read_if_there};
 use super::durable::{self, if_there};
-use super::savefile;
+use super::{FileError, savefile};
+use crate::gimps::{TaskId, WorkType};
 
 /// An empty file in the test's folder, which says that we have finished the savefiles' test.
 const FINISHED_NAME: &str = "gpuowl6-finished";
@@ -19,9 +20,8 @@ const FINISHED_NAME: &str = "gpuowl6-finished";
 /// GpuOwl 6's savefiles for one test.
 pub(crate) struct Savefiles<'a> {
     pub(crate) work_folder: &'a Path,
-    pub(crate) test_folder: &'a Path,
-    pub(crate) exponent: u32,
-    pub(crate) extension: Extension,
+    pub(crate) task_folder: &'a Path,
+    pub(crate) task_id: TaskId,
 }
 
 impl Savefiles<'_> {
@@ -30,7 +30,7 @@ impl Savefiles<'_> {
     pub(crate) fn import(
         &self,
         checkpoint_dir: &CheckpointDir,
-    ) -> Result<Vec<(PathBuf, &'static str)>, Error> {
+    ) -> Result<Vec<(PathBuf, &'static str)>, FileError> {
         let mut passed_over = Vec::new();
         for path in self.paths() {
             let Some(bytes) = read_if_there(&path)? else { continue };
@@ -47,7 +47,7 @@ impl Savefiles<'_> {
             }
             if checkpoint_dir.is_set_aside(iteration)? {
                 passed_over.push((path, "it has failed its check"));
-            } else if self.is_finished().map_err(Error::at(self.work_folder))? {
+            } else if self.is_finished().map_err(FileError::at(self.work_folder))? {
                 passed_over.push((path, "its test was finished in this folder"));
             } else {
                 checkpoint_dir.write(&found)?;
@@ -61,7 +61,7 @@ impl Savefiles<'_> {
     pub(crate) fn mark_finished(&self) -> io::Result<()> {
         for path in self.paths() {
             if if_there(path.metadata())?.is_some() {
-                return durable::append(&self.test_folder.join(FINISHED_NAME), &[]);
+                return durable::append(&self.task_folder.join(FINISHED_NAME), &[]);
             }
         }
         Ok(())
@@ -69,9 +69,9 @@ impl Savefiles<'_> {
 
     /// Oldest first. Early releases saved in the work folder itself.
     fn paths(&self) -> Vec<PathBuf> {
-        let (p, end) = match self.extension {
-            Extension::Prp => (self.exponent, "owl"),
-            Extension::Ll => (self.exponent, "ll.owl"),
+        let (p, end) = match self.task_id {
+            TaskId { exponent, work_type: WorkType::Prp } => (exponent, "owl"),
+            TaskId { exponent, work_type: WorkType::Ll } => (exponent, "ll.owl"),
             _ => return Vec::new(),
         };
         let names = [format!("{p}.{end}"), format!("{p}/{p}-old.{end}"), format!("{p}/{p}.{end}")];
@@ -80,7 +80,7 @@ impl Savefiles<'_> {
 
     /// By our mark, or by a result in a results file or in GpuOwl's log.
     fn is_finished(&self) -> io::Result<bool> {
-        if self.test_folder.join(FINISHED_NAME).try_exists()? {
+        if self.task_folder.join(FINISHED_NAME).try_exists()? {
             return Ok(true);
         }
         for entry in fs::read_dir(self.work_folder)? {
@@ -103,8 +103,8 @@ impl Savefiles<'_> {
     fn is_result(&self, line: &[u8]) -> bool {
         let start = line.iter().position(|&byte| byte == b'{').unwrap_or(line.len());
         let Ok(result) = serde_json::from_slice::<Value>(&line[start..]) else { return false };
-        let work_type = if self.extension == Extension::Prp { "PRP-3" } else { "LL" };
+        let work_type = self.task_id.work_type.names().primenet;
         let exponent = result["exponent"].to_string().trim_matches('"').parse();
-        result["worktype"] == work_type && exponent == Ok(self.exponent)
+        result["worktype"] == work_type && exponent == Ok(self.task_id.exponent)
     }
 }

@@ -13,3 +13,27 @@ mod savefile;
 pub(crate) mod task_dir;
 pub(crate) mod unchecked;
 pub(crate) mod writer;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use self::disk_retry::MaybeTransient;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {}: {cause}", path.display())]
+pub(crate) struct FileError {
+    pub(crate) path: PathBuf,
+    pub(crate) cause: io::Error,
+}
+
+impl FileError {
+    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self { path: path.to_owned(), cause }
+    }
+}
+
+impl MaybeTransient for FileError {
+    fn is_transient(&self) -> bool {
+        self.cause.is_transient()
+    }
+}

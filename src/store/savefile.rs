@@ -9,7 +9,8 @@ use blake2::digest::consts::U8;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::checkpoint::{Checkpoint, ErrorCounts, Form, State};
+use super::checkpoint::{Checkpoint, Form, State};
+use crate::gimps::ErrorCounts;
 use crate::residue::Residue;
 
 const MARKER: &[u8] = b"\nMERSENNARY ";

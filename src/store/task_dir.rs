@@ -1,112 +1,114 @@
-//! Sole use of a test's folder.
+//! A task's folder: its lock, and which of its files go when the task ends.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::checkpoint_dir::{self, CheckpointDir, Extension};
+use super::checkpoint::Extension;
+use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use super::residues::Residues;
-use super::{access, foreign, gpuowl6, unchecked};
-use crate::gimps::Pm1Params;
+use super::{FileError, access, foreign, gpuowl6, unchecked};
+use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
-use crate::work::{Error, Kind, Test};
 
 const LOCK_NAME: &str = "lock";
 /// An empty file which says that the checkpoints beside it are those of a reported prime.
 const REPORTED_NAME: &str = "reported";
 
-/// The right to run a test, held as an OS lock, which dies with the process.
+/// The right to run a task, held as an OS lock, which dies with the process.
 pub(crate) struct TaskLock {
-    test: Test,
+    task_id: TaskId,
     folder: PathBuf,
     _lock: File,
 }
 
 impl TaskLock {
     /// Locks the test's folder inside the work folder `dir`. `None` if someone else holds it.
-    pub(crate) fn take(dir: &Path, test: Test) -> Result<Option<Self>, Error> {
-        let folder = dir.join(folder_name(test));
+    pub(crate) fn take(dir: &Path, task_id: TaskId) -> Result<Option<Self>, FileError> {
+        let folder = dir.join(folder_name(task_id));
         match lock(&folder).and_then(|lock| os::sync_folder(dir).map(|()| lock)) {
-            Ok(lock) => Ok(lock.map(|lock| Self { test, folder, _lock: lock })),
-            Err(cause) => Err(Error::Folder { path: folder, cause }),
+            Ok(lock) => Ok(lock.map(|lock| Self { task_id, folder, _lock: lock })),
+            Err(cause) => Err(FileError { path: folder, cause }),
         }
     }
 
-    pub(crate) fn test(&self) -> Test {
-        self.test
+    pub(crate) fn task_id(&self) -> TaskId {
+        self.task_id
     }
 
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The iteration that the test would resume from, once GpuOwl 6's savefile has been copied.
-    pub(crate) fn saved_iteration(&self) -> Result<u32, Error> {
-        let Some(extension) = self.extension() else { return Ok(0) };
-        if self.is_reported().map_err(self.in_folder())? {
+    /// Copies any newer savefile of GpuOwl 6, and gives the iteration that a run would resume from.
+    pub(crate) fn iteration_after_import(&self) -> Result<u32, FileError> {
+        if self.task_id.work_type == WorkType::Pm1
+            || self.is_reported().map_err(self.in_folder())?
+        {
             return Ok(0);
         }
-        let checkpoint_dir = CheckpointDir::open(&self.folder, self.test.exponent(), extension)?;
-        self.gpuowl6(extension).import(&checkpoint_dir)?;
-        let checked =
-            checkpoint_dir.newest(&(0..=u32::MAX))?.map_or(0, |saved| saved.state.iteration);
-        Ok(unchecked::read(&checkpoint_dir)?.map_or(0, |saved| saved.state.iteration).max(checked))
+        let checkpoints = self.checkpoints()?;
+        self.gpuowl6().import(&checkpoints)?;
+        let checked = checkpoints.newest(&(0..=u32::MAX))?.map_or(0, |saved| saved.state.iteration);
+        Ok(unchecked::read(&checkpoints)?.map_or(0, |saved| saved.state.iteration).max(checked))
     }
 
     pub(crate) fn work_folder(&self) -> &Path {
         self.folder.parent().expect("the folder's name was joined to it")
     }
 
-    /// Where AutoPrimeNet puts the start value of a certification.
-    pub(crate) fn start_value(&self) -> PathBuf {
-        self.work_folder().join(format!("M{}.cert", self.test.exponent()))
-    }
-
     /// Readies the folder for a run, and logs the begun work that the run cannot use.
-    pub(crate) fn prepare(&self) -> Result<(), Error> {
-        let (test, work_folder) = (self.test, self.work_folder());
+    pub(crate) fn prepare(&self) -> Result<(), FileError> {
+        let (task_id, work_folder) = (self.task_id, self.work_folder());
         self.archive_prime().map_err(self.in_folder())?;
-        if let Some(extension) = self.extension() {
-            let checkpoint_dir = CheckpointDir::open(&self.folder, test.exponent(), extension)?;
-            for (path, why) in self.gpuowl6(extension).import(&checkpoint_dir)? {
-                log::warn!("{test}: GpuOwl 6's {} is not resumed: {why}", path.display());
-            }
+        for (path, why) in self.gpuowl6().import(&self.checkpoints()?)? {
+            log::warn!("{task_id}: GpuOwl 6's {} is not resumed: {why}", path.display());
         }
-        let unread = foreign::unread_savefiles(work_folder, [test.exponent()])
-            .map_err(|cause| Error::Folder { path: work_folder.into(), cause })?;
-        for savefile in unread {
-            log::warn!("{test}: {savefile} is left alone: only that program can resume it");
+        let unread = foreign::unread_savefiles(work_folder, [task_id.exponent]);
+        for savefile in unread.map_err(FileError::at(work_folder))? {
+            log::warn!("{task_id}: {savefile} is left alone: only that program can resume it");
         }
         Ok(())
     }
 
-    /// Call this only once the result is durable. The test's files go, unless `keep` is set,
-    /// as it should be for a prime. A certification's start value goes in either case.
+    /// Call this only once the result of `finished` is durable. The task's files go, unless `keep`
+    /// is set, as it should be for a prime. A certification's start value goes in either case.
     ///
-    /// Whatever one of the `queued` tests could resume from stays as it is.
-    pub(crate) fn clean_up(&self, keep: bool, queued: &[Test]) -> Result<(), Error> {
-        let sharing = queued.iter().filter(|&&other| folder_name(other) == folder_name(self.test));
-        let sharing = Vec::from_iter(sharing.map(|other| other.kind()));
-        // The `reported` mark would have the queued test archive its own checkpoints.
-        if !sharing.is_empty() && (keep || self.extension().is_some()) {
-            log::info!("{}: the checkpoints stay for a line in a work file", self.test);
+    /// Whatever one of the `queued` tasks could resume from stays as it is.
+    pub(crate) fn clean_up(
+        &self,
+        finished: &Work,
+        keep: bool,
+        queued: &[Task],
+    ) -> Result<(), FileError> {
+        let Self { task_id, folder, .. } = self;
+        let sharing = Vec::from_iter(queued.iter().filter(|other| other.id() == *task_id));
+        // The `reported` mark would have the queued task archive its own checkpoints.
+        if !sharing.is_empty() && (keep || task_id.work_type != WorkType::Pm1) {
+            log::info!("{task_id}: the checkpoints stay for a line in a work file");
             return Ok(());
         }
         // AutoPrimeNet would take it for the start value of the exponent's next certification.
-        if let Kind::Cert { .. } = self.test.kind() {
-            durable::discard(&self.start_value());
+        if task_id.work_type == WorkType::Cert {
+            durable::discard(&task_id.start_value(self.work_folder()));
         }
-        if let Some(extension) = self.extension() {
-            self.gpuowl6(extension).mark_finished().map_err(self.in_folder())?;
-        }
+        self.gpuowl6().mark_finished().map_err(self.in_folder())?;
         if !keep {
-            return self.remove_files(&sharing).map_err(self.in_folder());
+            let is_needed =
+                |stage| sharing.iter().any(|other| could_resume(&other.work, stage, finished));
+            return self.remove_files(is_needed).map_err(self.in_folder());
         }
-        durable::append(&self.folder.join(REPORTED_NAME), &[]).map_err(self.in_folder())?;
-        log::info!("{}: the checkpoints stay in {}", self.test, self.folder.display());
+        durable::append(&folder.join(REPORTED_NAME), &[]).map_err(self.in_folder())?;
+        log::info!("{task_id}: the checkpoints stay in {}", folder.display());
         Ok(())
+    }
+
+    /// Removes the files of a primality test that a factor has made needless.
+    pub(crate) fn cancel(&self) -> Result<(), FileError> {
+        let removed = self.gpuowl6().mark_finished().and_then(|()| self.remove_files(|_| false));
+        removed.map_err(self.in_folder())
     }
 
     /// Moves a reported prime's checkpoints out of the way. A second test that resumed from them
@@ -115,7 +117,7 @@ impl TaskLock {
         if !self.is_reported()? {
             return Ok(());
         }
-        let files = self.own_files(&[])?;
+        let files = self.own_files(|_| false)?;
         let mut archives = (1u32..).map(|number| self.folder.join(format!("prime-{number}")));
         let archive = loop {
             let path = archives.next().expect("a folder is finite");
@@ -123,7 +125,7 @@ impl TaskLock {
                 break path;
             }
         };
-        log::info!("{}: starting anew; the last test moves to {}", self.test, archive.display());
+        log::info!("{}: starting anew; the last test moves to {}", self.task_id, archive.display());
         let mut changed = BTreeSet::new();
         for from in files {
             let to = archive.join(from.strip_prefix(&self.folder).expect("it is in the folder"));
@@ -135,8 +137,8 @@ impl TaskLock {
         fs::remove_file(self.folder.join(REPORTED_NAME))
     }
 
-    fn remove_files(&self, queued: &[Kind]) -> io::Result<()> {
-        self.own_files(queued)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
+    fn remove_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<()> {
+        self.own_files(is_needed)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
         // A killed run leaves this, and a cancelled test has no next run to remove it.
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;
         // This fails if the folder holds anything else.
@@ -144,18 +146,17 @@ impl TaskLock {
         Ok(())
     }
 
-    /// The files that this kind of test writes, less those that a `queued` attempt needs.
-    fn own_files(&self, queued: &[Kind]) -> io::Result<Vec<PathBuf>> {
-        let exponent = self.test.exponent();
+    /// The files that this work type writes, less the checkpoints that are still needed.
+    fn own_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<Vec<PathBuf>> {
+        let TaskId { exponent, work_type } = self.task_id;
+        let is_own = |extension: Extension| match work_type {
+            WorkType::Pm1 => extension.is_stage(),
+            _ => extension == Extension::Of(work_type),
+        };
         let mut checkpoints = checkpoint_dir::files_in(&self.folder, exponent)?;
-        checkpoints.retain(|file| match (self.test.kind(), file.extension) {
-            (Kind::Pm1(own), stage) if stage.is_stage() => !queued
-                .iter()
-                .any(|kind| matches!(*kind, Kind::Pm1(other) if needs(other, stage, own))),
-            (_, extension) => Some(extension) == self.extension(),
-        });
+        checkpoints.retain(|file| is_own(file.extension) && !is_needed(file.extension));
         let mut files = Vec::from_iter(checkpoints.into_iter().map(|file| file.path));
-        if self.test.kind() == Kind::Prp {
+        if work_type == WorkType::Prp {
             files.extend(Residues::new(&self.folder, exponent).own_files()?);
             for suffix in ["", REPLACEMENT_SUFFIX] {
                 let receipt = self.folder.join(format!("{exponent}-proof.json{suffix}"));
@@ -169,39 +170,43 @@ impl TaskLock {
         self.folder.join(REPORTED_NAME).try_exists()
     }
 
-    /// `None` for P-1, whose extensions depend on its bounds.
-    fn extension(&self) -> Option<Extension> {
-        match self.test.kind() {
-            Kind::Prp => Some(Extension::Prp),
-            Kind::Ll { .. } => Some(Extension::Ll),
-            Kind::Cert { .. } => Some(Extension::Cert),
-            Kind::Pm1(_) => None,
-        }
+    /// Empty for P-1, whose stages have extensions of their own.
+    fn checkpoints(&self) -> Result<CheckpointDir, FileError> {
+        let TaskId { exponent, work_type } = self.task_id;
+        CheckpointDir::open(&self.folder, exponent, Extension::Of(work_type))
     }
 
-    fn gpuowl6(&self, extension: Extension) -> gpuowl6::Savefiles<'_> {
-        let (work_folder, exponent) = (self.work_folder(), self.test.exponent());
-        gpuowl6::Savefiles { work_folder, test_folder: &self.folder, exponent, extension }
+    fn gpuowl6(&self) -> gpuowl6::Savefiles<'_> {
+        let (work_folder, task_id) = (self.work_folder(), self.task_id);
+        gpuowl6::Savefiles { work_folder, task_folder: &self.folder, task_id }
     }
 
-    fn in_folder(&self) -> impl Fn(io::Error) -> Error {
-        |cause| Error::Folder { path: self.folder.clone(), cause }
+    fn in_folder(&self) -> impl Fn(io::Error) -> FileError {
+        FileError::at(&self.folder)
     }
 }
 
-fn folder_name(test: Test) -> String {
-    let prefix = match test.kind() {
-        Kind::Prp => "",
-        Kind::Ll { .. } => "ll-",
-        Kind::Cert { .. } => "cert-",
-        Kind::Pm1(_) => "pm1-",
+/// A PRP test has the bare exponent, as in PRPLL.
+fn folder_name(task_id: TaskId) -> String {
+    if task_id.work_type == WorkType::Prp {
+        task_id.exponent.to_string()
+    } else {
+        task_id.file_name()
+    }
+}
+
+pub(super) fn parse_folder_name(name: &str) -> Option<TaskId> {
+    let prp = name.parse().ok().map(|exponent| TaskId { exponent, work_type: WorkType::Prp });
+    prp.or_else(|| TaskId::from_file_name(name))
+}
+
+/// Whether a `queued` P-1 could resume from a stage's checkpoints. One that chooses its own B2 must
+/// not find the `finished` attempt's stage 2, or it would only report that again.
+fn could_resume(queued: &Work, stage: Extension, finished: &Work) -> bool {
+    let (Work::Pm1 { params: queued, .. }, Work::Pm1 { params: finished, .. }) = (queued, finished)
+    else {
+        return false;
     };
-    format!("{prefix}{}", test.exponent())
-}
-
-/// Whether a `queued` attempt could resume from a stage's checkpoints. One that chooses its own B2
-/// must not find the `finished` attempt's stage 2, or it would only report that again.
-fn needs(queued: Pm1Params, stage: Extension, finished: Pm1Params) -> bool {
     let allows =
         |bound: Option<u64>, value: u32| bound.is_none_or(|bound| bound == u64::from(value));
     match stage {
@@ -254,11 +259,12 @@ mod tests {
     #[test]
     fn rivals_take_turns_while_the_folder_comes_and_goes() {
         let (scratch, turn) = (tempfile::tempdir().unwrap(), Mutex::new(()));
-        let (test, folder) = (Test::new(11, Kind::Prp).unwrap(), scratch.path().join("11"));
+        let (task_id, folder) =
+            (TaskId { exponent: 11, work_type: WorkType::Prp }, scratch.path().join("11"));
         let contend = || {
             for _ in 0..10_000 {
                 if let Some(lock) = lock(&folder).unwrap() {
-                    let _claim = TaskLock { test, folder: folder.clone(), _lock: lock };
+                    let _claim = TaskLock { task_id, folder: folder.clone(), _lock: lock };
                     let _alone = turn.try_lock().unwrap();
                     thread::yield_now();
                 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::checkpoint::ErrorCounts;
-use super::checkpoint_dir::{CheckpointDir, Error, read_if_there};
-use super::durable;
+use super::checkpoint_dir::{CheckpointDir, read_if_there};
+use super::{FileError, durable};
+use crate::gimps::ErrorCounts;
 use crate::residue::{Residue, word_form_size};
 
 const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
@@ -58,7 +58,7 @@ struct UncheckedHeader {
 }
 
 /// `None` if there is no such file, or if it is damaged, which removes it.
-pub(crate) fn read(checkpoint_dir: &CheckpointDir) -> Result<Option<Unchecked>, Error> {
+pub(crate) fn read(checkpoint_dir: &CheckpointDir) -> Result<Option<Unchecked>, FileError> {
     let path = checkpoint_dir.unchecked_path();
     let Some(bytes) = read_if_there(&path)? else { return Ok(None) };
     let Some(contents) = without_digest(&bytes) else {
@@ -67,12 +67,15 @@ pub(crate) fn read(checkpoint_dir: &CheckpointDir) -> Result<Option<Unchecked>, 
         return Ok(None);
     };
     let cause = io::Error::other("a later mersennary wrote it: upgrade, or move the file away");
-    decode(contents).map(Some).ok_or(Error { path, cause })
+    decode(contents).map(Some).ok_or(FileError { path, cause })
 }
 
-pub(super) fn write(checkpoint_dir: &CheckpointDir, unchecked: &Unchecked) -> Result<(), Error> {
+pub(super) fn write(
+    checkpoint_dir: &CheckpointDir,
+    unchecked: &Unchecked,
+) -> Result<(), FileError> {
     let path = checkpoint_dir.unchecked_path();
-    durable::replace(&path, &encode(unchecked)).map_err(|cause| Error { path, cause })
+    durable::replace(&path, &encode(unchecked)).map_err(|cause| FileError { path, cause })
 }
 
 fn encode(unchecked: &Unchecked) -> Vec<u8> {

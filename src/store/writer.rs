@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, KEPT};
 use super::checkpoint_dir::CheckpointDir;
 use super::durable;
 use super::unchecked::{self, Unchecked};
 
-/// How many checkpoints are kept up to the newest confirmed one, and how many after it.
-const KEPT: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
 
 enum CheckpointRequest {
@@ -147,9 +145,9 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::gimps::{ErrorCounts, WorkType};
     use crate::residue::Residue;
-    use crate::store::checkpoint::{ErrorCounts, Form, State};
-    use crate::store::checkpoint_dir::Extension;
+    use crate::store::checkpoint::{Extension, Form, State};
 
     fn checkpoint(iteration: u32, confirmed: bool) -> Checkpoint {
         let residue = Residue::random(127, iteration.into()).into();
@@ -165,7 +163,8 @@ mod tests {
     #[test]
     fn unconfirmed_checkpoints_never_push_out_confirmed_ones() {
         let folder = tempfile::tempdir().unwrap();
-        let checkpoint_dir = CheckpointDir::open(folder.path(), 127, Extension::Ll).unwrap();
+        let checkpoint_dir =
+            CheckpointDir::open(folder.path(), 127, Extension::Of(WorkType::Ll)).unwrap();
         let writer = Writer::start(checkpoint_dir.clone(), None);
         let files =
             || writer.flush().recv().map(|()| checkpoint_dir.iterations().unwrap()).unwrap();
@@ -181,7 +180,8 @@ mod tests {
     #[test]
     fn a_failed_write_is_tried_again() {
         let folder = tempfile::tempdir().unwrap();
-        let checkpoint_dir = CheckpointDir::open(folder.path(), 127, Extension::Ll).unwrap();
+        let checkpoint_dir =
+            CheckpointDir::open(folder.path(), 127, Extension::Of(WorkType::Ll)).unwrap();
         let writer = Writer::start(checkpoint_dir.clone(), None);
         // A folder in the file's place stops even root.
         fs::create_dir(checkpoint_dir.path(7)).unwrap();

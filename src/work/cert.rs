@@ -6,37 +6,42 @@ use std::path::Path;
 
 use sha3::{Digest, Sha3_256};
 
-use super::Error;
-use super::gerbicz::Purpose;
-use super::runner::algorithm::Conclusion;
+use super::gerbicz::{Chain, ChainEnds};
 use super::runner::checked_engine::CheckedEngine;
 use super::runner::fault::Interrupt;
+use super::runner::{self, RunContext};
+use super::{Error, Interim, Outcome, Progress};
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
-use crate::gimps::proof::hex;
+use crate::gimps::{Finding, WorkType};
 use crate::residue::{Residue, byte_form_size};
-use crate::store::checkpoint_dir::Extension;
+use crate::store::FileError;
 use crate::store::disk_retry::MaybeTransient;
 
-pub(super) struct Cert {
+struct Cert {
     start: Residue,
+    /// The first 8 bytes of the start value's SHA3-256, which tie checkpoints to it.
     digest: u64,
+    squarings: u32,
 }
 
-impl Cert {
-    pub(super) fn open(path: &Path, exponent: u32) -> Result<Self, Error> {
-        let start = read_start(path, exponent).map_err(|cause| match cause.is_transient() {
-            true => Error::Folder { path: path.into(), cause },
-            false => Error::StartValue { path: path.into(), cause },
-        })?;
-        let digest =
-            *Sha3_256::digest(start.to_byte_form()).first_chunk().expect("it has 32 bytes");
-        Ok(Self { start, digest: u64::from_be_bytes(digest) })
+pub(super) fn run(
+    context: RunContext,
+    squarings: u32,
+    observer: &mut dyn FnMut(&Progress),
+) -> Result<Outcome, Error> {
+    let RunContext { task, task_lock, goal, .. } = context;
+    let path = task.id().start_value(task_lock.work_folder());
+    let start = read_start(&path, task.exponent).map_err(|cause| match cause.is_transient() {
+        true => FileError { path, cause }.into(),
+        false => Error::StartValue { path, cause },
+    })?;
+    if goal == 0 {
+        return Ok(Outcome::Reached(Interim { iteration: 0, res64: start.res64() }));
     }
-
-    pub(super) fn start_res64(&self) -> u64 {
-        self.start.res64()
-    }
+    let digest = *Sha3_256::digest(start.to_byte_form()).first_chunk().expect("it has 32 bytes");
+    let cert = Cert { start, digest: u64::from_be_bytes(digest), squarings };
+    Ok(runner::run(&mut Chain::new(cert, task.exponent, goal), context, observer)?.0.into())
 }
 
 fn read_start(path: &Path, exponent: u32) -> io::Result<Residue> {
@@ -51,9 +56,9 @@ fn read_start(path: &Path, exponent: u32) -> io::Result<Residue> {
     start.ok_or_else(|| io::Error::other("its value is zero or out of range"))
 }
 
-impl Purpose for Cert {
+impl ChainEnds for Cert {
     const NEEDS: Needs = Needs { registers: 4, multiplicands: 3 };
-    const EXTENSION: Extension = Extension::Cert;
+    const WORK_TYPE: WorkType = WorkType::Cert;
     const START: Multiplicand = Multiplicand(2);
 
     /// The load is read back, since a wrong start value would satisfy the Gerbicz check.
@@ -66,9 +71,7 @@ impl Purpose for Cert {
         Some(self.digest)
     }
 
-    /// PrimeNet takes the digest as a little-endian number.
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Conclusion, Interrupt> {
-        let hash = hex(Sha3_256::digest(end.to_residue().to_byte_form()).into_iter().rev());
-        Ok(Conclusion { is_prime: false, residue: end, shift: 0, cert_hash: Some(hash) })
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt> {
+        Ok(Finding::Cert { residue: end.to_residue(), squarings: self.squarings })
     }
 }

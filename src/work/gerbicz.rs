@@ -7,14 +7,14 @@ use std::iter;
 use std::ops::RangeInclusive;
 
 use super::proof::ResidueWriter;
-use super::runner::algorithm::{Algorithm, Capture, Conclusion, JacobiCheck, block_length};
+use super::runner::algorithm::{Algorithm, Capture, JacobiCheck, block_length};
 use super::runner::checked_engine::{CheckedEngine, FACTOR, Reading, SCRATCH};
 use super::runner::fault::{Fault, Interrupt};
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register, Step};
+use crate::gimps::{Finding, WorkType};
 use crate::residue::Residue;
-use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::checkpoint_dir::Extension;
+use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
 
 const X: Register = Register(1);
@@ -22,9 +22,9 @@ const C: Register = Register(2);
 const NEXT_C: Register = Register(3);
 
 /// What a chain starts from, and what its end means.
-pub(super) trait Purpose {
+pub(super) trait ChainEnds {
     const NEEDS: Needs;
-    const EXTENSION: Extension;
+    const WORK_TYPE: WorkType;
     /// Holds the start value a.
     const START: Multiplicand;
 
@@ -41,15 +41,11 @@ pub(super) trait Purpose {
         None
     }
 
-    fn conclude(
-        &mut self,
-        engine: &mut CheckedEngine,
-        end: Modular,
-    ) -> Result<Conclusion, Interrupt>;
+    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt>;
 }
 
-pub(super) struct Chain<P> {
-    pub(super) purpose: P,
+pub(super) struct Chain<E> {
+    pub(super) ends: E,
     pub(super) residue_writer: Option<ResidueWriter>,
     exponent: u32,
     goal: u32,
@@ -59,10 +55,10 @@ pub(super) struct Chain<P> {
     last_block: Option<[Reading; 2]>,
 }
 
-impl<P: Purpose> Chain<P> {
-    pub(super) fn new(purpose: P, exponent: u32, goal: u32) -> Self {
+impl<E: ChainEnds> Chain<E> {
+    pub(super) fn new(ends: E, exponent: u32, goal: u32) -> Self {
         Self {
-            purpose,
+            ends,
             residue_writer: None,
             exponent,
             goal,
@@ -84,13 +80,13 @@ impl<P: Purpose> Chain<P> {
 
     fn start_residue_writer(&mut self) {
         if self.residue_writer.is_none() {
-            self.residue_writer = self.purpose.residue_writer(self.iteration);
+            self.residue_writer = self.ends.residue_writer(self.iteration);
         }
     }
 
     fn begin(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
         (self.iteration, self.block) = (0, self.first_block());
-        self.purpose.load_start(engine, X)?;
+        self.ends.load_start(engine, X)?;
         Ok(engine.raw.load(C, &Residue::from_u64(self.exponent, 1))?)
     }
 
@@ -99,7 +95,7 @@ impl<P: Purpose> Chain<P> {
         let Form::Gerbicz { block, res64, start } = state.form else {
             unreachable!("the extension fixes the form")
         };
-        if start != self.purpose.start_digest() {
+        if start != self.ends.start_digest() {
             return Err(Interrupt::BadCheckpoint("it comes from another start value"));
         }
         (self.iteration, self.block) = (state.iteration, block);
@@ -115,7 +111,7 @@ impl<P: Purpose> Chain<P> {
 
     /// x = a C^(2^L - 1), by doubling and incrementing n in C^(2^n - 1). Gives the res64 of x.
     fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64, Interrupt> {
-        self.purpose.load_start(engine, X)?;
+        self.ends.load_start(engine, X)?;
         engine.raw.load(C, product)?;
         engine.raw.copy(X, C)?;
         for bit in (0..self.block.ilog2()).rev() {
@@ -127,7 +123,7 @@ impl<P: Purpose> Chain<P> {
                 engine.multiply(X, C)?;
             }
         }
-        engine.raw.multiply(X, P::START)?;
+        engine.raw.multiply(X, E::START)?;
         let x = engine.read(X)?;
         engine.settle()?;
         Ok(x.nonzero()?.to_residue().res64())
@@ -145,7 +141,7 @@ impl<P: Purpose> Chain<P> {
 
     /// The checkpoint of x and C as they were read at `iteration`.
     fn capture(&self, iteration: u32, [x, product]: [Reading; 2]) -> Capture {
-        let (block, start) = (self.block, self.purpose.start_digest());
+        let (block, start) = (self.block, self.ends.start_digest());
         self.after_residues(Box::new(move || {
             let form = Form::Gerbicz { block, res64: x.nonzero()?.to_residue().res64(), start };
             Ok(State { iteration, residue: product.nonzero()?.to_residue().into(), form })
@@ -156,7 +152,7 @@ impl<P: Purpose> Chain<P> {
     fn verify(&self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
         engine.raw.copy(SCRATCH, C)?;
         engine.square(SCRATCH, self.block, |_| Step::Plain)?;
-        engine.raw.multiply(SCRATCH, P::START)?;
+        engine.raw.multiply(SCRATCH, E::START)?;
         engine.raw.copy(NEXT_C, X)?;
         engine.multiply(NEXT_C, C)?;
         engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
@@ -173,15 +169,16 @@ impl<P: Purpose> Chain<P> {
     }
 }
 
-impl<P: Purpose> Algorithm for Chain<P> {
+impl<E: ChainEnds> Algorithm for Chain<E> {
+    type Output = Finding;
     const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
-        P::NEEDS
+        E::NEEDS
     }
 
     fn extension(&self) -> Extension {
-        P::EXTENSION
+        Extension::Of(E::WORK_TYPE)
     }
 
     /// Starting afresh costs less than a block, and spares a long test a short block length.
@@ -222,7 +219,7 @@ impl<P: Purpose> Algorithm for Chain<P> {
             None => (self.iteration, [engine.read(X)?, engine.read(C)?]),
         };
         engine.settle()?;
-        let form = UncheckedForm::Gerbicz { block: self.block, start: self.purpose.start_digest() };
+        let form = UncheckedForm::Gerbicz { block: self.block, start: self.ends.start_digest() };
         Ok(Some(self.after_residues(Box::new(move || {
             let residues =
                 [x.nonzero()?, product.nonzero()?].map(|value| value.to_residue().into()).into();
@@ -240,14 +237,14 @@ impl<P: Purpose> Algorithm for Chain<P> {
         else {
             return Ok(false);
         };
-        if start != self.purpose.start_digest()
+        if start != self.ends.start_digest()
             || block.max(from.iteration) < self.first_block()
             || from.iteration > self.goal - self.goal % block
         {
             return Ok(false);
         }
         (self.iteration, self.block) = (from.iteration, block);
-        self.purpose.load_start(engine, X)?;
+        self.ends.load_start(engine, X)?;
         engine.raw.load(X, x)?;
         engine.raw.load(C, product)?;
         self.start_residue_writer();
@@ -302,11 +299,7 @@ impl<P: Purpose> Algorithm for Chain<P> {
         Ok((self.capture(self.last_block_start(), readings)()?, x.nonzero()?))
     }
 
-    fn conclude(
-        &mut self,
-        engine: &mut CheckedEngine,
-        end: Modular,
-    ) -> Result<Conclusion, Interrupt> {
-        self.purpose.conclude(engine, end)
+    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt> {
+        self.ends.conclude(engine, end)
     }
 }

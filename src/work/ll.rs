@@ -8,20 +8,34 @@
 
 use std::ops::RangeInclusive;
 
-use super::runner::algorithm::{Algorithm, Capture, Conclusion, JacobiCheck, doubled};
+use super::runner::algorithm::{Algorithm, Capture, JacobiCheck, doubled};
 use super::runner::checked_engine::CheckedEngine;
 use super::runner::fault::{Fault, Interrupt};
+use super::runner::{self, RunContext};
+use super::{Error, Interim, Outcome, Progress};
 use crate::bignum::Modular;
 use crate::engine::{Needs, Register, Step};
-use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::checkpoint_dir::Extension;
+use crate::gimps::{Finding, WorkType};
+use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
 
 const S: Register = Register(1);
 const TWIN: Register = Register(2);
 
-pub(super) const START: u64 = 4;
+const START: u64 = 4;
 
-pub(super) struct Ll {
+pub(super) fn run(
+    context: RunContext,
+    observer: &mut dyn FnMut(&Progress),
+) -> Result<Outcome, Error> {
+    let RunContext { task, goal, options, .. } = context;
+    if goal == 0 {
+        return Ok(Outcome::Reached(Interim { iteration: 0, res64: START }));
+    }
+    let mut ll = Ll::new(task.exponent, goal, options.ll_shift, options.ll_once);
+    Ok(runner::run(&mut ll, context, observer)?.0.into())
+}
+
+struct Ll {
     exponent: u32,
     goal: u32,
     first_shift: u32,
@@ -37,7 +51,7 @@ pub(super) struct Ll {
 }
 
 impl Ll {
-    pub(super) fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>, once: bool) -> Self {
+    fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>, once: bool) -> Self {
         if !once {
             log::info!(
                 "M{exponent} LL: every step is computed twice, which doubles the time; a PRP test \
@@ -82,6 +96,7 @@ impl Ll {
 }
 
 impl Algorithm for Ll {
+    type Output = Finding;
     const JACOBI_CHECK: Option<JacobiCheck> = Some(passes_jacobi);
 
     fn needs(&self) -> Needs {
@@ -93,7 +108,7 @@ impl Algorithm for Ll {
     }
 
     fn extension(&self) -> Extension {
-        Extension::Ll
+        Extension::Of(WorkType::Ll)
     }
 
     fn resumable(&self) -> RangeInclusive<u32> {
@@ -188,8 +203,8 @@ impl Algorithm for Ll {
         Ok((state, residue))
     }
 
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Conclusion, Interrupt> {
-        Ok(Conclusion { is_prime: end.is_zero(), residue: end, shift: self.shift, cert_hash: None })
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt> {
+        Ok(Finding::Ll { residue: end.to_residue(), shift: self.shift })
     }
 }
 

@@ -1,64 +1,112 @@
 //! Fermat's test to base 3, of M or of a cofactor, from the chain x(k) = 3^(2^k) mod M.
 
-use super::gerbicz::{Chain, Purpose};
-use super::proof::{Prover, ResidueWriter};
-use super::runner::algorithm::{Conclusion, doubled};
+use std::sync::atomic::AtomicBool;
+
+use super::gerbicz::{Chain, ChainEnds};
+use super::proof::{self, Prover, ResidueWriter};
+use super::runner::algorithm::doubled;
 use super::runner::checked_engine::{CheckedEngine, THREE};
 use super::runner::fault::{Fault, Interrupt};
-use super::runner::{self, RunContext};
-use super::{Error, Outcome, Progress, Variant};
+use super::runner::stop::Stop;
+use super::runner::{self, RunContext, RunEnd};
+use super::{Error, Interim, Outcome, Progress, ValidTask};
 use crate::bignum::{Integer, Modular};
-use crate::engine::{Multiplicand, Needs, Register, Step};
+use crate::engine::{EngineFactory, Multiplicand, Needs, Register, Step};
+use crate::gimps::proof::{BASE, Proof};
+use crate::gimps::{Finding, WorkType};
 use crate::residue::Residue;
-use crate::store::checkpoint_dir::Extension;
-
-pub(super) const START: u64 = 3;
-/// Enough for a proof too.
-pub(super) const NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
 
 struct Prp<'a> {
-    exponent: u32,
-    variant: &'a Variant,
+    task: &'a ValidTask,
+    residue_type: u32,
     prover: &'a Prover<'a>,
     /// x(p), once the test has concluded.
     end: Option<Residue>,
 }
 
+/// What a valid proof shows.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Proven {
+    /// Whether M, or its cofactor, is a probable prime.
+    pub(crate) is_prime: bool,
+    /// Of residue type 1 or 5.
+    pub(crate) res64: u64,
+}
+
 /// The test, and then its proof.
 pub(super) fn run(
     context: RunContext,
-    variant: &Variant,
-    prover: &Prover,
+    residue_type: u32,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
-    let exponent = context.task_lock.test().exponent();
-    let ends_early = context.goal == exponent && variant.reports_square_root();
-    let prp = Prp { exponent, variant, prover, end: None };
-    let mut chain = Chain::new(prp, exponent, context.goal - u32::from(ends_early));
-    let (outcome, mut engine) = runner::run(&mut chain, context, observer)?;
-    let Outcome::Finished(mut verdict) = outcome else { return Ok(outcome) };
-
-    let Some(power) =
-        chain.residue_writer.map_or(Some(0), |residue_writer| residue_writer.close(context.stop))
-    else {
-        return Ok(Outcome::Stopped);
-    };
-    let end = chain.purpose.end.expect("the test has concluded");
-    match prover.publish(&mut engine, end, power, verdict.errors, observer) {
-        Ok(published) => verdict.proof = published,
-        Err(Interrupt::Failed(error)) => return Err(error),
-        Err(_) => return Ok(Outcome::Stopped),
+    let RunContext { task, task_lock, goal, options, stop, .. } = context;
+    let reserved = context.reserve(|| {
+        let prover = Prover::new(task_lock, task.known_factors(), &options.proof)?;
+        Ok((prover.least_power(task_lock.iteration_after_import()?, goal)?, prover))
+    })?;
+    let Some((_reservation, prover)) = &reserved else { return Ok(Outcome::Stopped) };
+    if goal == 0 {
+        return Ok(Outcome::Reached(Interim { iteration: 0, res64: BASE }));
     }
-    Ok(Outcome::Finished(verdict))
+
+    let prp = Prp { task, residue_type, prover, end: None };
+    let ends_early = goal == task.exponent && prp.reports_square_root();
+    let mut chain = Chain::new(prp, task.exponent, goal - u32::from(ends_early));
+    let (mut run_end, mut engine) = runner::run(&mut chain, context, observer)?;
+    if let RunEnd::Finished { output: Finding::Prp { proof, .. }, errors, .. } = &mut run_end {
+        let Some(power) = chain.residue_writer.map_or(Some(0), |writer| writer.close(stop)) else {
+            return Ok(Outcome::Stopped);
+        };
+        let end = chain.ends.end.expect("the test has concluded");
+        *proof = match prover.publish(&mut engine, end, power, *errors, observer) {
+            Ok(published) => published,
+            Err(Interrupt::Failed(error)) => return Err(error),
+            Err(_) => return Ok(Outcome::Stopped),
+        };
+    }
+    Ok(run_end.into())
 }
 
-impl Purpose for Prp<'_> {
-    const NEEDS: Needs = NEEDS;
-    const EXTENSION: Extension = Extension::Prp;
+/// Checks a proof of `task`. `None` if the proof is not valid.
+pub(crate) fn verify(
+    proof: &Proof,
+    task: &ValidTask,
+    engines: &dyn EngineFactory,
+    observer: &mut dyn FnMut(&Progress),
+) -> Result<Option<Proven>, Error> {
+    let never = AtomicBool::new(false);
+    let stop = Stop::new(&never);
+    // 0 squarings: a verification is too short to pay for a search for a plan.
+    let mut engine = CheckedEngine::open(task.id(), proof::NEEDS, 0, engines, &stop)?;
+    let outcome = engine.retry(|engine| {
+        if !proof::is_valid(engine, proof, observer)? {
+            return Ok(None);
+        }
+        let end = Modular::from(proof.end());
+        let is_prime = is_probable_prime(engine, task, &end)?;
+        Ok(Some(Proven { is_prime, res64: end.third().third().to_residue().res64() }))
+    });
+    outcome.map_err(|interrupt| match interrupt {
+        Interrupt::Failed(error) => error,
+        _ => unreachable!("nothing raises the stop flag"),
+    })
+}
+
+impl Prp<'_> {
+    /// Residue types 2 and 4 come from x(p - 1), the square root of the last residue.
+    fn reports_square_root(&self) -> bool {
+        matches!(self.residue_type, 2 | 4)
+    }
+}
+
+impl ChainEnds for Prp<'_> {
+    /// The chain fits in the storage that its proof needs.
+    const NEEDS: Needs = proof::NEEDS;
+    const WORK_TYPE: WorkType = WorkType::Prp;
     const START: Multiplicand = THREE;
 
     fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<(), Interrupt> {
-        Ok(engine.raw.load(target, &Residue::from_u64(self.exponent, START))?)
+        Ok(engine.raw.load(target, &Residue::from_u64(self.task.exponent, BASE))?)
     }
 
     fn residue_writer(&self, iteration: u32) -> Option<ResidueWriter> {
@@ -70,32 +118,37 @@ impl Purpose for Prp<'_> {
         &mut self,
         engine: &mut CheckedEngine,
         last: Modular,
-    ) -> Result<Conclusion, Interrupt> {
-        let (end, is_prime) = if self.variant.reports_square_root() {
-            let three = Modular::from_u64(self.exponent, START);
+    ) -> Result<Finding, Interrupt> {
+        let (end, is_prime) = if self.reports_square_root() {
+            let three = Modular::from_u64(self.task.exponent, BASE);
             (last.squared(), last == three || last == three.negated())
         } else {
-            (last.clone(), is_probable_prime(engine, self.variant, &last)?)
+            (last.clone(), is_probable_prime(engine, self.task, &last)?)
         };
         self.end = Some(end.to_residue());
-        let residue = match self.variant.residue_type() {
+        let residue = match self.residue_type {
             2 => last.third(),
             3 | 4 => last,
             _ => last.third().third(),
         };
-        Ok(Conclusion { is_prime, residue, shift: 0, cert_hash: None })
+        Ok(Finding::Prp {
+            is_prime,
+            residue: residue.to_residue(),
+            residue_type: self.residue_type,
+            proof: None,
+        })
     }
 }
 
 /// From x(p). If N = M/F is prime, then x(p) = 3^(N F + 1) = 3^(F + 1) mod N, and multiplying by F
 /// turns that into an equation mod M.
-pub(super) fn is_probable_prime(
+fn is_probable_prime(
     engine: &mut CheckedEngine,
-    variant: &Variant,
+    task: &ValidTask,
     end: &Modular,
 ) -> Result<bool, Interrupt> {
-    let three = Modular::from_u64(end.exponent(), START);
-    let Some(known) = variant.known_part() else { return Ok(*end == three.squared()) };
+    let three = Modular::from_u64(end.exponent(), BASE);
+    let Some(known) = task.known_part() else { return Ok(*end == three.squared()) };
     // No Gerbicz check covers this, so it is done twice, on different numbers.
     let power = power_of_three(engine, &known, 0)?;
     if power != power_of_three(engine, &known, 1)? {

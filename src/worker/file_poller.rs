@@ -1,4 +1,4 @@
-//! Sees to the shared files while a test runs, on a thread of its own, so that neither a lock nor
+//! Delivers results and takes in lines while a task runs, on a thread of its own, so that neither a lock nor
 //! a slow disk holds up the device.
 
 use std::sync::atomic::AtomicBool;
@@ -16,10 +16,12 @@ use crate::worktodo::results::ResultQueue;
 /// The longest delay in passing on a request to stop.
 const TICK: Duration = Duration::from_millis(50);
 
-/// What the test's thread and the poller tell each other.
+/// What the task's thread and the poller tell each other.
 pub(super) struct Signals<'a> {
     stop: &'a AtomicBool,
+    /// Raised when the worker is to stop, or the task is cancelled.
     abort: AtomicBool,
+    /// Raised when an urgent line is to go first.
     gives_way: AtomicBool,
     has_progressed: AtomicBool,
     may_give_way: AtomicBool,
@@ -32,13 +34,12 @@ impl<'a> Signals<'a> {
     }
 
     /// A test that gives way to an urgent line has time for its last check.
-    pub(super) fn test_stop(&self) -> Stop<'_> {
+    pub(super) fn run_stop(&self) -> Stop<'_> {
         Stop::new(&self.abort).or_without_deadline(&self.gives_way)
     }
 
-    /// Raised when the worker is to stop, or the test is cancelled.
-    pub(super) fn abort(&self) -> &AtomicBool {
-        &self.abort
+    pub(super) fn abort_if(&self, is_wanted: bool) {
+        self.abort.fetch_or(is_wanted, Relaxed);
     }
 
     pub(super) fn progressed(&self, may_give_way: bool) {
@@ -49,7 +50,7 @@ impl<'a> Signals<'a> {
     }
 
     fn pass_on_stop(&self) {
-        self.abort.fetch_or(self.stop.load(Relaxed), Relaxed);
+        self.abort_if(self.stop.load(Relaxed));
     }
 }
 
@@ -60,11 +61,11 @@ pub(super) struct FilePoller<'a> {
 }
 
 impl FilePoller<'_> {
-    pub(super) fn poll_during<T>(self, test: impl FnOnce() -> T) -> T {
+    pub(super) fn poll_during<T>(self, run: impl FnOnce() -> T) -> T {
         thread::scope(|scope| {
             let (running, ended) = crossbeam_channel::bounded(0);
             scope.spawn(move || self.work_until(&ended));
-            let outcome = test();
+            let outcome = run();
             drop(running);
             outcome
         })
@@ -72,7 +73,7 @@ impl FilePoller<'_> {
 
     fn work_until(mut self, ended: &Receiver<()>) {
         let mut last_round = Instant::now();
-        // The lock keeps other workers from stopping their tests for the same line.
+        // Holding the urgent line's lock keeps other workers from stopping their tasks for it.
         let mut urgent = Next::Nothing;
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             self.signals.pass_on_stop();
@@ -87,12 +88,12 @@ impl FilePoller<'_> {
                     queue.show_progress();
                 }
                 if self.signals.may_give_way.load(Relaxed) {
-                    // The worker meets any fault in the files itself, once the test is over.
+                    // An error is ignored here, since the worker meets it again after the run.
                     urgent = queue.lock_urgent().unwrap_or(Next::Nothing);
                 }
             }
             if let Next::Run(queued, _) = &urgent {
-                log::info!("{}: goes ahead of the running test", queued.order.test);
+                log::info!("{}: goes ahead of the running test", queued.task.id());
                 self.signals.gives_way.store(true, Relaxed);
             }
             last_round = Instant::now();

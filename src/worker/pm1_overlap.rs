@@ -1,50 +1,82 @@
-//! The end of a P-1 attempt, whose last GCD runs on the host while the device takes other work.
+//! Lets the device start its next task while the host computes the last GCD of P-1.
 
-use std::path::Path;
-use std::time::SystemTime;
+use std::time::Duration;
 
-use crate::gimps::{FactoringResult, Identity};
+use super::Worker;
+use crate::gimps::{Identity, Task, TaskId};
 use crate::store::task_dir::TaskLock;
-use crate::work::{Factoring, PendingGcd, Test};
-use crate::worktodo::Order;
+use crate::work::PendingGcd;
+use crate::worktodo::line_reader::QueuedTask;
 use crate::worktodo::pending_result::{Origin, PendingResult};
+use crate::worktodo::queue::TaskQueue;
 
-pub(crate) struct Attempt {
-    pub(crate) order: Order,
-    pub(crate) task_lock: TaskLock,
-    pub(crate) origin: Origin,
-    pub(super) pending_gcd: PendingGcd,
-    /// The test that owed it, which a factor cancels.
-    pub(super) owed_by: Option<Test>,
+/// The next task waits this long for the GCD, which at a small exponent spares the overlap.
+pub(super) const BRIEF_GCD: Duration = Duration::from_millis(300);
+
+/// Holds at most one P-1 whose GCD is under way.
+#[derive(Default)]
+pub(super) struct Pm1Overlap(Option<UnfinishedPm1>);
+
+struct UnfinishedPm1 {
+    task: Task,
+    task_lock: TaskLock,
+    origin: Origin,
+    gcd: PendingGcd,
+    owed_by: Option<TaskId>,
 }
 
-/// A result that is ready to go out.
-pub(super) struct Closed {
-    pub(crate) pending_result: PendingResult,
-    pub(crate) cancelled: Option<Test>,
+impl Pm1Overlap {
+    /// `owed_by` is the test that a factor would cancel.
+    pub(super) fn begin(
+        &mut self,
+        task: &Task,
+        task_lock: TaskLock,
+        origin: Origin,
+        gcd: PendingGcd,
+        owed_by: Option<TaskId>,
+    ) {
+        self.0 = Some(UnfinishedPm1 { task: task.clone(), task_lock, origin, gcd, owed_by });
+    }
+
+    pub(super) fn task_id(&self) -> Option<TaskId> {
+        self.0.as_ref().map(|pm1| pm1.task.id())
+    }
+
+    /// P-1's result and any test that it cancels, if the GCD ends before `give_up` says so.
+    pub(super) fn finish(
+        &mut self,
+        identity: &Identity,
+        give_up: impl Fn() -> bool,
+    ) -> Option<(PendingResult, Option<TaskId>)> {
+        let result = self.0.as_ref()?.gcd.wait(give_up)?;
+        let UnfinishedPm1 { task, task_lock, origin, owed_by, .. } = self.0.take()?;
+        let cancelled = owed_by.filter(|_| !result.new_factors().is_empty());
+        Some((PendingResult::new(&task, task_lock, origin, &result, identity), cancelled))
+    }
 }
 
-/// Takes the attempt out of its place if its GCD is over before `give_up` says so.
-pub(super) fn close(
-    attempt: &mut Option<Attempt>,
-    folder: &Path,
-    identity: &Identity,
-    give_up: impl Fn() -> bool,
-) -> Option<Closed> {
-    let Factoring { bounds, factors, errors, length } =
-        attempt.as_ref()?.pending_gcd.wait(give_up)?;
-    let Attempt { order, task_lock, origin, owed_by, .. } = attempt.take()?;
-    let result = FactoringResult {
-        exponent: order.test.exponent(),
-        b1: bounds.b1,
-        b2: bounds.b2,
-        factors: &factors,
-        known_factors: &order.variant.factors(),
-        errors,
-        length,
-    };
-    let line = result.line(identity, origin.aid(), SystemTime::now());
-    let cancelled = owed_by.filter(|_| !factors.is_empty());
-    let pending_result = PendingResult::begin(folder, task_lock, order.work(), line, false, origin);
-    Some(Closed { pending_result: pending_result.with_factors(factors), cancelled })
+impl Worker<'_> {
+    /// Locks the test that owed the P-1 in `queued`, if it may start before the GCD ends. A test
+    /// that has begun must wait: it could finish, and leave a proof, before a factor cancels it.
+    pub(super) fn test_during_gcd(
+        &mut self,
+        mut queued: QueuedTask,
+        queue: &TaskQueue,
+    ) -> Option<(QueuedTask, TaskLock)> {
+        let is_due = self.overlap.task_id().is_some()
+            && !self.is_stopping()
+            && queue.reader.has_line(&queued);
+        let test = queued.then.take().filter(|_| is_due)?;
+        // An error is ignored here, since the queue meets it again when the line has its turn.
+        match TaskLock::take(self.folder, test.id()) {
+            Ok(Some(task_lock)) if matches!(task_lock.iteration_after_import(), Ok(0)) => {
+                (queued.task, queued.assignment.owed) = (test, None);
+                Some((queued, task_lock))
+            }
+            _ => {
+                self.await_gcd(Duration::MAX);
+                None
+            }
+        }
+    }
 }

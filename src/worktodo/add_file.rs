@@ -276,9 +276,9 @@ impl Pool {
     fn next_task(&mut self) -> Result<Option<QueuedTask>> {
         let mut queued_tasks = self.reader.read()?.into_iter();
         while let Some(queued) = queued_tasks.next() {
-            let start_value = queued.order.start_value(&self.home);
+            let start_value = queued.task.id().start_value(&self.home);
             let watch = Watch::new(start_value.clone());
-            if queued.order.is_urgent() && !start_value.try_exists().map_err(at(&start_value))? {
+            if queued.task.is_urgent() && !start_value.try_exists().map_err(at(&start_value))? {
                 let cause = format!("there is no {}", start_value.display());
                 self.reader.skipped.until_mended(watch, queued.place, cause);
             } else if queued.assignment.aid.is_some() {

@@ -5,12 +5,11 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::late_lines::LateFile;
-use super::writers;
-use super::{Order, Result, at};
+use super::{Result, at, writers};
 use crate::gimps::{Aid, AutoPrimeNet, Lock, Task, Work, WorkFile, text};
 use crate::os::Writers;
 use crate::store::durable;
-use crate::work::Test;
+use crate::work::ValidTask;
 
 /// A work file, and the files that go with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -108,8 +107,8 @@ pub(crate) fn read(path: &Path) -> Result<Option<WorkFile>> {
     Ok(open(path).map_err(at(path))?.map(|(_, lines)| lines))
 }
 
-/// The tests of other work on the task's exponent, which lines in the work files ask for or owe.
-pub(super) fn other_tests(folder: &Path, task: &Task) -> Result<Vec<Test>> {
+/// The other tasks on the same exponent that lines in the work files ask for or owe.
+pub(super) fn other_tasks(folder: &Path, task: &Task) -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
     for file_id in WorkFileId::all(folder)? {
         let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
@@ -118,9 +117,8 @@ pub(super) fn other_tests(folder: &Path, task: &Task) -> Result<Vec<Test>> {
     }
     // Another certification has another start value, so it has no use for these files.
     tasks.retain(|other| other != task && !matches!(other.work, Work::Cert { .. }));
-    let orders =
-        tasks.iter().filter_map(|other| Order::new(other.exponent, &other.work, None).ok());
-    Ok(orders.map(|order| order.test).collect())
+    tasks.retain(|other| ValidTask::new(other.clone()).is_ok());
+    Ok(tasks)
 }
 
 pub(crate) fn open(path: &Path) -> io::Result<Option<(File, WorkFile)>> {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::files::{self, WorkFileId};
 use super::skipped::{Invalid, Skipped};
-use super::{Order, Result, at};
-use crate::gimps::{Aid, Assignment, ParsedLine, Task, Work};
+use super::{Result, at};
+use crate::gimps::{Aid, Assignment, ParsedLine};
 use crate::os::{FileVersion, Writers};
-use crate::work::{InvalidTask, is_worth_factoring};
+use crate::work::{InvalidTask, ValidTask, is_worth_factoring};
 
 /// Proving an exponent prime takes up to 20,000 divisions, so in a huge file only so many are
 /// checked ahead of their turn.
@@ -19,9 +19,9 @@ const BATCH: usize = 16_384;
 
 /// A line that can be run.
 pub(crate) struct QueuedTask {
-    pub(crate) order: Order,
-    /// The line's own test, if `order` is the P-1 that it owes.
-    pub(crate) then: Option<Order>,
+    pub(crate) task: ValidTask,
+    /// The line's own test, if `task` is the P-1 that it owes.
+    pub(crate) then: Option<ValidTask>,
     /// The share of `then` that is still to do.
     pub(crate) share_left: f64,
     pub(crate) assignment: Assignment,
@@ -29,18 +29,17 @@ pub(crate) struct QueuedTask {
 }
 
 /// What to run for a line, and what after that.
-pub(crate) fn orders(
+pub(crate) fn tasks_for(
     assignment: &Assignment,
-) -> std::result::Result<(Order, Option<Order>), InvalidTask> {
-    let order_for = |task: &Task| Order::new(task.exponent, &task.work, None);
-    let own = order_for(&assignment.task)?;
+) -> std::result::Result<(ValidTask, Option<ValidTask>), InvalidTask> {
+    let own = ValidTask::new(assignment.task.clone())?;
     let Some((task, params)) =
-        assignment.owed_task().zip(assignment.owed).filter(|_| assignment.task.exponent > 2)
+        assignment.owed_task().zip(assignment.owed).filter(|_| own.exponent > 2)
     else {
         return Ok((own, None));
     };
-    let factoring = order_for(&task)?;
-    Ok(if is_worth_factoring(task.exponent, params) { (factoring, Some(own)) } else { (own, None) })
+    let pm1 = ValidTask::new(task)?;
+    Ok(if is_worth_factoring(own.exponent, params) { (pm1, Some(own)) } else { (own, None) })
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -133,8 +132,12 @@ impl LineReader {
         invalid: &mut Invalid,
     ) {
         let rank = |Assignment { task, .. }: &Assignment, place: &Place| {
-            let is_cert = matches!(task.work, Work::Cert { .. });
-            (!is_cert, place.file_id, self.smallest_first.then_some(task.exponent), place.number)
+            (
+                !task.is_urgent(),
+                place.file_id,
+                self.smallest_first.then_some(task.exponent),
+                place.number,
+            )
         };
         let last = queued_tasks
             .get(EXPONENTS_CHECKED_AHEAD - 1)
@@ -142,9 +145,9 @@ impl LineReader {
         batch.retain(|(line, place)| last.is_none_or(|last| rank(line, place) < last));
         batch.sort_by_key(|(line, place)| rank(line, place));
         let checked = batch.into_iter().filter_map(|(assignment, place)| {
-            match orders(&assignment) {
-                Ok((order, then)) => {
-                    return Some(QueuedTask { order, then, share_left: 1.0, assignment, place });
+            match tasks_for(&assignment) {
+                Ok((task, then)) => {
+                    return Some(QueuedTask { task, then, share_left: 1.0, assignment, place });
                 }
                 Err(cause) => invalid.add(place, cause),
             }

@@ -15,9 +15,10 @@ mod writers;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::gimps::{Factors, Task, Work};
+use crate::gimps::TaskId;
+use crate::store::FileError;
 use crate::store::disk_retry::{self, MaybeTransient};
-use crate::work::{self, Kind, Test, Variant};
+use crate::work;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -28,7 +29,13 @@ pub(crate) enum Error {
     #[error("cannot use {}: {cause}", path.display())]
     Oversized { path: PathBuf, cause: io::Error },
     #[error("{0} is being run in this work folder by another process")]
-    Locked(Test),
+    Locked(TaskId),
+}
+
+impl From<FileError> for Error {
+    fn from(FileError { path, cause }: FileError) -> Self {
+        Self::File { path, cause }
+    }
 }
 
 impl MaybeTransient for Error {
@@ -44,10 +51,10 @@ impl MaybeTransient for Error {
 impl Error {
     /// The file or folder at fault, if the rest of the work folder can still be used.
     fn unusable_path(&self, folder: &Path) -> Option<&Path> {
-        use work::Error::{Folder, StartValue};
+        use work::Error::{File, StartValue};
         let (Self::File { path, cause }
         | Self::Oversized { path, cause }
-        | Self::Work(Folder { path, cause } | StartValue { path, cause })) = self
+        | Self::Work(File(FileError { path, cause }) | StartValue { path, cause })) = self
         else {
             return None;
         };
@@ -76,63 +83,4 @@ pub(crate) fn check_folder(folder: &Path) -> Result<()> {
         .map(drop)
         .or_else(|error| if disk_retry::is_full(&error) { Ok(()) } else { Err(error) })
         .map_err(at(folder))
-}
-
-/// A test that can be run, and what its result is to say.
-#[derive(Clone)]
-pub(crate) struct Order {
-    pub(crate) test: Test,
-    pub(crate) variant: Variant,
-}
-
-impl Order {
-    /// `shift` is for a Lucas-Lehmer test.
-    pub(crate) fn new(
-        exponent: u32,
-        work: &Work,
-        shift: Option<u32>,
-    ) -> std::result::Result<Self, work::InvalidTask> {
-        let kind = match *work {
-            Work::Prp { .. } => Kind::Prp,
-            Work::LucasLehmer => Kind::Ll { shift },
-            Work::Cert { squarings } => Kind::Cert { squarings },
-            Work::Pm1 { params, .. } => Kind::Pm1(params),
-        };
-        let test = Test::new(exponent.into(), kind)?;
-        let variant = match work {
-            Work::Prp { factors, residue_type } => {
-                Variant::new(test, &factors.0, Some(*residue_type))?
-            }
-            Work::Pm1 { factors, .. } => Variant::new(test, &factors.0, None)?,
-            _ => Variant::default(),
-        };
-        Ok(Self { test, variant })
-    }
-
-    pub(crate) fn work(&self) -> Work {
-        work_of(self.test, &self.variant)
-    }
-
-    pub(crate) fn task(&self) -> Task {
-        Task { exponent: self.test.exponent(), work: self.work() }
-    }
-
-    /// Where a certification's start value is, in a work folder.
-    pub(crate) fn start_value(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("M{}.cert", self.test.exponent()))
-    }
-
-    /// The server waits for certifications, and they are short.
-    pub(crate) fn is_urgent(&self) -> bool {
-        matches!(self.test.kind(), Kind::Cert { .. })
-    }
-}
-
-fn work_of(test: Test, variant: &Variant) -> Work {
-    match test.kind() {
-        Kind::Prp => Work::prp(variant.factors(), variant.residue_type().into()),
-        Kind::Ll { .. } => Work::LucasLehmer,
-        Kind::Cert { squarings } => Work::Cert { squarings },
-        Kind::Pm1(params) => Work::Pm1 { params, factors: Factors(variant.factors()) },
-    }
 }

@@ -9,30 +9,29 @@
 use std::fs;
 use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, WorkFileId};
 use super::removal::Removal;
-use super::{Error, Result, at, work_of};
-use crate::gimps::{self, Aid, AutoPrimeNet, Lock, Pm1Params, Task, Work, text};
+use super::{Error, Result, at};
+use crate::gimps::{self, Aid, AutoPrimeNet, Identity, Lock, Task, TaskId, TaskResult, Work, text};
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
 use crate::store::task_dir::TaskLock;
-use crate::work::{Kind, Test, Variant};
 
-/// The stored form.
+/// The stored form. `append` and `remove` are the steps still to do.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredResult {
     result: String,
     is_prime: bool,
-    /// Those that P-1 found.
+    /// The factors that P-1 found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     factors: Vec<String>,
-    /// Without it, a plain test of the kind that the record's name gives.
-    work: Option<Work>,
+    work: Work,
     append: Option<Append>,
     remove: Option<Removal>,
 }
@@ -43,14 +42,15 @@ struct Append {
     size_before: u64,
 }
 
-/// Where a test came from.
+/// Where a task came from.
 pub(crate) enum Origin {
     CommandLine,
     Line(WorkFileId, Option<Aid>),
 }
 
 impl Origin {
-    /// A command that finishes a queued task has used that line's checkpoints, so it answers it.
+    /// A command that finishes a queued task has used that line's checkpoints, so its result
+    /// answers the line.
     pub(crate) fn of_command(folder: &Path, task: &Task) -> Result<Self> {
         let lines = files::asking_for(folder, &WorkFileId::all(folder)?, task)?;
         let first = lines.into_iter().min_by_key(|(_, aid)| aid.is_none());
@@ -66,7 +66,7 @@ impl Origin {
 }
 
 pub(crate) struct PendingResult {
-    /// Outlasts the record, so a record that nobody locks is a dead process's.
+    /// Held until the record has gone, so a record whose task is unlocked is a dead process's.
     task_lock: TaskLock,
     folder: PathBuf,
     record: StoredResult,
@@ -76,7 +76,7 @@ pub(crate) struct PendingResult {
     is_saved: bool,
     is_tidied: bool,
     disk_retry: DiskRetry,
-    /// What stopped the last attempt, if it will not pass by itself.
+    /// What stopped the last attempt, if it is not transient.
     pub(super) fault: Option<Error>,
     has_warned: bool,
     /// The file whose lock was last found taken.
@@ -84,43 +84,41 @@ pub(crate) struct PendingResult {
 }
 
 impl PendingResult {
-    pub(crate) fn begin(
-        folder: &Path,
+    pub(crate) fn new(
+        task: &Task,
         task_lock: TaskLock,
-        work: Work,
-        result: String,
-        is_prime: bool,
         origin: Origin,
+        result: &TaskResult,
+        identity: &Identity,
     ) -> Self {
+        let line = result.line(task, identity, origin.aid(), SystemTime::now());
         let (file_id, remove) = match origin {
             Origin::CommandLine => (WorkFileId::Shared, None),
             Origin::Line(file_id, aid) => (file_id, Some(Removal { aid })),
         };
         let record = StoredResult {
-            result,
-            is_prime,
-            factors: Vec::new(),
-            work: Some(work),
+            result: line,
+            is_prime: result.is_prime(),
+            factors: result.new_factors().to_vec(),
+            work: task.work.clone(),
             append: None,
             remove,
         };
-        Self::new(folder, task_lock, record, Some(file_id))
+        Self::of_record(task_lock, record, Some(file_id))
     }
 
-    pub(crate) fn with_factors(mut self, factors: Vec<String>) -> Self {
-        self.record.factors = factors;
-        self
+    /// Takes up the result that an earlier process left for the locked task.
+    pub(crate) fn resume(task_lock: TaskLock) -> Result<Self> {
+        let path = record_path(&task_lock);
+        let record = read_record(&path).map_err(at(&path))?;
+        log::info!("{}: delivering the result that an earlier run left", task_lock.task_id());
+        Ok(Self::of_record(task_lock, record, None))
     }
 
-    fn new(
-        folder: &Path,
-        task_lock: TaskLock,
-        record: StoredResult,
-        file_id: Option<WorkFileId>,
-    ) -> Self {
+    fn of_record(task_lock: TaskLock, record: StoredResult, file_id: Option<WorkFileId>) -> Self {
         Self {
+            folder: task_lock.work_folder().to_owned(),
             task_lock,
-            folder: folder.to_owned(),
             record,
             file_id,
             is_saved: file_id.is_none(),
@@ -132,64 +130,47 @@ impl PendingResult {
         }
     }
 
-    /// The tests whose results are still on their way, the oldest first.
-    pub(crate) fn pending(folder: &Path) -> Result<Vec<Test>> {
-        let test_named = |name: &str| {
-            // Any number of squarings, or any bounds, lock the same folder.
-            let kinds = [
-                Kind::Prp,
-                Kind::Ll { shift: None },
-                Kind::Cert { squarings: 1 },
-                Kind::Pm1(Pm1Params::default()),
-            ];
-            kinds.into_iter().find_map(|kind| {
-                let exponent = name.strip_prefix(record_prefix(kind))?.strip_suffix(".json")?;
-                Test::new(exponent.parse().ok()?, kind).ok()
-            })
+    /// The tasks that have a record in the work folder, the oldest first.
+    pub(super) fn list(folder: &Path) -> Result<Vec<TaskId>> {
+        let parse = |name: &str| {
+            TaskId::from_file_name(name.strip_prefix("pending-")?.strip_suffix(".json")?)
         };
         let mut records = Vec::new();
         for entry in fs::read_dir(folder).map_err(at(folder))? {
             let entry = entry.map_err(at(folder))?;
-            if let Some(test) = entry.file_name().to_str().and_then(test_named) {
+            if let Some(task_id) = entry.file_name().to_str().and_then(parse) {
                 let file = if_there(entry.metadata()).map_err(at(&entry.path()))?;
-                records.extend(file.map(|file| (file.modified().ok(), test)));
+                records.extend(file.map(|file| (file.modified().ok(), task_id)));
             }
         }
         records.sort_by_key(|&(saved, _)| saved);
-        Ok(records.into_iter().map(|(_, test)| test).collect())
+        Ok(records.into_iter().map(|(_, task_id)| task_id).collect())
     }
 
-    /// Call this with the test locked. A record that is not even JSON is set aside, and the test
-    /// then comes to its result again.
-    pub(crate) fn is_pending(folder: &Path, test: Test) -> Result<bool> {
-        let path = record_path(folder, test);
+    /// Whether the locked task has a record. A record that is not even JSON is set aside, and the
+    /// task then computes its result again.
+    pub(crate) fn exists(task_lock: &TaskLock) -> Result<bool> {
+        let (task_id, path) = (task_lock.task_id(), record_path(task_lock));
         let Some(text) = if_there(fs::read(&path)).map_err(at(&path))? else { return Ok(false) };
         if serde_json::from_slice::<IgnoredAny>(&text).is_ok() {
             return Ok(true);
         }
         let aside = path.with_added_extension("bad");
         fs::rename(&path, &aside).map_err(at(&path))?;
-        log::warn!("{test}: a pending result is damaged, and now is {}", aside.display());
+        log::warn!("{task_id}: a pending result is damaged, and now is {}", aside.display());
         Ok(false)
     }
 
-    /// Takes up a pending result that an earlier process began.
-    pub(crate) fn resume(folder: &Path, task_lock: TaskLock) -> Result<Self> {
-        let path = record_path(folder, task_lock.test());
-        let record = read_record(&path).map_err(at(&path))?;
-        log::info!("{}: delivering the result that an earlier run left", task_lock.test());
-        Ok(Self::new(folder, task_lock, record, None))
+    pub(crate) fn task(&self) -> Task {
+        Task { exponent: self.task_id().exponent, work: self.record.work.clone() }
     }
 
-    pub(crate) fn test(&self) -> Test {
-        self.task_lock.test()
+    pub(crate) fn task_id(&self) -> TaskId {
+        self.task_lock.task_id()
     }
 
-    pub(crate) fn work(&self) -> Work {
-        self.record.work.clone().unwrap_or_else(|| work_of(self.test(), &Variant::default()))
-    }
-
-    pub(crate) fn result(&self) -> &str {
+    /// The text that goes into the results file.
+    pub(crate) fn line(&self) -> &str {
         &self.record.result
     }
 
@@ -197,11 +178,11 @@ impl PendingResult {
         self.record.is_prime
     }
 
-    pub(crate) fn factors(&self) -> &[String] {
+    pub(crate) fn new_factors(&self) -> &[String] {
         &self.record.factors
     }
 
-    /// Whether the result would go with the process.
+    /// Whether the result would be lost if the process ended now.
     pub(super) fn is_only_in_memory(&self) -> bool {
         !self.is_saved && (self.file_id.is_some() || self.record.append.is_some())
     }
@@ -212,17 +193,17 @@ impl PendingResult {
     /// A step that fails is tried again, whatever the cause. Giving up would free the lock, and
     /// each other worker would then meet the same fault.
     pub(crate) fn advance(&mut self, earlier: &[Self], keep_checkpoints: bool) -> bool {
-        let (test, was_waiting) = (self.test(), self.disk_retry.is_waiting());
+        let (task_id, was_waiting) = (self.task_id(), self.disk_retry.is_waiting());
         let attempt = self.take_steps(earlier, keep_checkpoints);
         let (is_done, fault) =
-            match self.disk_retry.record(format_args!("{test}: the result"), attempt) {
+            match self.disk_retry.record(format_args!("{task_id}: the result"), attempt) {
                 Ok(is_done) => (is_done, None),
                 Err(fault) => (None, Some(fault)),
             };
         if let Some(fault) = &fault
             && !std::mem::replace(&mut self.has_warned, true)
         {
-            log::warn!("{test}: the result is held until this is mended: {fault}");
+            log::warn!("{task_id}: the result is held until this is mended: {fault}");
         }
         self.fault = fault;
         if was_waiting && is_done.is_some() {
@@ -246,7 +227,7 @@ impl PendingResult {
             let mut appends = earlier.iter().filter_map(|other| other.record.append.as_ref());
             if appends.any(|other| other.file == append.file)
                 || earlier.iter().any(|other| other.file_id.is_some())
-                || !append_once(&path, append.size_before, self.result()).map_err(at(&path))?
+                || !append_once(&path, append.size_before, self.line()).map_err(at(&path))?
             {
                 if Lock::path(&path).symlink_metadata().is_ok() {
                     self.block(path);
@@ -257,8 +238,10 @@ impl PendingResult {
             self.save()?;
         }
         if let Some(remove) = &self.record.remove {
-            let task = Task { exponent: self.test().exponent(), work: self.work() };
-            if let Some(locked) = remove.apply(&self.folder, &task, !self.factors().is_empty())? {
+            let task = self.task();
+            if let Some(locked) =
+                remove.apply(&self.folder, &task, !self.new_factors().is_empty())?
+            {
                 self.block(locked);
                 return Ok(false);
             }
@@ -266,23 +249,27 @@ impl PendingResult {
             self.save()?;
         }
         if !self.is_tidied {
-            let task = Task { exponent: self.test().exponent(), work: self.work() };
-            let queued = files::other_tests(&self.folder, &task)?;
-            match self.task_lock.clean_up(self.record.is_prime || keep_checkpoints, &queued) {
+            let task = self.task();
+            let queued = files::other_tasks(&self.folder, &task)?;
+            match self.task_lock.clean_up(
+                &task.work,
+                self.record.is_prime || keep_checkpoints,
+                &queued,
+            ) {
                 Err(error) if error.is_transient() => return Err(error.into()),
-                Err(error) => log::warn!("{}: not tidied: {error}", self.test()),
+                Err(error) => log::warn!("{}: not tidied: {error}", self.task_id()),
                 Ok(()) => {}
             }
             self.is_tidied = true;
         }
-        let path = record_path(&self.folder, self.test());
+        let path = record_path(&self.task_lock);
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
-    /// Beside AutoPrimeNet, a line's result must be where it looks. So must a command's if it has a
-    /// proof, since AutoPrimeNet uploads and deletes every proof.
+    /// If AutoPrimeNet serves the folder, a line's result goes to a file that it reads. So does a
+    /// command's result that has a proof, since AutoPrimeNet uploads and deletes every proof.
     fn choose_file(&self, file_id: WorkFileId) -> Result<Append> {
-        let fields: serde_json::Value = serde_json::from_str(self.result()).unwrap_or_default();
+        let fields: serde_json::Value = serde_json::from_str(self.line()).unwrap_or_default();
         let file = match self.record.remove.is_some() || fields.get("proof").is_some() {
             true => file_id.read_by(AutoPrimeNet::find(&self.folder).map_err(at(&self.folder))?),
             false => file_id,
@@ -293,15 +280,15 @@ impl PendingResult {
     }
 
     fn block(&mut self, file: PathBuf) {
-        let test = self.test();
+        let task_id = self.task_id();
         if self.blocked_on.as_ref() != Some(&file) {
-            log::info!("{test}: waiting for {}; the result is safe", files::awaited(&file));
+            log::info!("{task_id}: waiting for {}; the result is safe", files::awaited(&file));
             self.blocked_on = Some(file);
         }
     }
 
     fn save(&mut self) -> Result<()> {
-        let path = record_path(&self.folder, self.test());
+        let path = record_path(&self.task_lock);
         let text = serde_json::to_string(&self.record).expect("a record has only text keys") + "\n";
         let outcome = durable::replace(&path, text.as_bytes()).map_err(at(&path));
         self.is_saved = outcome.is_ok();
@@ -312,8 +299,8 @@ impl PendingResult {
 impl Drop for PendingResult {
     fn drop(&mut self) {
         if self.is_only_in_memory() {
-            let (test, result) = (self.test(), self.result());
-            log::warn!("{test}: the next run must find this unsaved result again: {result}");
+            let (task_id, result) = (self.task_id(), self.line());
+            log::warn!("{task_id}: the next run must find this unsaved result again: {result}");
         }
     }
 }
@@ -333,17 +320,8 @@ fn read_record(path: &Path) -> io::Result<StoredResult> {
     Ok(serde_json::from_slice(&fs::read(path)?)?)
 }
 
-fn record_path(folder: &Path, test: Test) -> PathBuf {
-    folder.join(format!("{}{}.json", record_prefix(test.kind()), test.exponent()))
-}
-
-fn record_prefix(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Prp => "pending-prp-",
-        Kind::Ll { .. } => "pending-ll-",
-        Kind::Cert { .. } => "pending-cert-",
-        Kind::Pm1(_) => "pending-pm1-",
-    }
+fn record_path(task_lock: &TaskLock) -> PathBuf {
+    task_lock.work_folder().join(format!("pending-{}.json", task_lock.task_id().file_name()))
 }
 
 #[cfg(test)]
@@ -354,11 +332,18 @@ mod tests {
     fn a_result_does_not_overtake_an_earlier_one_for_the_same_file() {
         let scratch = tempfile::tempdir().unwrap();
         let folder = scratch.path();
-        let begin = |exponent: u64, file_id| {
-            let test = Test::new(exponent, Kind::Ll { shift: None }).unwrap();
-            let task_lock = TaskLock::take(folder, test).unwrap().unwrap();
-            let (result, origin) = (format!("{{\"p\":{exponent}}}"), Origin::Line(file_id, None));
-            PendingResult::begin(folder, task_lock, Work::LucasLehmer, result, false, origin)
+        let begin = |exponent, file_id| {
+            let task_lock =
+                TaskLock::take(folder, Task { exponent, work: Work::Ll }.id()).unwrap().unwrap();
+            let record = StoredResult {
+                result: format!("{{\"p\":{exponent}}}"),
+                is_prime: false,
+                factors: Vec::new(),
+                work: Work::Ll,
+                append: None,
+                remove: Some(Removal { aid: None }),
+            };
+            PendingResult::of_record(task_lock, record, Some(file_id))
         };
         let (mut earlier, mut later) =
             ([begin(11, WorkFileId::Shared)], begin(23, WorkFileId::Shared));
@@ -371,5 +356,21 @@ mod tests {
         assert!(earlier[0].advance(&[], false) && later.advance(&earlier, false));
         let results = fs::read_to_string(folder.join("results.txt")).unwrap();
         assert_eq!(results, "{\"p\":11}\n{\"p\":23}\n");
+    }
+
+    #[test]
+    fn the_records_of_format_1_read_and_write_back_byte_for_byte() {
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/pending-1");
+        let task_ids = PendingResult::list(&fixtures).unwrap();
+        assert_eq!(task_ids.len(), 4);
+        for task_id in task_ids {
+            let path = fixtures.join(format!("pending-{}.json", task_id.file_name()));
+            let record = read_record(&path).unwrap();
+            assert_eq!(
+                serde_json::to_string(&record).unwrap() + "\n",
+                fs::read_to_string(path).unwrap()
+            );
+            assert_eq!(Task { exponent: task_id.exponent, work: record.work }.id(), task_id);
+        }
     }
 }

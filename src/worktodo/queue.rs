@@ -8,8 +8,9 @@ use super::add_file::LineImporter;
 use super::files::WorkFileId;
 use super::line_reader::{LineReader, Place, QueuedTask, Watch};
 use super::{Error, Result};
+use crate::gimps::Work;
 use crate::store::task_dir::TaskLock;
-use crate::work::{Kind, for_share_left, is_worth_factoring};
+use crate::work::{for_share_left, is_worth_factoring};
 
 /// Where a worker finds its lines.
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ pub(crate) struct TaskQueue {
     pub(crate) importer: LineImporter,
 }
 
-/// What a pass over the queue came to.
+/// The outcome of a search for a line to run.
 pub(crate) enum Next {
     Run(Box<QueuedTask>, TaskLock),
     /// The only lines left are locked, and may come free.
@@ -74,7 +75,7 @@ impl TaskQueue {
     pub(crate) fn lock_urgent(&mut self) -> Result<Next> {
         self.importer.collect()?;
         match self.reader.has_changed() {
-            true => self.lock_first(|queued| queued.order.is_urgent()),
+            true => self.lock_first(|queued| queued.task.is_urgent()),
             false => Ok(Next::Nothing),
         }
     }
@@ -96,7 +97,7 @@ impl TaskQueue {
         'read: loop {
             let mut next = Next::Nothing;
             for mut queued in self.reader.read()?.into_iter().filter(&is_wanted) {
-                match self.task_lock(&mut queued) {
+                match self.lock_line(&mut queued) {
                     // Another worker may have finished this line since it was read.
                     Ok(Some(_)) if self.reader.files_have_changed() => continue 'read,
                     Ok(Some(task_lock)) => return Ok(Next::Run(queued.into(), task_lock)),
@@ -108,20 +109,20 @@ impl TaskQueue {
         }
     }
 
-    /// Prices any P-1 that the line owes for the share of its test that is left, and goes straight
-    /// to that test if P-1 would not pay.
-    fn task_lock(&self, queued: &mut QueuedTask) -> Result<Option<TaskLock>> {
-        let Some(first) = TaskLock::take(&self.folder, queued.order.test)? else { return Ok(None) };
-        let (Some(then), Kind::Pm1(params)) = (&queued.then, queued.order.test.kind()) else {
+    /// Locks the line's first task. An owed P-1 is valued by the share of the test that is left,
+    /// and passed over if it would not pay.
+    fn lock_line(&self, queued: &mut QueuedTask) -> Result<Option<TaskLock>> {
+        let Some(first) = TaskLock::take(&self.folder, queued.task.id())? else { return Ok(None) };
+        let (Some(then), &Work::Pm1 { params, .. }) = (&queued.then, &queued.task.work) else {
             return Ok(Some(first));
         };
-        let Some(task_lock) = TaskLock::take(&self.folder, then.test)? else { return Ok(None) };
-        let done = f64::from(task_lock.saved_iteration()?) / f64::from(then.test.iterations());
+        let Some(second) = TaskLock::take(&self.folder, then.id())? else { return Ok(None) };
+        let done = f64::from(second.iteration_after_import()?) / f64::from(then.iterations());
         queued.share_left = (1.0 - done).max(0.0);
-        if is_worth_factoring(then.test.exponent(), for_share_left(params, queued.share_left)) {
+        if is_worth_factoring(then.exponent, for_share_left(params, queued.share_left)) {
             return Ok(Some(first));
         }
-        (queued.order, queued.then) = (then.clone(), None);
-        Ok(Some(task_lock))
+        (queued.task, queued.then) = (then.clone(), None);
+        Ok(Some(second))
     }
 }

@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 use super::pending_result::PendingResult;
 use super::results::ResultQueue;
 use super::{Result, at};
-use crate::gimps::Lock;
+use crate::gimps::{Lock, TaskId};
 use crate::store::task_dir::TaskLock;
-use crate::work::Test;
 
 pub(crate) struct Recovery {
     folder: PathBuf,
-    /// Those whose record or folder cannot be used. They must not end each worker in turn.
-    undeliverable: Vec<Test>,
+    /// The results whose record or folder cannot be used, which must not end each worker in turn.
+    undeliverable: Vec<TaskId>,
     /// The files whose locks could not be cleared, and have been reported.
     still_locked: Vec<PathBuf>,
 }
@@ -27,27 +26,27 @@ impl Recovery {
 
     /// Whether there may be a pending result or a lock of ours, which its holder may leave behind.
     pub(crate) fn may_exist(&self) -> bool {
-        let is_deliverable = |test| !self.undeliverable.contains(&test);
-        PendingResult::pending(&self.folder)
-            .map_or(true, |tests| tests.into_iter().any(is_deliverable))
+        let is_deliverable = |task_id| !self.undeliverable.contains(&task_id);
+        PendingResult::list(&self.folder)
+            .map_or(true, |task_ids| task_ids.into_iter().any(is_deliverable))
             || !Lock::ours(&self.folder).is_ok_and(|files| files.is_empty())
     }
 
-    /// Sees to all that has no living holder.
+    /// Clears the locks and adopts the results that no living process holds.
     pub(crate) fn recover(
         &mut self,
         results: &mut ResultQueue,
         mut announce: impl FnMut(&PendingResult),
     ) -> Result<()> {
         self.clear_locks()?;
-        let mut pending = PendingResult::pending(&self.folder)?;
-        self.undeliverable.retain(|test| pending.contains(test));
-        pending.retain(|test| !self.undeliverable.contains(test));
-        for test in pending {
-            match self.deliver(test, results, &mut announce) {
+        let mut pending = PendingResult::list(&self.folder)?;
+        self.undeliverable.retain(|task_id| pending.contains(task_id));
+        pending.retain(|task_id| !self.undeliverable.contains(task_id));
+        for task_id in pending {
+            match self.deliver(task_id, results, &mut announce) {
                 Err(error) if error.unusable_path(&self.folder).is_some() => {
-                    log::warn!("{test}: a pending result stays for the next start: {error}");
-                    self.undeliverable.push(test);
+                    log::warn!("{task_id}: a pending result stays for the next start: {error}");
+                    self.undeliverable.push(task_id);
                 }
                 outcome => outcome?,
             }
@@ -70,14 +69,14 @@ impl Recovery {
 
     fn deliver(
         &self,
-        test: Test,
+        task_id: TaskId,
         results: &mut ResultQueue,
         announce: impl FnOnce(&PendingResult),
     ) -> Result<()> {
-        if let Some(task_lock) = TaskLock::take(&self.folder, test)?
-            && PendingResult::is_pending(&self.folder, test)?
+        if let Some(task_lock) = TaskLock::take(&self.folder, task_id)?
+            && PendingResult::exists(&task_lock)?
         {
-            results.adopt(PendingResult::resume(&self.folder, task_lock)?, announce);
+            results.adopt(PendingResult::resume(task_lock)?, announce);
         }
         Ok(())
     }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, WorkFileId};
-use super::{Order, Result, at};
-use crate::gimps::{Aid, Assignment, Lock, Task, WorkFile};
+use super::{Result, at};
+use crate::gimps::{Aid, Assignment, Lock, Task, TaskId, WorkFile};
 use crate::store::task_dir::TaskLock;
-use crate::work::Test;
+use crate::work::ValidTask;
 
-/// Also a stored form.
+/// Part of the stored form of a pending result.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Removal {
     pub(super) aid: Option<Aid>,
@@ -38,11 +38,13 @@ impl Removal {
         let is_done = |line: &Assignment| {
             self.is_for(line) && line.task == *task || cancelled.iter().any(|it| it.covers(line))
         };
-        // While the lines are there to tell of them.
+        // The files go before the lines, since after a crash only the lines would lead to them.
         let staying: Vec<_> =
-            lines.iter().filter(|line| !is_done(line)).filter_map(test_of).collect();
-        let tests = cancelled.iter().copied().filter_map(test_of);
-        tests.filter(|test| !staying.contains(test)).for_each(|test| discard(folder, test));
+            lines.iter().filter(|line| !is_done(line)).filter_map(runnable_id).collect();
+        let tests = cancelled.iter().copied().filter_map(runnable_id);
+        tests
+            .filter(|task_id| !staying.contains(task_id))
+            .for_each(|task_id| discard(folder, task_id));
 
         for path in paths {
             if !edit(&path, is_done, owes).map_err(at(&path))? {
@@ -58,17 +60,15 @@ impl Removal {
     }
 }
 
-fn test_of(line: &Assignment) -> Option<Test> {
-    Order::new(line.task.exponent, &line.task.work, None).ok().map(|order| order.test)
+fn runnable_id(line: &Assignment) -> Option<TaskId> {
+    ValidTask::new(line.task.clone()).ok().map(|task| task.id())
 }
 
-/// The checkpoints and proof residues of a cancelled test. One that is running sees to its own.
-fn discard(folder: &Path, test: Test) {
-    let task_lock = TaskLock::take(folder, test);
-    if let Err(error) = task_lock
-        .and_then(|task_lock| task_lock.map_or(Ok(()), |task_lock| task_lock.clean_up(false, &[])))
-    {
-        log::warn!("{test}: not tidied: {error}");
+/// Removes the files of a cancelled test, unless a worker is running it and will do so itself.
+fn discard(folder: &Path, task_id: TaskId) {
+    let task_lock = TaskLock::take(folder, task_id);
+    if let Err(error) = task_lock.and_then(|lock| lock.map_or(Ok(()), |lock| lock.cancel())) {
+        log::warn!("{task_id}: not tidied: {error}");
     }
 }
 

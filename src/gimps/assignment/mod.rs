@@ -148,7 +148,7 @@ impl Assignment {
 /// the number whose change makes that difference and no other.
 pub(super) fn debt(line: &str) -> Option<(Range<usize>, &'static str)> {
     let owing = Assignment::parse(line)?.ok().filter(|line| line.owed.is_some())?;
-    let done = if owing.task.work == Work::LucasLehmer { "1" } else { "0" };
+    let done = if owing.task.work == Work::Ll { "1" } else { "0" };
     let settled = Some(Ok(Assignment { owed: None, ..owing }));
     let is_numeric = |c: char| c.is_ascii_digit() || ".eE+-".contains(c);
     let numbers = line.match_indices(',').filter_map(|(comma, _)| {
@@ -258,7 +258,7 @@ fn lucas_lehmer_fields(fields: &[&str], factors: Vec<String>, tests_saved: &str)
         [bits, pm1_done] => (bits, pm1_done),
         _ => return Err(SHAPE),
     };
-    let task = Task { exponent, work: Work::LucasLehmer };
+    let task = Task { exponent, work: Work::Ll };
     let params = pm1_params(bits, tests_saved)?;
     match pm1_done {
         "0" | "1" => Ok((task, (pm1_done == "0").then_some(params))),

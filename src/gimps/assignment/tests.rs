@@ -11,7 +11,7 @@ fn parse(line: &str) -> Option<Result<Assignment, InvalidLine>> {
 
 #[test]
 fn reads_every_form_of_a_test() {
-    let (prp, ll) = (&Work::prp(vec![], 1), &Work::LucasLehmer);
+    let (prp, ll) = (&Work::prp(vec![], 1), &Work::Ll);
     let cofactor = &Work::prp(vec!["7".into(), "23".into()], 5);
     for (line, work, has_aid, owes_factoring) in [
         ("PRP=<AID>,1,2,1277,-1,78,0", prp, true, false),
@@ -133,7 +133,7 @@ fn task() -> impl Strategy<Value = (&'static str, String, Task)> {
     (any::<u32>(), any::<u32>(), 0..6u32, factors, 0..3u8).prop_map(
         |(exponent, squarings, residue_type, factors, kind)| {
             let (keyword, fields, work) = match kind {
-                0 => ("DoubleCheck", format!("{exponent},70,1"), Work::LucasLehmer),
+                0 => ("DoubleCheck", format!("{exponent},70,1"), Work::Ll),
                 1 => ("Cert", format!("1,2,{exponent},-1,{squarings}"), Work::Cert { squarings }),
                 _ => {
                     let list = factors.join(",");

@@ -4,7 +4,7 @@ use super::chance::chance;
 use super::layout::Layout;
 use super::{B1_RANGE, MAX_B2};
 use crate::gimps::{Hundredths, Pm1Params};
-use crate::store::checkpoint_dir::Extension;
+use crate::store::checkpoint::Extension;
 
 /// What Prime95 assumes of a first test.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;

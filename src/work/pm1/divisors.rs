@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use super::Bounds;
 use super::stage1::exponent_primes;
 use crate::bignum::{Integer, primes_up_to};
+use crate::gimps::TaskId;
 use crate::residue::Residue;
-use crate::work::Test;
 
 /// In bits. A larger GCD would take the luck of dozens of factors at once.
 pub(super) const LARGEST_TO_SPLIT: u64 = 4096;
@@ -21,7 +21,7 @@ const BATCH: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct FactorSearch {
-    pub(super) test: Test,
+    pub(super) task_id: TaskId,
     /// The product of the known factors.
     pub(super) known: Option<Integer>,
     /// Those that the residue has come to.
@@ -31,9 +31,9 @@ pub(super) struct FactorSearch {
 impl FactorSearch {
     /// The new proper factors in a stage's last residue, smallest first. Takes host time.
     pub(super) fn factors(&self, residue: &Residue) -> Vec<Integer> {
-        let (test, exponent) = (self.test, self.test.exponent());
+        let (task_id, exponent) = (self.task_id, self.task_id.exponent);
         let stage = if self.bounds.b2.is_some() { 2 } else { 1 };
-        log::info!("{test}: starting the GCD of stage {stage}");
+        log::info!("{task_id}: starting the GCD of stage {stage}");
         let (mersenne, residue) = (Integer::mersenne(exponent), Integer::from(residue));
         let multiple = if stage == 1 { residue.minus_one_mod(&mersenne) } else { residue };
         let cofactor = self.known.iter().fold(mersenne, |whole, known| whole.over(known));
@@ -43,9 +43,9 @@ impl FactorSearch {
         factors.sort();
         factors
             .iter()
-            .for_each(|factor| log::info!("{test}: stage {stage} found the factor {factor}"));
+            .for_each(|factor| log::info!("{task_id}: stage {stage} found the factor {factor}"));
         if factors.is_empty() {
-            log::info!("{test}: stage {stage} found no factor");
+            log::info!("{task_id}: stage {stage} found no factor");
         }
         factors
     }
@@ -80,7 +80,7 @@ impl FactorSearch {
         let Bounds { b1, b2 } = self.bounds;
         let mut x = start.clone();
         let stage1 =
-            [1].into_iter().chain(exponent_primes(self.test.exponent(), b1)).map(|prime| {
+            [1].into_iter().chain(exponent_primes(self.task_id.exponent, b1)).map(|prime| {
                 x = x.power_mod(&prime.into(), n);
                 (prime, x.clone())
             });

@@ -19,23 +19,21 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
-use self::bounds::CostModel;
 pub(super) use self::bounds::usual_cost;
-pub(crate) use self::bounds::{Bounds, for_share_left, is_worth_factoring};
+use self::bounds::{Bounds, CostModel};
+pub(crate) use self::bounds::{for_share_left, is_worth_factoring};
 use self::divisors::FactorSearch;
 use self::prime_set::PrimeSet;
 use self::stage1::Stage1;
 use self::stage2::Stage2;
 use super::runner::algorithm::Algorithm;
 use super::runner::checkpointer::{spawn, wait};
-use super::runner::{self, RunContext};
-use super::{Error, ErrorCounts, Options, Outcome, Progress, Stage, Test, Variant};
+use super::runner::{self, RunContext, RunEnd};
+use super::{Error, Outcome, Progress, Stage};
 use crate::bignum::Integer;
-use crate::engine::EngineFactory;
-use crate::engine::Error::OpenCl;
-use crate::gimps::Pm1Params;
+use crate::gimps::{ErrorCounts, Finding, Pm1Params, TaskId, TaskResult};
 use crate::residue::Residue;
-use crate::store::checkpoint_dir::{CheckpointDir, Extension};
+use crate::store::checkpoint_dir::{CheckpointDir, stages_in};
 
 pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
 /// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
@@ -44,26 +42,14 @@ pub(super) const MAX_B2: u64 = 4_000_000_000;
 /// The speed has been measured well enough by then to estimate the time.
 const ESTIMATE_AFTER: Duration = Duration::from_secs(3);
 
-/// What an attempt came to.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Factoring {
-    /// As far as it went: a factor from stage 1 leaves stage 2 undone.
-    pub(crate) bounds: Bounds,
-    /// The new factors in decimal, smallest first.
-    pub(crate) factors: Vec<String>,
-    pub(crate) errors: ErrorCounts,
-    /// The transform length in words, if this run used a transform.
-    pub(crate) length: Option<u32>,
-}
-
 /// An attempt whose last GCD may still be under way on another thread. Dropping it loses only that
 /// GCD, since its input is in a checkpoint.
 #[derive(Debug)]
-pub(crate) struct PendingGcd(Receiver<Factoring>);
+pub(crate) struct PendingGcd(Receiver<TaskResult>);
 
 impl PendingGcd {
     /// `None` if `give_up` says so first. The answer is given once.
-    pub(crate) fn wait(&self, give_up: impl Fn() -> bool) -> Option<Factoring> {
+    pub(crate) fn wait(&self, give_up: impl Fn() -> bool) -> Option<TaskResult> {
         if self.0.is_empty() && give_up() { None } else { wait(&self.0, give_up) }
     }
 }
@@ -75,81 +61,77 @@ impl PartialEq for PendingGcd {
 }
 
 /// How many entries stage 2's table may have.
-fn table_room(
-    exponent: u32,
-    memory: Option<u64>,
-    engines: &dyn EngineFactory,
-) -> Result<usize, Error> {
-    Ok(1 + engines.spare_multiplicands(exponent, stage2::needs(1), memory)?)
+fn table_room(RunContext { task, options, engines, .. }: RunContext) -> Result<usize, Error> {
+    Ok(1 + engines.spare_multiplicands(task.exponent, stage2::needs(1), options.memory)?)
 }
 
 pub(super) fn run(
     context: RunContext,
     params: Pm1Params,
-    variant: &Variant,
-    options: &Options,
+
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Outcome, Error> {
-    let (params, memory) = (for_share_left(params, options.share_left), options.memory);
+    let RunContext { task, task_lock, options, stop, .. } = context;
+    let params = for_share_left(params, options.share_left);
     let params = match params {
         Pm1Params { b1: None, b2: None, .. } => {
             Pm1Params { b1: options.b1, b2: options.b2, ..params }
         }
         given => given,
     };
-    let RunContext { task_lock, engines, stop, .. } = context;
-    let (test, exponent) = (task_lock.test(), task_lock.test().exponent());
-    let cost_model = CostModel::new(exponent, params, table_room(exponent, memory, engines)?);
-    let bounds = cost_model.best(&Extension::stages_in(task_lock.folder(), exponent)?);
-    log::info!("{test}: {}", cost_model.describe(bounds));
+    let (task_id, exponent) = (task.id(), task.exponent);
+    let cost_model = CostModel::new(exponent, params, table_room(context)?);
+    let bounds = cost_model.best(&stages_in(task_lock.folder(), exponent)?);
+    log::info!("{task_id}: {}", cost_model.describe(bounds));
 
     let Some(first) = run_stage1(context, bounds, &cost_model, observer)? else {
         return Ok(Outcome::Stopped);
     };
     let search =
-        FactorSearch { test, known: variant.known_part(), bounds: Bounds { b2: None, ..bounds } };
+        FactorSearch { task_id, known: task.known_part(), bounds: Bounds { b2: None, ..bounds } };
     let has_factor = Arc::new(AtomicBool::new(false));
-    let first_gcd = first.clone().close(search.clone(), has_factor.clone());
+    let first_gcd = first.clone().start_gcd(search.clone(), has_factor.clone());
     let Some(b2) = bounds.b2 else { return Ok(Outcome::PendingGcd(first_gcd)) };
 
     let second = {
         let context = RunContext { stop: &stop.or(&has_factor), ..context };
-        run_stage2(context, (bounds.b1, b2), &first.residue, memory, observer)
+        run_stage2(context, (bounds.b1, b2), &first.residue, observer)
     };
     let Ok(Some(second)) = second else {
         // Whatever ended stage 2, a factor from stage 1 is worth more.
         let found = first_gcd.wait(|| stop.is_requested());
-        return match found.filter(|found| !found.factors.is_empty()) {
+        return match found.filter(|found| !found.new_factors().is_empty()) {
             Some(found) => Ok(Outcome::PendingGcd(PendingGcd(spawn(|| found)))),
             None => second.map(|_| Outcome::Stopped),
         };
     };
-    let end = End { errors: first.errors.plus(second.errors), ..second };
-    let second_gcd = end.close(FactorSearch { bounds, ..search }, has_factor);
-    // The result must not depend on which of them is quicker.
+    let end = StageEnd { errors: first.errors.plus(second.errors), ..second };
+    let second_gcd = end.start_gcd(FactorSearch { bounds, ..search }, has_factor);
+    // The result must not depend on which GCD is quicker.
     Ok(Outcome::PendingGcd(PendingGcd(spawn(move || {
-        let mut answers = [first_gcd, second_gcd].into_iter().flat_map(|gcd| gcd.wait(|| false));
-        let is_last = |found: &Factoring| !found.factors.is_empty() || found.bounds == bounds;
-        answers.find(is_last).expect("the second has both bounds")
+        let [first, second] = [first_gcd, second_gcd].map(|gcd| move || gcd.wait(|| false));
+        let from_stage1 = first().filter(|found| !found.new_factors().is_empty());
+        from_stage1.or_else(second).expect("a wait that never gives up has an answer")
     }))))
 }
 
 /// The last state of a stage.
 #[derive(Clone)]
-struct End {
+struct StageEnd {
     residue: Arc<Residue>,
     errors: ErrorCounts,
     length: Option<u32>,
 }
 
-impl End {
-    /// Starts the GCD, which raises `has_factor` if it finds one.
-    fn close(self, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
+impl StageEnd {
+    /// The GCD raises `has_factor` if it finds a factor.
+    fn start_gcd(self, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
         let Self { residue, errors, length } = self;
         PendingGcd(spawn(move || {
             let factors: Vec<_> = search.factors(&residue).iter().map(Integer::to_string).collect();
             has_factor.fetch_or(!factors.is_empty(), Ordering::Relaxed);
-            Factoring { bounds: search.bounds, factors, errors, length }
+            let Bounds { b1, b2 } = search.bounds;
+            TaskResult { finding: Finding::Pm1 { b1, b2, factors }, errors, length }
         }))
     }
 }
@@ -160,13 +142,13 @@ fn run_stage1(
     bounds: Bounds,
     cost_model: &CostModel,
     observer: &mut dyn FnMut(&Progress),
-) -> Result<Option<End>, Error> {
-    let test = context.task_lock.test();
-    let algorithm = spawn(move || Stage1::new(test.exponent(), bounds.b1));
+) -> Result<Option<StageEnd>, Error> {
+    let task_id = context.task_lock.task_id();
+    let algorithm = spawn(move || Stage1::new(task_id.exponent, bounds.b1));
     let Some(mut algorithm) = wait(&algorithm, || context.stop.is_requested()) else {
         return Ok(None);
     };
-    let mut estimator = Estimator { test, cost: Some(cost_model.cost(bounds)), start: None };
+    let mut estimator = Estimator { task_id, cost: Some(cost_model.cost(bounds)), start: None };
     let goal = algorithm.bit_count();
     run_stage(&mut algorithm, RunContext { goal, ..context }, &mut |progress| {
         estimator.note(progress);
@@ -178,27 +160,26 @@ fn run_stage2(
     context: RunContext,
     (b1, b2): (u32, u32),
     x: &Residue,
-    memory: Option<u64>,
     observer: &mut dyn FnMut(&Progress),
-) -> Result<Option<End>, Error> {
-    let test = context.task_lock.test();
+) -> Result<Option<StageEnd>, Error> {
+    let task_id = context.task_lock.task_id();
     let primes = spawn(move || PrimeSet::between(b1, b2));
     let Some(primes) = wait(&primes, || context.stop.is_requested()) else { return Ok(None) };
     let goal = primes.len();
     if goal == 0 {
-        let residue = Residue::from_u64(test.exponent(), 1).into();
-        return Ok(Some(End { residue, errors: ErrorCounts::default(), length: None }));
+        let residue = Residue::from_u64(task_id.exponent, 1).into();
+        return Ok(Some(StageEnd { residue, errors: ErrorCounts::default(), length: None }));
     }
     // Asked again, since others may have taken memory or left it during stage 1.
-    let mut room = table_room(test.exponent(), memory, context.engines)?;
+    let mut room = table_room(context)?;
     loop {
         let mut algorithm = Stage2::new(x, (b1, b2), primes.clone(), room);
         let end = run_stage(&mut algorithm, RunContext { goal, ..context }, observer);
-        algorithm.log_tally(test);
+        algorithm.log_tally(task_id);
         room = algorithm.entries() / 2;
         match end {
-            Err(Error::Engine(OpenCl(cause))) if room > 0 && cause.may_be_for_memory() => {
-                log::warn!("{test}: {cause}; trying stage 2 with a table of {room} at most");
+            Err(Error::Engine(cause)) if room > 0 && cause.may_be_for_memory() => {
+                log::warn!("{task_id}: {cause}; trying stage 2 with a table of {room} at most");
             }
             end => return end,
         }
@@ -206,31 +187,38 @@ fn run_stage2(
 }
 
 /// A stage that is complete on disk needs no engine.
-fn run_stage<A: Algorithm>(
+fn run_stage<A: Algorithm<Output = Residue>>(
     algorithm: &mut A,
     context: RunContext,
     observer: &mut dyn FnMut(&Progress),
-) -> Result<Option<End>, Error> {
+) -> Result<Option<StageEnd>, Error> {
     let RunContext { task_lock, goal, .. } = context;
-    let (test, number) = (task_lock.test(), if A::STAGE == Stage::Stage1 { 1 } else { 2 });
+    let (task_id, number) = (task_lock.task_id(), if A::STAGE == Stage::Stage1 { 1 } else { 2 });
     let checkpoint_dir =
-        CheckpointDir::open(task_lock.folder(), test.exponent(), algorithm.extension())?;
+        CheckpointDir::open(task_lock.folder(), task_id.exponent, algorithm.extension())?;
     if let Some(last) = checkpoint_dir.newest(&(goal..=goal))? {
-        log::info!("{test}: stage {number} is complete in {}", checkpoint_dir.path(goal).display());
-        return Ok(Some(End { residue: last.state.residue, errors: last.errors, length: None }));
+        log::info!(
+            "{task_id}: stage {number} is complete in {}",
+            checkpoint_dir.path(goal).display()
+        );
+        return Ok(Some(StageEnd {
+            residue: last.state.residue,
+            errors: last.errors,
+            length: None,
+        }));
     }
-    log::info!("{test}: stage {number} has {goal} iterations");
+    log::info!("{task_id}: stage {number} has {goal} iterations");
     Ok(match runner::run(algorithm, context, observer)?.0 {
-        Outcome::Finished(end) => {
-            Some(End { residue: end.residue.into(), errors: end.errors, length: end.length })
+        RunEnd::Finished { output, errors, length } => {
+            Some(StageEnd { residue: output.into(), errors, length })
         }
-        _ => None,
+        RunEnd::Reached(_) | RunEnd::Stopped => None,
     })
 }
 
 /// Logs the time that the whole attempt takes, once stage 1 has shown the speed.
 struct Estimator {
-    test: Test,
+    task_id: TaskId,
     /// In squarings, until it has been logged.
     cost: Option<f64>,
     start: Option<Instant>,
@@ -245,7 +233,7 @@ impl Estimator {
         {
             let time =
                 humantime::format_duration(Duration::from_secs_f64((cost * speed / 1e6).ceil()));
-            log::info!("{}: the whole attempt should take about {time}", self.test);
+            log::info!("{}: the whole attempt should take about {time}", self.task_id);
         }
     }
 }

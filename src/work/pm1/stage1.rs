@@ -11,8 +11,7 @@ use std::sync::Arc;
 use crate::bignum::{Integer, Modular, primes_up_to};
 use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
-use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::checkpoint_dir::Extension;
+use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
 use crate::work::Stage;
 use crate::work::runner::algorithm::{Algorithm, Capture, JacobiCheck, block_length};
@@ -108,6 +107,7 @@ fn step(bit: bool) -> Step {
 }
 
 impl Algorithm for Stage1 {
+    type Output = Residue;
     const STAGE: Stage = Stage::Stage1;
     const JACOBI_CHECK: Option<JacobiCheck> = None;
 
@@ -206,5 +206,9 @@ impl Algorithm for Stage1 {
         let state = self.check(engine)?()?;
         let x = Modular::from(&*state.residue);
         Ok((state, x))
+    }
+
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue, Interrupt> {
+        Ok(end.to_residue())
     }
 }

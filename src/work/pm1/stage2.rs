@@ -21,15 +21,15 @@ use super::pairing::{Pairing, Term};
 use super::prime_set::PrimeSet;
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
+use crate::gimps::TaskId;
 use crate::residue::Residue;
-use crate::store::checkpoint::{Checkpoint, Form, State};
-use crate::store::checkpoint_dir::Extension;
+use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
+use crate::work::Stage;
 use crate::work::runner::algorithm::{Algorithm, Capture, JacobiCheck};
 use crate::work::runner::checked_engine::{CheckedEngine, FACTOR, SCRATCH};
 use crate::work::runner::checkpointer::wait;
 use crate::work::runner::fault::{Fault, Interrupt};
-use crate::work::{Stage, Test};
 
 const X: Register = Register(1);
 const PRODUCT: Register = Register(2);
@@ -101,12 +101,12 @@ impl Stage2 {
         self.layout.entries
     }
 
-    pub(super) fn log_tally(&self, test: Test) {
+    pub(super) fn log_tally(&self, task_id: TaskId) {
         let Tally { primes, multiplications } = self.tally;
         if primes > 0 {
             let each = multiplications as f64 / primes as f64;
             log::info!(
-                "{test}: {multiplications} multiplications for {primes} primes, {each:.4} each"
+                "{task_id}: {multiplications} multiplications for {primes} primes, {each:.4} each"
             );
         }
     }
@@ -190,7 +190,7 @@ impl Stage2 {
             (self.layout, self.tally.multiplications - before);
         log::info!(
             "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
-            engine.test()
+            engine.task_id()
         );
         // A stop may leave no time for the first check of a table.
         self.verify_table(engine)
@@ -289,6 +289,7 @@ impl Stage2 {
 }
 
 impl Algorithm for Stage2 {
+    type Output = Residue;
     const STAGE: Stage = Stage::Stage2;
     const JACOBI_CHECK: Option<JacobiCheck> = None;
 
@@ -393,5 +394,9 @@ impl Algorithm for Stage2 {
         let state = self.check(engine)?()?;
         let product = Modular::from(&*state.residue);
         Ok((state, product))
+    }
+
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue, Interrupt> {
+        Ok(end.to_residue())
     }
 }

@@ -9,14 +9,14 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, bounded};
 
 use super::challenge::Challenges;
-use super::layout::leaves;
-use super::{HASH_BITS, ProofProgress, at, retry};
+use super::{NEEDS, ProofProgress, at, retry};
 use crate::engine::Register;
+use crate::gimps::proof::{HASH_BITS, leaves};
 use crate::residue::Residue;
 use crate::store::residues::{Damage, Residues};
+use crate::work::Stage;
 use crate::work::runner::checked_engine::CheckedEngine;
 use crate::work::runner::fault::Interrupt;
-use crate::work::{Stage, prp};
 
 enum BuildError {
     Interrupt(Interrupt),
@@ -38,12 +38,12 @@ pub(super) fn middles(
     power: u32,
     progress: &mut ProofProgress,
 ) -> Result<Vec<Residue>, Interrupt> {
-    let (test, mut middles) = (engine.test(), Vec::new());
-    log::info!("{test}: building a proof of power {power}");
+    let (task_id, mut middles) = (engine.task_id(), Vec::new());
+    log::info!("{task_id}: building a proof of power {power}");
     let outcome = thread::scope(|scope| {
         let (sender, read_ahead) = bounded(2);
         scope.spawn(move || {
-            let mut iterations = (0..power).flat_map(|level| leaves(test.exponent(), level));
+            let mut iterations = (0..power).flat_map(|level| leaves(task_id.exponent, level));
             iterations.try_for_each(|k| sender.send((k, residues.read(k).ok())).ok())
         });
         let (total, start) = ((1 << power) - 1, Instant::now());
@@ -60,7 +60,7 @@ pub(super) fn middles(
         Ok(()) => {}
         Err(BuildError::Interrupt(interrupt)) => return Err(interrupt),
         Err(BuildError::Damaged(iteration, cause)) => log::warn!(
-            "{test}: the proof power drops to {}, because {} cannot be used: {cause}",
+            "{task_id}: the proof power drops to {}, because {} cannot be used: {cause}",
             middles.len(),
             residues.path(iteration).display()
         ),
@@ -95,7 +95,7 @@ impl Builder<'_, '_, '_> {
         let other = Register(target.0 + 1);
         self.fold(deeper, target)?;
         self.engine.raise(target, challenge)?;
-        if other.0 + deeper.len() < prp::NEEDS.registers {
+        if other.0 + deeper.len() < NEEDS.registers {
             self.fold(deeper, other)?;
         } else {
             // One node in eight waits on the host, so a proof needs no more of the device's memory
@@ -103,7 +103,7 @@ impl Builder<'_, '_, '_> {
             let left = self.engine.raw.read(target)?;
             let left = thread::spawn(|| left.into_residue());
             self.fold(deeper, target)?;
-            self.engine.raw.load(other, &left.join().expect("any snapshot is a residue"))?;
+            self.engine.raw.load(other, &left.join().expect("any readback is a residue"))?;
         }
         Ok(self.engine.multiply(target, other)?)
     }
@@ -114,9 +114,9 @@ impl Builder<'_, '_, '_> {
         self.progress.report(self.engine, Stage::BuildingProof, self.done, self.total, each)?;
         self.done += 1;
         let (iteration, residue) = self.read_ahead.recv().expect("every leaf is read");
-        let (test, path) = (self.engine.test(), self.residues.path(iteration));
+        let (task_id, path) = (self.engine.task_id(), self.residues.path(iteration));
         let read = || self.residues.read(iteration).map_err(at(&path));
-        let read_again = || retry(self.engine, format_args!("{test}: the proof"), read);
+        let read_again = || retry(self.engine, format_args!("{task_id}: the proof"), read);
         let residue = residue.map_or_else(read_again, Ok)?;
         let residue = residue.map_err(|cause| BuildError::Damaged(iteration, cause))?;
         Ok(self.engine.raw.load(target, &residue)?)

@@ -5,13 +5,12 @@
 
 use super::ProofProgress;
 use super::challenge::Challenges;
-use super::layout::span;
 use crate::bignum::Modular;
 use crate::engine::{Register, Step};
-use crate::gimps::proof::Proof;
+use crate::gimps::proof::{BASE, Proof, span};
+use crate::work::Stage;
 use crate::work::runner::checked_engine::CheckedEngine;
 use crate::work::runner::fault::{Fault, Interrupt};
-use crate::work::{Stage, prp};
 
 const A: Register = Register(1);
 const B: Register = Register(2);
@@ -28,7 +27,7 @@ pub(super) fn holds(
     mut attempt: impl FnMut(&mut CheckedEngine) -> Result<Option<Mismatch>, Interrupt>,
 ) -> Result<bool, Interrupt> {
     let Some(first) = attempt(engine)? else { return Ok(true) };
-    log::warn!("{}: the proof failed; trying again, in case the device erred", engine.test());
+    log::warn!("{}: the proof failed; trying again, in case the device erred", engine.task_id());
     match attempt(engine)? {
         None => Ok(true),
         Some(second) if second == first => engine.check_arithmetic(A).map(|()| false),
@@ -44,12 +43,12 @@ pub(super) fn mismatch(
     let (exponent, power, parts) = (proof.exponent, proof.power(), proof.parts.len() as u32);
     let (squarings, lead) = (exponent / parts, exponent % parts);
     let each = span(squarings, power);
-    log::info!("{}: verifying a proof of power {power}", engine.test());
+    log::info!("{}: verifying a proof of power {power}", engine.task_id());
     let mut report = |engine: &CheckedEngine, done| {
         progress.report(engine, Stage::VerifyingProof, done, parts * each, engine.us_per_step())
     };
 
-    let first = Modular::from_u64(exponent, prp::START.pow(1 << lead)).to_residue();
+    let first = Modular::from_u64(exponent, BASE.pow(1 << lead)).to_residue();
     let mut start = &first;
     for (index, part) in (0..).zip(&proof.parts) {
         engine.raw.load(A, start)?;

@@ -3,7 +3,7 @@
 mod build;
 mod challenge;
 mod check;
-mod layout;
+mod power;
 mod publish;
 mod residue_writer;
 mod write_queue;
@@ -12,33 +12,29 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 
-pub(crate) use self::layout::points;
-use self::layout::{Choice, Limit, PowerChooser};
+use self::power::{Choice, Limit, PowerChooser};
 use self::publish::ProofPublisher;
 pub(super) use self::residue_writer::ResidueWriter;
 use super::runner::checked_engine::CheckedEngine;
-use super::runner::fault::{Interrupt, Stop};
-use super::{
-    Error, ErrorCounts, MAX_PROOF_POWER, Progress, ProofOptions, Published, Stage, Test, Variant,
-    prp,
-};
-use crate::bignum::Modular;
-use crate::engine::EngineFactory;
-use crate::gimps::proof::{Part, Proof};
+use super::runner::fault::Interrupt;
+use super::{Error, Progress, ProofOptions, Stage};
+use crate::engine::Needs;
+use crate::gimps::proof::{HASH_BITS, MAX_PROOF_POWER, Part, Proof, points, span};
+use crate::gimps::{ErrorCounts, PublishedProof, TaskId};
 use crate::residue::Residue;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
-use crate::store::disk_retry;
 use crate::store::residues::Residues;
 use crate::store::task_dir::TaskLock;
+use crate::store::{FileError, disk_retry};
 
-const HASH_BITS: u32 = 64;
+/// The storage for building or verifying a proof.
+pub(super) const NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
 
-/// Sees to the proof of one test.
+/// Chooses the power of one test's proof, and builds and publishes it.
 pub(super) struct Prover<'a> {
-    test: Test,
-    variant: &'a Variant,
+    task_id: TaskId,
+    known_factors: &'a [String],
     options: &'a ProofOptions,
     residues: Residues,
     /// The residues that were there when the run began.
@@ -50,21 +46,21 @@ pub(super) struct Prover<'a> {
 impl<'a> Prover<'a> {
     pub(super) fn new(
         task_lock: &TaskLock,
-        variant: &'a Variant,
+        known_factors: &'a [String],
         options: &'a ProofOptions,
     ) -> Result<Self, Error> {
-        let test = task_lock.test();
-        let residues = Residues::new(task_lock.folder(), test.exponent());
+        let task_id = task_lock.task_id();
+        let residues = Residues::new(task_lock.folder(), task_id.exponent);
         let present = residues.present().map_err(at(residues.folder()))?;
         let (budget, publisher) =
             (Budget::of(task_lock), ProofPublisher::new(task_lock, options.pool.as_deref()));
-        Ok(Self { test, variant, options, residues, present, budget, publisher })
+        Ok(Self { task_id, known_factors, options, residues, present, budget, publisher })
     }
 
     /// The power that a run from `iteration` to `goal` must have room for.
     pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
         let power = self.chooser(iteration).choose(self.options, None).power.min(LEAST_POWER);
-        if power == 0 || goal < layout::span(self.test.exponent(), power) {
+        if power == 0 || goal < span(self.task_id.exponent, power) {
             return Ok(0);
         }
         self.residues.check_folder().map_err(at(self.residues.folder()))?;
@@ -73,12 +69,12 @@ impl<'a> Prover<'a> {
 
     fn chooser(&self, iteration: u32) -> PowerChooser {
         let (present, file_size) = (self.present.clone(), self.residues.file_size());
-        PowerChooser { exponent: self.test.exponent(), iteration, present, file_size }
+        PowerChooser { exponent: self.task_id.exponent, iteration, present, file_size }
     }
 
     /// Chooses the power for a test that stands at `iteration`. `None` if there will be no proof.
     pub(super) fn residue_writer(&self, iteration: u32) -> Option<ResidueWriter> {
-        let Self { test, residues, budget, .. } = self;
+        let Self { task_id, residues, budget, .. } = self;
         residues.discard_staged();
         let chooser = self.chooser(iteration);
         let Choice { wanted, power, limit } = budget.choose_power(|files| {
@@ -92,17 +88,17 @@ impl<'a> Prover<'a> {
         if let Some(limit) = limit {
             let (above, none) = (power + 1, if power == 0 { " (no proof)" } else { "" });
             log::warn!(
-                "{test}: the proof power drops from {wanted} to {power}{none}. \
+                "{task_id}: the proof power drops from {wanted} to {power}{none}. \
                  Power {above} is out of reach: {limit}"
             );
         }
         if power > 0 && matches!(limit, Some(Limit::Disk { .. })) {
-            residues.retain(&layout::points(test.exponent(), power));
+            residues.retain(&points(task_id.exponent, power));
         }
         (power > 0).then(|| {
             let disk = chooser.disk_need(power).div_ceil(1 << 20);
-            log::info!("{test}: proof power {power}, which needs {disk} MiB of disk");
-            ResidueWriter::start(*test, residues.clone(), budget.clone(), power)
+            log::info!("{task_id}: proof power {power}, which needs {disk} MiB of disk");
+            ResidueWriter::start(*task_id, residues.clone(), budget.clone(), power)
         })
     }
 
@@ -115,10 +111,10 @@ impl<'a> Prover<'a> {
         mut power: u32,
         errors: ErrorCounts,
         observer: &mut dyn FnMut(&Progress),
-    ) -> Result<Option<Published>, Interrupt> {
-        let (test, factors) = (self.test, self.variant.factors());
+    ) -> Result<Option<PublishedProof>, Interrupt> {
+        let (task_id, factors) = (self.task_id, self.known_factors.to_vec());
         self.publisher.clear_staging();
-        let what = format_args!("{test}: the proof");
+        let what = format_args!("{task_id}: the proof");
         if let Some((receipt, is_out)) = retry(engine, what, || self.publisher.receipt(&factors))? {
             if is_out {
                 return Ok(Some(receipt.proof));
@@ -129,15 +125,15 @@ impl<'a> Prover<'a> {
             return Ok(None);
         }
         let parts = vec![Part { end, middles: Vec::new() }];
-        let mut proof = Proof { exponent: test.exponent(), factors, hash_bits: HASH_BITS, parts };
+        let mut proof = Proof { exponent: task_id.exponent, factors, hash_bits: HASH_BITS, parts };
         let mut progress = ProofProgress { observer, errors };
         engine.retry(|engine| self.fill(engine, &mut proof, power, &mut progress))?;
         if proof.power() == 0 {
-            log::warn!("{test}: the result goes out without a proof");
+            log::warn!("{task_id}: the result goes out without a proof");
             return Ok(None);
         }
         let (published, path) = retry(engine, what, || self.publisher.publish(&proof))?;
-        log::info!("{test}: the proof is verified, and stands in {}", path.display());
+        log::info!("{task_id}: the proof is verified, and stands in {}", path.display());
         Ok(Some(published))
     }
 
@@ -161,8 +157,8 @@ impl<'a> Prover<'a> {
         // A residue is wrong in spite of its CRC. The middles before its own are still right.
         while !holds {
             proof.parts[0].middles.pop();
-            let (test, lower) = (self.test, proof.power());
-            log::warn!("{test}: a residue is wrong, so the proof power drops to {lower}");
+            let (task_id, lower) = (self.task_id, proof.power());
+            log::warn!("{task_id}: a residue is wrong, so the proof power drops to {lower}");
             holds = mismatch(engine, proof, progress)?.is_none();
         }
         Ok(())
@@ -180,43 +176,17 @@ fn retry<T>(
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Folder { path: path.to_owned(), cause }
+    move |cause| FileError::at(path)(cause).into()
 }
 
-/// What a valid proof shows.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Proven {
-    /// That M, or its cofactor, is a probable prime.
-    pub(crate) is_prime: bool,
-    /// Of residue type 1 or 5.
-    pub(crate) res64: u64,
-}
-
-/// Checks a proof of `test` and `variant`. `None` if it is not valid.
-pub(crate) fn verify(
+/// Whether the proof's middles lead from the base to its end.
+pub(super) fn is_valid(
+    engine: &mut CheckedEngine,
     proof: &Proof,
-    test: Test,
-    variant: &Variant,
-    engines: &dyn EngineFactory,
     observer: &mut dyn FnMut(&Progress),
-) -> Result<Option<Proven>, Error> {
-    let never = AtomicBool::new(false);
-    let stop = Stop::new(&never);
-    // Too short a job to search for a plan.
-    let mut engine = CheckedEngine::open(test, prp::NEEDS, 0, engines, &stop)?;
+) -> Result<bool, Interrupt> {
     let mut progress = ProofProgress { observer, errors: ErrorCounts::default() };
-    let outcome = engine.retry(|engine| {
-        if !check::holds(engine, |engine| check::mismatch(engine, proof, &mut progress))? {
-            return Ok(None);
-        }
-        let end = Modular::from(proof.end());
-        let is_prime = prp::is_probable_prime(engine, variant, &end)?;
-        Ok(Some(Proven { is_prime, res64: end.third().third().to_residue().res64() }))
-    });
-    outcome.map_err(|interrupt| match interrupt {
-        Interrupt::Failed(error) => error,
-        _ => unreachable!("nothing raises the stop flag"),
-    })
+    check::holds(engine, |engine| check::mismatch(engine, proof, &mut progress))
 }
 
 struct ProofProgress<'a> {

@@ -9,17 +9,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::at;
+use crate::gimps::PublishedProof;
 use crate::gimps::proof::{Proof, md5_of_file};
 use crate::os;
 use crate::store::task_dir::TaskLock;
 use crate::store::{access, checkpoint_dir, durable};
-use crate::work::{Error, Published};
+use crate::work::Error;
 
 /// The stored form.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Receipt {
     #[serde(flatten)]
-    pub(super) proof: Published,
+    pub(super) proof: PublishedProof,
     factors: Vec<String>,
     file: String,
 }
@@ -34,7 +35,7 @@ pub(super) struct ProofPublisher {
 impl ProofPublisher {
     pub(super) fn new(task_lock: &TaskLock, pool: Option<&Path>) -> Self {
         let (exponent, root) =
-            (task_lock.test().exponent(), pool.unwrap_or(task_lock.work_folder()));
+            (task_lock.task_id().exponent, pool.unwrap_or(task_lock.work_folder()));
         let staging = root.join("proof-tmp");
         Self {
             receipt: task_lock.folder().join(format!("{exponent}-proof.json")),
@@ -60,13 +61,13 @@ impl ProofPublisher {
         }
     }
 
-    pub(super) fn publish(&self, proof: &Proof) -> Result<(Published, PathBuf), Error> {
+    pub(super) fn publish(&self, proof: &Proof) -> Result<(PublishedProof, PathBuf), Error> {
         for folder in [&self.staging, &self.folder] {
             access::create_dir_all(folder)
                 .and_then(|()| os::sync_folder(&folder.join("..")))
                 .map_err(at(folder))?;
         }
-        let published = Published { power: proof.power(), md5: proof.md5() };
+        let published = PublishedProof { power: proof.power(), md5: proof.md5() };
         durable::create(&self.staged, proof.encode()).map_err(at(&self.staged))?;
         if md5_of_file(&self.staged).map_err(at(&self.staged))? != published.md5 {
             return Err(at(&self.staged)(io::Error::other("it differs from what was written")));

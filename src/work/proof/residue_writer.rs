@@ -7,22 +7,23 @@ use std::time::Instant;
 
 use crossbeam_channel::{Sender, bounded};
 
-use super::layout::points;
 use super::write_queue::{ResidueRequest, WriteQueue};
 use crate::engine::Register;
+use crate::gimps::TaskId;
+use crate::gimps::proof::points;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::Wait;
 use crate::store::residues::Residues;
-use crate::work::Test;
 use crate::work::runner::checked_engine::CheckedEngine;
-use crate::work::runner::fault::{Fault, Interrupt, Stop};
+use crate::work::runner::fault::{Fault, Interrupt};
+use crate::work::runner::stop::Stop;
 
 /// The most that waits in memory for the disk.
 const MOST_BYTES_HELD: u64 = 1 << 30;
 
 /// Requests take effect in order.
 pub(in crate::work) struct ResidueWriter {
-    test: Test,
+    task_id: TaskId,
     points: BTreeSet<u32>,
     /// The points that a proof of [`LEAST_POWER`] needs.
     required: BTreeSet<u32>,
@@ -34,13 +35,13 @@ pub(in crate::work) struct ResidueWriter {
 }
 
 impl ResidueWriter {
-    pub(super) fn start(test: Test, residues: Residues, budget: Budget, power: u32) -> Self {
+    pub(super) fn start(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
         let (requests, queue) = bounded(2);
         let (file_size, bytes_sent) = (residues.file_size(), Cell::new(0));
-        let write_queue = WriteQueue::new(test, residues, budget, power);
+        let write_queue = WriteQueue::new(task_id, residues, budget, power);
         let write_queue = Some(thread::spawn(move || write_queue.serve(&queue)));
-        let [points, required] = [power, LEAST_POWER].map(|power| points(test.exponent(), power));
-        Self { test, points, required, file_size, bytes_sent, requests, write_queue }
+        let [points, required] = [power, LEAST_POWER].map(|power| points(task_id.exponent, power));
+        Self { task_id, points, required, file_size, bytes_sent, requests, write_queue }
     }
 
     pub(in crate::work) fn point_after(&self, iteration: u32) -> Option<u32> {
@@ -64,7 +65,7 @@ impl ResidueWriter {
             self.flush(|| engine.check_stop().is_err()).ok_or(Interrupt::Stopped)?;
         }
         let pause = start.elapsed().as_secs_f64() * 1e3;
-        log::debug!("{}: paused for {pause:.1} ms to keep residue {iteration}", self.test);
+        log::debug!("{}: paused for {pause:.1} ms to keep residue {iteration}", self.task_id);
         Ok(())
     }
 

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::layout::points;
+use crate::gimps::TaskId;
+use crate::gimps::proof::points;
 use crate::residue::Residue;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient, RETRY_EVERY};
 use crate::store::residues::Residues;
-use crate::work::Test;
 use crate::work::runner::checked_engine::Reading;
 use crate::work::runner::fault::Fault;
 
@@ -31,7 +31,7 @@ pub(super) enum ResidueRequest {
 }
 
 pub(super) struct WriteQueue {
-    test: Test,
+    task_id: TaskId,
     residues: Residues,
     budget: Budget,
     power: u32,
@@ -52,9 +52,9 @@ struct PendingResidue {
 }
 
 impl WriteQueue {
-    pub(super) fn new(test: Test, residues: Residues, budget: Budget, power: u32) -> Self {
+    pub(super) fn new(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
         let (pending, fault, disk_retry, drops_power_at) = Default::default();
-        Self { test, residues, budget, power, pending, fault, disk_retry, drops_power_at }
+        Self { task_id, residues, budget, power, pending, fault, disk_retry, drops_power_at }
     }
 
     pub(super) fn serve(mut self, requests: &Receiver<ResidueRequest>) {
@@ -100,7 +100,7 @@ impl WriteQueue {
         while self.budget.must_make_room(self.power) {
             self.lower_power("other tests need the room");
         }
-        if points(self.test.exponent(), self.power).contains(&iteration) {
+        if points(self.task_id.exponent, self.power).contains(&iteration) {
             self.pending.push(PendingResidue { iteration, held: Some(residue), is_checked: false });
         }
         self.write();
@@ -126,12 +126,12 @@ impl WriteQueue {
 
     /// Goes as far as the disk allows. True if it lacks room.
     fn try_write(&mut self, keeps_to_budget: bool) -> bool {
-        let (test, residues, power) = (self.test, &self.residues, self.power);
+        let (task_id, residues, power) = (self.task_id, &self.residues, self.power);
         let check_room = |residue: &PendingResidue| {
             if !keeps_to_budget || residue.held.is_none() {
                 return Ok(());
             }
-            let is_optional = !points(test.exponent(), LEAST_POWER).contains(&residue.iteration);
+            let is_optional = !points(task_id.exponent, LEAST_POWER).contains(&residue.iteration);
             self.budget.check_residue(power, is_optional)
         };
         let mut attempt = Ok(());
@@ -149,22 +149,22 @@ impl WriteQueue {
                     let path = residues.path(residue.iteration);
                     let path = path.display();
                     log::warn!(
-                        "{test}: cannot write {path}, so the proof power will drop: {error}"
+                        "{task_id}: cannot write {path}, so the proof power will drop: {error}"
                     );
                     false
                 }
             }
         });
         let is_full = attempt.as_ref().is_err_and(disk_retry::is_full);
-        let _ = self.disk_retry.record(format_args!("{test}: a proof residue"), attempt);
+        let _ = self.disk_retry.record(format_args!("{task_id}: a proof residue"), attempt);
         is_full
     }
 
     /// The highest level of the proof makes way, which frees half of the residues.
     fn lower_power(&mut self, why: &str) {
         (self.power, self.drops_power_at) = (self.power - 1, None);
-        log::warn!("{}: {why}; the proof power drops to {}", self.test, self.power);
-        let kept = points(self.test.exponent(), self.power);
+        log::warn!("{}: {why}; the proof power drops to {}", self.task_id, self.power);
+        let kept = points(self.task_id.exponent, self.power);
         self.pending.retain(|residue| kept.contains(&residue.iteration));
         self.residues.retain(&kept);
         self.budget.set_power(self.power);
@@ -186,14 +186,16 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
-    use crate::work::{Kind, TaskLock};
+    use crate::gimps::WorkType;
+    use crate::store::task_dir::TaskLock;
 
     #[test]
     fn a_disk_that_stays_full_costs_one_level_at_a_time_down_to_power_5() {
-        let (folder, test) = (tempfile::tempdir().unwrap(), Test::new(1277, Kind::Prp).unwrap());
-        let task_lock = TaskLock::take(folder.path(), test).unwrap().unwrap();
+        let (folder, task_id) =
+            (tempfile::tempdir().unwrap(), TaskId { exponent: 1277, work_type: WorkType::Prp });
+        let task_lock = TaskLock::take(folder.path(), task_id).unwrap().unwrap();
         let residues = Residues::new(task_lock.folder(), 1277);
-        let mut write_queue = WriteQueue::new(test, residues.clone(), Budget::of(&task_lock), 6);
+        let mut write_queue = WriteQueue::new(task_id, residues.clone(), Budget::of(&task_lock), 6);
         let residue = Residue::random(1277, 1);
         write_queue.keep(20, residue.clone());
         // A failed write removes the link.

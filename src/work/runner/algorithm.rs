@@ -1,4 +1,4 @@
-//! What the long-run loop asks of a work type.
+//! What the run loop asks of a work type.
 
 use std::ops::RangeInclusive;
 
@@ -6,8 +6,7 @@ use super::checked_engine::CheckedEngine;
 use super::fault::{Fault, Interrupt};
 use crate::bignum::Modular;
 use crate::engine::Needs;
-use crate::store::checkpoint::{Checkpoint, State};
-use crate::store::checkpoint_dir::Extension;
+use crate::store::checkpoint::{Checkpoint, Extension, State};
 use crate::store::unchecked::UncheckedState;
 use crate::work::Stage;
 
@@ -20,6 +19,7 @@ pub(crate) type JacobiCheck = fn(&State) -> bool;
 /// A chain of steps from iteration 0 to a goal. After a [`Interrupt`], only `restore` may follow, or
 /// `suspend` if it was a stop.
 pub(crate) trait Algorithm {
+    type Output;
     const STAGE: Stage = Stage::Testing;
     /// A state is confirmed once it has passed this too.
     const JACOBI_CHECK: Option<JacobiCheck>;
@@ -81,17 +81,12 @@ pub(crate) trait Algorithm {
     /// Gives the last state at or before the goal, and the residue at the goal, both checked.
     fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt>;
 
-    /// From the residue at the last iteration of a whole test.
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Conclusion, Interrupt> {
-        Ok(Conclusion { is_prime: false, residue: end, shift: 0, cert_hash: None })
-    }
-}
-
-pub(crate) struct Conclusion {
-    pub(crate) is_prime: bool,
-    pub(crate) residue: Modular,
-    pub(crate) shift: u32,
-    pub(crate) cert_hash: Option<String>,
+    /// Interprets `end`, the residue at the last iteration of the whole task.
+    fn conclude(
+        &mut self,
+        engine: &mut CheckedEngine,
+        end: Modular,
+    ) -> Result<Self::Output, Interrupt>;
 }
 
 /// The Gerbicz block length L, and the unit in which checks are scheduled. A check costs L

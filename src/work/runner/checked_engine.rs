@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::fault::{Fault, Interrupt, Stop};
+use super::fault::{Fault, Interrupt};
+use super::stop::Stop;
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
 use crate::engine::{
     Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Multiplicand, Needs, Readback, Register, Step,
 };
+use crate::gimps::TaskId;
 use crate::residue::Residue;
-use crate::work::{Error, Test};
+use crate::work::Error;
 
 /// Overwritten by [`CheckedEngine::reset`], [`CheckedEngine::load`] and [`CheckedEngine::read`], and otherwise free.
 pub(crate) const SCRATCH: Register = Register(0);
@@ -24,7 +26,7 @@ const MAX_STREAK: u32 = 6;
 pub(crate) struct CheckedEngine<'a> {
     /// For the operations that need no pacing or checking.
     pub(crate) raw: Box<dyn Engine>,
-    test: Test,
+    task_id: TaskId,
     needs: Needs,
     engines: &'a dyn EngineFactory,
     stop: &'a Stop<'a>,
@@ -34,29 +36,29 @@ pub(crate) struct CheckedEngine<'a> {
 
 impl<'a> CheckedEngine<'a> {
     pub(crate) fn open(
-        test: Test,
+        task_id: TaskId,
         needs: Needs,
         squarings: u32,
         engines: &'a dyn EngineFactory,
         stop: &'a Stop<'a>,
     ) -> Result<Self, Error> {
-        let engine = engines.open(test.exponent(), needs, squarings)?;
-        log::info!("{test}: {}", engine.describe());
-        Ok(Self { raw: engine, test, needs, engines, stop, pace: Pace::new(), roundoff: 0.0 })
+        let engine = engines.open(task_id.exponent, needs, squarings)?;
+        log::info!("{task_id}: {}", engine.describe());
+        Ok(Self { raw: engine, task_id, needs, engines, stop, pace: Pace::new(), roundoff: 0.0 })
     }
 
-    pub(crate) fn test(&self) -> Test {
-        self.test
+    pub(crate) fn task_id(&self) -> TaskId {
+        self.task_id
     }
 
     pub(crate) fn exponent(&self) -> u32 {
-        self.test.exponent()
+        self.task_id.exponent
     }
 
     /// Moves to a transform longer than `length`, and tells whether one could be had. A job that
     /// fills the device gives `fewer` needs, and its engine then goes before the next one comes.
     pub(super) fn outgrow(&mut self, length: u32, fewer: Option<Needs>) -> Result<bool, Error> {
-        let (test, exponent) = (self.test, self.exponent());
+        let (task_id, exponent) = (self.task_id, self.exponent());
         if let Some(needs) = fewer {
             let empty = Builtin::new(exponent, Needs { registers: 0, multiplicands: 0 });
             (self.raw, self.needs) = (Box::new(empty), needs);
@@ -64,12 +66,14 @@ impl<'a> CheckedEngine<'a> {
         match self.engines.open_longer(exponent, self.needs, length) {
             Ok(Some(engine)) => {
                 let longer = engine.describe();
-                log::warn!("{test}: errors repeated at {length} words; moving to {longer}");
+                log::warn!("{task_id}: errors repeated at {length} words; moving to {longer}");
                 self.raw = engine;
                 return Ok(true);
             }
-            Ok(None) => log::warn!("{test}: no transform longer than {length} words can be used"),
-            Err(error) => log::warn!("{test}: cannot move to a longer transform: {error}"),
+            Ok(None) => {
+                log::warn!("{task_id}: no transform longer than {length} words can be used")
+            }
+            Err(error) => log::warn!("{task_id}: cannot move to a longer transform: {error}"),
         }
         if fewer.is_some() {
             self.raw = self.engines.open(exponent, self.needs, 0)?;
@@ -114,7 +118,7 @@ impl<'a> CheckedEngine<'a> {
                 Err(Interrupt::Fault(fault)) => fault,
                 outcome => return outcome,
             };
-            log::warn!("{}: {fault}; starting this stage again", self.test);
+            log::warn!("{}: {fault}; starting this stage again", self.task_id);
             failures += 1;
             self.escalate(fault, failures, || None).map_err(Interrupt::Failed)?;
         }

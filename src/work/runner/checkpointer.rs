@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use super::algorithm::{Capture, JacobiCheck};
-use super::fault::{Fault, Interrupt, Stop};
+use super::fault::{Fault, Interrupt};
+use super::stop::Stop;
+use crate::gimps::{ErrorCounts, TaskId};
 use crate::store::checkpoint::{Checkpoint, State};
 use crate::store::checkpoint_dir::CheckpointDir;
 use crate::store::unchecked::{self, Unchecked, UncheckedState};
 use crate::store::writer::Writer;
-use crate::work::{Error, ErrorCounts, Test};
+use crate::work::Error;
 
 /// After an Jacobi check, the next waits this many times as long, so they take a tenth of a core.
 const JACOBI_REST: u32 = 9;
@@ -21,7 +23,7 @@ const JACOBI_REST: u32 = 9;
 pub(crate) struct Checkpointer<'a> {
     pub(crate) errors: ErrorCounts,
     pub(super) outgrown_length: Option<u32>,
-    test: Test,
+    task_id: TaskId,
     stop: &'a Stop<'a>,
     checkpoint_dir: CheckpointDir,
     resumable: RangeInclusive<u32>,
@@ -50,7 +52,7 @@ struct RunningJacobiCheck {
 
 impl<'a> Checkpointer<'a> {
     pub(crate) fn open(
-        test: Test,
+        task_id: TaskId,
         checkpoint_dir: CheckpointDir,
         resumable: RangeInclusive<u32>,
         jacobi_check: Option<JacobiCheck>,
@@ -61,7 +63,7 @@ impl<'a> Checkpointer<'a> {
         let mut checkpointer = Self {
             errors: ErrorCounts::default(),
             outgrown_length: None,
-            test,
+            task_id,
             stop,
             writer: Writer::start(checkpoint_dir.clone(), unchecked_at),
             checkpoint_dir,
@@ -103,8 +105,10 @@ impl<'a> Checkpointer<'a> {
         self.await_packing()?;
         let state = wait(&state, || self.stop.is_overdue()).ok_or(Interrupt::Stopped)??;
         if state.iteration > self.latest_iteration() {
-            let (test, iteration) = (self.test, state.iteration);
-            log::info!("{test}: saving iteration {iteration}, to be checked when the test resumes");
+            let (task_id, iteration) = (self.task_id, state.iteration);
+            log::info!(
+                "{task_id}: saving iteration {iteration}, to be checked when the test resumes"
+            );
             let (elapsed, errors, outgrown_length) =
                 (self.elapsed(), self.errors, self.outgrown_length);
             self.writer.save_unchecked(Unchecked { state, elapsed, errors, outgrown_length });
@@ -206,7 +210,7 @@ impl<'a> Checkpointer<'a> {
     pub(crate) fn close(&mut self) {
         self.keep_packed();
         if !self.flush() {
-            log::warn!("{}: stopping without the last checkpoint: the disk is slow", self.test);
+            log::warn!("{}: stopping without the last checkpoint: the disk is slow", self.task_id);
         }
     }
 
@@ -216,7 +220,7 @@ impl<'a> Checkpointer<'a> {
         self.resumed_at = self.latest_iteration();
         if self.latest.is_some() {
             let path = self.checkpoint_dir.path(self.resumed_at);
-            log::info!("{}: resuming from {}", self.test, path.display());
+            log::info!("{}: resuming from {}", self.task_id, path.display());
         }
         self.start_jacobi();
         Ok(())
@@ -225,7 +229,7 @@ impl<'a> Checkpointer<'a> {
     /// A state that was checked before the trouble began is good, unless it fails to pack.
     fn keep_packed(&mut self) {
         if let Err(Interrupt::Fault(fault)) = self.await_packing() {
-            log::warn!("{}: a checkpoint was dropped because {fault}", self.test);
+            log::warn!("{}: a checkpoint was dropped because {fault}", self.task_id);
         }
     }
 
@@ -239,7 +243,7 @@ impl<'a> Checkpointer<'a> {
 
     fn record(&mut self, state: State) {
         let (iteration, res64) = (state.iteration, state.res64());
-        log::debug!("{}: saving iteration {iteration}, res64 {res64:016x}", self.test);
+        log::debug!("{}: saving iteration {iteration}, res64 {res64:016x}", self.task_id);
         let checkpoint = Checkpoint {
             state,
             confirmed: self.jacobi_check.is_none(),
@@ -281,7 +285,7 @@ impl<'a> Checkpointer<'a> {
             }
             Some(false) => return Err(Fault::Jacobi.into()),
             Some(true) => {
-                log::info!("{}: iteration {iteration} passed the Jacobi check", self.test)
+                log::info!("{}: iteration {iteration} passed the Jacobi check", self.task_id)
             }
         }
         self.next_jacobi = Instant::now() + JACOBI_REST * start.elapsed();

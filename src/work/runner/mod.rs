@@ -3,55 +3,73 @@
 pub(super) mod algorithm;
 pub(super) mod checked_engine;
 pub(super) mod checkpointer;
+mod context;
 pub(super) mod fault;
 mod schedule;
+pub(super) mod stop;
 mod stopwatch;
 
 use std::time::{Duration, Instant};
 
-use self::algorithm::{Algorithm, Conclusion, block_length};
+use self::algorithm::{Algorithm, block_length};
 use self::checked_engine::CheckedEngine;
 use self::checkpointer::Checkpointer;
-use self::fault::{Fault, Interrupt, Stop};
+pub(super) use self::context::RunContext;
+use self::fault::{Fault, Interrupt};
 use self::schedule::{Schedule, Streak};
 use self::stopwatch::Stopwatch;
-use super::{Error, Interim, Outcome, Progress, Test, Verdict};
-use crate::engine::EngineFactory;
+use super::{Error, Interim, Outcome, Progress};
+use crate::gimps::{ErrorCounts, Finding, TaskId, TaskResult};
 use crate::store::checkpoint_dir::CheckpointDir;
-use crate::store::task_dir::TaskLock;
 
 /// An interim residue is no result, so it is not worth idling through a long Jacobi check for it.
 const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy)]
-pub(super) struct RunContext<'a> {
-    pub(super) task_lock: &'a TaskLock,
-    /// The iteration at which the run ends.
-    pub(super) goal: u32,
-    pub(super) checkpoint_every: Duration,
-    pub(super) engines: &'a dyn EngineFactory,
-    pub(super) stop: &'a Stop<'a>,
+pub(super) enum RunEnd<T> {
+    /// `length` is that of the transform at the end, if there was one.
+    Finished {
+        output: T,
+        errors: ErrorCounts,
+        length: Option<u32>,
+    },
+    Reached(Interim),
+    Stopped,
 }
 
-/// Also gives the machine, for any work that follows the chain.
+impl From<RunEnd<Finding>> for Outcome {
+    fn from(end: RunEnd<Finding>) -> Self {
+        match end {
+            RunEnd::Finished { output, errors, length } => {
+                Self::Finished(TaskResult { finding: output, errors, length })
+            }
+            RunEnd::Reached(interim) => Self::Reached(interim),
+            RunEnd::Stopped => Self::Stopped,
+        }
+    }
+}
+
+/// Also gives the engine, for any work that follows the chain.
 pub(super) fn run<'a, A: Algorithm>(
     algorithm: &mut A,
     context: RunContext<'a>,
     observer: &mut dyn FnMut(&Progress),
-) -> Result<(Outcome, CheckedEngine<'a>), Error> {
+) -> Result<(RunEnd<A::Output>, CheckedEngine<'a>), Error> {
     let RunContext { task_lock, engines, stop, .. } = context;
-    let (test, opened_at) = (task_lock.test(), Instant::now());
+    let (task_id, opened_at) = (task_lock.task_id(), Instant::now());
     let checkpoint_dir =
-        CheckpointDir::open(task_lock.folder(), test.exponent(), algorithm.extension())?;
+        CheckpointDir::open(task_lock.folder(), task_id.exponent, algorithm.extension())?;
     let checkpointer =
-        Checkpointer::open(test, checkpoint_dir, algorithm.resumable(), A::JACOBI_CHECK, stop)?;
+        Checkpointer::open(task_id, checkpoint_dir, algorithm.resumable(), A::JACOBI_CHECK, stop)?;
     let steps_left = context.goal - checkpointer.latest_iteration();
-    let engine = CheckedEngine::open(test, algorithm.needs(), steps_left, engines, stop)?;
-    let schedule =
-        Schedule::new(context.checkpoint_every, block_length(test.exponent()), context.goal);
+    let engine = CheckedEngine::open(task_id, algorithm.needs(), steps_left, engines, stop)?;
+    let schedule = Schedule::new(
+        context.options.checkpoint_every,
+        block_length(task_id.exponent),
+        context.goal,
+    );
     let mut run = Runner {
         algorithm,
-        test,
+        task_id,
         context,
         engine,
         checkpointer,
@@ -73,14 +91,14 @@ pub(super) fn run<'a, A: Algorithm>(
     // Before the engine is dropped: releasing a device that has failed can hang.
     run.checkpointer.close();
     if let Some(stopwatch) = &run.stopwatch {
-        log::info!("{test}: {stopwatch}");
+        log::info!("{task_id}: {stopwatch}");
     }
     Ok((outcome?, run.engine))
 }
 
 struct Runner<'a, 'r, A> {
     algorithm: &'r mut A,
-    test: Test,
+    task_id: TaskId,
     context: RunContext<'a>,
     engine: CheckedEngine<'a>,
     checkpointer: Checkpointer<'a>,
@@ -95,7 +113,7 @@ struct Runner<'a, 'r, A> {
 }
 
 impl<A: Algorithm> Runner<'_, '_, A> {
-    fn run_with_recovery(&mut self) -> Result<Outcome, Error> {
+    fn run_with_recovery(&mut self) -> Result<RunEnd<A::Output>, Error> {
         while !self.context.stop.is_requested() {
             match self.attempt() {
                 Ok(outcome) => return Ok(outcome),
@@ -108,11 +126,11 @@ impl<A: Algorithm> Runner<'_, '_, A> {
                 Err(Interrupt::Failed(error)) => return Err(error),
             }
         }
-        Ok(Outcome::Stopped)
+        Ok(RunEnd::Stopped)
     }
 
     /// Runs from the latest saved state to the goal, or to the first thing in the way.
-    fn attempt(&mut self) -> Result<Outcome, Interrupt> {
+    fn attempt(&mut self) -> Result<RunEnd<A::Output>, Interrupt> {
         self.restore()?;
         let outcome = self.advance_to_goal();
         if matches!(outcome, Err(Interrupt::Stopped))
@@ -141,13 +159,13 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         let first = self.algorithm.iteration();
         self.stopwatch.get_or_insert_with(|| {
             let seconds = self.opened_at.elapsed().as_secs_f64();
-            log::info!("{}: starting at iteration {first}, after {seconds:.2} s", self.test);
+            log::info!("{}: starting at iteration {first}, after {seconds:.2} s", self.task_id);
             Stopwatch::start(first)
         });
         Ok(())
     }
 
-    fn advance_to_goal(&mut self) -> Result<Outcome, Interrupt> {
+    fn advance_to_goal(&mut self) -> Result<RunEnd<A::Output>, Interrupt> {
         loop {
             self.checkpointer.poll()?;
             self.report();
@@ -173,11 +191,11 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         }
     }
 
-    fn finish(&mut self) -> Result<Outcome, Interrupt> {
+    fn finish(&mut self) -> Result<RunEnd<A::Output>, Interrupt> {
         let RunContext { goal, stop, .. } = self.context;
         let (state, residue) = self.algorithm.finish(&mut self.engine)?;
         self.mark(goal);
-        let (is_interim, start) = (goal < self.test.iterations(), Instant::now());
+        let (is_interim, start) = (goal < self.context.task.iterations(), Instant::now());
         let give_up = || stop.is_requested() || is_interim && start.elapsed() > INTERIM_JACOBI_WAIT;
         let is_confirmed = self.checkpointer.conclude(state, give_up)?;
         if is_confirmed {
@@ -186,34 +204,27 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         self.report();
         if is_interim {
             if !is_confirmed {
-                log::info!("{}: the Jacobi check is left until the test resumes", self.test);
+                log::info!("{}: the Jacobi check is left until the test resumes", self.task_id);
             }
             let res64 = residue.to_residue().res64();
-            return Ok(Outcome::Reached(Interim { iteration: goal, res64 }));
+            return Ok(RunEnd::Reached(Interim { iteration: goal, res64 }));
         }
         if !is_confirmed {
             return Err(Interrupt::Stopped);
         }
-        let Conclusion { is_prime, residue, shift, cert_hash } =
-            self.algorithm.conclude(&mut self.engine, residue)?;
-        let (errors, length) = (self.checkpointer.errors, self.engine.raw.length());
-        let residue = residue.to_residue();
-        Ok(Outcome::Finished(Verdict {
-            is_prime,
-            residue,
-            shift,
-            errors,
-            length,
-            proof: None,
-            cert_hash,
-        }))
+        let output = self.algorithm.conclude(&mut self.engine, residue)?;
+        Ok(RunEnd::Finished {
+            output,
+            errors: self.checkpointer.errors,
+            length: self.engine.raw.length(),
+        })
     }
 
     fn recover(&mut self, fault: Fault) -> Result<(), Error> {
         self.checkpointer.roll_back(fault);
         let good = self.checkpointer.latest_iteration();
         let reached = self.algorithm.iteration().max(self.unchecked_at.unwrap_or(0));
-        log::warn!("{}: {fault} by iteration {reached}; going back to {good}", self.test);
+        log::warn!("{}: {fault} by iteration {reached}; going back to {good}", self.task_id);
         self.schedule.failed();
         self.mark(good);
         if self.unchecked_at.take().is_some() {

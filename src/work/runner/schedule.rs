@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::fault::Fault;
-use crate::work::ErrorCounts;
+use crate::gimps::ErrorCounts;
 
 /// Checks start close together and spread out while they pass, up to the checkpoint interval.
 pub(super) struct Schedule {

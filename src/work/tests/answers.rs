@@ -8,12 +8,13 @@ use super::*;
 
 #[test]
 fn small_exponents_give_exactly_the_mersenne_primes() {
-    for kind in [Kind::Prp, Kind::Ll { shift: None }] {
-        let exponents = (2..=130).filter(|&p| Test::new(p.into(), kind).is_ok());
+    for work in [PRP, Work::Ll] {
+        let exponents =
+            (2..=130).filter(|&p| ValidTask::new(Task { exponent: p, work: work.clone() }).is_ok());
         let is_prime = |&p: &u32| {
-            let verdict = Harness::new(p, kind).finish(&BuiltinSource);
-            assert_eq!(verdict.errors, ErrorCounts::default(), "M{p}");
-            verdict.is_prime
+            let result = Harness::new(p, work.clone()).shifted(None).finish(&BuiltinEngines);
+            assert_eq!(result.errors, ErrorCounts::default(), "M{p}");
+            result.is_prime()
         };
         let primes: Vec<u32> = exponents.filter(is_prime).collect();
         assert_eq!(primes, [2, 3, 5, 7, 13, 17, 19, 31, 61, 89, 107, 127]);
@@ -27,9 +28,9 @@ fn whole_tests_give_the_known_residues() {
         (9689, [1, 0]),
         (10007, [0x81fda3e5f3d030ef, 0x2cc5456d685892e3]),
     ] {
-        for (kind, res64) in [Kind::Prp, LL].into_iter().zip(residues) {
-            let verdict = Harness::new(exponent, kind).finish(&BuiltinSource);
-            assert_eq!((verdict.residue.res64(), verdict.is_prime), (res64, exponent == 9689));
+        for (work, res64) in [PRP, Work::Ll].into_iter().zip(residues) {
+            let result = Harness::new(exponent, work).finish(&BuiltinEngines);
+            assert_eq!((result.residue().res64(), result.is_prime()), (res64, exponent == 9689));
         }
     }
 }
@@ -38,31 +39,31 @@ fn whole_tests_give_the_known_residues() {
 fn every_shift_gives_the_same_residue_and_is_the_one_reported() {
     for exponent in [3, 5, 7, 11] {
         for shift in 0..exponent {
-            let harness = Harness::new(exponent, Kind::Ll { shift: Some(shift) });
-            let verdict = harness.finish(&BuiltinSource);
+            let harness = Harness::new(exponent, Work::Ll).shifted(Some(shift));
+            let result = harness.finish(&BuiltinEngines);
             let residue = harness.expected(exponent - 2).to_residue();
-            assert_eq!((verdict.residue, verdict.shift), (residue, shift));
+            assert_eq!((result.residue(), result.shift()), (&residue, shift));
         }
     }
 }
 
 #[test]
 fn any_iteration_can_be_reached_in_any_order_and_leaves_a_checkpoint() {
-    for (kind, res64) in KNOWN {
-        let harness = Harness::new(1277, kind);
+    for (work, res64) in KNOWN {
+        let harness = Harness::new(1277, work);
         for iteration in [1000, 0, 1, 7, 19, 20, 21, 999, 1001, 1001, 500, 1274] {
             assert_eq!(harness.reach(iteration), harness.expected(iteration).to_residue().res64());
             let near = iteration.saturating_sub(19)..=iteration;
             assert!(iteration == 0 || harness.saved().iter().any(|saved| near.contains(saved)));
             assert!(!harness.saved().contains(&0));
         }
-        assert_eq!(harness.finish(&BuiltinSource).residue.res64(), res64);
+        assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), res64);
     }
 }
 
 #[test]
 fn a_short_run_of_a_large_exponent_gives_the_known_residue() {
-    assert_eq!(Harness::new(859_447, Kind::Prp).reach(400), 0xce9c74784b730580);
+    assert_eq!(Harness::new(859_447, PRP).reach(400), 0xce9c74784b730580);
 }
 
 #[test]
@@ -74,7 +75,7 @@ fn a_hundred_blocks_cost_one_more_block_and_a_product_each() {
         EngineCall::Multiply => counted[1].update(|count| count + 1),
         _ => {}
     });
-    Harness::new(2203, Kind::Prp).watch(&engines, Some(2000), |_| false).unwrap();
+    Harness::new(2203, PRP).watch(&engines, Some(2000), |_| false).unwrap();
     // The check takes two products, and each of three readings another.
     assert_eq!((counts[0].get(), counts[1].get()), (2000 + 20, 100 + 5));
 }

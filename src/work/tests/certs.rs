@@ -2,14 +2,15 @@
 
 use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
-use crate::store::checkpoint_dir::{CheckpointDir, Extension};
+use crate::store::checkpoint::Extension;
+use crate::store::checkpoint_dir::CheckpointDir;
 use crate::store::writer::Writer;
 
 const HASH: &str = "f27cfcb3701773ed961d3b9c6b78532cd8779af47a4a118b5d727c994c536bf4";
 
 fn cert(start: &Residue, squarings: u32) -> Harness {
-    let harness = Harness::new(start.exponent(), Kind::Cert { squarings });
-    fs::write(harness.task_lock().start_value(), start.to_byte_form()).unwrap();
+    let harness = Harness::new(start.exponent(), Work::Cert { squarings });
+    fs::write(harness.task.id().start_value(harness.dir.path()), start.to_byte_form()).unwrap();
     harness
 }
 
@@ -17,14 +18,19 @@ fn known() -> Harness {
     cert(&Residue::from_u64(1277, 3), 200)
 }
 
+fn reported_hash(harness: &Harness, result: &TaskResult) -> String {
+    let line = result.line(&harness.task, &Default::default(), None, std::time::UNIX_EPOCH);
+    serde_json::from_str::<serde_json::Value>(&line).unwrap()["sha3-hash"].as_str().unwrap().into()
+}
+
 #[test]
 fn a_certification_stops_resumes_gives_the_known_hash_and_leaves_nothing() {
     let harness = known();
-    let outcome = harness.watch(&BuiltinSource, None, |progress| progress.iteration > 50);
+    let outcome = harness.watch(&BuiltinEngines, None, |progress| progress.iteration > 50);
     assert_eq!(outcome.unwrap(), Outcome::Stopped);
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start > 50, verdict.cert_hash.unwrap()), (true, HASH.into()));
-    harness.task_lock().clean_up(false, &[]).unwrap();
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!((start > 50, reported_hash(&harness, &result)), (true, HASH.into()));
+    harness.task_lock().clean_up(&harness.task.work, false, &[]).unwrap();
     assert_eq!(fs::read_dir(harness.dir.path()).unwrap().count(), 0);
 }
 
@@ -43,8 +49,8 @@ fn a_certification_recovers_from_an_error_in_any_operation() {
     for (operation, count) in operations {
         for nth in 1..=count {
             let engines = FaultInjector::once(operation, nth, |mut site| site.corrupt());
-            let verdict = cert(&start, 45).finish(&engines);
-            let outcome = (&verdict.residue, verdict.errors.total());
+            let result = cert(&start, 45).finish(&engines);
+            let outcome = (result.residue(), result.errors.total());
             assert_eq!(outcome, (&right, 1), "{operation:?} {nth}");
         }
     }
@@ -54,10 +60,16 @@ fn a_certification_recovers_from_an_error_in_any_operation() {
 fn a_checkpoint_from_another_start_value_is_not_resumed() {
     let harness = cert(&Residue::random(1277, 1), 200);
     harness.reach(100);
-    fs::write(harness.task_lock().start_value(), Residue::from_u64(1277, 3).to_byte_form())
-        .unwrap();
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start, verdict.cert_hash.unwrap(), verdict.errors.total()), (0, HASH.into(), 0));
+    fs::write(
+        harness.task.id().start_value(harness.dir.path()),
+        Residue::from_u64(1277, 3).to_byte_form(),
+    )
+    .unwrap();
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!(
+        (start, reported_hash(&harness, &result), result.errors.total()),
+        (0, HASH.into(), 0)
+    );
 }
 
 /// The state at iteration 100 is passed off as a much later one.
@@ -66,29 +78,30 @@ fn the_last_block_may_end_past_32_bits() {
     let start = Residue::from_u64(1277, 3);
     let harness = cert(&start, 4_294_967_291);
     harness.reach(100);
-    let checkpoint_dir = CheckpointDir::open(&harness.folder(), 1277, Extension::Cert).unwrap();
+    let checkpoint_dir =
+        CheckpointDir::open(&harness.folder(), 1277, Extension::Of(WorkType::Cert)).unwrap();
     let mut checkpoint = checkpoint_dir.newest(&(100..=100)).unwrap().unwrap();
     checkpoint.state.iteration = 4_294_967_200;
     let writer = Writer::start(checkpoint_dir, None);
     writer.save(checkpoint);
     writer.flush().recv().unwrap();
-    let right = cert(&start, 191).finish(&BuiltinSource);
-    assert_eq!(harness.finish(&BuiltinSource), right);
+    let right = cert(&start, 191).finish(&BuiltinEngines);
+    assert_eq!(harness.finish(&BuiltinEngines), right);
 }
 
 #[test]
 fn a_checkpoint_of_format_1_resumes() {
     let harness = known();
     harness.plant(100, include_bytes!("../../../tests/fixtures/checkpoint-1/1277-000000100.cert"));
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start, verdict.cert_hash.unwrap()), (100, HASH.into()));
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!((start, reported_hash(&harness, &result)), (100, HASH.into()));
 }
 
 #[test]
 fn a_bad_start_value_is_named() {
     let harness = known();
-    let path = harness.task_lock().start_value();
-    let cause = || match harness.watch(&BuiltinSource, None, |_| false) {
+    let path = harness.task.id().start_value(harness.dir.path());
+    let cause = || match harness.watch(&BuiltinEngines, None, |_| false) {
         Err(Error::StartValue { cause, .. }) => cause.to_string(),
         other => panic!("{other:?}"),
     };
@@ -110,6 +123,6 @@ fn samples_the_hash_is_the_one_that_prpll_gave() {
     let samples = samples();
     let start = fs::read(samples.join("cert/M800011.cert")).unwrap();
     let harness = cert(&Residue::from_byte_form(800_011, &start).unwrap(), 3126);
-    let hash = harness.finish(&BuiltinSource).cert_hash.unwrap();
+    let hash = reported_hash(&harness, &harness.finish(&BuiltinEngines));
     assert!(fs::read_to_string(samples.join("cert/expected-result.txt")).unwrap().contains(&hash));
 }

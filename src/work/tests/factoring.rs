@@ -7,7 +7,6 @@ use super::fault_injector::{EngineCall, FaultInjector, LENGTHS, Site};
 use super::*;
 use crate::bignum::{Integer, primes_up_to};
 use crate::gimps::Pm1Params;
-use crate::work::pm1::Bounds;
 
 /// Of M541, with B1 = 899.
 pub(super) const FROM_STAGE_1: &str = "4312790327";
@@ -16,25 +15,25 @@ pub(super) const FROM_STAGE_2: &str = "55470673";
 
 pub(super) fn harness(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Harness {
     let params = Pm1Params { b1: Some(b1.into()), b2: Some(b2.into()), ..Pm1Params::default() };
-    let harness = Harness::new(exponent, Kind::Pm1(params));
-    Harness { variant: Variant::new(harness.test, known, None).unwrap(), ..harness }
+    let factors = Factors(known.iter().map(|&factor| factor.into()).collect());
+    Harness::new(exponent, Work::Pm1 { params, factors })
 }
 
-pub(super) fn found(outcome: Result<Outcome, Error>) -> Factoring {
+pub(super) fn found(outcome: Result<Outcome, Error>) -> TaskResult {
     match outcome.unwrap() {
-        Outcome::PendingGcd(closing) => closing.wait(|| false).unwrap(),
+        Outcome::PendingGcd(gcd) => gcd.wait(|| false).unwrap(),
         other => panic!("{other:?}"),
     }
 }
 
 impl Harness {
-    fn factor(&self, engines: &dyn EngineFactory) -> Factoring {
+    fn factor(&self, engines: &dyn EngineFactory) -> TaskResult {
         found(self.watch(engines, None, |_| false))
     }
 }
 
 fn factors(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Vec<String> {
-    harness(exponent, b1, b2, known).factor(&BuiltinSource).factors
+    harness(exponent, b1, b2, known).factor(&BuiltinEngines).new_factors().to_vec()
 }
 
 /// For each factor f = 2kp + 1 with a small k, the bounds follow from the order of 3 mod f.
@@ -70,11 +69,13 @@ fn a_factor_is_found_as_soon_as_the_bounds_reach_its_order() {
 
 #[test]
 fn a_factor_from_stage_1_leaves_stage_2_out_of_the_result() {
-    let found = harness(541, 899, 200_000_000, &[]).factor(&BuiltinSource);
-    assert_eq!(found.factors, [FROM_STAGE_1]);
-    assert_eq!(found.bounds, Bounds { b1: 899, b2: None });
-    let found = harness(1277, 24, 28, &[]).factor(&BuiltinSource);
-    assert_eq!((found.factors.len(), found.bounds), (0, Bounds { b1: 24, b2: Some(28) }));
+    let found = harness(541, 899, 200_000_000, &[]).factor(&BuiltinEngines);
+    assert_eq!(
+        found.finding,
+        Finding::Pm1 { b1: 899, b2: None, factors: vec![FROM_STAGE_1.into()] }
+    );
+    let found = harness(1277, 24, 28, &[]).factor(&BuiltinEngines);
+    assert_eq!(found.finding, Finding::Pm1 { b1: 24, b2: Some(28), factors: vec![] });
 }
 
 #[test]
@@ -107,7 +108,7 @@ fn no_prime_is_skipped_however_often_it_stops() {
         let outcome = loop {
             harness.memory = Some(random.u64(..8000));
             let (mut reports_left, mut stage) = (random.u32(2..8), Stage::Testing);
-            let outcome = harness.watch(&BuiltinSource, None, |progress| {
+            let outcome = harness.watch(&BuiltinEngines, None, |progress| {
                 (reports_left, stage) = (reports_left.saturating_sub(1), progress.stage);
                 reports_left == 0
             });
@@ -118,7 +119,7 @@ fn no_prime_is_skipped_however_often_it_stops() {
             }
         };
         let found = found(outcome);
-        assert!(found.factors.iter().any(|factor| factor == FROM_STAGE_2), "{b2}: {found:?}");
+        assert!(found.new_factors().iter().any(|factor| factor == FROM_STAGE_2), "{b2}: {found:?}");
     }
     assert!(stops_in_stage_1.min(stops_in_stage_2) > 20, "{stops_in_stage_1}, {stops_in_stage_2}");
 }
@@ -132,7 +133,7 @@ fn an_error_anywhere_in_stage_1_is_undone() {
             for tamper in [|mut site: Site| site.corrupt(), |mut site: Site| site.zero()] {
                 let found =
                     harness(541, 899, 0, &[]).factor(&FaultInjector::once(operation, nth, tamper));
-                assert_eq!(found.factors, [FROM_STAGE_1], "{operation:?} {nth}");
+                assert_eq!(found.new_factors(), [FROM_STAGE_1], "{operation:?} {nth}");
                 assert_eq!(found.errors.total(), 1, "{operation:?} {nth}");
             }
         }
@@ -156,7 +157,7 @@ fn stage_1_goes_back_only_to_its_last_check() {
 
 /// Only stage 2 runs on `engines`.
 fn in_stage_2(harness: &Harness, engines: &dyn EngineFactory) -> Result<Outcome, Error> {
-    let stopped = harness.watch(&BuiltinSource, None, |progress| {
+    let stopped = harness.watch(&BuiltinEngines, None, |progress| {
         progress.stage == Stage::Stage1 && progress.iteration == progress.total
     });
     stopped.unwrap();
@@ -169,7 +170,7 @@ fn a_wrong_power_in_stage_2_is_noticed() {
         let injector = FaultInjector::once(EngineCall::Square, nth, |mut site| site.corrupt());
         let found = found(in_stage_2(&harness(569, 9, 677, &[]), &injector));
         assert_eq!(
-            (found.factors, found.errors.total()),
+            (found.new_factors().to_vec(), found.errors.total()),
             (vec![FROM_STAGE_2.to_owned()], 1),
             "{nth}"
         );
@@ -189,7 +190,7 @@ fn no_error_anywhere_in_stage_2_hides_the_factor() {
         for nth in (1..=total.get()).step_by(total.get() as usize / 60 + 1) {
             let injector = FaultInjector::once(operation, nth, |mut site| site.corrupt());
             let found = found(in_stage_2(&harness(569, 9, 1000, &[]), &injector));
-            assert_eq!(found.factors, [FROM_STAGE_2], "{operation:?} {nth}");
+            assert_eq!(found.new_factors(), [FROM_STAGE_2], "{operation:?} {nth}");
         }
     }
 }
@@ -232,7 +233,7 @@ fn stage_2_moves_to_a_longer_transform_though_its_table_fills_the_device() {
     });
     let device = Bounded { engines, words: 30 * LENGTHS[0] as usize };
     let found = found(in_stage_2(&harness(569, 9, 60_000, &[]), &device));
-    assert_eq!((&*found.factors[0], found.length), (FROM_STAGE_2, Some(LENGTHS[1])));
+    assert_eq!((&*found.new_factors()[0], found.length), (FROM_STAGE_2, Some(LENGTHS[1])));
 }
 
 #[test]
@@ -240,7 +241,7 @@ fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     for nth in (1..100).step_by(3) {
         let injector = FaultInjector::once(EngineCall::Multiply, nth, |mut site| site.zero());
         let found = found(in_stage_2(&harness(4201, 9, 500, &[]), &injector));
-        assert_eq!((found.factors.len(), found.errors.total()), (0, 1), "{nth}");
+        assert_eq!((found.new_factors().len(), found.errors.total()), (0, 1), "{nth}");
     }
     let dead =
         in_stage_2(&harness(4201, 9, 500, &[]), &FaultInjector::always(|mut site| site.zero()));
@@ -261,7 +262,7 @@ fn stage_2_takes_few_multiplications_for_each_prime() {
     });
     // 260 entries and 10 other residues, of 14 bytes each. This M is prime.
     let harness = Harness { memory: Some(270 * 14), ..harness(107, 1_000_000, 30_000_000, &[]) };
-    assert_eq!(found(in_stage_2(&harness, &counter)).factors, [""; 0]);
+    assert_eq!(found(in_stage_2(&harness, &counter)).new_factors(), [""; 0]);
     let each = f64::from(count.get()) / f64::from(PRIMES);
     println!("{each} multiplications for each prime");
     assert!((1.0..1.29).contains(&each), "{each}");
@@ -282,10 +283,10 @@ impl EngineFactory for NoDevice {
 #[test]
 fn a_gcd_that_was_cut_off_is_done_again_without_a_device() {
     let second = harness(569, 9, 677, &[]);
-    assert!(matches!(second.watch(&BuiltinSource, None, |_| false), Ok(Outcome::PendingGcd(_))));
-    assert_eq!(second.factor(&NoDevice).factors, [FROM_STAGE_2]);
+    assert!(matches!(second.watch(&BuiltinEngines, None, |_| false), Ok(Outcome::PendingGcd(_))));
+    assert_eq!(second.factor(&NoDevice).new_factors(), [FROM_STAGE_2]);
     let first = harness(541, 899, 5000, &[]);
-    assert_eq!(found(in_stage_2(&first, &NoDevice)).factors, [FROM_STAGE_1]);
+    assert_eq!(found(in_stage_2(&first, &NoDevice)).new_factors(), [FROM_STAGE_1]);
 }
 
 #[test]
@@ -297,12 +298,12 @@ fn checkpoints_of_format_1_resume() {
     }
     drop(task_lock);
     let mut first = None;
-    let outcome = harness.watch(&BuiltinSource, None, |progress| {
+    let outcome = harness.watch(&BuiltinEngines, None, |progress| {
         first.get_or_insert((progress.stage, progress.iteration));
         false
     });
     assert!(matches!(first, Some((Stage::Stage2, 31..))), "{first:?}");
-    assert_eq!(found(outcome).factors, [FROM_STAGE_2]);
+    assert_eq!(found(outcome).new_factors(), [FROM_STAGE_2]);
 }
 
 /// Has less room than it says.
@@ -311,7 +312,7 @@ struct Cramped;
 impl EngineFactory for Cramped {
     fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
         match needs.multiplicands {
-            ..=6 => BuiltinSource.open(exponent, needs, 0),
+            ..=6 => BuiltinEngines.open(exponent, needs, 0),
             _ => Err(crate::opencl::Error::Call { call: "clCreateBuffer".into(), code: -4 }.into()),
         }
     }
@@ -323,5 +324,5 @@ impl EngineFactory for Cramped {
 
 #[test]
 fn a_table_that_the_device_refuses_shrinks_until_it_fits() {
-    assert_eq!(harness(569, 9, 60_000, &[]).factor(&Cramped).factors[0], FROM_STAGE_2);
+    assert_eq!(harness(569, 9, 60_000, &[]).factor(&Cramped).new_factors()[0], FROM_STAGE_2);
 }

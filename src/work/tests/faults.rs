@@ -1,4 +1,4 @@
-//! No fault that can be caught ever reaches a verdict.
+//! No fault that can be caught ever reaches a result.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -6,7 +6,6 @@ use std::rc::Rc;
 use super::fault_injector::{EngineCall, FaultInjector, LENGTHS, Site};
 use super::*;
 
-const UNSHIFTED: Kind = Kind::Ll { shift: Some(0) };
 const ZERO: fn(Site) = |mut site| site.zero();
 const CORRUPT: fn(Site) = |mut site| site.corrupt();
 
@@ -24,12 +23,12 @@ fn corrupt_visibly(mut site: Site) {
 
 /// Runs the test once for each such operation in it, tampering with that one. Gives how many of
 /// the runs counted an error, and how many there were.
-fn sweep(exponent: u32, kind: Kind, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
-    sweep_of(|| Harness::new(exponent, kind), operation, tamper)
+fn sweep(exponent: u32, work: Work, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
+    sweep_of(|| Harness::new(exponent, work.clone()).shifted(Some(5)), operation, tamper)
 }
 
-fn once(exponent: u32, kind: Kind) -> Harness {
-    Harness { ll_once: true, ..Harness::new(exponent, kind) }
+fn once(exponent: u32, work: Work) -> Harness {
+    Harness { ll_once: true, ..Harness::new(exponent, work) }
 }
 
 fn sweep_of(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
@@ -41,14 +40,14 @@ fn sweep_of(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Sit
     let mut noticed = 0;
     for nth in 1..=total.get() {
         let harness = harness();
-        let verdict = harness.finish(&FaultInjector::once(operation, nth, tamper));
-        noticed += verdict.errors.total();
-        let (errors, length) = (verdict.errors, verdict.length);
+        let result = harness.finish(&FaultInjector::once(operation, nth, tamper));
+        noticed += result.errors.total();
+        let (errors, length) = (result.errors, result.length);
         assert!(errors.total() <= 1 && length == right.length, "{operation:?} {nth}: {errors:?}");
         // The second run shows that the checkpoint is right too.
-        for verdict in [verdict, harness.finish(&BuiltinSource)] {
-            let answer = (verdict.is_prime, &verdict.residue);
-            assert_eq!(answer, (right.is_prime, &right.residue), "{operation:?} {nth}");
+        for result in [result, harness.finish(&BuiltinEngines)] {
+            let answer = (result.is_prime(), result.residue());
+            assert_eq!(answer, (right.is_prime(), right.residue()), "{operation:?} {nth}");
         }
     }
     (noticed, total.get())
@@ -66,7 +65,7 @@ const TRANSFERS: [EngineCall; 5] = [
 fn prp_recovers_from_an_error_in_any_operation() {
     for tamper in [CORRUPT, ZERO] {
         for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
-            let (noticed, total) = sweep(67, Kind::Prp, operation, tamper);
+            let (noticed, total) = sweep(67, PRP, operation, tamper);
             assert!(noticed == total && total > 0, "{operation:?}: {noticed} of {total}");
         }
     }
@@ -78,7 +77,7 @@ fn ll_recovers_from_an_error_in_any_operation() {
     let cases = [(67, CORRUPT, 0), (67, ZERO, 0), (31, CORRUPT, 0), (31, ZERO, 2)];
     for (exponent, tamper, harmless) in cases {
         for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
-            let (noticed, total) = sweep(exponent, Kind::Ll { shift: Some(5) }, operation, tamper);
+            let (noticed, total) = sweep(exponent, Work::Ll, operation, tamper);
             assert!(noticed > 0, "{operation:?}");
             if operation == EngineCall::Square {
                 assert_eq!([noticed + harmless, total], [2 * (exponent - 2); 2]);
@@ -89,7 +88,7 @@ fn ll_recovers_from_an_error_in_any_operation() {
 
 #[test]
 fn ll_computed_once_recovers_from_zeros_in_any_operation_and_an_error_in_any_transfer() {
-    let harness = |exponent| move || once(exponent, Kind::Ll { shift: Some(5) });
+    let harness = |exponent| move || once(exponent, Work::Ll).shifted(Some(5));
     for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
         assert!(sweep_of(harness(67), operation, ZERO).0 > 0, "{operation:?}");
         assert!(sweep_of(harness(31), operation, ZERO).0 > 0, "{operation:?}");
@@ -101,35 +100,38 @@ fn ll_computed_once_recovers_from_zeros_in_any_operation_and_an_error_in_any_tra
 
 #[test]
 fn ll_computed_once_recovers_from_an_error_that_jacobi_can_see_in_any_squaring() {
-    assert_eq!(sweep_of(|| once(67, UNSHIFTED), EngineCall::Square, corrupt_visibly), (66, 66));
+    assert_eq!(
+        sweep_of(|| once(67, Work::Ll).shifted(Some(0)), EngineCall::Square, corrupt_visibly),
+        (66, 66)
+    );
 }
 
 /// A device that always gets one value wrong would spoil two equal chains alike.
 #[test]
 fn the_two_chains_of_ll_square_different_numbers() {
-    let harness = Harness::new(1277, UNSHIFTED);
+    let harness = Harness::new(1277, Work::Ll).shifted(Some(0));
     let trigger = harness.expected(333);
     let engines = FaultInjector::always(move |mut site| {
         if site.length == LENGTHS[0] && *site.value == trigger {
             site.corrupt();
         }
     });
-    let verdict = harness.finish(&engines);
-    assert_eq!((verdict.residue.res64(), verdict.errors.device), (KNOWN[1].1, 2));
+    let result = harness.finish(&engines);
+    assert_eq!((result.residue().res64(), result.errors.device), (KNOWN[1].1, 2));
 }
 
 #[test]
 fn a_late_error_goes_back_only_to_the_last_good_state() {
-    for (kind, tamper, res64, expected) in [
-        (Kind::Prp, CORRUPT, 0x81fda3e5f3d030ef, ErrorCounts { gerbicz: 1, ..Default::default() }),
+    for (work, tamper, res64, expected) in [
+        (PRP, CORRUPT, 0x81fda3e5f3d030ef, ErrorCounts { gerbicz: 1, ..Default::default() }),
         (
-            UNSHIFTED,
+            Work::Ll,
             corrupt_visibly,
             0x2cc5456d685892e3,
             ErrorCounts { jacobi: 1, ..Default::default() },
         ),
     ] {
-        let harness = once(10007, kind);
+        let harness = once(10007, work).shifted(Some(0));
         harness.reach(5000);
         let engines = FaultInjector::once(EngineCall::Square, 4000, tamper);
         let mut lowest = u32::MAX;
@@ -137,8 +139,8 @@ fn a_late_error_goes_back_only_to_the_last_good_state() {
             lowest = lowest.min(progress.iteration);
             false
         });
-        let Ok(Outcome::Finished(verdict)) = outcome else { panic!("{outcome:?}") };
-        assert_eq!((verdict.residue.res64(), verdict.errors, lowest), (res64, expected, 5000));
+        let Ok(Outcome::Finished(result)) = outcome else { panic!("{outcome:?}") };
+        assert_eq!((result.residue().res64(), result.errors, lowest), (res64, expected, 5000));
     }
 }
 
@@ -151,8 +153,8 @@ fn ll_is_not_prime_just_because_both_last_steps_give_zero() {
             site.zero();
         }
     });
-    let verdict = once(1277, LL).finish(&engines);
-    assert_eq!((verdict.residue.res64(), verdict.errors.zeroed), (KNOWN[1].1, 1));
+    let result = once(1277, Work::Ll).finish(&engines);
+    assert_eq!((result.residue().res64(), result.errors.zeroed), (KNOWN[1].1, 1));
 }
 
 #[test]
@@ -163,11 +165,11 @@ fn high_roundoff_and_reported_faults_are_errors_even_if_the_values_are_right() {
         (|site| site.health.roundoff = 0.41, ErrorCounts { roundoff: 1, ..none }),
         (|site| site.health.faulted = true, ErrorCounts { device: 1, ..none }),
     ];
-    for (kind, res64) in KNOWN {
+    for (work, res64) in KNOWN {
         for (tamper, errors) in cases {
             let engines = FaultInjector::once(EngineCall::Square, 1275, tamper);
-            let verdict = Harness::new(1277, kind).finish(&engines);
-            assert_eq!((verdict.residue.res64(), verdict.errors), (res64, errors));
+            let result = Harness::new(1277, work.clone()).finish(&engines);
+            assert_eq!((result.residue().res64(), result.errors), (res64, errors));
         }
     }
 }
@@ -175,13 +177,13 @@ fn high_roundoff_and_reported_faults_are_errors_even_if_the_values_are_right() {
 #[test]
 fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
     let high_roundoff: fn(Site) = |site| site.health.roundoff = 0.45;
-    for (kind, tamper, res64, counts) in [
-        (Kind::Prp, CORRUPT, KNOWN[0].1, (2, 0)),
-        (Kind::Prp, high_roundoff, KNOWN[0].1, (1, 1)),
-        (UNSHIFTED, corrupt_visibly, KNOWN[1].1, (2, 0)),
-        (UNSHIFTED, high_roundoff, KNOWN[1].1, (1, 1)),
+    for (work, tamper, res64, counts) in [
+        (PRP, CORRUPT, KNOWN[0].1, (2, 0)),
+        (PRP, high_roundoff, KNOWN[0].1, (1, 1)),
+        (Work::Ll, corrupt_visibly, KNOWN[1].1, (2, 0)),
+        (Work::Ll, high_roundoff, KNOWN[1].1, (1, 1)),
     ] {
-        let harness = Harness::new(1277, kind);
+        let harness = Harness::new(1277, work).shifted(Some(0));
         let trigger = harness.expected(333);
         let engines = FaultInjector::always(move |site| {
             if site.length == LENGTHS[0] && *site.value == trigger {
@@ -189,7 +191,8 @@ fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
             }
         });
         harness.watch(&engines, Some(1000), |_| false).unwrap();
-        let (start, Verdict { residue, errors, length, .. }) = harness.finish_from(&engines);
+        let (start, result) = harness.finish_from(&engines);
+        let (residue, errors, length) = (result.residue(), result.errors, result.length);
         assert_eq!((start, residue.res64(), length), (1000, res64, Some(LENGTHS[1])));
         assert_eq!((errors.total(), errors.repeated), counts);
     }
@@ -197,7 +200,7 @@ fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
 
 #[test]
 fn a_spoilt_table_is_loaded_again_and_the_transform_stays() {
-    for (kind, res64) in KNOWN {
+    for (work, res64) in KNOWN {
         let mut squarings = 0;
         let engines = FaultInjector::always(move |mut site| {
             squarings += u32::from(site.operation == EngineCall::Square);
@@ -205,7 +208,8 @@ fn a_spoilt_table_is_loaded_again_and_the_transform_stays() {
                 site.corrupt();
             }
         });
-        let Verdict { residue, errors, length, .. } = Harness::new(1277, kind).finish(&engines);
+        let result = Harness::new(1277, work).finish(&engines);
+        let (residue, errors, length) = (result.residue(), result.errors, result.length);
         assert_eq!((residue.res64(), errors.total(), length), (res64, 1, Some(LENGTHS[0])));
     }
 }
@@ -217,10 +221,10 @@ fn a_device_that_keeps_failing_ends_the_run_and_harms_no_checkpoint() {
             site.corrupt();
         }
     };
-    for (kind, res64) in KNOWN {
+    for (work, res64) in KNOWN {
         for tamper in [ZERO, CORRUPT, stuck_bit_in_reads] {
             for healthy_operations in [0, 300] {
-                let harness = Harness::new(1277, kind);
+                let harness = Harness::new(1277, work.clone());
                 harness.reach(600);
                 let before = fs::read(harness.checkpoint(600)).unwrap();
                 let mut operations = 0;
@@ -234,7 +238,7 @@ fn a_device_that_keeps_failing_ends_the_run_and_harms_no_checkpoint() {
                 assert!(matches!(outcome, Err(Error::KeepsFailing { .. })), "{outcome:?}");
                 assert_eq!(harness.saved(), [600]);
                 assert_eq!(fs::read(harness.checkpoint(600)).unwrap(), before);
-                assert_eq!(harness.finish(&BuiltinSource).residue.res64(), res64);
+                assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), res64);
             }
         }
     }

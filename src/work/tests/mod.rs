@@ -2,13 +2,13 @@
 
 mod answers;
 mod certs;
+mod cofactors;
 mod factoring;
 mod fault_injector;
 mod faults;
 mod proofs;
 mod resuming;
 mod stopping;
-mod variants;
 mod verifying;
 
 use std::fs;
@@ -19,10 +19,11 @@ use super::*;
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
 use crate::engine::{Engine, EngineFactory, Needs};
+use crate::gimps::{Factors, PublishedProof, Task, WorkType};
 
-const LL: Kind = Kind::Ll { shift: Some(77) };
+const PRP: Work = Work::Prp { factors: Factors(Vec::new()), residue_type: 1 };
 /// M1277 is composite, with these residues.
-const KNOWN: [(Kind, u64); 2] = [(Kind::Prp, 0x076d5c08e15214ed), (LL, 0x5613a480590e78ba)];
+const KNOWN: [(Work, u64); 2] = [(PRP, 0x076d5c08e15214ed), (Work::Ll, 0x5613a480590e78ba)];
 
 /// Files that PRPLL wrote, which are no part of the project.
 fn samples() -> PathBuf {
@@ -30,9 +31,9 @@ fn samples() -> PathBuf {
     PathBuf::from(shared).join("samples")
 }
 
-struct BuiltinSource;
+struct BuiltinEngines;
 
-impl EngineFactory for BuiltinSource {
+impl EngineFactory for BuiltinEngines {
     fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
         Ok(Box::new(Builtin::new(exponent, needs)))
     }
@@ -42,32 +43,66 @@ impl EngineFactory for BuiltinSource {
     }
 }
 
-/// One test in a work folder of its own.
+/// One task in a work folder of its own.
 struct Harness {
     dir: tempfile::TempDir,
-    test: Test,
-    variant: Variant,
+    task: ValidTask,
     checkpoint_every: Duration,
     proof: ProofOptions,
     memory: Option<u64>,
     ll_once: bool,
+    ll_shift: Option<u32>,
+}
+
+fn valid(exponent: u32, work: Work) -> ValidTask {
+    ValidTask::new(Task { exponent, work }).unwrap()
+}
+
+fn prp_work(factors: &[&str], residue_type: u32) -> Work {
+    Work::prp(factors.iter().map(|&factor| factor.into()).collect(), residue_type)
+}
+
+impl TaskResult {
+    fn residue(&self) -> &Residue {
+        match &self.finding {
+            Finding::Prp { residue, .. }
+            | Finding::Ll { residue, .. }
+            | Finding::Cert { residue, .. } => residue,
+            Finding::Pm1 { .. } => panic!("P-1 has no residue"),
+        }
+    }
+
+    fn shift(&self) -> u32 {
+        if let Finding::Ll { shift, .. } = self.finding { shift } else { 0 }
+    }
+
+    fn proof(&self) -> Option<&PublishedProof> {
+        if let Finding::Prp { proof, .. } = &self.finding { proof.as_ref() } else { None }
+    }
 }
 
 impl Harness {
-    fn new(exponent: u32, kind: Kind) -> Self {
-        let test = Test::new(exponent.into(), kind).unwrap();
+    /// A Lucas-Lehmer test has a shift of 77.
+    fn new(exponent: u32, work: Work) -> Self {
         let (dir, checkpoint_every) = (tempfile::tempdir().unwrap(), Duration::MAX);
-        let (variant, proof, memory, ll_once) = Default::default();
-        Self { dir, test, variant, checkpoint_every, proof, memory, ll_once }
+        let (proof, memory, ll_once) = Default::default();
+        Self {
+            dir,
+            task: valid(exponent, work),
+            checkpoint_every,
+            proof,
+            memory,
+            ll_once,
+            ll_shift: Some(77),
+        }
     }
 
-    fn variant(exponent: u32, factors: &[&str], residue_type: Option<u32>) -> Self {
-        let harness = Self::new(exponent, Kind::Prp);
-        Self { variant: Variant::new(harness.test, factors, residue_type).unwrap(), ..harness }
+    fn shifted(self, ll_shift: Option<u32>) -> Self {
+        Self { ll_shift, ..self }
     }
 
     fn task_lock(&self) -> TaskLock {
-        TaskLock::take(self.dir.path(), self.test).unwrap().unwrap()
+        TaskLock::take(self.dir.path(), self.task.id()).unwrap().unwrap()
     }
 
     fn options(&self) -> Options {
@@ -79,6 +114,7 @@ impl Harness {
             b1: None,
             b2: None,
             ll_once: self.ll_once,
+            ll_shift: self.ll_shift,
             share_left: 1.0,
         }
     }
@@ -92,37 +128,30 @@ impl Harness {
     ) -> Result<Outcome, Error> {
         let options = Options { stop_at_iteration, ..self.options() };
         let stop = AtomicBool::new(false);
-        run(
-            &self.task_lock(),
-            &self.variant,
-            &options,
-            engines,
-            &Stop::new(&stop),
-            &mut |progress| {
-                stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
-            },
-        )
+        run(&self.task, &self.task_lock(), &options, engines, &Stop::new(&stop), &mut |progress| {
+            stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
+        })
     }
 
-    fn finish(&self, engines: &dyn EngineFactory) -> Verdict {
+    fn finish(&self, engines: &dyn EngineFactory) -> TaskResult {
         self.finish_from(engines).1
     }
 
     /// Also gives the iteration at which the run set out.
-    fn finish_from(&self, engines: &dyn EngineFactory) -> (u32, Verdict) {
+    fn finish_from(&self, engines: &dyn EngineFactory) -> (u32, TaskResult) {
         let mut start = None;
         let outcome = self.watch(engines, None, |progress| {
             start.get_or_insert(progress.iteration);
             false
         });
         match outcome.unwrap() {
-            Outcome::Finished(verdict) => (start.unwrap_or(0), verdict),
+            Outcome::Finished(result) => (start.unwrap_or(0), result),
             other => panic!("{other:?}"),
         }
     }
 
     fn reach(&self, iteration: u32) -> u64 {
-        match self.watch(&BuiltinSource, Some(iteration), |_| false).unwrap() {
+        match self.watch(&BuiltinEngines, Some(iteration), |_| false).unwrap() {
             Outcome::Reached(interim) if interim.iteration == iteration => interim.res64,
             other => panic!("{other:?}"),
         }
@@ -133,13 +162,8 @@ impl Harness {
     }
 
     fn checkpoint(&self, iteration: u32) -> PathBuf {
-        let extension = match self.test.kind() {
-            Kind::Prp => "prp",
-            Kind::Ll { .. } => "ll",
-            Kind::Cert { .. } => "cert",
-            Kind::Pm1(_) => unreachable!("its names have its bounds in them"),
-        };
-        self.folder().join(format!("{}-{iteration:09}.{extension}", self.test.exponent()))
+        let extension = self.task.id().work_type.names().file;
+        self.folder().join(format!("{}-{iteration:09}.{extension}", self.task.exponent))
     }
 
     /// Writes a checkpoint file.
@@ -165,9 +189,9 @@ impl Harness {
 
     /// The residue after so many iterations, straight from the definition.
     fn expected(&self, iterations: u32) -> Modular {
-        let number = |value| Modular::from_u64(self.test.exponent(), value);
-        match self.test.kind() {
-            Kind::Prp => (0..iterations).fold(number(3), |x, _| x.squared()),
+        let number = |value| Modular::from_u64(self.task.exponent, value);
+        match self.task.work {
+            Work::Prp { .. } => (0..iterations).fold(number(3), |x, _| x.squared()),
             _ => (0..iterations).fold(number(4), |s, _| s.squared().minus_power_of_two(1)),
         }
     }

@@ -16,13 +16,13 @@ const POINTS: [u32; 7] = [160, 320, 480, 639, 799, 959, 1119];
 impl Harness {
     pub(super) fn proving(exponent: u32, power: u32) -> Self {
         let proof = ProofOptions { power: Some(power), ..ProofOptions::default() };
-        Self { proof, ..Self::new(exponent, Kind::Prp) }
+        Self { proof, ..Self::new(exponent, PRP) }
     }
 
     /// Finishes with a proof, and reads it.
     pub(super) fn prove(&self) -> Proof {
-        let Published { power, md5 } = self.finish(&BuiltinSource).proof.unwrap();
-        let path = self.dir.path().join(format!("proof/{}-{power}.proof", self.test.exponent()));
+        let PublishedProof { power, md5 } = self.finish(&BuiltinEngines).proof().cloned().unwrap();
+        let path = self.dir.path().join(format!("proof/{}-{power}.proof", self.task.exponent));
         assert_eq!(md5_of_file(&path).unwrap(), md5);
         Proof::read(&path).unwrap()
     }
@@ -37,10 +37,10 @@ impl Harness {
 
     /// Finishes M1277, whose result and proof must be right. Gives the power.
     fn finish_at_some_power(&self, engines: &dyn EngineFactory) -> u32 {
-        let verdict = self.finish(engines);
-        assert_eq!(verdict.residue.res64(), KNOWN[0].1);
-        let power = verdict.proof.as_ref().map_or(0, |proof| proof.power);
-        assert_eq!(verdict.proof, Self::proving(1277, power).finish(&BuiltinSource).proof);
+        let result = self.finish(engines);
+        assert_eq!(result.residue().res64(), KNOWN[0].1);
+        let power = result.proof().map_or(0, |proof| proof.power);
+        assert_eq!(result.proof(), Self::proving(1277, power).finish(&BuiltinEngines).proof());
         assert_eq!(self.published().len(), usize::from(power > 0));
         power
     }
@@ -81,8 +81,8 @@ fn a_tiny_exponent_gets_the_highest_power_that_it_can_have() {
 #[test]
 fn every_residue_type_has_the_same_proof() {
     for residue_type in 2..=4 {
-        let Harness { variant, .. } = Harness::variant(1277, &[], Some(residue_type));
-        assert_eq!(Harness { variant, ..Harness::proving(1277, 3) }.prove().md5(), MD5);
+        let task = valid(1277, prp_work(&[], residue_type));
+        assert_eq!(Harness { task, ..Harness::proving(1277, 3) }.prove().md5(), MD5);
     }
 }
 
@@ -99,7 +99,7 @@ fn one_bad_residue_leaves_the_power_of_its_level() {
             let harness = Harness::proving(1277, 5);
             harness.reach(1000);
             damage(&harness.residue(point));
-            assert_eq!(harness.finish_at_some_power(&BuiltinSource), level);
+            assert_eq!(harness.finish_at_some_power(&BuiltinEngines), level);
         }
     }
 }
@@ -128,7 +128,7 @@ fn no_residue_from_an_unchecked_stretch_survives() {
 
 #[test]
 fn residues_that_another_program_left_are_used_up_to_its_savefile_and_no_further() {
-    let harness = Harness::new(1277, Kind::Prp);
+    let harness = Harness::new(1277, PRP);
     harness.reach(700);
     fs::create_dir(harness.residue("")).unwrap();
     for point in POINTS {
@@ -147,7 +147,7 @@ fn residues_that_another_program_left_are_used_up_to_its_savefile_and_no_further
 
 #[test]
 fn an_error_in_any_operation_changes_neither_the_result_nor_the_proof() {
-    let right = Harness::proving(67, 2).finish(&BuiltinSource);
+    let right = Harness::proving(67, 2).finish(&BuiltinEngines);
     for (operation, every) in [
         (EngineCall::Load, 1),
         (EngineCall::Read, 1),
@@ -162,9 +162,9 @@ fn an_error_in_any_operation_changes_neither_the_result_nor_the_proof() {
         }));
         for nth in (1..=total.get()).step_by(every) {
             let engines = FaultInjector::once(operation, nth, |mut site| site.corrupt());
-            let verdict = Harness::proving(67, 2).finish(&engines);
-            let outcome = (&verdict.residue, &verdict.proof);
-            assert_eq!(outcome, (&right.residue, &right.proof), "{operation:?} {nth}");
+            let result = Harness::proving(67, 2).finish(&engines);
+            let outcome = (result.residue(), result.proof());
+            assert_eq!(outcome, (right.residue(), right.proof()), "{operation:?} {nth}");
         }
     }
 }
@@ -195,7 +195,7 @@ fn a_stop_in_any_stage_is_heeded_at_once_and_loses_nothing() {
         [(Stage::Testing, 650), (Stage::BuildingProof, 4), (Stage::VerifyingProof, 1)]
     {
         let mut later_reports = None;
-        let outcome = harness.watch(&BuiltinSource, None, |progress| {
+        let outcome = harness.watch(&BuiltinEngines, None, |progress| {
             later_reports = later_reports.map(|count| count + 1);
             let is_there = progress.stage == stage && progress.iteration >= at;
             later_reports = later_reports.or(is_there.then_some(0));
@@ -211,15 +211,12 @@ fn a_stop_in_any_stage_is_heeded_at_once_and_loses_nothing() {
 #[test]
 fn a_proof_that_went_out_before_a_crash_is_the_one_reported() {
     let mut harness = Harness::proving(1277, 3);
-    let first = harness.finish(&BuiltinSource);
-    let receipt = format!(r#"{{"power":3,"md5":"{MD5}","factors":[],"file":"1277-3.proof"}}"#);
-    assert_eq!(
-        fs::read_to_string(harness.folder().join("1277-proof.json")).unwrap(),
-        receipt + "\n"
-    );
+    let first = harness.finish(&BuiltinEngines);
+    let receipt = include_str!("../../../tests/fixtures/receipt-1/1277-proof.json");
+    assert_eq!(fs::read_to_string(harness.folder().join("1277-proof.json")).unwrap(), receipt);
 
     harness.proof.power = Some(0);
-    let again = harness.watch(&BuiltinSource, None, |progress| progress.stage != Stage::Testing);
+    let again = harness.watch(&BuiltinEngines, None, |progress| progress.stage != Stage::Testing);
     assert_eq!(again.unwrap(), Outcome::Finished(first));
 
     let staged = harness.dir.path().join("proof-tmp/1277.proof.new");
@@ -235,11 +232,11 @@ fn a_proof_that_cannot_be_written_holds_back_the_result_until_it_can() {
     harness.proof.pool = Some(pool.path().into());
     let folder = pool.path().join("proof");
     fs::write(&folder, "a file in the folder's place").unwrap();
-    let outcome = harness.watch(&BuiltinSource, None, |_| false);
-    assert!(matches!(outcome, Err(Error::Folder { path, .. }) if path == folder));
+    let outcome = harness.watch(&BuiltinEngines, None, |_| false);
+    assert!(matches!(outcome, Err(Error::File(FileError { path, .. })) if path == folder));
 
     fs::remove_file(&folder).unwrap();
-    assert_eq!(harness.finish(&BuiltinSource).proof.unwrap().md5, MD5);
+    assert_eq!(harness.finish(&BuiltinEngines).proof().unwrap().md5, MD5);
     assert_eq!((names(&folder), harness.published()), (vec!["1277-3.proof".into()], vec![]));
 }
 
@@ -247,9 +244,9 @@ fn a_proof_that_cannot_be_written_holds_back_the_result_until_it_can() {
 fn the_proof_of_another_cofactor_is_not_replaced() {
     let mut harness = Harness::proving(47, 2);
     for factors in [&["2351"][..], &["2351", "4513"], &["2351"]] {
-        harness.variant = Variant::new(harness.test, factors, None).unwrap();
-        harness.finish(&BuiltinSource);
-        harness.task_lock().clean_up(false, &[]).unwrap();
+        harness.task = valid(47, prp_work(factors, 0));
+        harness.finish(&BuiltinEngines);
+        harness.task_lock().clean_up(&PRP, false, &[]).unwrap();
     }
     assert_eq!(harness.published(), ["47-2.proof", "47-2-2.proof"]);
 }
@@ -259,7 +256,7 @@ fn a_disk_allowance_lowers_the_power_and_frees_what_is_no_longer_needed() {
     let mut harness = Harness::proving(1277, 5);
     harness.reach(700);
     harness.proof.disk = Some(2000);
-    assert_eq!(harness.finish_at_some_power(&BuiltinSource), 3);
+    assert_eq!(harness.finish_at_some_power(&BuiltinEngines), 3);
     assert_eq!(names(&harness.residue("")), POINTS.map(|point| point.to_string()));
 }
 
@@ -270,7 +267,7 @@ fn an_allowance_too_small_for_any_proof_removes_no_residue() {
     harness.proof.disk = Some(20);
     harness.reach(700);
     harness.proof.disk = None;
-    assert_eq!(harness.finish_at_some_power(&BuiltinSource), 5);
+    assert_eq!(harness.finish_at_some_power(&BuiltinEngines), 5);
 }
 
 #[test]
@@ -278,12 +275,12 @@ fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
     let harness = Harness::proving(1277, 4);
     harness.reach(500);
     let (staged, mut is_planted) = (harness.residue("639.mersennary.new"), false);
-    let outcome = harness.watch(&BuiltinSource, Some(700), |_| {
+    let outcome = harness.watch(&BuiltinEngines, Some(700), |_| {
         if !std::mem::replace(&mut is_planted, true) {
             symlink("/dev/full", &staged).unwrap();
         }
         false
     });
     assert!(matches!(outcome, Ok(Outcome::Reached(_))));
-    assert_eq!(harness.finish_at_some_power(&BuiltinSource), 4);
+    assert_eq!(harness.finish_at_some_power(&BuiltinEngines), 4);
 }

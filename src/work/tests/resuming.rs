@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 use crate::gimps::Pm1Params;
-use crate::store::checkpoint::{Form, State};
-use crate::store::checkpoint_dir::{CheckpointDir, Extension};
+use crate::store::checkpoint::{Extension, Form, State};
+use crate::store::checkpoint_dir::CheckpointDir;
 use crate::work::runner::algorithm::JacobiCheck;
 use crate::work::runner::checkpointer::Checkpointer;
 
@@ -25,17 +25,17 @@ fn is_set_aside(harness: &Harness, iteration: u32) -> bool {
 
 #[test]
 fn a_stop_saves_all_the_work_and_the_next_run_goes_on_from_there() {
-    for (kind, res64) in KNOWN {
-        let harness = Harness::new(1277, kind);
+    for (work, res64) in KNOWN {
+        let harness = Harness::new(1277, work);
         let mut stopped_at = None;
-        let outcome = harness.watch(&BuiltinSource, None, |progress| {
+        let outcome = harness.watch(&BuiltinEngines, None, |progress| {
             stopped_at = stopped_at.or(Some(progress.iteration).filter(|&at| at > 100));
             stopped_at.is_some()
         });
         assert_eq!(outcome.unwrap(), Outcome::Stopped);
-        let (start, verdict) = harness.finish_from(&BuiltinSource);
+        let (start, result) = harness.finish_from(&BuiltinEngines);
         assert!((0..=20).contains(&(start - stopped_at.unwrap())));
-        assert_eq!(verdict.residue.res64(), res64);
+        assert_eq!(result.residue().res64(), res64);
     }
 }
 
@@ -47,23 +47,30 @@ fn a_stop_does_not_begin_a_check_that_cannot_fit() {
             thread::sleep(Duration::from_millis(10));
         }
     });
-    let harness = Harness::new(859_447, Kind::Prp);
+    let harness = Harness::new(859_447, PRP);
     let outcome = harness.watch(&slow, None, |progress| progress.iteration > 0);
     assert_eq!((outcome.unwrap(), harness.saved()), (Outcome::Stopped, vec![]));
 }
 
 #[test]
-fn a_state_is_saved_as_unconfirmed_while_its_audit_lasts() {
-    let harness = Harness::new(1277, LL);
+fn a_state_is_saved_as_unconfirmed_while_its_jacobi_check_lasts() {
+    let harness = Harness::new(1277, Work::Ll);
     let (task_lock, flag) = (harness.task_lock(), AtomicBool::new(true));
-    let (checkpoint_dir, stop) =
-        (CheckpointDir::open(task_lock.folder(), 1277, Extension::Ll).unwrap(), Stop::new(&flag));
+    let (checkpoint_dir, stop) = (
+        CheckpointDir::open(task_lock.folder(), 1277, Extension::Of(WorkType::Ll)).unwrap(),
+        Stop::new(&flag),
+    );
     let endless: JacobiCheck = |_| loop {
         thread::park();
     };
-    let mut checkpointer =
-        Checkpointer::open(harness.test, checkpoint_dir.clone(), 1..=1275, Some(endless), &stop)
-            .unwrap();
+    let mut checkpointer = Checkpointer::open(
+        harness.task.id(),
+        checkpoint_dir.clone(),
+        1..=1275,
+        Some(endless),
+        &stop,
+    )
+    .unwrap();
     let residue = harness.expected(1275).to_residue().into();
     let state = State { iteration: 1275, residue, form: Form::Ll { shift: 77 } };
     assert!(matches!(checkpointer.conclude(state, || stop.is_requested()), Ok(false)));
@@ -72,17 +79,17 @@ fn a_state_is_saved_as_unconfirmed_while_its_audit_lasts() {
 
     let is_confirmed = || checkpoint_dir.newest(&(1275..=1275)).unwrap().unwrap().confirmed;
     assert!(!is_confirmed());
-    assert_eq!(harness.finish(&BuiltinSource).residue.res64(), KNOWN[1].1);
+    assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), KNOWN[1].1);
     assert!(is_confirmed());
 }
 
 #[test]
-fn a_finished_test_gives_the_same_verdict_again_with_little_work() {
-    for kind in [Kind::Prp, Kind::Ll { shift: None }] {
+fn a_finished_test_gives_the_same_result_again_with_little_work() {
+    for work in [PRP, Work::Ll] {
         for exponent in [1277, 1279] {
-            let harness = Harness::new(exponent, kind);
-            let first = harness.finish(&BuiltinSource);
-            let (start, second) = harness.finish_from(&BuiltinSource);
+            let harness = Harness::new(exponent, work.clone()).shifted(None);
+            let first = harness.finish(&BuiltinEngines);
+            let (start, second) = harness.finish_from(&BuiltinEngines);
             assert!(start >= 1260);
             assert_eq!(first, second);
         }
@@ -91,25 +98,25 @@ fn a_finished_test_gives_the_same_verdict_again_with_little_work() {
 
 #[test]
 fn a_resumed_test_keeps_its_shift() {
-    let mut harness = Harness::new(1277, LL);
+    let mut harness = Harness::new(1277, Work::Ll);
     harness.reach(600);
-    harness.test = Test::new(1277, Kind::Ll { shift: Some(5) }).unwrap();
-    assert_eq!(harness.finish(&BuiltinSource).shift, 77);
+    harness.ll_shift = Some(5);
+    assert_eq!(harness.finish(&BuiltinEngines).shift(), 77);
 }
 
 #[test]
 fn checkpoints_come_by_the_clock_and_three_are_kept() {
-    for (kind, res64) in KNOWN {
-        let harness = Harness { checkpoint_every: Duration::ZERO, ..Harness::new(1277, kind) };
-        assert_eq!(harness.finish(&BuiltinSource).residue.res64(), res64);
+    for (work, res64) in KNOWN {
+        let harness = Harness { checkpoint_every: Duration::ZERO, ..Harness::new(1277, work) };
+        assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), res64);
         assert_eq!(harness.saved().len(), 3);
     }
 }
 
 #[test]
 fn a_damaged_or_misnamed_checkpoint_is_set_aside_for_the_one_before() {
-    for (kind, res64) in KNOWN {
-        let harness = Harness::new(1277, kind);
+    for (work, res64) in KNOWN {
+        let harness = Harness::new(1277, work);
         harness.reach(200);
         harness.reach(400);
         let good = fs::read(harness.checkpoint(400)).unwrap();
@@ -119,8 +126,8 @@ fn a_damaged_or_misnamed_checkpoint_is_set_aside_for_the_one_before() {
         let unfinished = harness.checkpoint(1000).with_added_extension("mersennary.new");
         fs::write(&unfinished, "OWL").unwrap();
 
-        let (start, verdict) = harness.finish_from(&BuiltinSource);
-        assert_eq!((start, verdict.residue.res64()), (200, res64));
+        let (start, result) = harness.finish_from(&BuiltinEngines);
+        assert_eq!((start, result.residue().res64()), (200, res64));
         assert!([400, 600, 800].iter().all(|&iteration| is_set_aside(&harness, iteration)));
         assert!(!unfinished.exists());
     }
@@ -128,31 +135,31 @@ fn a_damaged_or_misnamed_checkpoint_is_set_aside_for_the_one_before() {
 
 #[test]
 fn a_checkpoint_from_a_newer_version_is_refused_and_left_intact() {
-    let harness = Harness::new(1277, Kind::Prp);
+    let harness = Harness::new(1277, PRP);
     let mut newer = b"any header\nany body\nMERSENNARY 2\nany trailer".to_vec();
     newer.extend(Sha256::digest(&newer));
     harness.plant(600, &newer);
-    let error = harness.watch(&BuiltinSource, None, |_| false).unwrap_err();
-    assert!(matches!(error, Error::Folder { .. }) && error.to_string().contains("format 2"));
+    let error = harness.watch(&BuiltinEngines, None, |_| false).unwrap_err();
+    assert!(matches!(error, Error::File(_)) && error.to_string().contains("format 2"));
     assert_eq!(fs::read(harness.checkpoint(600)).unwrap(), newer);
 }
 
 #[test]
 fn checkpoints_of_format_1_resume() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoint-1");
-    for ((kind, res64), (shift, errors)) in KNOWN.into_iter().zip([(0, 2), (737, 10)]) {
-        let harness = Harness::new(1277, kind);
+    for ((work, res64), (shift, errors)) in KNOWN.into_iter().zip([(0, 2), (737, 10)]) {
+        let harness = Harness::new(1277, work);
         let name = harness.checkpoint(600).file_name().unwrap().to_owned();
         harness.plant(600, &fs::read(fixtures.join(name)).unwrap());
-        let (start, verdict) = harness.finish_from(&BuiltinSource);
-        assert_eq!((start, verdict.residue.res64()), (600, res64));
-        assert_eq!((verdict.shift, verdict.errors.total()), (shift, errors));
+        let (start, result) = harness.finish_from(&BuiltinEngines);
+        assert_eq!((start, result.residue().res64()), (600, res64));
+        assert_eq!((result.shift(), result.errors.total()), (shift, errors));
     }
 }
 
 #[test]
 fn a_bare_prp_savefile_resumes_with_its_own_block_length_if_its_res64_is_right() {
-    let harness = Harness::new(1277, Kind::Prp);
+    let harness = Harness::new(1277, PRP);
     let product = harness.expected(0).times(&harness.expected(200));
     let res64 = harness.expected(400).to_residue().res64();
     for k in [400, 600] {
@@ -162,8 +169,8 @@ fn a_bare_prp_savefile_resumes_with_its_own_block_length_if_its_res64_is_right()
         );
         harness.plant(k, &bare(&header, &product));
     }
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start, verdict.residue.res64(), verdict.errors.total()), (400, KNOWN[0].1, 3));
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!((start, result.residue().res64(), result.errors.total()), (400, KNOWN[0].1, 3));
     assert!(is_set_aside(&harness, 600));
 }
 
@@ -173,23 +180,23 @@ fn the_savefiles_of_gpuowl_7_and_older_prpll_builds_resume() {
         let words = value.to_residue().to_word_form();
         [format!("{header}{}\n", crc32fast::hash(&words)).as_bytes(), &words].concat()
     };
-    let harness = Harness::new(1277, Kind::Prp);
+    let harness = Harness::new(1277, PRP);
     let header =
         format!("OWL PRP 12 1277 800 400 {:016x} 2 ", harness.expected(800).to_residue().res64());
     harness.plant(800, &older(header, harness.expected(0).times(&harness.expected(400))));
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start, verdict.residue.res64(), verdict.errors.gerbicz), (800, KNOWN[0].1, 2));
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!((start, result.residue().res64(), result.errors.gerbicz), (800, KNOWN[0].1, 2));
 
-    let harness = Harness::new(1277, LL);
+    let harness = Harness::new(1277, Work::Ll);
     harness.plant(300, &older("OWL LL 1 E=1277 k=300 CRC=".into(), harness.expected(300)));
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start, verdict.residue.res64()), (300, KNOWN[1].1));
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!((start, result.residue().res64()), (300, KNOWN[1].1));
 }
 
 #[test]
 fn the_unverified_savefile_of_prpll_resumes_only_if_it_is_right() {
     for (error, expected_start) in [(0, 400), (1, 100)] {
-        let harness = Harness::new(1277, Kind::Prp);
+        let harness = Harness::new(1277, PRP);
         harness.reach(100);
         let res64 = harness.expected(400).to_residue().res64() ^ error;
         let header =
@@ -197,15 +204,15 @@ fn the_unverified_savefile_of_prpll_resumes_only_if_it_is_right() {
         let path = harness.folder().join("1277-unverified.prp");
         fs::write(&path, bare(&header, &harness.expected(0).times(&harness.expected(200))))
             .unwrap();
-        let (start, verdict) = harness.finish_from(&BuiltinSource);
-        assert_eq!((start, verdict.residue.res64()), (expected_start, KNOWN[0].1));
+        let (start, result) = harness.finish_from(&BuiltinEngines);
+        assert_eq!((start, result.residue().res64()), (expected_start, KNOWN[0].1));
         assert!(!path.exists());
     }
 }
 
 #[test]
 fn a_bare_ll_savefile_resumes_unshifted_if_it_passes_the_jacobi_check() {
-    let harness = Harness::new(1277, LL);
+    let harness = Harness::new(1277, Work::Ll);
     let number = |value| Modular::from_u64(1277, value);
     // 11 - 2 is a square, and 2 is where zeroed data ends up.
     for (k, value) in
@@ -213,8 +220,11 @@ fn a_bare_ll_savefile_resumes_unshifted_if_it_passes_the_jacobi_check() {
     {
         harness.plant(k, &bare(&format!("OWL LL 13 N=1*2^1277-1 k={k} time=1.0"), &value));
     }
-    let verdict = harness.finish(&BuiltinSource);
-    assert_eq!((verdict.residue.res64(), verdict.shift, verdict.errors.jacobi), (KNOWN[1].1, 0, 1));
+    let result = harness.finish(&BuiltinEngines);
+    assert_eq!(
+        (result.residue().res64(), result.shift(), result.errors.jacobi),
+        (KNOWN[1].1, 0, 1)
+    );
     assert!([600, 900, 1275].iter().all(|&iteration| is_set_aside(&harness, iteration)));
 }
 
@@ -223,12 +233,12 @@ fn a_bare_ll_savefile_resumes_unshifted_if_it_passes_the_jacobi_check() {
 fn samples_savefiles_written_by_prpll_resume() {
     let samples = samples();
     let sample = |path| fs::read(samples.join(path)).unwrap();
-    let harness = Harness::new(800_011, Kind::Prp);
+    let harness = Harness::new(800_011, PRP);
     harness.plant(420_000, &sample("prp-half-done/800011/800011-000420000.prp"));
     assert_eq!(harness.reach(420_000), 0xc6181024c2f1ad2d);
 
     let (harness, file) =
-        (Harness::new(800_011, LL), sample("ll-begun/ll-800011/800011-000100000.ll"));
+        (Harness::new(800_011, Work::Ll), sample("ll-begun/ll-800011/800011-000100000.ll"));
     harness.plant(100_000, &file);
     let s =
         Modular::from(&Residue::from_word_form(800_011, &file[file.len() - 100_004..]).unwrap());
@@ -237,46 +247,46 @@ fn samples_savefiles_written_by_prpll_resume() {
 
 #[test]
 fn a_test_finishes_even_if_no_checkpoint_can_be_written() {
-    for (kind, res64) in KNOWN {
-        let harness = Harness::new(1277, kind);
+    for (work, res64) in KNOWN {
+        let harness = Harness::new(1277, work);
         let folder = harness.folder();
-        let outcome = harness.watch(&BuiltinSource, None, |progress| {
+        let outcome = harness.watch(&BuiltinEngines, None, |progress| {
             if progress.iteration == 0 {
                 fs::remove_dir_all(&folder).unwrap();
                 fs::write(&folder, "a file in the folder's place").unwrap();
             }
             false
         });
-        let Ok(Outcome::Finished(verdict)) = outcome else { panic!("{outcome:?}") };
-        assert_eq!(verdict.residue.res64(), res64);
+        let Ok(Outcome::Finished(result)) = outcome else { panic!("{outcome:?}") };
+        assert_eq!(result.residue().res64(), res64);
         assert!(matches!(
-            TaskLock::take(harness.dir.path(), harness.test),
-            Err(Error::Folder { .. })
+            TaskLock::take(harness.dir.path(), harness.task.id()),
+            Err(FileError { .. })
         ));
     }
 }
 
 #[test]
 fn a_claim_keeps_others_out_while_it_lasts() {
-    let harness = Harness::new(1277, Kind::Prp);
+    let harness = Harness::new(1277, PRP);
     let is_free = |test| TaskLock::take(harness.dir.path(), test).unwrap().is_some();
     let task_lock = harness.task_lock();
-    assert!(!is_free(harness.test) && !is_free(harness.test));
-    assert!(is_free(Test::new(1277, LL).unwrap()));
+    assert!(!is_free(harness.task.id()) && !is_free(harness.task.id()));
+    assert!(is_free(valid(1277, Work::Ll).id()));
     drop(task_lock);
-    assert!(is_free(harness.test));
+    assert!(is_free(harness.task.id()));
     assert_eq!(fs::read_dir(harness.dir.path()).unwrap().count(), 0);
 }
 
 #[test]
 fn cleaning_up_spares_the_checkpoints_of_a_prime_and_the_files_of_a_user() {
     let cleaned = |exponent, users_file: Option<&str>| {
-        let harness = Harness::new(exponent, Kind::Prp);
-        let (verdict, folder) = (harness.finish(&BuiltinSource), harness.folder());
+        let harness = Harness::new(exponent, PRP);
+        let (result, folder) = (harness.finish(&BuiltinEngines), harness.folder());
         if let Some(name) = users_file {
             fs::write(folder.join(name), "").unwrap();
         }
-        harness.task_lock().clean_up(verdict.is_prime, &[]).unwrap();
+        harness.task_lock().clean_up(&PRP, result.is_prime(), &[]).unwrap();
         let names = fs::read_dir(folder).ok()?.map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.collect();
         names.sort();
@@ -289,8 +299,11 @@ fn cleaning_up_spares_the_checkpoints_of_a_prime_and_the_files_of_a_user() {
 
 #[test]
 fn the_end_of_one_attempt_at_p_minus_1_spares_what_a_queued_one_could_resume() {
-    let params = |b1, b2| Pm1Params { b1, b2, ..Pm1Params::default() };
-    let harness = Harness::new(1277, Kind::Pm1(params(Some(30), Some(900))));
+    let pm1 = |b1, b2| Work::Pm1 {
+        params: Pm1Params { b1, b2, ..Pm1Params::default() },
+        factors: Factors::default(),
+    };
+    let harness = Harness::new(1277, pm1(Some(30), Some(900)));
     let names = [
         "1277-000000005.30.stage1",
         "1277-000000005.30-900.stage2",
@@ -299,15 +312,15 @@ fn the_end_of_one_attempt_at_p_minus_1_spares_what_a_queued_one_could_resume() {
     ];
     for (keep, queued, expected) in [
         (false, vec![], [false; 4]),
-        (false, vec![params(Some(70), Some(900))], [false, false, false, true]),
-        (false, vec![params(Some(30), Some(500))], [true, false, true, false]),
-        (false, vec![params(None, None)], [true, false, true, true]),
-        (true, vec![params(Some(70), None)], [true; 4]),
+        (false, vec![pm1(Some(70), Some(900))], [false, false, false, true]),
+        (false, vec![pm1(Some(30), Some(500))], [true, false, true, false]),
+        (false, vec![pm1(None, None)], [true, false, true, true]),
+        (true, vec![pm1(Some(70), None)], [true; 4]),
     ] {
         let task_lock = harness.task_lock();
         names.iter().for_each(|name| fs::write(task_lock.folder().join(name), "").unwrap());
-        let tests = queued.iter().map(|&other| Test::new(1277, Kind::Pm1(other)).unwrap());
-        task_lock.clean_up(keep, &Vec::from_iter(tests)).unwrap();
+        let tasks = queued.iter().map(|work| Task { exponent: 1277, work: work.clone() });
+        task_lock.clean_up(&harness.task.work, keep, &Vec::from_iter(tasks)).unwrap();
         task_lock.prepare().unwrap();
         assert_eq!(
             names.map(|name| task_lock.folder().join(name).exists()),

@@ -20,7 +20,7 @@ impl Harness {
             reached = progress.iteration;
         };
         let outcome =
-            run(&self.task_lock(), &self.variant, &self.options(), engines, &stop(&flag), observer);
+            run(&self.task, &self.task_lock(), &self.options(), engines, &stop(&flag), observer);
         assert_eq!(outcome.unwrap(), Outcome::Stopped);
         reached
     }
@@ -41,13 +41,13 @@ impl Harness {
 
 fn with_proof() -> Harness {
     let proof = ProofOptions { power: Some(3), ..ProofOptions::default() };
-    Harness { proof, ..Harness::new(1277, Kind::Prp) }
+    Harness { proof, ..Harness::new(1277, PRP) }
 }
 
-fn assert_right(verdict: &Verdict, errors: u32) {
-    let md5 = verdict.proof.as_ref().map(|proof| &*proof.md5);
+fn assert_right(result: &TaskResult, errors: u32) {
+    let md5 = result.proof().map(|proof| &*proof.md5);
     assert_eq!(
-        (verdict.residue.res64(), md5, verdict.errors.total()),
+        (result.residue().res64(), md5, result.errors.total()),
         (KNOWN[0].1, Some("f552f388aa55d749a9c91dd0102545f0"), errors)
     );
 }
@@ -57,11 +57,11 @@ fn prp_goes_on_from_the_very_iteration_and_keeps_its_proof() {
     // In the first block, at a block's start, past proof residues, and at the last block.
     for least in [1, 7, 200, 700, 1260] {
         let harness = with_proof();
-        let reached = harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= least);
+        let reached = harness.stop_at_once(&BuiltinEngines, |progress| progress.iteration >= least);
         assert!(harness.saved().is_empty() && harness.unchecked_file().is_some());
-        let (start, verdict) = harness.finish_from(&BuiltinSource);
+        let (start, result) = harness.finish_from(&BuiltinEngines);
         assert_eq!((start, harness.unchecked_file()), (reached, None));
-        assert_right(&verdict, 0);
+        assert_right(&result, 0);
     }
 }
 
@@ -71,46 +71,46 @@ fn an_error_in_the_unchecked_work_is_caught_on_resuming() {
     harness.reach(100);
     let engines = FaultInjector::once(EngineCall::Square, 100, |mut site| site.corrupt());
     harness.stop_at_once(&engines, |progress| progress.iteration >= 700);
-    assert_right(&harness.finish(&BuiltinSource), 1);
+    assert_right(&harness.finish(&BuiltinEngines), 1);
 }
 
 #[test]
 fn a_damaged_unchecked_state_gives_way_to_the_checkpoint() {
     let harness = with_proof();
     harness.reach(100);
-    harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    harness.stop_at_once(&BuiltinEngines, |progress| progress.iteration >= 700);
     let path = harness.unchecked_file().unwrap();
     fs::write(&path, &fs::read(&path).unwrap()[..300]).unwrap();
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
+    let (start, result) = harness.finish_from(&BuiltinEngines);
     assert_eq!(start, 100);
-    assert_right(&verdict, 0);
+    assert_right(&result, 0);
 }
 
 #[test]
 fn a_run_that_ends_before_the_unchecked_state_leaves_it() {
     let harness = with_proof();
-    let reached = harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    let reached = harness.stop_at_once(&BuiltinEngines, |progress| progress.iteration >= 700);
     assert_eq!(harness.reach(300), harness.expected(300).to_residue().res64());
-    assert_eq!(harness.finish_from(&BuiltinSource).0, reached);
+    assert_eq!(harness.finish_from(&BuiltinEngines).0, reached);
 }
 
 #[test]
 fn an_unchecked_state_of_format_1_resumes() {
-    let (harness, name) = (Harness::new(1277, Kind::Prp), "unchecked-1277.prp");
+    let (harness, name) = (Harness::new(1277, PRP), "unchecked-1277.prp");
     let task_lock = harness.task_lock();
     let fixture = include_bytes!("../../../tests/fixtures/unchecked-1/unchecked-1277.prp");
     fs::write(task_lock.folder().join(name), fixture).unwrap();
     drop(task_lock);
-    let (start, verdict) = harness.finish_from(&BuiltinSource);
-    assert_eq!((start, verdict.residue.res64(), verdict.errors.total()), (607, KNOWN[0].1, 0));
+    let (start, result) = harness.finish_from(&BuiltinEngines);
+    assert_eq!((start, result.residue().res64(), result.errors.total()), (607, KNOWN[0].1, 0));
 }
 
 #[test]
 fn ll_needs_no_time_for_its_check() {
-    let harness = Harness::new(1277, LL);
-    let reached = harness.stop_at_once(&BuiltinSource, |progress| progress.iteration >= 700);
+    let harness = Harness::new(1277, Work::Ll);
+    let reached = harness.stop_at_once(&BuiltinEngines, |progress| progress.iteration >= 700);
     assert_eq!(harness.saved(), [reached]);
-    assert_eq!(harness.finish_from(&BuiltinSource).0, reached);
+    assert_eq!(harness.finish_from(&BuiltinEngines).0, reached);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_stop_without_a_deadline_checks_its_work() {
     static NEVER: AtomicBool = AtomicBool::new(false);
     let harness = with_proof();
     let reached = harness.interrupt(
-        &BuiltinSource,
+        &BuiltinEngines,
         |flag| Stop::new(&NEVER).with_no_time_to_check().or_without_deadline(flag),
         |progress| progress.iteration >= 700,
     );
@@ -150,11 +150,11 @@ fn both_stages_go_on_from_the_very_iteration_and_find_their_factor_after_any_err
                 progress.stage == stage && progress.iteration >= 400
             });
             let mut start = None;
-            let found = found(harness.watch(&BuiltinSource, None, |progress| {
+            let found = found(harness.watch(&BuiltinEngines, None, |progress| {
                 start.get_or_insert(progress.iteration);
                 false
             }));
-            assert_eq!(found.factors[0], factor);
+            assert_eq!(found.new_factors()[0], factor);
             assert!(
                 errors == 1 || start == Some(reached) && found.errors.total() == 0,
                 "{start:?}"

@@ -7,14 +7,12 @@ use super::*;
 use crate::gimps::proof::{Part, Proof};
 
 fn check(proof: &Proof, engines: &dyn EngineFactory) -> Result<Option<Proven>, Error> {
-    let test = Test::new(proof.exponent.into(), Kind::Prp).unwrap();
-    let variant = Variant::new(test, &proof.factors, None).unwrap();
-    verify(proof, test, &variant, engines, &mut |_| {})
+    verify(proof, &valid(proof.exponent, Work::prp(proof.factors.clone(), 0)), engines, &mut |_| {})
 }
 
 /// A proof of power 2, straight from the definition, as Prime95 may make it.
 fn in_parts(exponent: u32, parts: u32, hash_bits: u32) -> Proof {
-    let (harness, squarings) = (Harness::new(exponent, Kind::Prp), exponent / parts);
+    let (harness, squarings) = (Harness::new(exponent, PRP), exponent / parts);
     let (half, quarter) = (squarings.div_ceil(2), squarings.div_ceil(4));
     let part = |index| {
         let x = |offset| harness.expected(exponent % parts + index * squarings + offset);
@@ -38,7 +36,7 @@ fn a_proof_in_parts_or_with_a_shorter_hash_holds_until_any_residue_changes() {
     for (parts, hash_bits) in [(1, 64), (2, 32), (3, 64), (4, 47)] {
         let proof = in_parts(127, parts, hash_bits);
         assert_eq!(
-            check(&proof, &BuiltinSource).unwrap(),
+            check(&proof, &BuiltinEngines).unwrap(),
             Some(Proven { is_prime: true, res64: 1 })
         );
         for index in 0..3 * parts as usize {
@@ -46,17 +44,17 @@ fn a_proof_in_parts_or_with_a_shorter_hash_holds_until_any_residue_changes() {
             let Part { end, middles } = &mut damaged.parts[index / 3];
             let residue = middles.get_mut(index % 3).unwrap_or(end);
             *residue = Modular::from(&*residue).minus_power_of_two(99).to_residue();
-            assert_eq!(check(&damaged, &BuiltinSource).unwrap(), None, "{parts}: {index}");
+            assert_eq!(check(&damaged, &BuiltinEngines).unwrap(), None, "{parts}: {index}");
         }
     }
 }
 
 #[test]
-fn a_cofactor_proof_gives_the_verdict_on_the_cofactor() {
+fn a_cofactor_proof_gives_the_result_on_the_cofactor() {
     let mut harness = Harness::proving(47, 2);
     for (factors, is_prime) in [(&["2351"][..], false), (&["2351", "4513"], true)] {
-        harness.variant = Variant::new(harness.test, factors, None).unwrap();
-        let proven = check(&harness.prove(), &BuiltinSource).unwrap();
+        harness.task = valid(47, prp_work(factors, 0));
+        let proven = check(&harness.prove(), &BuiltinEngines).unwrap();
         assert_eq!(proven, Some(Proven { is_prime, res64: 0x0000421b7bf90ca4 }));
         harness = Harness::proving(47, 2);
     }
@@ -67,7 +65,7 @@ fn middles_that_multiply_to_zero_prove_nothing() {
     let [end, first, second] = [9, 23, 89].map(|value| Residue::from_u64(11, value));
     let parts = vec![Part { end, middles: vec![first, second] }];
     let forged = Proof { exponent: 11, factors: Vec::new(), hash_bits: 64, parts };
-    assert_eq!(check(&forged, &BuiltinSource).unwrap(), None);
+    assert_eq!(check(&forged, &BuiltinEngines).unwrap(), None);
 }
 
 #[test]

@@ -61,13 +61,12 @@ fn a_result_that_was_taken_away_before_its_line_went_is_not_written_again() {
     assert_eq!(scratch.read("worktodo.txt") + &scratch.read("results.txt"), "");
 }
 
-/// Also the fixture of the stored form of a pending result.
 #[test]
 fn a_torn_result_is_completed_and_a_new_assignment_is_kept() {
     let scratch = Scratch::new();
     scratch.write(
         "pending-ll-11.json",
-        r#"{"result":"{\"exponent\":11}","is_prime":false,
+        r#"{"result":"{\"exponent\":11}","is_prime":false,"work":"lucas_lehmer",
             "append":{"file":"results-0.txt","size_before":3},
             "remove":{"aid":"0123456789ABCDEF0123456789ABCDEF"}}"#,
     );
@@ -86,7 +85,8 @@ fn a_torn_result_is_completed_and_a_new_assignment_is_kept() {
 fn a_folder_left_after_the_line_went_is_cleared() {
     let scratch = Scratch::new();
     scratch.run("prp 1277 --iters 1000").succeeded();
-    let record = r#"{"result":"{}","is_prime":false,"append":null,"remove":null}"#;
+    let record = r#"{"result":"{}","is_prime":false,
+        "work":{"prp":{"factors":[],"residue_type":1}},"append":null,"remove":null}"#;
     scratch.write("pending-prp-1277.json", record);
     scratch.run(RUN).succeeded();
     let own = [".mersennary.daemon", ".mersennary.status", ".mersennary.workers", "mersennary.log"];

@@ -11,6 +11,7 @@ use crate::{ll, prp, summaries};
 const RUN: &str = "run --engine builtin --proof-power 0";
 /// A pending result whose line has gone, so that nothing else leads a worker to it.
 const PENDING_RESULT: &str = r#"{"result":"{\"exponent\":1277}","is_prime":false,
+    "work":{"prp":{"factors":[],"residue_type":1}},
     "append":{"file":"results.txt","size_before":0},"remove":null}"#;
 const RESULT: &str = "{\"exponent\":1277}\n";
 const OUR_LOCK: &str = "mersennary\n";

@@ -1,32 +1,14 @@
-//! Which residues a proof is made of, and which power a test can have.
+//! Chooses the highest proof power that a test can have.
 
 use std::collections::BTreeSet;
 
+use crate::gimps::proof::{MAX_PROOF_POWER, points, span};
 use crate::store::disk_budget::LEAST_POWER;
-use crate::work::{MAX_PROOF_POWER, ProofOptions};
+use crate::work::ProofOptions;
 
 /// Past each exponent, Prime95's default power rises by one, from none to 5 and on to 10.
 const DEFAULT_POWER_STEPS: [u32; 6] =
     [105_000, 420_000, 1_700_000, 6_700_000, 26_600_000, 106_500_000];
-
-/// The squarings that are left to prove after so many halvings.
-pub(super) fn span(squarings: u32, halvings: u32) -> u32 {
-    squarings.div_ceil(1 << halvings)
-}
-
-/// The iterations whose residues make middle number `level`, in the order they are folded: span
-/// `level + 1` plus each sum of the longer spans from 1 on.
-pub(super) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
-    (1..=level).rev().fold(vec![span(exponent, level + 1)], |left, halvings| {
-        let right = left.iter().map(|leaf| leaf + span(exponent, halvings));
-        left.iter().copied().chain(right).collect()
-    })
-}
-
-/// All the iterations to keep, other than the last. A lower power has a subset of them.
-pub(crate) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
-    (0..power).flat_map(|level| leaves(exponent, level)).collect()
-}
 
 /// Where a test stands as its power is chosen.
 pub(super) struct PowerChooser {
@@ -105,13 +87,6 @@ mod tests {
 
     fn fresh(exponent: u32) -> PowerChooser {
         PowerChooser { exponent, iteration: 0, present: BTreeSet::new(), file_size: 10 }
-    }
-
-    #[test]
-    fn the_points_are_the_sums_of_the_spans() {
-        assert_eq!(Vec::from_iter(points(1277, 3)), [160, 320, 480, 639, 799, 959, 1119]);
-        assert_eq!(leaves(1277, 2), [160, 480, 799, 1119]);
-        assert_eq!(points(136_279_841, 12).len(), 4095);
     }
 
     #[test]

@@ -1,0 +1,48 @@
+//! What a running task tells its caller.
+
+use crate::gimps::ErrorCounts;
+
+/// `status` shows these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Testing,
+    /// Progress counts residues.
+    BuildingProof,
+    /// Progress counts squarings.
+    VerifyingProof,
+    /// Of P-1. Progress counts squarings.
+    Stage1,
+    /// Of P-1. Progress counts primes.
+    Stage2,
+}
+
+impl Stage {
+    pub(crate) fn has_checkpoints(self) -> bool {
+        !matches!(self, Self::BuildingProof | Self::VerifyingProof)
+    }
+}
+
+/// Sent when the work starts or goes back, and then many times a second if the engine is fast.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Progress {
+    /// `iteration` starts from 0 in each stage of a proof or of P-1.
+    pub(crate) stage: Stage,
+    pub(crate) iteration: u32,
+    /// The iteration at which this run, or this stage of its proof, ends.
+    pub(crate) total: u32,
+    /// Over the last second or so. `None` until it has been measured.
+    pub(crate) us_per_iteration: Option<f64>,
+    /// The newest state that passed its check.
+    pub(crate) checked: Option<Interim>,
+    /// The largest round-off since the work started or last went back.
+    pub(crate) roundoff: f32,
+    pub(crate) errors: ErrorCounts,
+}
+
+/// The unshifted residue after so many iterations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Interim {
+    pub(crate) iteration: u32,
+    pub(crate) res64: u64,
+}

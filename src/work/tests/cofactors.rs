@@ -1,0 +1,85 @@
+//! Cofactors and residue types.
+
+use super::fault_injector::{EngineCall, FaultInjector};
+use super::*;
+
+#[test]
+fn cofactors_have_the_known_results() {
+    for (exponent, factors, is_prime) in [
+        (11, &["23"][..], true),
+        (29, &["233"], false),
+        (29, &["233", "1103"], true),
+        (29, &["256999"], true),
+        (47, &["2351"], false),
+        (47, &["4513", "2351"], true),
+        (67, &["761838257287"], true),
+        (1063, &["1485761479"], true),
+    ] {
+        let result = Harness::new(exponent, prp_work(factors, 0)).finish(&BuiltinEngines);
+        assert_eq!(result.is_prime(), is_prime, "M{exponent} {factors:?}");
+        assert_eq!(result.residue(), Harness::new(exponent, PRP).finish(&BuiltinEngines).residue());
+    }
+    let result = Harness::new(47, prp_work(&["2351"], 0)).finish(&BuiltinEngines);
+    assert_eq!(result.residue().res64(), 0x0000421b7bf90ca4);
+}
+
+#[test]
+fn no_error_in_any_squaring_hides_a_prime_cofactor() {
+    // The chain and its check take 80 and 20 squarings, and each of two powers of 3 takes 28.
+    for nth in 1..=156 {
+        let engines = FaultInjector::once(EngineCall::Square, nth, |mut site| site.corrupt());
+        let result = Harness::new(67, prp_work(&["193707721"], 0)).finish(&engines);
+        assert_eq!((result.is_prime(), result.errors.total()), (true, 1), "{nth}");
+    }
+}
+
+#[test]
+fn each_residue_type_is_its_power_of_three_even_after_another_type_has_finished() {
+    for exponent in [3, 5, 11, 19, 23, 41, 59, 61] {
+        let m = (1u128 << exponent) - 1;
+        let power = |n: u128| {
+            (0..64).rev().fold(1, |x, bit| x * x % m * if n >> bit & 1 == 1 { 3 } else { 1 } % m)
+        };
+        let mut harness = Harness::new(exponent, PRP);
+        for (residue_type, n) in (1..).zip([m - 1, (m - 1) / 2, m + 1, m.div_ceil(2)]) {
+            harness.task = valid(exponent, prp_work(&[], residue_type));
+            let result = harness.finish(&BuiltinEngines);
+            assert_eq!(
+                u128::from(result.residue().res64()),
+                power(n),
+                "M{exponent} {residue_type}"
+            );
+            assert_eq!(result.is_prime(), [3, 5, 19, 61].contains(&exponent));
+        }
+    }
+}
+
+#[test]
+fn another_residue_type_or_a_cofactor_stops_and_resumes() {
+    let type_4 = Harness::new(1063, prp_work(&[], 4));
+    let cofactor = Harness::new(1063, prp_work(&["1485761479"], 0));
+    for harness in [&type_4, &cofactor] {
+        let outcome = harness.watch(&BuiltinEngines, None, |progress| progress.iteration > 500);
+        assert_eq!(outcome.unwrap(), Outcome::Stopped);
+    }
+    let (start, result) = type_4.finish_from(&BuiltinEngines);
+    assert_eq!((start > 500, result.residue()), (true, &type_4.expected(1062).to_residue()));
+    let (start, result) = cofactor.finish_from(&BuiltinEngines);
+    assert!(start > 500 && result.is_prime());
+}
+
+#[test]
+fn what_cannot_be_done_exactly_is_refused() {
+    let refusal = |factors: &[&str], residue_type| {
+        ValidTask::new(Task { exponent: 29, work: prp_work(factors, residue_type) }).err()
+    };
+    for factor in ["0", "1", "2", "235", "", "-233", "233.0"] {
+        let expected = InvalidTask::NotAFactor { exponent: 29, factor: factor.into() };
+        assert_eq!(refusal(&[factor], 0), Some(expected));
+    }
+    assert_eq!(refusal(&["233", "233"], 0), Some(InvalidTask::RepeatedFactor));
+    assert_eq!(refusal(&["233", "1103", "2089"], 0), Some(InvalidTask::NoCofactor));
+    assert_eq!(refusal(&["233"; 101], 0), Some(InvalidTask::TooManyFactors));
+    assert_eq!(refusal(&["233"], 1), Some(InvalidTask::TypeWithFactors(1)));
+    assert_eq!(refusal(&[], 6), Some(InvalidTask::ResidueType(6)));
+}

@@ -1,0 +1,172 @@
+//! The loop of a worker that takes its tasks from the work files.
+
+use std::mem;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::thread;
+use std::time::Duration;
+
+use super::events::{Pause, WorkerEvent};
+use super::pm1_overlap::BRIEF_GCD;
+use super::{POLL_EVERY, Worker};
+use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
+use crate::store::task_dir::TaskLock;
+use crate::work::{self, Outcome};
+use crate::worktodo::line_reader::{QueuedTask, Watch};
+use crate::worktodo::pending_result::{Origin, PendingResult};
+use crate::worktodo::queue::{Next, Sources, TaskQueue};
+use crate::worktodo::recovery::Recovery;
+use crate::worktodo::{Error, Result};
+
+impl Worker<'_> {
+    /// Works through the work files until stopped.
+    pub(crate) fn run_queue(mut self, sources: Sources, exit_when_idle: bool) -> Result<()> {
+        let (mut queue, mut recovery) =
+            (TaskQueue::new(self.folder, sources), Recovery::new(self.folder));
+        let (mut queue_retry, mut task_error, mut has_logged_wait) =
+            (DiskRetry::default(), None, false);
+        while !self.is_stopping() {
+            let next =
+                queue_retry.record("the queue", self.next_task(&mut queue, &mut recovery))?;
+            let has_locked_lines = matches!(next, Some(Next::Locked));
+            let last_task_error = task_error.take();
+            if let Some(Next::Run(queued, task_lock)) = next {
+                has_logged_wait = false;
+                let task_id = queued.task.id();
+                match self.run_line(*queued, task_lock, &mut queue) {
+                    Ok(Break(())) => return self.drain(),
+                    Ok(Continue(())) => continue,
+                    // The line keeps its turn, since the next line could take days.
+                    Err(error) if error.is_transient() => {
+                        let reason =
+                            task_error.insert(format!("{task_id} waits for the disk: {error}"));
+                        if last_task_error.as_ref() != Some(reason) {
+                            log::warn!("{reason}");
+                        }
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+
+            if exit_when_idle && self.overlap.task_id().is_none() {
+                self.results.fail_on_fault()?;
+            }
+            let awaits_writer = exit_when_idle && queue.expects_lines();
+            let obstacle = (queue_retry.reason().map(String::from).or_else(|| task_error.clone()))
+                .or_else(|| queue.reader.skipped.shortage())
+                .or_else(|| awaits_writer.then(|| "a program is still writing lines".into()));
+            let is_idle = self.report_pause(obstacle.as_deref(), &queue);
+            if awaits_writer && !mem::replace(&mut has_logged_wait, true) {
+                log::info!("waiting for the program that is writing lines to close its file");
+            }
+            // A locked line comes free, with no change to a work file, if its worker fails.
+            let only_files_matter = is_idle && !has_locked_lines && !recovery.may_exist();
+            // A writer may have added its last line and closed its file since the queue was read.
+            if exit_when_idle && only_files_matter && !queue.has_changed() {
+                log::info!("no more work in {}", self.folder.display());
+                break;
+            }
+            if !exit_when_idle && obstacle.is_none() && !mem::replace(&mut has_logged_wait, true) {
+                log::info!("waiting for work in {}", self.folder.display());
+            }
+            // A stop unparks the thread.
+            thread::park_timeout(POLL_EVERY);
+            let has_changed = || queue.has_changed() || recovery.may_exist();
+            while only_files_matter && !has_changed() && !self.is_stopping() {
+                thread::park_timeout(POLL_EVERY);
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves all results on, those of dead processes too, and then locks the next line.
+    fn next_task(&mut self, queue: &mut TaskQueue, recovery: &mut Recovery) -> Result<Next> {
+        self.await_gcd(Duration::ZERO);
+        self.results.advance();
+        recovery.recover(&mut self.results, |found| (self.on_event)(WorkerEvent::Result(found)))?;
+        // On a disk that refuses a result, a new task would have no checkpoints and no proof.
+        if self.results.holds_unsaved() { Ok(Next::Nothing) } else { queue.lock_next() }
+    }
+
+    /// Tells why the worker is not computing. True if it only lacks lines.
+    fn report_pause(&mut self, obstacle: Option<&str>, queue: &TaskQueue) -> bool {
+        if let Some(task_id) = self.overlap.task_id() {
+            (self.on_event)(WorkerEvent::AwaitingGcd(task_id));
+        } else if obstacle.is_some() || !self.results.is_empty() || queue.importer.is_blocked() {
+            (self.on_event)(WorkerEvent::Paused(Pause::Blocked));
+            disk_retry::report_wait(obstacle.unwrap_or("a file is locked or in use"));
+        } else {
+            (self.on_event)(WorkerEvent::Paused(Pause::Idle));
+            return true;
+        }
+        false
+    }
+
+    /// Breaks if the task came to the iteration at which it was to stop.
+    fn run_line(
+        &mut self,
+        queued: QueuedTask,
+        task_lock: TaskLock,
+        queue: &mut TaskQueue,
+    ) -> Result<ControlFlow<()>> {
+        let task_id = queued.task.id();
+        match PendingResult::exists(&task_lock) {
+            Ok(false) => {}
+            exists => {
+                let announce = |found: &PendingResult| (self.on_event)(WorkerEvent::Result(found));
+                match exists.and_then(|_| PendingResult::resume(task_lock)) {
+                    Ok(pending) => self.results.adopt(pending, announce),
+                    Err(error) => queue.skip(queued.place, error)?,
+                }
+                return Ok(Continue(()));
+            }
+        }
+        log::info!("{task_id}: taken from {}", queued.place.file_id.work());
+        if queued.assignment.owed.is_some() && queued.then.is_none() {
+            log::info!("{task_id}: the P-1 that the line owes is left out: it would not pay");
+        }
+        // Watched from before the run reads it, since the file may be arriving just then.
+        let start_value = Watch::new(task_id.start_value(self.folder));
+        match self.compute(&queued.task, queued.share_left, &task_lock, Some(queue)) {
+            Ok(Outcome::Finished(result)) => {
+                self.deliver(&queued.task, task_lock, self.origin_of(&queued, queue), &result)
+            }
+            Ok(Outcome::PendingGcd(gcd)) => {
+                self.await_gcd(Duration::MAX);
+                let (origin, owed_by) =
+                    (self.origin_of(&queued, queue), queued.then.as_ref().map(|test| test.id()));
+                self.overlap.begin(&queued.task, task_lock, origin, gcd, owed_by);
+                self.await_gcd(BRIEF_GCD);
+                if let Some((test, task_lock)) = self.test_during_gcd(queued, queue) {
+                    return self.run_line(test, task_lock, queue);
+                }
+            }
+            Ok(Outcome::Reached(_)) => return Ok(Break(())),
+            Ok(Outcome::Stopped) => {}
+            Err(Error::Work(work::Error::Engine(cause))) if cause.is_task_error() => {
+                queue.importer.refused(&queued);
+                queue.reader.skipped.until_restart(queued.place, cause);
+            }
+            Err(Error::Work(work::Error::NoRoom(shortage))) => {
+                queue.reader.skipped.until_room(queued.place, shortage);
+            }
+            Err(Error::Work(cause @ work::Error::StartValue { .. })) if !cause.is_transient() => {
+                queue.reader.skipped.until_mended(start_value, queued.place, cause);
+            }
+            Err(error) => {
+                // Unlocking changes the task's folder, which must not count as a repair.
+                drop(task_lock);
+                queue.skip(queued.place, error)?;
+            }
+        }
+        Ok(Continue(()))
+    }
+
+    /// AutoPrimeNet may have moved the line or given it an assignment id during the run.
+    fn origin_of(&self, queued: &QueuedTask, queue: &TaskQueue) -> Origin {
+        let current =
+            self.read_origin(queued.task.id(), || queue.reader.current_assignment(queued));
+        let (file_id, aid) =
+            current.unwrap_or((queued.place.file_id, queued.assignment.aid.clone()));
+        Origin::Line(file_id, aid)
+    }
+}
