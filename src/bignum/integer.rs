@@ -22,7 +22,7 @@ impl Integer {
         Self(Natural::low_mask(exponent.into()))
     }
 
-    /// By halves, which keeps the cost near that of the last multiplication.
+    /// Multiplies by halves, which keeps the cost near that of the last multiplication.
     pub(crate) fn product(factors: &[u32]) -> Self {
         match factors {
             [] => 1.into(),
@@ -42,12 +42,12 @@ impl Integer {
         Self(&self.0 * &factor.0)
     }
 
-    /// Rounded down.
+    /// The quotient, rounded down.
     pub(crate) fn over(&self, divisor: &Self) -> Self {
         Self(&self.0 / &divisor.0)
     }
 
-    /// It takes about half a minute at 136,000,000 bits.
+    /// A GCD takes about half a minute at 136,000,000 bits.
     pub(crate) fn gcd(&self, other: &Self) -> Self {
         Self((&self.0).gcd(&other.0))
     }
@@ -64,17 +64,17 @@ impl Integer {
         Self((&self.0 + &modulus.0 - Natural::from(1u32)) % &modulus.0)
     }
 
-    /// Whether it is a divisor of 2^exponent - 1 other than 1.
+    /// Whether this is a divisor of 2^exponent - 1 other than 1.
     pub(crate) fn divides_mersenne(&self, exponent: u32) -> bool {
         self.0 > 2u32 && Self::from(2).power_mod(&exponent.into(), self).is_one()
     }
 
-    /// From the highest one down.
+    /// The bits, from the highest one down.
     pub(crate) fn bits(&self) -> Vec<bool> {
         self.0.to_bits_desc()
     }
 
-    /// The one worth 2^index.
+    /// The bit worth 2^index.
     pub(crate) fn bit(&self, index: u32) -> bool {
         self.0.get_bit(index.into())
     }

@@ -8,7 +8,7 @@ use malachite_base::num::factorization::traits::Primes;
 pub(crate) use self::integer::Integer;
 pub(crate) use self::modular::Modular;
 
-/// In order. The sieve takes `limit` / 24 bytes.
+/// The primes in rising order. The sieve takes `limit` / 24 bytes.
 pub(crate) fn primes_up_to(limit: u32) -> impl Iterator<Item = u32> {
     u32::primes_less_than_or_equal_to(&limit)
 }

@@ -87,7 +87,7 @@ impl Modular {
         Self::reduce(self.exponent, (self.modulus() * shortfall + &self.value) / three)
     }
 
-    /// The Jacobi symbol (x | M). It takes about half a minute at p = 136,000,000.
+    /// The Jacobi symbol (x | M), which takes about half a minute at p = 136,000,000.
     pub(crate) fn jacobi(self) -> i8 {
         let modulus = self.modulus();
         self.value.jacobi_symbol(modulus)

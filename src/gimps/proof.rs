@@ -27,7 +27,7 @@ pub(crate) struct Proof {
     /// The known factors, unchecked.
     pub(crate) factors: Vec<String>,
     pub(crate) hash_bits: u32,
-    /// One, unless the header says `POWER=<power>x<parts>`. All have the same power.
+    /// A single part, unless the header says `POWER=<power>x<parts>`. All have the same power.
     pub(crate) parts: Vec<Part>,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Part {
 pub(crate) enum ProofError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It is no proof, or none that we can check.
+    /// The file is not a proof, or not of a kind that we can check.
     #[error("{0}")]
     Header(String),
     /// What follows the header cannot be right.
@@ -107,7 +107,7 @@ impl Proof {
         self.parts[0].middles.len() as u32
     }
 
-    /// What it claims for x(p).
+    /// The value that the proof claims for x(p).
     pub(crate) fn end(&self) -> &Residue {
         &self.parts.last().expect("a proof has a part").end
     }
@@ -126,7 +126,7 @@ impl Proof {
         [header.to_string().into_bytes()].into_iter().chain(residues.map(Residue::to_byte_form))
     }
 
-    /// Of the file that `encode` gives.
+    /// The digest of the file that `encode` gives.
     pub(crate) fn md5(&self) -> String {
         hex(self.encode().fold(Md5::new(), Digest::chain_update).finalize())
     }

@@ -43,7 +43,7 @@ pub(crate) enum Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PublishedProof {
     pub(crate) power: u32,
-    /// Of the whole file, in lower-case hex.
+    /// The digest of the whole file, in lower-case hex.
     pub(crate) md5: String,
 }
 

@@ -94,7 +94,7 @@ impl WorkFile {
     /// The file with the P-1 that some lines owe marked as done. `None` if there is no such line.
     pub(crate) fn settled(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
         self.edited(is_done, |line| {
-            let (number, done) = assignment::debt(&line.text)?;
+            let (number, done) = assignment::owed_field(&line.text)?;
             Some((self.0.span_of(&line, number), done))
         })
     }

@@ -13,9 +13,15 @@ pub(super) const KEPT: usize = 3;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Checkpoint {
     pub(crate) state: State,
-    /// It has passed every check of its test. An LL state is saved ahead of its slow Jacobi check,
-    /// and nothing is assumed of another program's file.
+    /// The state has passed every check of its test. An LL state is saved ahead of its slow Jacobi
+    /// check, and another program's file counts as unconfirmed.
     pub(crate) confirmed: bool,
+    pub(crate) history: History,
+}
+
+/// What a test has been through up to a state, over all its runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct History {
     /// The time that it took to compute the state from iteration 0.
     pub(crate) elapsed: Duration,
     pub(crate) errors: ErrorCounts,
@@ -68,7 +74,7 @@ impl Form {
     }
 }
 
-/// Tells apart the chains of checkpoints in a folder. A stage of P-1 has one for each of its bounds.
+/// Tells apart the chains of checkpoints in a folder. Those of P-1 serve only their own bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extension {
     Of(WorkType),

@@ -26,7 +26,7 @@ pub(crate) struct CheckpointFile {
     pub(crate) extension: Extension,
     /// `None` for the unchecked state.
     iteration: Option<u32>,
-    /// Empty unless it is half written or set aside.
+    /// Empty unless the file is half written or set aside.
     suffix: &'static str,
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     durable::if_there(fs::read(path)).map_err(FileError::at(path))
 }
 
-/// Only the holder of the folder's lock may use one.
+/// The checkpoints with one extension in a task's folder. Only the holder of its lock may use this.
 #[derive(Clone)]
 pub(crate) struct CheckpointDir {
     folder: PathBuf,
@@ -76,19 +76,18 @@ impl CheckpointDir {
         exponent: u32,
         extension: Extension,
     ) -> Result<Self, FileError> {
-        let checkpoint_dir = Self { folder: folder.to_owned(), exponent, extension };
-        for file in checkpoint_dir.files()?.iter().filter(|file| file.suffix == REPLACEMENT_SUFFIX)
-        {
+        let checkpoints = Self { folder: folder.to_owned(), exponent, extension };
+        for file in checkpoints.files()?.iter().filter(|file| file.suffix == REPLACEMENT_SUFFIX) {
             durable::discard(&file.path);
         }
         if extension == Extension::Of(WorkType::Prp) {
-            checkpoint_dir.adopt_unverified()?;
+            checkpoints.adopt_unverified()?;
         }
-        Ok(checkpoint_dir)
+        Ok(checkpoints)
     }
 
-    /// Files PRPLL's newest savefile with the rest. It was never checked, but resuming checks every
-    /// savefile. Left as it is, it would send PRPLL back to its iteration on a later return.
+    /// Renames PRPLL's unverified savefile to a checkpoint, which resuming checks. Under its own
+    /// name, it would send PRPLL back to that iteration if the user returned to PRPLL.
     fn adopt_unverified(&self) -> Result<(), FileError> {
         let path = self.folder.join(format!("{}-unverified.prp", self.exponent));
         let Some(bytes) = read_if_there(&path)? else { return Ok(()) };
@@ -110,8 +109,8 @@ impl CheckpointDir {
         self.folder.join(file_name(self.exponent, None, self.extension))
     }
 
-    /// The newest sound checkpoint in the range. Damaged ones on the way to it are set aside. One
-    /// that cannot be read is an error: it may well be sound, and passing over it would lose work.
+    /// The newest sound checkpoint in the range; newer damaged ones are set aside. A file that
+    /// cannot be read is an error: it may well be sound, and passing over it would lose work.
     pub(crate) fn newest(
         &self,
         range: &RangeInclusive<u32>,
@@ -155,7 +154,7 @@ impl CheckpointDir {
         durable::discard(&self.path(iteration));
     }
 
-    /// Newest first.
+    /// The iterations that have a checkpoint, newest first.
     pub(super) fn iterations(&self) -> Result<Vec<u32>, FileError> {
         let usable = self.files()?.into_iter().filter(|file| file.suffix.is_empty());
         let mut iterations: Vec<u32> = usable.filter_map(|file| file.iteration).collect();

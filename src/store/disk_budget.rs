@@ -26,9 +26,9 @@ pub(super) const FILE_NAME: &str = ".mersennary.reserved";
 /// Want of room never takes a proof below this power.
 pub(crate) const LEAST_POWER: u32 = 5;
 
-/// In residues: a checkpoint that is being written, and the three of a stop's unchecked state.
+/// Residue-sized files that exist briefly: a checkpoint being written, and 3 in an unchecked state.
 const PASSING_FILES: u64 = 4;
-/// Left free by a new test, besides two residues, for the log, the status and results.
+/// A new test leaves this much free, and two residues, for the log, the status and results.
 const MARGIN_BYTES: u64 = 64 << 10;
 /// A process that is suspended while it has the budget locked must not hold up the others.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(1);
@@ -63,12 +63,12 @@ pub(crate) struct Shortage {
 }
 
 impl Shortage {
-    /// Only lists folders, so it can be polled.
+    /// Whether there is room now. This only lists folders, so it can be polled.
     pub(crate) fn is_over(&self) -> bool {
         self.budget.shortage(self.power).is_none()
     }
 
-    /// For a caller that has no other work.
+    /// Sleeps until there is room, for a caller that has no other work.
     pub(crate) fn wait(&self, give_up: impl Fn() -> bool) {
         log::warn!("{self}");
         while !self.is_over() && !give_up() {
@@ -82,7 +82,7 @@ impl Budget {
         Self { task_id: task_lock.task_id(), folder: task_lock.folder().to_owned() }
     }
 
-    /// Room for checkpoints and a proof of `power`, which is at most [`LEAST_POWER`].
+    /// Reserves room for checkpoints and a proof of `power`, which is at most [`LEAST_POWER`].
     pub(crate) fn reserve(&self, power: u32) -> Result<Result<Reservation, Shortage>, FileError> {
         let _exclusive = self.lock();
         if let Some(shortage) = self.shortage(power) {
@@ -99,8 +99,8 @@ impl Budget {
         }
     }
 
-    /// Reserves for the power that `choose` gives. It is told how many residues fit in the room
-    /// that no test has reserved, if that is known.
+    /// Reserves for the power that `choose` gives. `choose` is told how many residues fit in the
+    /// room that no test has reserved, if that is known.
     pub(crate) fn choose_power<T>(&self, choose: impl FnOnce(Option<u64>) -> (u32, T)) -> T {
         let _exclusive = self.lock();
         let files = self.usage(0).map(|usage| {
@@ -119,7 +119,7 @@ impl Budget {
         }
     }
 
-    /// Fails if one more residue would take room that is reserved for something ahead of it.
+    /// Fails if one more residue would take room that is reserved for something of higher priority.
     pub(crate) fn check_residue(&self, power: u32, is_optional: bool) -> io::Result<()> {
         let ahead = if is_optional { Need::least } else { |need: &Need| need.checkpoints };
         match self.usage(power) {
@@ -143,7 +143,8 @@ impl Budget {
         })
     }
 
-    /// Powers above [`LEAST_POWER`] do not count, since they make room.
+    /// What is lacking for `power`. Other tests count only up to [`LEAST_POWER`], as they can
+    /// shrink.
     fn shortage(&self, power: u32) -> Option<Shortage> {
         let usage = self.usage(power)?;
         let own = &usage.own;
@@ -216,14 +217,14 @@ impl Usage {
 struct Need {
     name: String,
     power: u32,
-    /// Of one residue or checkpoint, in whole blocks.
+    /// The size of one residue or checkpoint, rounded up to whole blocks.
     file_size: u64,
     is_begun: bool,
     checkpoints: u64,
     /// The residues and the proof, at no more than [`LEAST_POWER`].
     least_proof: u64,
     proof: u64,
-    /// Written already, and freed by a drop to [`LEAST_POWER`].
+    /// The residues on disk that a drop to [`LEAST_POWER`] would free.
     optional_on_disk: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Rides out a disk that is full, read-only or out of reach for a while.
+//! Waits for a disk that is full, read-only or out of reach for a while.
 
 use std::fmt::Display;
 use std::io;
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
 
-/// Is told why the process waits for the disk, and `None` when it goes on.
+/// Called with the reason when the process waits for the disk, and with `None` when it goes on.
 pub(crate) static ON_WAIT: OnceLock<fn(Option<&str>)> = OnceLock::new();
 
 /// An error that may come from the state of a disk, and not from what is on it.
@@ -25,10 +25,10 @@ pub(crate) fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-/// Follows the attempts at one task, and logs only the first failure and the recovery.
+/// Follows the attempts at one operation, and logs only the first failure and the recovery.
 #[derive(Default)]
 pub(crate) struct DiskRetry {
-    /// When it began, and the latest reason.
+    /// When the failures began, and the latest reason.
     current: Option<(Instant, String)>,
 }
 

@@ -25,32 +25,32 @@ pub(crate) struct Savefiles<'a> {
 }
 
 impl Savefiles<'_> {
-    /// Copies those that are newer than every checkpoint. Resuming then checks them like any other
-    /// program's. Gives the ones that were passed over, each with the reason.
+    /// Copies the savefiles that are newer than every checkpoint; resuming checks them like any
+    /// other program's. Gives those that were passed over, each with the reason.
     pub(crate) fn import(
         &self,
-        checkpoint_dir: &CheckpointDir,
+        checkpoints: &CheckpointDir,
     ) -> Result<Vec<(PathBuf, &'static str)>, FileError> {
         let mut passed_over = Vec::new();
         for path in self.paths() {
             let Some(bytes) = read_if_there(&path)? else { continue };
             let found = match savefile::decode(&bytes) {
-                Ok(found) if checkpoint_dir.fits(&found, found.state.iteration) => found,
+                Ok(found) if checkpoints.fits(&found, found.state.iteration) => found,
                 _ => {
                     passed_over.push((path, "it is damaged, or of an unknown version"));
                     continue;
                 }
             };
             let iteration = found.state.iteration;
-            if iteration <= checkpoint_dir.iterations()?.first().copied().unwrap_or(0) {
+            if iteration <= checkpoints.iterations()?.first().copied().unwrap_or(0) {
                 continue;
             }
-            if checkpoint_dir.is_set_aside(iteration)? {
+            if checkpoints.is_set_aside(iteration)? {
                 passed_over.push((path, "it has failed its check"));
             } else if self.is_finished().map_err(FileError::at(self.work_folder))? {
                 passed_over.push((path, "its test was finished in this folder"));
             } else {
-                checkpoint_dir.write(&found)?;
+                checkpoints.write(&found)?;
                 log::info!("copied GpuOwl 6's {}, at iteration {iteration}", path.display());
             }
         }
@@ -67,7 +67,8 @@ impl Savefiles<'_> {
         Ok(())
     }
 
-    /// Oldest first. Early releases saved in the work folder itself.
+    /// The names that a savefile can have, oldest first. Early releases used the work folder
+    /// itself.
     fn paths(&self) -> Vec<PathBuf> {
         let (p, end) = match self.task_id {
             TaskId { exponent, work_type: WorkType::Prp } => (exponent, "owl"),
@@ -78,7 +79,7 @@ impl Savefiles<'_> {
         names.map(|name| self.work_folder.join(name)).into()
     }
 
-    /// By our mark, or by a result in a results file or in GpuOwl's log.
+    /// Whether our mark, a results file or GpuOwl's log says that the test was finished.
     fn is_finished(&self) -> io::Result<bool> {
         if self.task_folder.join(FINISHED_NAME).try_exists()? {
             return Ok(true);

@@ -20,7 +20,7 @@ const STAGED_SUFFIX: &str = ".mersennary.new";
 /// What is wrong with a residue that was read, or that is known to be absent.
 pub(crate) type Damage = &'static str;
 
-/// Only the holder of the folder's lock may use one.
+/// The `proof/` folder of one test. Only the holder of the test's lock may change it.
 #[derive(Clone)]
 pub(crate) struct Residues {
     folder: PathBuf,
@@ -78,7 +78,8 @@ impl Residues {
         Ok(Err("it is missing"))
     }
 
-    /// In PRPLL's layout, so that it can take the test back.
+    /// Writes a residue under its staged name, in PRPLL's layout, so that PRPLL can take the test
+    /// back.
     pub(crate) fn stage(&self, iteration: u32, residue: &Residue) -> io::Result<()> {
         let (path, words) = (self.named(iteration, STAGED_SUFFIX), residue.to_word_form());
         let crc = crc32fast::hash(&words).to_le_bytes();

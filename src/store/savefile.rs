@@ -9,7 +9,7 @@ use blake2::digest::consts::U8;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::checkpoint::{Checkpoint, Form, State};
+use super::checkpoint::{Checkpoint, Form, History, State};
 use crate::gimps::ErrorCounts;
 use crate::residue::Residue;
 
@@ -48,18 +48,19 @@ struct SavefileHeader {
     checksum: Checksum,
 }
 
-/// What covers the residue.
+/// The checksum that covers a savefile's residue.
 enum Checksum {
     CrcInBody,
     Crc(u32),
     /// The 8-byte BLAKE2b of the exponent, the iteration and the residue, all little-endian.
     Blake2(u64),
-    /// Only the header's res64 does, which resuming checks.
+    /// No checksum: only the header's res64, which resuming checks.
     None,
 }
 
 pub(super) fn encode(checkpoint: &Checkpoint) -> Vec<u8> {
-    let &Checkpoint { ref state, confirmed, elapsed, errors, outgrown_length } = checkpoint;
+    let &Checkpoint { ref state, confirmed, history } = checkpoint;
+    let History { elapsed, errors, outgrown_length } = history;
     let (name, fields, shift) = match state.form {
         Form::Gerbicz { block, res64, start } => {
             let fields = format!(" block={block} res64={res64:016x} err={}", errors.total());
@@ -118,7 +119,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
         other => other,
     };
     let state = State { iteration: header.iteration, residue: residue.into(), form };
-    Ok(Checkpoint { state, confirmed, elapsed: header.elapsed, errors, outgrown_length })
+    let history = History { elapsed: header.elapsed, errors, outgrown_length };
+    Ok(Checkpoint { state, confirmed, history })
 }
 
 /// Without a matching digest there is no trailer, and the file must be exactly a savefile.
@@ -261,12 +263,13 @@ mod tests {
         (60..400u32, 0..200_000u32, forms, any::<(bool, u32, u32, Option<u32>)>()).prop_map(
             |(exponent, steps, (step, form), (confirmed, seconds, count, outgrown_length))| {
                 let residue = Residue::random(exponent, count.into()).into();
+                let state = State { iteration: steps * step, residue, form };
+                let elapsed = Duration::from_secs(seconds.into());
+                let errors = ErrorCounts { gerbicz: count, device: count, ..Default::default() };
                 Checkpoint {
-                    state: State { iteration: steps * step, residue, form },
+                    state,
                     confirmed,
-                    elapsed: Duration::from_secs(seconds.into()),
-                    errors: ErrorCounts { gerbicz: count, device: count, ..Default::default() },
-                    outgrown_length,
+                    history: History { elapsed, errors, outgrown_length },
                 }
             },
         )
@@ -304,8 +307,9 @@ mod tests {
             ErrorCounts { gerbicz: 0, jacobi: 1, roundoff: 2, zeroed: 3, device: 4, repeated: 5 };
         let ll = decode(LL).unwrap();
         assert_eq!((ll.state.iteration, &ll.state.form), (600, &Form::Ll { shift: 77 }));
-        assert_eq!((ll.confirmed, ll.errors, ll.outgrown_length), (false, errors, Some(256)));
-        assert_eq!(ll.elapsed, Duration::from_millis(1500));
+        let elapsed = Duration::from_millis(1500);
+        assert_eq!(ll.history, History { elapsed, errors, outgrown_length: Some(256) });
+        assert!(!ll.confirmed);
         assert_eq!(encode(&ll), LL);
         assert_eq!(encode(&decode(PRP).unwrap()), PRP);
     }
@@ -314,7 +318,7 @@ mod tests {
     fn a_file_without_the_trailer_is_unconfirmed_and_keeps_its_error_count() {
         let (ours, bare) = (decode(PRP).unwrap(), decode(&PRP[..savefile_size(PRP)]).unwrap());
         assert_eq!(bare.state, ours.state);
-        assert_eq!((ours.confirmed, bare.confirmed, bare.errors.gerbicz), (true, false, 2));
+        assert_eq!((ours.confirmed, bare.confirmed, bare.history.errors.gerbicz), (true, false, 2));
     }
 
     #[test]

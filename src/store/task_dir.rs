@@ -25,7 +25,7 @@ pub(crate) struct TaskLock {
 }
 
 impl TaskLock {
-    /// Locks the test's folder inside the work folder `dir`. `None` if someone else holds it.
+    /// Locks the task's folder inside the work folder `dir`. `None` if someone else holds it.
     pub(crate) fn take(dir: &Path, task_id: TaskId) -> Result<Option<Self>, FileError> {
         let folder = dir.join(folder_name(task_id));
         match lock(&folder).and_then(|lock| os::sync_folder(dir).map(|()| lock)) {
@@ -139,9 +139,9 @@ impl TaskLock {
 
     fn remove_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<()> {
         self.own_files(is_needed)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
-        // A killed run leaves this, and a cancelled test has no next run to remove it.
+        // A killed run leaves its reservation, and a cancelled test has no next run to remove it.
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;
-        // This fails if the folder holds anything else.
+        // The folder stays if it holds another program's files.
         let _ = fs::remove_dir(self.folder.join("proof"));
         Ok(())
     }
@@ -170,7 +170,7 @@ impl TaskLock {
         self.folder.join(REPORTED_NAME).try_exists()
     }
 
-    /// Empty for P-1, whose stages have extensions of their own.
+    /// The task's checkpoints. P-1 has none here, since its stages have extensions of their own.
     fn checkpoints(&self) -> Result<CheckpointDir, FileError> {
         let TaskId { exponent, work_type } = self.task_id;
         CheckpointDir::open(&self.folder, exponent, Extension::Of(work_type))

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::checkpoint::History;
 use super::checkpoint_dir::{CheckpointDir, read_if_there};
 use super::{FileError, durable};
 use crate::gimps::ErrorCounts;
@@ -18,15 +19,13 @@ const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Unchecked {
     pub(crate) state: UncheckedState,
-    pub(crate) elapsed: Duration,
-    pub(crate) errors: ErrorCounts,
-    pub(crate) outgrown_length: Option<u32>,
+    pub(crate) history: History,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct UncheckedState {
     pub(crate) iteration: u32,
-    /// As many as the form names, in its order.
+    /// The residues that `form` names, in its order.
     pub(crate) residues: Vec<Arc<Residue>>,
     pub(crate) form: UncheckedForm,
 }
@@ -41,7 +40,7 @@ pub(crate) enum UncheckedForm {
     /// The product, and the giant step x^(root^2) if there is a `root`.
     Stage2 {
         root: Option<u64>,
-        /// As in a checkpoint. It follows the residues.
+        /// The primes that are left, as in a checkpoint. In the file they follow the residues.
         #[serde(skip)]
         pending: Vec<u8>,
     },
@@ -58,8 +57,8 @@ struct UncheckedHeader {
 }
 
 /// `None` if there is no such file, or if it is damaged, which removes it.
-pub(crate) fn read(checkpoint_dir: &CheckpointDir) -> Result<Option<Unchecked>, FileError> {
-    let path = checkpoint_dir.unchecked_path();
+pub(crate) fn read(checkpoints: &CheckpointDir) -> Result<Option<Unchecked>, FileError> {
+    let path = checkpoints.unchecked_path();
     let Some(bytes) = read_if_there(&path)? else { return Ok(None) };
     let Some(contents) = without_digest(&bytes) else {
         log::warn!("removing {}: it does not match its SHA-256", path.display());
@@ -70,16 +69,14 @@ pub(crate) fn read(checkpoint_dir: &CheckpointDir) -> Result<Option<Unchecked>, 
     decode(contents).map(Some).ok_or(FileError { path, cause })
 }
 
-pub(super) fn write(
-    checkpoint_dir: &CheckpointDir,
-    unchecked: &Unchecked,
-) -> Result<(), FileError> {
-    let path = checkpoint_dir.unchecked_path();
+pub(super) fn write(checkpoints: &CheckpointDir, unchecked: &Unchecked) -> Result<(), FileError> {
+    let path = checkpoints.unchecked_path();
     durable::replace(&path, &encode(unchecked)).map_err(|cause| FileError { path, cause })
 }
 
 fn encode(unchecked: &Unchecked) -> Vec<u8> {
-    let &Unchecked { ref state, elapsed, errors, outgrown_length } = unchecked;
+    let (state, History { elapsed, errors, outgrown_length }) =
+        (&unchecked.state, unchecked.history);
     let header = UncheckedHeader {
         exponent: state.residues[0].exponent(),
         iteration: state.iteration,
@@ -117,5 +114,5 @@ fn decode(contents: &[u8]) -> Option<Unchecked> {
     let residues = words.chunks(size).map(residue).collect::<Option<_>>()?;
     let state = UncheckedState { iteration, residues, form };
     let elapsed = Duration::try_from_secs_f64(seconds).ok()?;
-    Some(Unchecked { state, elapsed, errors, outgrown_length })
+    Some(Unchecked { state, history: History { elapsed, errors, outgrown_length } })
 }

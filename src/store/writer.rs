@@ -20,15 +20,15 @@ enum CheckpointRequest {
     Flush(Sender<()>),
 }
 
-/// Requests take effect in order.
+/// The handle on the thread that writes checkpoints. Requests take effect in order.
 pub(crate) struct Writer(Sender<CheckpointRequest>);
 
 impl Writer {
     /// `unchecked_at` is the iteration of any unchecked state, which goes once a checkpoint reaches it.
-    pub(crate) fn start(checkpoint_dir: CheckpointDir, unchecked_at: Option<u32>) -> Self {
+    pub(crate) fn start(checkpoints: CheckpointDir, unchecked_at: Option<u32>) -> Self {
         let (sender, requests) = bounded(4);
         let files =
-            WriterThread { checkpoint_dir, unconfirmed: Vec::new(), unwritten: None, unchecked_at };
+            WriterThread { checkpoints, unconfirmed: Vec::new(), unwritten: None, unchecked_at };
         thread::spawn(move || files.serve(&requests));
         Self(sender)
     }
@@ -68,7 +68,7 @@ impl Writer {
 }
 
 struct WriterThread {
-    checkpoint_dir: CheckpointDir,
+    checkpoints: CheckpointDir,
     /// The iterations written since the newest confirmed one, oldest first.
     unconfirmed: Vec<u32>,
     unwritten: Option<Checkpoint>,
@@ -84,10 +84,10 @@ impl WriterThread {
                     self.unwritten.take_if(|unwritten| !unwritten.confirmed);
                     self.unconfirmed
                         .drain(..)
-                        .for_each(|iteration| self.checkpoint_dir.remove(iteration));
+                        .for_each(|iteration| self.checkpoints.remove(iteration));
                 }
                 Ok(CheckpointRequest::SaveUnchecked(state)) => {
-                    match unchecked::write(&self.checkpoint_dir, &state) {
+                    match unchecked::write(&self.checkpoints, &state) {
                         Ok(()) => self.unchecked_at = Some(state.state.iteration),
                         Err(error) => {
                             log::warn!("the work since the last checkpoint is lost: {error}")
@@ -107,7 +107,7 @@ impl WriterThread {
 
     fn discard_unchecked_up_to(&mut self, iteration: u32) {
         if self.unchecked_at.take_if(|unchecked| *unchecked <= iteration).is_some() {
-            durable::discard(&self.checkpoint_dir.unchecked_path());
+            durable::discard(&self.checkpoints.unchecked_path());
         }
     }
 
@@ -120,21 +120,21 @@ impl WriterThread {
     fn save(&mut self, checkpoint: Checkpoint) {
         let iteration = checkpoint.state.iteration;
         self.unwritten.take_if(|unwritten| unwritten.state.iteration <= iteration);
-        if let Err(error) = self.checkpoint_dir.write(&checkpoint) {
+        if let Err(error) = self.checkpoints.write(&checkpoint) {
             log::warn!("a checkpoint was not saved, and will be tried again: {error}");
             self.unwritten.get_or_insert(checkpoint);
         } else if checkpoint.confirmed {
             self.discard_unchecked_up_to(iteration);
             self.unconfirmed.retain(|&later| later > iteration);
             // Later files are either unconfirmed, or from a run that went further than this one.
-            let all = self.checkpoint_dir.iterations().unwrap_or_default();
+            let all = self.checkpoints.iterations().unwrap_or_default();
             for old in all.into_iter().filter(|&other| other <= iteration).skip(KEPT) {
-                self.checkpoint_dir.remove(old);
+                self.checkpoints.remove(old);
             }
         } else {
             self.unconfirmed.push(iteration);
             if self.unconfirmed.len() > KEPT {
-                self.checkpoint_dir.remove(self.unconfirmed.remove(0));
+                self.checkpoints.remove(self.unconfirmed.remove(0));
             }
         }
     }
@@ -145,29 +145,23 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::gimps::{ErrorCounts, WorkType};
+    use crate::gimps::WorkType;
     use crate::residue::Residue;
     use crate::store::checkpoint::{Extension, Form, State};
 
     fn checkpoint(iteration: u32, confirmed: bool) -> Checkpoint {
         let residue = Residue::random(127, iteration.into()).into();
-        Checkpoint {
-            state: State { iteration, residue, form: Form::Ll { shift: 1 } },
-            confirmed,
-            elapsed: Duration::ZERO,
-            errors: ErrorCounts::default(),
-            outgrown_length: None,
-        }
+        let state = State { iteration, residue, form: Form::Ll { shift: 1 } };
+        Checkpoint { state, confirmed, history: Default::default() }
     }
 
     #[test]
     fn unconfirmed_checkpoints_never_push_out_confirmed_ones() {
         let folder = tempfile::tempdir().unwrap();
-        let checkpoint_dir =
+        let checkpoints =
             CheckpointDir::open(folder.path(), 127, Extension::Of(WorkType::Ll)).unwrap();
-        let writer = Writer::start(checkpoint_dir.clone(), None);
-        let files =
-            || writer.flush().recv().map(|()| checkpoint_dir.iterations().unwrap()).unwrap();
+        let writer = Writer::start(checkpoints.clone(), None);
+        let files = || writer.flush().recv().map(|()| checkpoints.iterations().unwrap()).unwrap();
 
         (1..=10).for_each(|iteration| writer.save(checkpoint(iteration, iteration <= 5)));
         assert_eq!(files(), [10, 9, 8, 5, 4, 3]);
@@ -180,17 +174,17 @@ mod tests {
     #[test]
     fn a_failed_write_is_tried_again() {
         let folder = tempfile::tempdir().unwrap();
-        let checkpoint_dir =
+        let checkpoints =
             CheckpointDir::open(folder.path(), 127, Extension::Of(WorkType::Ll)).unwrap();
-        let writer = Writer::start(checkpoint_dir.clone(), None);
+        let writer = Writer::start(checkpoints.clone(), None);
         // A folder in the file's place stops even root.
-        fs::create_dir(checkpoint_dir.path(7)).unwrap();
+        fs::create_dir(checkpoints.path(7)).unwrap();
         writer.save(checkpoint(7, true));
         writer.flush().recv().unwrap();
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 
-        fs::remove_dir(checkpoint_dir.path(7)).unwrap();
+        fs::remove_dir(checkpoints.path(7)).unwrap();
         writer.flush().recv().unwrap();
-        assert_eq!(checkpoint_dir.newest(&(1..=127)).unwrap(), Some(checkpoint(7, true)));
+        assert_eq!(checkpoints.newest(&(1..=127)).unwrap(), Some(checkpoint(7, true)));
     }
 }

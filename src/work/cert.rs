@@ -7,10 +7,8 @@ use std::path::Path;
 use sha3::{Digest, Sha3_256};
 
 use super::gerbicz::{Chain, ChainEnds};
-use super::runner::checked_engine::CheckedEngine;
-use super::runner::fault::Interrupt;
-use super::runner::{self, RunContext};
-use super::{Error, Interim, Outcome, Progress};
+use super::runner::{self, CheckedEngine, Result, RunContext};
+use super::{Error, Interim, Outcome};
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
 use crate::gimps::{Finding, WorkType};
@@ -25,11 +23,7 @@ struct Cert {
     squarings: u32,
 }
 
-pub(super) fn run(
-    context: RunContext,
-    squarings: u32,
-    observer: &mut dyn FnMut(&Progress),
-) -> Result<Outcome, Error> {
+pub(super) fn run(context: RunContext, squarings: u32) -> Result<Outcome, Error> {
     let RunContext { task, task_lock, goal, .. } = context;
     let path = task.id().start_value(task_lock.work_folder());
     let start = read_start(&path, task.exponent).map_err(|cause| match cause.is_transient() {
@@ -41,7 +35,7 @@ pub(super) fn run(
     }
     let digest = *Sha3_256::digest(start.to_byte_form()).first_chunk().expect("it has 32 bytes");
     let cert = Cert { start, digest: u64::from_be_bytes(digest), squarings };
-    Ok(runner::run(&mut Chain::new(cert, task.exponent, goal), context, observer)?.0.into())
+    Ok(runner::run(&mut Chain::new(cert, task.exponent, goal), context)?.0.into())
 }
 
 fn read_start(path: &Path, exponent: u32) -> io::Result<Residue> {
@@ -62,7 +56,7 @@ impl ChainEnds for Cert {
     const START: Multiplicand = Multiplicand(2);
 
     /// The load is read back, since a wrong start value would satisfy the Gerbicz check.
-    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<(), Interrupt> {
+    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
         engine.load(target, &(&self.start).into())?;
         Ok(engine.raw.prepare(Self::START, target)?)
     }
@@ -71,7 +65,7 @@ impl ChainEnds for Cert {
         Some(self.digest)
     }
 
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt> {
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding> {
         Ok(Finding::Cert { residue: end.to_residue(), squarings: self.squarings })
     }
 }

@@ -7,9 +7,10 @@ use std::iter;
 use std::ops::RangeInclusive;
 
 use super::proof::ResidueWriter;
-use super::runner::algorithm::{Algorithm, Capture, JacobiCheck, block_length};
-use super::runner::checked_engine::{CheckedEngine, FACTOR, Reading, SCRATCH};
-use super::runner::fault::{Fault, Interrupt};
+use super::runner::{
+    Algorithm, Capture, CheckedEngine, FACTOR, Fault, Interrupt, Reading, Result, SCRATCH,
+    block_length,
+};
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::gimps::{Finding, WorkType};
@@ -21,7 +22,7 @@ const X: Register = Register(1);
 const C: Register = Register(2);
 const NEXT_C: Register = Register(3);
 
-/// What a chain starts from, and what its end means.
+/// The start value of a chain, and the meaning of its last residue.
 pub(super) trait ChainEnds {
     const NEEDS: Needs;
     const WORK_TYPE: WorkType;
@@ -29,7 +30,7 @@ pub(super) trait ChainEnds {
     const START: Multiplicand;
 
     /// Sets `target`, and [`Self::START`] if need be, to the start value.
-    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<(), Interrupt>;
+    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<()>;
 
     /// Ties checkpoints to a start value other than 3.
     fn start_digest(&self) -> Option<u64> {
@@ -41,7 +42,7 @@ pub(super) trait ChainEnds {
         None
     }
 
-    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt>;
+    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding>;
 }
 
 pub(super) struct Chain<E> {
@@ -51,7 +52,7 @@ pub(super) struct Chain<E> {
     goal: u32,
     block: u32,
     iteration: u32,
-    /// x and C where the last block begins, once the chain has gone on from there.
+    /// x and C at the start of the last block, kept while `finish` runs past that point.
     last_block: Option<[Reading; 2]>,
 }
 
@@ -68,8 +69,8 @@ impl<E: ChainEnds> Chain<E> {
         }
     }
 
-    /// A goal inside the first block gets a block of its own size: checking it costs less, and
-    /// leaves a checkpoint.
+    /// The block length of a new chain. A goal below L gets a block of that size, which is cheaper
+    /// to check and leaves a checkpoint.
     fn first_block(&self) -> u32 {
         block_length(self.exponent).min(self.goal)
     }
@@ -84,13 +85,13 @@ impl<E: ChainEnds> Chain<E> {
         }
     }
 
-    fn begin(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+    fn begin(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         (self.iteration, self.block) = (0, self.first_block());
         self.ends.load_start(engine, X)?;
         Ok(engine.raw.load(C, &Residue::from_u64(self.exponent, 1))?)
     }
 
-    fn resume(&mut self, engine: &mut CheckedEngine, from: &Checkpoint) -> Result<(), Interrupt> {
+    fn resume(&mut self, engine: &mut CheckedEngine, from: &Checkpoint) -> Result<()> {
         let Checkpoint { state, confirmed, .. } = from;
         let Form::Gerbicz { block, res64, start } = state.form else {
             unreachable!("the extension fixes the form")
@@ -110,7 +111,7 @@ impl<E: ChainEnds> Chain<E> {
     }
 
     /// x = a C^(2^L - 1), by doubling and incrementing n in C^(2^n - 1). Gives the res64 of x.
-    fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64, Interrupt> {
+    fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64> {
         self.ends.load_start(engine, X)?;
         engine.raw.load(C, product)?;
         engine.raw.copy(X, C)?;
@@ -129,8 +130,8 @@ impl<E: ChainEnds> Chain<E> {
         Ok(x.nonzero()?.to_residue().res64())
     }
 
-    /// A stop cuts this short unless there is time for the check that follows too.
-    fn advance_to(&mut self, engine: &mut CheckedEngine, iteration: u32) -> Result<(), Interrupt> {
+    /// Fails as soon as a stop leaves no time for these iterations and the check after them.
+    fn advance_to(&mut self, engine: &mut CheckedEngine, iteration: u32) -> Result<()> {
         while self.iteration < iteration {
             let left = iteration - self.iteration;
             engine.require_time_for(left + self.block)?;
@@ -148,8 +149,9 @@ impl<E: ChainEnds> Chain<E> {
         }))
     }
 
-    /// Comes after the reading of a state, so that the check covers what was read.
-    fn verify(&self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+    /// The Gerbicz check, a C^(2^L) = C x. Read a state first, so that the check covers the
+    /// reading.
+    fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.copy(SCRATCH, C)?;
         engine.square(SCRATCH, self.block, |_| Step::Plain)?;
         engine.raw.multiply(SCRATCH, E::START)?;
@@ -171,7 +173,6 @@ impl<E: ChainEnds> Chain<E> {
 
 impl<E: ChainEnds> Algorithm for Chain<E> {
     type Output = Finding;
-    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
         E::NEEDS
@@ -181,16 +182,13 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
         Extension::Of(E::WORK_TYPE)
     }
 
-    /// Starting afresh costs less than a block, and spares a long test a short block length.
+    /// A checkpoint below the first block is ignored: redoing it is cheap, and its block length
+    /// would be too short for a long test.
     fn resumable(&self) -> RangeInclusive<u32> {
         self.first_block()..=self.goal
     }
 
-    fn restore(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: Option<&Checkpoint>,
-    ) -> Result<(), Interrupt> {
+    fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
         self.residue_writer.iter().for_each(ResidueWriter::discard_unchecked);
         self.last_block = None;
         match from {
@@ -201,17 +199,10 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
         Ok(())
     }
 
-    /// The proof residues get their names now. If the check fails, they are all computed again.
-    fn suspend(
-        &mut self,
-        engine: &mut CheckedEngine,
-    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+    /// The proof residues so far are committed unchecked. A failed check on resuming redoes them.
+    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
         // A state past a residue that the disk has refused would cost the proof.
-        if self
-            .residue_writer
-            .as_ref()
-            .is_some_and(|residue_writer| residue_writer.flush(|| true).is_none())
-        {
+        if self.residue_writer.as_ref().is_some_and(|writer| writer.flush(|| true).is_none()) {
             return Ok(None);
         }
         let (iteration, [x, product]) = match self.last_block.take() {
@@ -231,7 +222,7 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
         &mut self,
         engine: &mut CheckedEngine,
         from: &UncheckedState,
-    ) -> Result<bool, Interrupt> {
+    ) -> Result<bool> {
         let (&UncheckedForm::Gerbicz { block, start }, [x, product]) =
             (&from.form, &from.residues[..])
         else {
@@ -259,28 +250,24 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
         self.iteration >= self.last_block_start()
     }
 
-    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()> {
         let into_block = self.iteration % self.block;
         if into_block == 0 {
             engine.multiply(C, X)?;
         }
-        let point = self
-            .residue_writer
-            .as_ref()
-            .and_then(|residue_writer| residue_writer.point_after(self.iteration));
+        let point =
+            self.residue_writer.as_ref().and_then(|writer| writer.point_after(self.iteration));
         let to_point = point.map_or(u32::MAX, |point| point - self.iteration);
         let count = limit.min(self.block - into_block).min(to_point);
         self.iteration += count;
         engine.square_batch(X, iter::repeat_n(Step::Plain, count as usize))?;
         match &self.residue_writer {
-            Some(residue_writer) if count == to_point => {
-                residue_writer.keep(self.iteration, engine, X)
-            }
+            Some(writer) if count == to_point => writer.keep(self.iteration, engine, X),
             _ => Ok(()),
         }
     }
 
-    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         self.advance_to(engine, self.iteration.next_multiple_of(self.block))?;
         let readings = [engine.read(X)?, engine.read(C)?];
         self.verify(engine)?;
@@ -288,18 +275,18 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
     }
 
     /// The goal is read in passing, and one check at the end of its block covers everything.
-    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular)> {
         self.last_block = Some([engine.read(X)?, engine.read(C)?]);
         self.advance_to(engine, self.goal)?;
         let x = engine.read(X)?;
-        // These are not counted, since the block may end past 2^32.
+        // These squarings stay out of `iteration`, since the block may end past 2^32.
         engine.square(X, (self.block - self.goal % self.block) % self.block, |_| Step::Plain)?;
         self.verify(engine)?;
         let readings = self.last_block.take().expect("they were read above");
         Ok((self.capture(self.last_block_start(), readings)()?, x.nonzero()?))
     }
 
-    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt> {
+    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding> {
         self.ends.conclude(engine, end)
     }
 }

@@ -8,11 +8,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::runner::algorithm::{Algorithm, Capture, JacobiCheck, doubled};
-use super::runner::checked_engine::CheckedEngine;
-use super::runner::fault::{Fault, Interrupt};
-use super::runner::{self, RunContext};
-use super::{Error, Interim, Outcome, Progress};
+use super::runner::{
+    self, Algorithm, Capture, CheckedEngine, Fault, Interrupt, JacobiCheck, Result, RunContext,
+    doubled,
+};
+use super::{Error, Interim, Outcome};
 use crate::bignum::Modular;
 use crate::engine::{Needs, Register, Step};
 use crate::gimps::{Finding, WorkType};
@@ -23,23 +23,20 @@ const TWIN: Register = Register(2);
 
 const START: u64 = 4;
 
-pub(super) fn run(
-    context: RunContext,
-    observer: &mut dyn FnMut(&Progress),
-) -> Result<Outcome, Error> {
+pub(super) fn run(context: RunContext) -> Result<Outcome, Error> {
     let RunContext { task, goal, options, .. } = context;
     if goal == 0 {
         return Ok(Outcome::Reached(Interim { iteration: 0, res64: START }));
     }
     let mut ll = Ll::new(task.exponent, goal, options.ll_shift, options.ll_once);
-    Ok(runner::run(&mut ll, context, observer)?.0.into())
+    Ok(runner::run(&mut ll, context)?.0.into())
 }
 
 struct Ll {
     exponent: u32,
     goal: u32,
     first_shift: u32,
-    /// The shift that was asked for at the last iteration, until a checkpoint overrules it.
+    /// The shift that the user asked the result to report. A checkpoint's shift overrules it.
     wanted_shift: Option<u32>,
     iteration: u32,
     shift: u32,
@@ -76,12 +73,7 @@ impl Ll {
     }
 
     /// Takes `count` steps of the first chain, and of the second if `both`.
-    fn step(
-        &mut self,
-        engine: &mut CheckedEngine,
-        count: u32,
-        both: bool,
-    ) -> Result<(), Interrupt> {
+    fn step(&mut self, engine: &mut CheckedEngine, count: u32, both: bool) -> Result<()> {
         let exponent = self.exponent;
         self.iteration += count;
         let chains = [(S, &mut self.shift), (TWIN, &mut self.twin_shift)];
@@ -115,11 +107,7 @@ impl Algorithm for Ll {
         1..=self.goal
     }
 
-    fn restore(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: Option<&Checkpoint>,
-    ) -> Result<(), Interrupt> {
+    fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
         self.finished = from.map(|from| from.state.clone()).filter(|at| at.iteration == self.goal);
         let mut value = Modular::from_u64(self.exponent, START);
         (self.iteration, self.shift) = (0, self.first_shift);
@@ -154,14 +142,14 @@ impl Algorithm for Ll {
         self.iteration + 1 >= self.goal
     }
 
-    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()> {
         let count = limit.div_ceil(self.steps_per_iteration()).min(self.goal - 1 - self.iteration);
         self.step(engine, count, !self.once)
     }
 
-    /// Even with `once` this step is done twice. An error in it could pass this state's Jacobi check
-    /// and fail every later one, which would leave nothing good to go back to.
-    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
+    /// The last step before a checkpoint is done twice even with `once`: an error in it could pass
+    /// this state's Jacobi check and fail every later one, leaving no state to go back to.
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         if self.once {
             engine.raw.copy(TWIN, S)?;
             self.twin_shift = self.shift;
@@ -182,7 +170,7 @@ impl Algorithm for Ll {
         }))
     }
 
-    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular)> {
         let state = if let Some(state) = self.finished.take() {
             state
         } else {
@@ -203,7 +191,7 @@ impl Algorithm for Ll {
         Ok((state, residue))
     }
 
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding, Interrupt> {
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding> {
         Ok(Finding::Ll { residue: end.to_residue(), shift: self.shift })
     }
 }

@@ -15,6 +15,7 @@ mod runner;
 mod tests;
 mod valid_task;
 
+use std::cell::RefCell;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,7 +24,7 @@ pub(crate) use self::pm1::{PendingGcd, for_share_left, is_worth_factoring};
 pub(crate) use self::progress::{Interim, Progress, Stage};
 pub(crate) use self::prp::{Proven, verify};
 use self::runner::RunContext;
-pub(crate) use self::runner::stop::Stop;
+pub(crate) use self::runner::Stop;
 pub(crate) use self::valid_task::{InvalidTask, ValidTask, check_exponent};
 use crate::engine::{self, EngineFactory};
 use crate::gimps::{ErrorCounts, Finding, TaskResult, Work};
@@ -35,14 +36,14 @@ use crate::store::task_dir::TaskLock;
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Options {
-    /// The longest time between checkpoints. They come sooner at the start and after errors.
+    /// The longest time between checkpoints. The gaps are shorter at the start and after errors.
     pub(crate) checkpoint_every: Duration,
     /// Counted from the start of the test. At or past its last iteration, the test just finishes.
     pub(crate) stop_at_iteration: Option<u32>,
     pub(crate) proof: ProofOptions,
     /// The most bytes of the device's memory for stage 2 of P-1.
     pub(crate) memory: Option<u64>,
-    /// The bounds for P-1 that gives none of its own.
+    /// The bounds for a P-1 task that gives none of its own.
     pub(crate) b1: Option<u64>,
     pub(crate) b2: Option<u64>,
     /// Compute a Lucas-Lehmer test once, and not twice under different shifts.
@@ -121,14 +122,14 @@ pub(crate) fn run(
     }
     task_lock.prepare()?;
     let goal = options.stop_at_iteration.unwrap_or(u32::MAX).min(task.iterations());
-    let context = RunContext { task, task_lock, goal, options, engines, stop };
+    let observer = RefCell::new(observer);
+    let observer = &|progress: &Progress| observer.borrow_mut()(progress);
+    let context = RunContext { task, task_lock, goal, options, engines, stop, observer };
     match task.work {
-        Work::Prp { residue_type, .. } => prp::run(context, residue_type, observer),
-        Work::Ll => context.with_disk_room(|| ll::run(context, observer)),
-        Work::Cert { squarings } => {
-            context.with_disk_room(|| cert::run(context, squarings, observer))
-        }
-        Work::Pm1 { params, .. } => context.with_disk_room(|| pm1::run(context, params, observer)),
+        Work::Prp { residue_type, .. } => prp::run(context, residue_type),
+        Work::Ll => context.with_disk_room(|| ll::run(context)),
+        Work::Cert { squarings } => context.with_disk_room(|| cert::run(context, squarings)),
+        Work::Pm1 { params, .. } => context.with_disk_room(|| pm1::run(context, params)),
     }
 }
 

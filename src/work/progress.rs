@@ -2,7 +2,7 @@
 
 use crate::gimps::ErrorCounts;
 
-/// `status` shows these names.
+/// The part of a task that is running. `status` shows these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
@@ -31,7 +31,7 @@ pub(crate) struct Progress {
     pub(crate) iteration: u32,
     /// The iteration at which this run, or this stage of its proof, ends.
     pub(crate) total: u32,
-    /// Over the last second or so. `None` until it has been measured.
+    /// The mean over the last second or so. `None` until it has been measured.
     pub(crate) us_per_iteration: Option<f64>,
     /// The newest state that passed its check.
     pub(crate) checked: Option<Interim>,
@@ -40,7 +40,7 @@ pub(crate) struct Progress {
     pub(crate) errors: ErrorCounts,
 }
 
-/// The unshifted residue after so many iterations.
+/// The low bits of the unshifted residue at an iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Interim {
     pub(crate) iteration: u32,

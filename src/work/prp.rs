@@ -1,14 +1,13 @@
 //! Fermat's test to base 3, of M or of a cofactor, from the chain x(k) = 3^(2^k) mod M.
 
+use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 
 use super::gerbicz::{Chain, ChainEnds};
 use super::proof::{self, Prover, ResidueWriter};
-use super::runner::algorithm::doubled;
-use super::runner::checked_engine::{CheckedEngine, THREE};
-use super::runner::fault::{Fault, Interrupt};
-use super::runner::stop::Stop;
-use super::runner::{self, RunContext, RunEnd};
+use super::runner::{
+    self, CheckedEngine, Fault, Interrupt, Result, RunContext, RunEnd, Stop, THREE, doubled,
+};
 use super::{Error, Interim, Outcome, Progress, ValidTask};
 use crate::bignum::{Integer, Modular};
 use crate::engine::{EngineFactory, Multiplicand, Needs, Register, Step};
@@ -29,17 +28,13 @@ struct Prp<'a> {
 pub(crate) struct Proven {
     /// Whether M, or its cofactor, is a probable prime.
     pub(crate) is_prime: bool,
-    /// Of residue type 1 or 5.
+    /// The res64 for residue type 1 or 5.
     pub(crate) res64: u64,
 }
 
 /// The test, and then its proof.
-pub(super) fn run(
-    context: RunContext,
-    residue_type: u32,
-    observer: &mut dyn FnMut(&Progress),
-) -> Result<Outcome, Error> {
-    let RunContext { task, task_lock, goal, options, stop, .. } = context;
+pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Error> {
+    let RunContext { task, task_lock, goal, options, stop, observer, .. } = context;
     let reserved = context.reserve(|| {
         let prover = Prover::new(task_lock, task.known_factors(), &options.proof)?;
         Ok((prover.least_power(task_lock.iteration_after_import()?, goal)?, prover))
@@ -52,7 +47,7 @@ pub(super) fn run(
     let prp = Prp { task, residue_type, prover, end: None };
     let ends_early = goal == task.exponent && prp.reports_square_root();
     let mut chain = Chain::new(prp, task.exponent, goal - u32::from(ends_early));
-    let (mut run_end, mut engine) = runner::run(&mut chain, context, observer)?;
+    let (mut run_end, mut engine) = runner::run(&mut chain, context)?;
     if let RunEnd::Finished { output: Finding::Prp { proof, .. }, errors, .. } = &mut run_end {
         let Some(power) = chain.residue_writer.map_or(Some(0), |writer| writer.close(stop)) else {
             return Ok(Outcome::Stopped);
@@ -74,12 +69,13 @@ pub(crate) fn verify(
     engines: &dyn EngineFactory,
     observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<Proven>, Error> {
+    let observer = RefCell::new(observer);
     let never = AtomicBool::new(false);
     let stop = Stop::new(&never);
     // 0 squarings: a verification is too short to pay for a search for a plan.
     let mut engine = CheckedEngine::open(task.id(), proof::NEEDS, 0, engines, &stop)?;
     let outcome = engine.retry(|engine| {
-        if !proof::is_valid(engine, proof, observer)? {
+        if !proof::is_valid(engine, proof, &|progress| observer.borrow_mut()(progress))? {
             return Ok(None);
         }
         let end = Modular::from(proof.end());
@@ -105,7 +101,7 @@ impl ChainEnds for Prp<'_> {
     const WORK_TYPE: WorkType = WorkType::Prp;
     const START: Multiplicand = THREE;
 
-    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<(), Interrupt> {
+    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
         Ok(engine.raw.load(target, &Residue::from_u64(self.task.exponent, BASE))?)
     }
 
@@ -114,11 +110,7 @@ impl ChainEnds for Prp<'_> {
     }
 
     /// x(p) = 3^(M + 1), and x(p - 1) = 3^((M + 1)/2).
-    fn conclude(
-        &mut self,
-        engine: &mut CheckedEngine,
-        last: Modular,
-    ) -> Result<Finding, Interrupt> {
+    fn conclude(&mut self, engine: &mut CheckedEngine, last: Modular) -> Result<Finding> {
         let (end, is_prime) = if self.reports_square_root() {
             let three = Modular::from_u64(self.task.exponent, BASE);
             (last.squared(), last == three || last == three.negated())
@@ -140,16 +132,12 @@ impl ChainEnds for Prp<'_> {
     }
 }
 
-/// From x(p). If N = M/F is prime, then x(p) = 3^(N F + 1) = 3^(F + 1) mod N, and multiplying by F
-/// turns that into an equation mod M.
-fn is_probable_prime(
-    engine: &mut CheckedEngine,
-    task: &ValidTask,
-    end: &Modular,
-) -> Result<bool, Interrupt> {
+/// Decides from `end` = x(p). If N = M/F is prime, then x(p) = 3^(N F + 1) = 3^(F + 1) mod N, and
+/// multiplying by F turns that into an equation mod M.
+fn is_probable_prime(engine: &mut CheckedEngine, task: &ValidTask, end: &Modular) -> Result<bool> {
     let three = Modular::from_u64(end.exponent(), BASE);
     let Some(known) = task.known_part() else { return Ok(*end == three.squared()) };
-    // No Gerbicz check covers this, so it is done twice, on different numbers.
+    // No Gerbicz check covers 3^F, so it is computed twice, under different shifts.
     let power = power_of_three(engine, &known, 0)?;
     if power != power_of_three(engine, &known, 1)? {
         return Err(Fault::Inconsistent.into());
@@ -158,11 +146,7 @@ fn is_probable_prime(
 }
 
 /// 3^n, which the engine holds times a power of two that begins as 2^shift.
-fn power_of_three(
-    engine: &mut CheckedEngine,
-    n: &Integer,
-    shift: u32,
-) -> Result<Modular, Interrupt> {
+fn power_of_three(engine: &mut CheckedEngine, n: &Integer, shift: u32) -> Result<Modular> {
     const POWER: Register = Register(1);
     let (exponent, bits) = (engine.exponent(), n.bits());
     engine.raw.load(POWER, &Residue::from_u64(exponent, 1 << shift))?;

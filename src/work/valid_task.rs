@@ -8,7 +8,7 @@ use crate::gimps::{Factors, Task, Work};
 use crate::residue::MAX_EXPONENT;
 
 const MAX_FACTORS: usize = 100;
-/// Over all the known factors together.
+/// The limit on the digits of all known factors together.
 const MAX_DIGITS: usize = 10_000;
 
 /// A task that has passed every check, with its known factors in plain decimal.
@@ -79,7 +79,7 @@ impl ValidTask {
         Ok(Self(Task { exponent, work }))
     }
 
-    /// For [`super::Options::ll_shift`].
+    /// Checks a value for [`super::Options::ll_shift`].
     pub(crate) fn check_shift(&self, shift: u32) -> Result<(), InvalidTask> {
         let exponent = self.exponent;
         if shift < exponent { Ok(()) } else { Err(InvalidTask::Shift { exponent, shift }) }

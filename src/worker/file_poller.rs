@@ -1,5 +1,5 @@
-//! Delivers results and takes in lines while a task runs, on a thread of its own, so that neither a lock nor
-//! a slow disk holds up the device.
+//! Delivers results and takes in lines while a task runs, on a thread of its own, so that neither a
+//! lock nor a slow disk holds up the device.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,7 +45,7 @@ impl<'a> Signals<'a> {
     pub(super) fn progressed(&self, may_give_way: bool) {
         self.has_progressed.store(true, Relaxed);
         self.may_give_way.store(may_give_way, Relaxed);
-        // The poller may be waiting for a disk.
+        // The stop is passed on here too, since the poller may be waiting for a disk.
         self.pass_on_stop();
     }
 

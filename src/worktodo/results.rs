@@ -59,7 +59,7 @@ impl ResultQueue {
         }
     }
 
-    /// For a process that has nothing else to do, and is not meant to wait for a repair.
+    /// Fails with a fault that holds up a result, for a process that must not wait for a repair.
     pub(crate) fn fail_on_fault(&mut self) -> Result<()> {
         self.waiting.iter_mut().find_map(|result| result.fault.take()).map_or(Ok(()), Err)
     }

@@ -8,7 +8,7 @@ use super::text::{GARBLED, excerpt, trim};
 use super::{Factors, Hundredths, Pm1Params, Task, Work};
 
 const MAX_LINE_BYTES: usize = 65_536;
-/// Word processors curl them.
+/// The quotes around known factors, with the curly ones of word processors.
 const QUOTES: [char; 6] = ['"', '“', '”', '\'', '‘', '’'];
 /// The tests that a factor saves where a line does not say, as Prime95 counts them.
 const FIRST_TEST: &str = "1.3";
@@ -144,9 +144,9 @@ impl Assignment {
     }
 }
 
-/// The number that says that a line owes P-1, and the one that would say that it is done. It is
-/// the number whose change makes that difference and no other.
-pub(super) fn debt(line: &str) -> Option<(Range<usize>, &'static str)> {
+/// Where a line says that it owes P-1, and the text that would say that P-1 is done. That field is
+/// found by trial: changing it must alter nothing else in the parsed line.
+pub(super) fn owed_field(line: &str) -> Option<(Range<usize>, &'static str)> {
     let owing = Assignment::parse(line)?.ok().filter(|line| line.owed.is_some())?;
     let done = if owing.task.work == Work::Ll { "1" } else { "0" };
     let settled = Some(Ok(Assignment { owed: None, ..owing }));
@@ -236,7 +236,7 @@ fn prp_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     if options.len() > 4 {
         return Err(SHAPE);
     }
-    // Zero stands for the default in each of these.
+    // Zero stands for the default in each optional field.
     let option = |index: usize| options.get(index).copied().unwrap_or("0");
     let params = pm1_params(option(0), option(1))?;
     let work = match integer("the base", option(2))? {

@@ -6,7 +6,7 @@ use super::{B1_RANGE, MAX_B2};
 use crate::gimps::{Hundredths, Pm1Params};
 use crate::store::checkpoint::Extension;
 
-/// What Prime95 assumes of a first test.
+/// The tests that a factor saves before a first test, as Prime95 counts them.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;
 /// The bounds that are tried are these times each power of ten from 10 up.
 const ROUND_NUMBERS: [u64; 18] =
@@ -16,7 +16,7 @@ const WIDEST_RATIO: u32 = 200;
 const USUAL_RATIO: u32 = 10;
 const USUAL_TABLE: usize = 260;
 
-/// Both are inclusive.
+/// B1 and B2, both inclusive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bounds {
     pub(crate) b1: u32,
@@ -56,8 +56,8 @@ impl CostModel {
         }
     }
 
-    /// Keeps the bounds that were given. The best of the others depend on the memory that is free,
-    /// so those of a checkpoint that was `begun` win if they are anywhere near.
+    /// Keeps the bounds that were given, and chooses the others. The best bounds change with the
+    /// free memory, so a `begun` checkpoint's B1 wins if it is within a factor of 3.
     pub(super) fn best(&self, begun: &[Extension]) -> Bounds {
         let ideal = self.best_with(self.b1, self.b2);
         let is_near = |b1: &u32| (ideal.b1 / 3..=ideal.b1 * 3).contains(b1);
@@ -87,7 +87,7 @@ impl CostModel {
         self.best_of(candidates)
     }
 
-    /// Quick enough for every line of a long work file.
+    /// A coarse search, quick enough for every line of a long work file.
     fn roughly_best(&self) -> Bounds {
         let any_b1 = || round_numbers(*B1_RANGE.end()).step_by(4).collect();
         let b1s = self.b1.map_or_else(any_b1, |b1| vec![b1]).into_iter();
@@ -108,7 +108,7 @@ impl CostModel {
             - self.cost(bounds)
     }
 
-    /// The prime powers up to B1 multiply to about e^B1.
+    /// The squarings of an attempt. The prime powers up to B1 multiply to about e^B1.
     pub(super) fn cost(&self, Bounds { b1, b2 }: Bounds) -> f64 {
         let stage2 = b2.map_or(0.0, |b2| Layout::best(b1, b2, self.table_room).squarings());
         f64::from(b1) * std::f64::consts::LOG2_E + (2.0 * f64::from(self.exponent)).log2() + stage2
@@ -143,7 +143,7 @@ pub(crate) fn is_worth_factoring(exponent: u32, params: Pm1Params) -> bool {
     params.b1.is_some() || params.b2.is_some() || cost_model.saving(cost_model.roughly_best()) > 0.0
 }
 
-/// In squarings, on a device with memory to spare.
+/// The squarings of an attempt, on a device with memory to spare.
 pub(crate) fn usual_cost(exponent: u32, params: Pm1Params) -> u32 {
     let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
     cost_model.cost(cost_model.roughly_best()) as u32

@@ -11,10 +11,10 @@ use crate::bignum::{Integer, primes_up_to};
 use crate::gimps::TaskId;
 use crate::residue::Residue;
 
-/// In bits. A larger GCD would take the luck of dozens of factors at once.
+/// The bits of the largest GCD that is split. A larger one would need dozens of factors at once.
 pub(super) const LARGEST_TO_SPLIT: u64 = 4096;
-/// Two factors that one base cannot tell apart differ to another. No composite M shares a factor
-/// with these, and 2 would not do: its order is p modulo every factor.
+/// Two factors with the same order to one base are tried with the next. No composite M shares a
+/// factor with these bases, and 2 would not do: its order is p modulo every factor.
 const BASES: [u32; 7] = [3, 5, 7, 11, 13, 17, 19];
 /// Steps between GCDs.
 const BATCH: usize = 256;
@@ -24,7 +24,7 @@ pub(super) struct FactorSearch {
     pub(super) task_id: TaskId,
     /// The product of the known factors.
     pub(super) known: Option<Integer>,
-    /// Those that the residue has come to.
+    /// The bounds that the residue has reached.
     pub(super) bounds: Bounds,
 }
 
@@ -75,7 +75,7 @@ impl FactorSearch {
         }
     }
 
-    /// The first prime of the attempt after which a factor of n shows, and what shows.
+    /// Redoes the attempt mod n, up to the first prime after which gcd(x - 1, n) > 1. Gives both.
     fn first_catch(&self, n: &Integer, start: &Integer) -> Option<(u32, Integer)> {
         let Bounds { b1, b2 } = self.bounds;
         let mut x = start.clone();
@@ -97,7 +97,7 @@ impl FactorSearch {
     }
 }
 
-/// The first power less one that has a factor in common with n.
+/// The first prime whose power x has gcd(x - 1, n) > 1, with that GCD.
 fn first_common(
     n: &Integer,
     powers: impl Iterator<Item = (u32, Integer)>,

@@ -9,7 +9,7 @@ const ENTRY_COST: f64 = 40.0;
 /// The multiplications that an entry of the table takes.
 const ENTRY_MULTIPLICATIONS: f64 = 20.0;
 
-/// Each with its largest prime, and half of Euler's totient: the classes ±j mod D.
+/// Each stride D with its largest prime, and half of Euler's totient: the classes ±j mod D.
 const STRIDES: [(u32, u32, usize); 15] = [
     (2, 2, 1),
     (6, 3, 1),
@@ -31,7 +31,7 @@ const STRIDES: [(u32, u32, usize); 15] = [
 const MOST_ENTRIES_PER_CLASS: usize = 16;
 /// The primes for which an offset is preferred if they divide it.
 const SMALL_PRIMES: [u32; 16] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59];
-/// How much that preference raises the chance of a partner.
+/// Preferring multiples of small primes raises the chance of a partner by this factor.
 const PREFERENCE_GAIN: f64 = 1.3;
 const LARGEST_REACH: u32 = 500_000;
 
@@ -46,7 +46,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// The one with the fewest multiplications whose table fits `room`, which is at least 1.
+    /// The layout with the fewest multiplications whose table fits `room`, which is at least 1.
     pub(super) fn best(b1: u32, b2: u32, room: usize) -> Self {
         let fitting = STRIDES.iter().filter(|&&(_, prime, classes)| prime <= b1 && classes <= room);
         let layouts = fitting.flat_map(|&(stride, _, classes)| {
@@ -59,7 +59,7 @@ impl Layout {
         rated.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a stride of 2 always fits").1
     }
 
-    /// About how long the stage takes.
+    /// The approximate time of the stage, in squarings.
     pub(super) fn squarings(&self) -> f64 {
         self.estimate(TERM_COST, GIANT_STEP_COST, ENTRY_COST)
     }

@@ -12,12 +12,14 @@ mod prime_set;
 mod stage1;
 mod stage2;
 
+use std::cell::{Cell, OnceCell};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
+use humantime::format_duration;
 
 pub(super) use self::bounds::usual_cost;
 use self::bounds::{Bounds, CostModel};
@@ -26,12 +28,10 @@ use self::divisors::FactorSearch;
 use self::prime_set::PrimeSet;
 use self::stage1::Stage1;
 use self::stage2::Stage2;
-use super::runner::algorithm::Algorithm;
-use super::runner::checkpointer::{spawn, wait};
-use super::runner::{self, RunContext, RunEnd};
+use super::runner::{self, Algorithm, RunContext, RunEnd, spawn, wait};
 use super::{Error, Outcome, Progress, Stage};
 use crate::bignum::Integer;
-use crate::gimps::{ErrorCounts, Finding, Pm1Params, TaskId, TaskResult};
+use crate::gimps::{ErrorCounts, Finding, Pm1Params, TaskResult};
 use crate::residue::Residue;
 use crate::store::checkpoint_dir::{CheckpointDir, stages_in};
 
@@ -39,7 +39,7 @@ pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
 /// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
 pub(super) const MAX_B2: u64 = 4_000_000_000;
 
-/// The speed has been measured well enough by then to estimate the time.
+/// Stage 1 runs this long before its speed is used to estimate the time.
 const ESTIMATE_AFTER: Duration = Duration::from_secs(3);
 
 /// An attempt whose last GCD may still be under way on another thread. Dropping it loses only that
@@ -65,12 +65,7 @@ fn table_room(RunContext { task, options, engines, .. }: RunContext) -> Result<u
     Ok(1 + engines.spare_multiplicands(task.exponent, stage2::needs(1), options.memory)?)
 }
 
-pub(super) fn run(
-    context: RunContext,
-    params: Pm1Params,
-
-    observer: &mut dyn FnMut(&Progress),
-) -> Result<Outcome, Error> {
+pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Error> {
     let RunContext { task, task_lock, options, stop, .. } = context;
     let params = for_share_left(params, options.share_left);
     let params = match params {
@@ -84,7 +79,7 @@ pub(super) fn run(
     let bounds = cost_model.best(&stages_in(task_lock.folder(), exponent)?);
     log::info!("{task_id}: {}", cost_model.describe(bounds));
 
-    let Some(first) = run_stage1(context, bounds, &cost_model, observer)? else {
+    let Some(first) = run_stage1(context, bounds, &cost_model)? else {
         return Ok(Outcome::Stopped);
     };
     let search =
@@ -95,7 +90,7 @@ pub(super) fn run(
 
     let second = {
         let context = RunContext { stop: &stop.or(&has_factor), ..context };
-        run_stage2(context, (bounds.b1, b2), &first.residue, observer)
+        run_stage2(context, (bounds.b1, b2), &first.residue)
     };
     let Ok(Some(second)) = second else {
         // Whatever ended stage 2, a factor from stage 1 is worth more.
@@ -136,33 +131,40 @@ impl StageEnd {
     }
 }
 
-/// `None` if it was stopped.
+/// `None` if the run was stopped.
 fn run_stage1(
     context: RunContext,
     bounds: Bounds,
     cost_model: &CostModel,
-    observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<StageEnd>, Error> {
-    let task_id = context.task_lock.task_id();
-    let algorithm = spawn(move || Stage1::new(task_id.exponent, bounds.b1));
-    let Some(mut algorithm) = wait(&algorithm, || context.stop.is_requested()) else {
+    let task_id = context.task.id();
+    let stage = spawn(move || Stage1::new(task_id.exponent, bounds.b1));
+    let Some(mut stage) = wait(&stage, || context.stop.is_requested()) else {
         return Ok(None);
     };
-    let mut estimator = Estimator { task_id, cost: Some(cost_model.cost(bounds)), start: None };
-    let goal = algorithm.bit_count();
-    run_stage(&mut algorithm, RunContext { goal, ..context }, &mut |progress| {
-        estimator.note(progress);
-        observer(progress);
-    })
+    let (cost, start) = (Cell::new(Some(cost_model.cost(bounds))), OnceCell::new());
+    // Logs the time of the whole attempt once, when stage 1 has shown the speed.
+    let observer = &|progress: &Progress| {
+        let has_run = start.get_or_init(Instant::now).elapsed() >= ESTIMATE_AFTER;
+        if let Some(speed) = progress.us_per_iteration
+            && (has_run || progress.iteration == progress.total)
+            && let Some(cost) = cost.take()
+        {
+            let time = format_duration(Duration::from_secs_f64((cost * speed / 1e6).ceil()));
+            log::info!("{task_id}: the whole attempt should take about {time}");
+        }
+        (context.observer)(progress);
+    };
+    let goal = stage.bit_count();
+    run_stage(&mut stage, RunContext { goal, observer, ..context })
 }
 
 fn run_stage2(
     context: RunContext,
     (b1, b2): (u32, u32),
     x: &Residue,
-    observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<StageEnd>, Error> {
-    let task_id = context.task_lock.task_id();
+    let task_id = context.task.id();
     let primes = spawn(move || PrimeSet::between(b1, b2));
     let Some(primes) = wait(&primes, || context.stop.is_requested()) else { return Ok(None) };
     let goal = primes.len();
@@ -170,13 +172,13 @@ fn run_stage2(
         let residue = Residue::from_u64(task_id.exponent, 1).into();
         return Ok(Some(StageEnd { residue, errors: ErrorCounts::default(), length: None }));
     }
-    // Asked again, since others may have taken memory or left it during stage 1.
+    // The free memory is asked for again, since it may have changed during stage 1.
     let mut room = table_room(context)?;
     loop {
-        let mut algorithm = Stage2::new(x, (b1, b2), primes.clone(), room);
-        let end = run_stage(&mut algorithm, RunContext { goal, ..context }, observer);
-        algorithm.log_tally(task_id);
-        room = algorithm.entries() / 2;
+        let mut stage = Stage2::new(x, (b1, b2), primes.clone(), room);
+        let end = run_stage(&mut stage, RunContext { goal, ..context });
+        stage.log_tally(task_id);
+        room = stage.entries() / 2;
         match end {
             Err(Error::Engine(cause)) if room > 0 && cause.may_be_for_memory() => {
                 log::warn!("{task_id}: {cause}; trying stage 2 with a table of {room} at most");
@@ -188,52 +190,25 @@ fn run_stage2(
 
 /// A stage that is complete on disk needs no engine.
 fn run_stage<A: Algorithm<Output = Residue>>(
-    algorithm: &mut A,
+    stage: &mut A,
     context: RunContext,
-    observer: &mut dyn FnMut(&Progress),
 ) -> Result<Option<StageEnd>, Error> {
     let RunContext { task_lock, goal, .. } = context;
     let (task_id, number) = (task_lock.task_id(), if A::STAGE == Stage::Stage1 { 1 } else { 2 });
-    let checkpoint_dir =
-        CheckpointDir::open(task_lock.folder(), task_id.exponent, algorithm.extension())?;
-    if let Some(last) = checkpoint_dir.newest(&(goal..=goal))? {
-        log::info!(
-            "{task_id}: stage {number} is complete in {}",
-            checkpoint_dir.path(goal).display()
-        );
+    let checkpoints = CheckpointDir::open(task_lock.folder(), task_id.exponent, stage.extension())?;
+    if let Some(last) = checkpoints.newest(&(goal..=goal))? {
+        log::info!("{task_id}: stage {number} is complete in {}", checkpoints.path(goal).display());
         return Ok(Some(StageEnd {
             residue: last.state.residue,
-            errors: last.errors,
+            errors: last.history.errors,
             length: None,
         }));
     }
     log::info!("{task_id}: stage {number} has {goal} iterations");
-    Ok(match runner::run(algorithm, context, observer)?.0 {
+    Ok(match runner::run(stage, context)?.0 {
         RunEnd::Finished { output, errors, length } => {
             Some(StageEnd { residue: output.into(), errors, length })
         }
         RunEnd::Reached(_) | RunEnd::Stopped => None,
     })
-}
-
-/// Logs the time that the whole attempt takes, once stage 1 has shown the speed.
-struct Estimator {
-    task_id: TaskId,
-    /// In squarings, until it has been logged.
-    cost: Option<f64>,
-    start: Option<Instant>,
-}
-
-impl Estimator {
-    fn note(&mut self, progress: &Progress) {
-        let is_time = self.start.get_or_insert_with(Instant::now).elapsed() >= ESTIMATE_AFTER;
-        if let Some(speed) = progress.us_per_iteration
-            && let Some(cost) =
-                self.cost.take_if(|_| is_time || progress.iteration == progress.total)
-        {
-            let time =
-                humantime::format_duration(Duration::from_secs_f64((cost * speed / 1e6).ceil()));
-            log::info!("{}: the whole attempt should take about {time}", self.task_id);
-        }
-    }
 }

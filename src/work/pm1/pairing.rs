@@ -20,9 +20,9 @@ const NOBODY: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Term {
     pub(super) giant: u32,
-    /// The index of its offset.
+    /// The index of the term's offset in the table.
     pub(super) entry: u32,
-    /// The same one twice, if it covers only one.
+    /// The primes that the term covers: the same prime twice, if it has no partner.
     pub(super) primes: [u32; 2],
 }
 
@@ -31,12 +31,12 @@ pub(super) struct Pairing {
     stride: u32,
     b2: u32,
     offsets: Vec<u32>,
-    /// From 1 up.
+    /// The multipliers that give the positions of a prime, rising from 1.
     multipliers: Vec<u32>,
     /// For each position mod D, the entry with the least offset that leads to it.
     home_entries: Vec<u32>,
     pending: PrimeSet,
-    /// From the first home to the last, less the windows that are done.
+    /// The giant steps from the first home to the last, less the windows that are done.
     giants: Range<u32>,
     window: u32,
 }
@@ -164,7 +164,7 @@ fn matching(prime_count: usize, terms: &[Term]) -> Vec<Term> {
     let links_of =
         |prime: u32| &links[starts[prime as usize] as usize..starts[prime as usize + 1] as usize];
 
-    // A prime is queued again whenever its degree drops. One that is taken has a degree of 0.
+    // A prime is queued again whenever its degree drops. A taken prime has degree 0.
     let mut by_degree = vec![Vec::new(); degrees.iter().max().map_or(1, |&most| most as usize + 1)];
     iter::zip(0u32.., &degrees).for_each(|(prime, &degree)| by_degree[degree as usize].push(prime));
     let mut chosen = Vec::new();

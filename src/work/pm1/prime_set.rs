@@ -10,7 +10,7 @@ use crate::bignum::primes_up_to;
 pub(super) struct PrimeSet(Vec<u8>);
 
 impl PrimeSet {
-    /// Those above `b1`, which is at least 2, and up to `b2`.
+    /// The primes q with `b1` < q <= `b2`, where `b1` is at least 2.
     pub(super) fn between(b1: u32, b2: u32) -> Self {
         Self::of(primes_up_to(b2).filter(|&prime| prime > b1), b2)
     }
@@ -35,13 +35,13 @@ impl PrimeSet {
         self.0.iter().map(|byte| byte.count_ones()).sum()
     }
 
-    /// Tells whether it was there.
+    /// True if the prime was in the set.
     pub(super) fn remove(&mut self, prime: u32) -> bool {
         let byte = &mut self.0[prime as usize / 16];
         std::mem::replace(byte, *byte & !mask(prime)) & mask(prime) != 0
     }
 
-    /// In order.
+    /// The primes in the range, in rising order.
     pub(super) fn within(&self, range: RangeInclusive<u64>) -> impl Iterator<Item = u32> {
         let indexes = range.start() / 16..=(range.end() / 16).min(self.0.len() as u64 - 1);
         let numbers = indexes.flat_map(|index| {

@@ -14,9 +14,9 @@ use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
 use crate::work::Stage;
-use crate::work::runner::algorithm::{Algorithm, Capture, JacobiCheck, block_length};
-use crate::work::runner::checked_engine::{CheckedEngine, SCRATCH};
-use crate::work::runner::fault::{Fault, Interrupt};
+use crate::work::runner::{
+    Algorithm, Capture, CheckedEngine, Fault, Result, SCRATCH, block_length,
+};
 
 const X: Register = Register(1);
 const C: Register = Register(2);
@@ -41,7 +41,7 @@ pub(super) struct Stage1 {
 }
 
 impl Stage1 {
-    /// Takes host time.
+    /// Computes E, which takes host time.
     pub(super) fn new(exponent: u32, b1: u32) -> Self {
         let e = Integer::product(&exponent_primes(exponent, b1).collect::<Vec<_>>());
         let start = Residue::from_u64(exponent, 1).into();
@@ -75,7 +75,7 @@ impl Stage1 {
     }
 
     /// C^(2^L) 3^S = (C 3^high)^(2^L) 3^low, which takes hardly more than L steps.
-    fn verify(&self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+    fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         let (low, high) = self.carried_sum();
         let high_bits = u32::BITS - high.leading_zeros();
         engine.raw.load(SCRATCH, &Residue::from_u64(engine.exponent(), 1))?;
@@ -89,12 +89,7 @@ impl Stage1 {
     }
 
     /// x(0) and x are loaded apart, so that the check notices if either is wrong.
-    fn load(
-        &self,
-        engine: &mut CheckedEngine,
-        x: &Residue,
-        product: &Residue,
-    ) -> Result<(), Interrupt> {
+    fn load(&self, engine: &mut CheckedEngine, x: &Residue, product: &Residue) -> Result<()> {
         engine.raw.load(C, &self.start)?;
         engine.raw.prepare(START, C)?;
         engine.raw.load(C, product)?;
@@ -109,7 +104,6 @@ fn step(bit: bool) -> Step {
 impl Algorithm for Stage1 {
     type Output = Residue;
     const STAGE: Stage = Stage::Stage1;
-    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
         Needs { registers: 4, multiplicands: 3 }
@@ -123,11 +117,7 @@ impl Algorithm for Stage1 {
         1..=self.bit_count()
     }
 
-    fn restore(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: Option<&Checkpoint>,
-    ) -> Result<(), Interrupt> {
+    fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
         let one = Arc::new(Residue::from_u64(engine.exponent(), 1));
         // A check costs L squarings and each block about 4, which balance at 2 sqrt(bits).
         let best_block = block_length(engine.exponent()).min(2 * self.bit_count().isqrt());
@@ -143,10 +133,7 @@ impl Algorithm for Stage1 {
         self.load(engine, x, &one)
     }
 
-    fn suspend(
-        &mut self,
-        engine: &mut CheckedEngine,
-    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
         let (x, product) = (engine.raw.read(X)?, engine.raw.read(C)?);
         engine.settle()?;
         let (iteration, start) = (self.iteration(), self.start.clone());
@@ -161,7 +148,7 @@ impl Algorithm for Stage1 {
         &mut self,
         engine: &mut CheckedEngine,
         from: &UncheckedState,
-    ) -> Result<bool, Interrupt> {
+    ) -> Result<bool> {
         let (UncheckedForm::Stage1 { sum }, [x, product, start]) = (&from.form, &from.residues[..])
         else {
             return Ok(false);
@@ -179,7 +166,7 @@ impl Algorithm for Stage1 {
         self.bits_left == 0
     }
 
-    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()> {
         let left_in_block = (self.bits_left - 1) % self.block() + 1;
         if left_in_block == self.block() {
             engine.multiply(C, X)?;
@@ -188,7 +175,7 @@ impl Algorithm for Stage1 {
     }
 
     /// Reading comes before verifying, so that the check covers what was read.
-    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         while let left @ 1.. = self.bits_left % self.block() {
             engine.require_time_for(left + self.block())?;
             self.advance(engine, engine.stride())?;
@@ -202,13 +189,7 @@ impl Algorithm for Stage1 {
         }))
     }
 
-    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
-        let state = self.check(engine)?()?;
-        let x = Modular::from(&*state.residue);
-        Ok((state, x))
-    }
-
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue, Interrupt> {
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue> {
         Ok(end.to_residue())
     }
 }

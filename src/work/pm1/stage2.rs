@@ -26,10 +26,9 @@ use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
 use crate::store::unchecked::{UncheckedForm, UncheckedState};
 use crate::work::Stage;
-use crate::work::runner::algorithm::{Algorithm, Capture, JacobiCheck};
-use crate::work::runner::checked_engine::{CheckedEngine, FACTOR, SCRATCH};
-use crate::work::runner::checkpointer::wait;
-use crate::work::runner::fault::{Fault, Interrupt};
+use crate::work::runner::{
+    Algorithm, Capture, CheckedEngine, FACTOR, Fault, Result, SCRATCH, wait,
+};
 
 const X: Register = Register(1);
 const PRODUCT: Register = Register(2);
@@ -63,7 +62,7 @@ pub(super) struct Stage2 {
     /// it pairs those that are left.
     pending: PrimeSet,
     covered: u32,
-    /// From a thread that pairs the next window while this one is multiplied in.
+    /// The terms of each window, from a thread that pairs one window ahead.
     windows: Receiver<Vec<Term>>,
     terms: Peekable<vec::IntoIter<Term>>,
     /// The k of [`GIANT`], once it holds one.
@@ -127,7 +126,7 @@ impl Stage2 {
         target: Register,
         base: Register,
         n: u64,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         self.tally.multiplications +=
             n.checked_ilog2().map_or(0, |top| u64::from(top + n.count_ones() - 1));
         engine.raw.copy(target, base)?;
@@ -136,7 +135,7 @@ impl Stage2 {
 
     /// Each entry is the one before times a power of y = x^unit. In a large table, the last places
     /// hold y, y^2, y^4, ... until their turn comes, which spares the others their squarings.
-    fn fill_table(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+    fn fill_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         let squares: Vec<u64> = self.offsets.iter().map(|&j| u64::from(j).pow(2)).collect();
         let gaps = squares.windows(2).map(|pair| pair[1] - pair[0]);
         let unit = gaps.clone().fold(0, gcd);
@@ -176,7 +175,7 @@ impl Stage2 {
         engine: &mut CheckedEngine,
         product: &Modular,
         pending: PrimeSet,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         (self.covered, self.giant) = (self.prime_count - pending.len(), None);
         self.pending = pending;
         self.start_pairing();
@@ -201,7 +200,7 @@ impl Stage2 {
         self.giant.map(|giant| u64::from(giant) * u64::from(self.layout.stride))
     }
 
-    fn move_to(&mut self, engine: &mut CheckedEngine, giant: u32) -> Result<(), Interrupt> {
+    fn move_to(&mut self, engine: &mut CheckedEngine, giant: u32) -> Result<()> {
         if let Some(from) = self.giant.filter(|from| giant - from <= LONGEST_WALK) {
             return (from..giant).try_for_each(|step| {
                 engine.require_time_for(2)?;
@@ -222,12 +221,7 @@ impl Stage2 {
     }
 
     /// Multiplies in terms of one giant step, until they cover `limit` primes or are used up.
-    fn take_terms(
-        &mut self,
-        engine: &mut CheckedEngine,
-        giant: u32,
-        limit: u32,
-    ) -> Result<(), Interrupt> {
+    fn take_terms(&mut self, engine: &mut CheckedEngine, giant: u32, limit: u32) -> Result<()> {
         self.move_to(engine, giant)?;
         let (mut differences, mut primes) = (Vec::new(), 0);
         while let Some(term) = self.terms.next_if(|term| term.giant == giant && primes < limit) {
@@ -247,7 +241,7 @@ impl Stage2 {
 
     /// The product is zero if every factor of M has been found. That is within reach only for a
     /// small M, which the host then takes apart without the product.
-    fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>, Interrupt> {
+    fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>> {
         let product = engine.read_with_triple(PRODUCT, TRIPLED_PRODUCT)?;
         let may_be_zero = u64::from(engine.exponent()) <= LARGEST_TO_SPLIT;
         Ok(Box::new(move || {
@@ -256,16 +250,12 @@ impl Stage2 {
         }))
     }
 
-    fn verify_giant(
-        &mut self,
-        engine: &mut CheckedEngine,
-        root: Option<u64>,
-    ) -> Result<(), Interrupt> {
+    fn verify_giant(&mut self, engine: &mut CheckedEngine, root: Option<u64>) -> Result<()> {
         root.map_or(Ok(()), |root| self.verify_power(engine, GIANT, root.pow(2)))
     }
 
     /// The entries multiply to the power of x that their exponents add up to.
-    fn verify_table(&mut self, engine: &mut CheckedEngine) -> Result<(), Interrupt> {
+    fn verify_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.load(SCRATCH, &Residue::from_u64(engine.exponent(), 1))?;
         for index in 0..self.offsets.len() {
             engine.require_time_for((self.offsets.len() - index) as u32)?;
@@ -275,13 +265,13 @@ impl Stage2 {
         self.verify_power(engine, SCRATCH, self.offsets.iter().map(|&j| u64::from(j).pow(2)).sum())
     }
 
-    /// Fails unless `register` holds x^n. It takes x from the host, as the device's may be wrong.
+    /// Fails unless `register` holds x^n. x is loaded from the host, as the device's may be wrong.
     fn verify_power(
         &mut self,
         engine: &mut CheckedEngine,
         register: Register,
         n: u64,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         engine.raw.load(SPARE, &self.x)?;
         self.power(engine, SPARE, SPARE, n)?;
         engine.require_equal(register, SPARE, Fault::Inconsistent)
@@ -291,7 +281,6 @@ impl Stage2 {
 impl Algorithm for Stage2 {
     type Output = Residue;
     const STAGE: Stage = Stage::Stage2;
-    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     fn needs(&self) -> Needs {
         needs(self.layout.entries)
@@ -314,11 +303,7 @@ impl Algorithm for Stage2 {
         1..=self.prime_count
     }
 
-    fn restore(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: Option<&Checkpoint>,
-    ) -> Result<(), Interrupt> {
+    fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
         let (product, pending) = match from.map(|from| &from.state) {
             None => (Modular::from_u64(engine.exponent(), 1), self.all.clone()),
             Some(State { residue, form: Form::Stage2 { pending, .. }, .. }) => {
@@ -329,12 +314,9 @@ impl Algorithm for Stage2 {
         self.start_from(engine, &product, pending)
     }
 
-    /// The table goes with the process. It has passed a check, and a later flip in an entry, which
-    /// is held transformed, sets the two products apart.
-    fn suspend(
-        &mut self,
-        engine: &mut CheckedEngine,
-    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+    /// The table is neither saved nor checked here: it has passed a check, and a later flip in an
+    /// entry, which is held transformed, makes the two products differ.
+    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
         let (product, giant) = (self.read_product(engine)?, engine.raw.read(GIANT)?);
         engine.settle()?;
         let (iteration, pending) = (self.covered, self.pending.to_bytes().to_vec());
@@ -349,7 +331,7 @@ impl Algorithm for Stage2 {
         &mut self,
         engine: &mut CheckedEngine,
         from: &UncheckedState,
-    ) -> Result<bool, Interrupt> {
+    ) -> Result<bool> {
         let (UncheckedForm::Stage2 { root, pending }, [product, giant]) =
             (&from.form, &from.residues[..])
         else {
@@ -369,7 +351,7 @@ impl Algorithm for Stage2 {
         self.covered == self.prime_count
     }
 
-    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt> {
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()> {
         let end = self.covered.saturating_add(limit).min(self.prime_count);
         while self.covered < end && engine.check_stop().is_ok() {
             if let Some(&Term { giant, .. }) = self.terms.peek() {
@@ -381,7 +363,7 @@ impl Algorithm for Stage2 {
         Ok(())
     }
 
-    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt> {
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         self.verify_table(engine)?;
         self.verify_giant(engine, self.root())?;
         let product = self.read_product(engine)?;
@@ -390,13 +372,7 @@ impl Algorithm for Stage2 {
         Ok(Box::new(move || Ok(State { iteration, residue: product()?, form })))
     }
 
-    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt> {
-        let state = self.check(engine)?()?;
-        let product = Modular::from(&*state.residue);
-        Ok((state, product))
-    }
-
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue, Interrupt> {
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue> {
         Ok(end.to_residue())
     }
 }

@@ -9,14 +9,14 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, bounded};
 
 use super::challenge::Challenges;
-use super::{NEEDS, ProofProgress, at, retry};
+use super::{NEEDS, ProofProgress, retry};
 use crate::engine::Register;
 use crate::gimps::proof::{HASH_BITS, leaves};
 use crate::residue::Residue;
+use crate::store::FileError;
 use crate::store::residues::{Damage, Residues};
 use crate::work::Stage;
-use crate::work::runner::checked_engine::CheckedEngine;
-use crate::work::runner::fault::Interrupt;
+use crate::work::runner::{CheckedEngine, Interrupt, Result};
 
 enum BuildError {
     Interrupt(Interrupt),
@@ -36,8 +36,8 @@ pub(super) fn middles(
     residues: &Residues,
     end: &Residue,
     power: u32,
-    progress: &mut ProofProgress,
-) -> Result<Vec<Residue>, Interrupt> {
+    progress: &ProofProgress,
+) -> Result<Vec<Residue>> {
     let (task_id, mut middles) = (engine.task_id(), Vec::new());
     log::info!("{task_id}: building a proof of power {power}");
     let outcome = thread::scope(|scope| {
@@ -68,18 +68,18 @@ pub(super) fn middles(
     Ok(middles)
 }
 
-struct Builder<'a, 'm, 'r> {
+struct Builder<'a, 'm> {
     engine: &'a mut CheckedEngine<'m>,
     residues: &'a Residues,
-    /// `None` where the read failed.
+    /// The leaves in order, each with its iteration. `None` where the read failed.
     read_ahead: Receiver<(u32, Option<Result<Residue, Damage>>)>,
-    progress: &'a mut ProofProgress<'r>,
+    progress: &'a ProofProgress<'a>,
     done: u32,
     total: u32,
     start: Instant,
 }
 
-impl Builder<'_, '_, '_> {
+impl Builder<'_, '_> {
     fn middle(&mut self, challenges: &[u64]) -> Result<Residue, BuildError> {
         self.fold(challenges, Register(0))?;
         let middle = self.engine.read(Register(0))?;
@@ -87,7 +87,7 @@ impl Builder<'_, '_, '_> {
         Ok(middle.nonzero()?.to_residue())
     }
 
-    /// target <- the tree over the next residues. It overwrites the registers above `target`.
+    /// target <- the tree over the next residues. Overwrites the registers above `target`.
     fn fold(&mut self, challenges: &[u64], target: Register) -> Result<(), BuildError> {
         let Some((&challenge, deeper)) = challenges.split_first() else {
             return self.load_leaf(target);
@@ -98,8 +98,8 @@ impl Builder<'_, '_, '_> {
         if other.0 + deeper.len() < NEEDS.registers {
             self.fold(deeper, other)?;
         } else {
-            // One node in eight waits on the host, so a proof needs no more of the device's memory
-            // than its test had.
+            // The left child of one node in eight is parked on the host, so a proof needs no more
+            // of the device's memory than its test had.
             let left = self.engine.raw.read(target)?;
             let left = thread::spawn(|| left.into_residue());
             self.fold(deeper, target)?;
@@ -115,7 +115,7 @@ impl Builder<'_, '_, '_> {
         self.done += 1;
         let (iteration, residue) = self.read_ahead.recv().expect("every leaf is read");
         let (task_id, path) = (self.engine.task_id(), self.residues.path(iteration));
-        let read = || self.residues.read(iteration).map_err(at(&path));
+        let read = || self.residues.read(iteration).map_err(FileError::at(&path));
         let read_again = || retry(self.engine, format_args!("{task_id}: the proof"), read);
         let residue = residue.map_or_else(read_again, Ok)?;
         let residue = residue.map_err(|cause| BuildError::Damaged(iteration, cause))?;

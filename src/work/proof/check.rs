@@ -9,8 +9,7 @@ use crate::bignum::Modular;
 use crate::engine::{Register, Step};
 use crate::gimps::proof::{BASE, Proof, span};
 use crate::work::Stage;
-use crate::work::runner::checked_engine::CheckedEngine;
-use crate::work::runner::fault::{Fault, Interrupt};
+use crate::work::runner::{CheckedEngine, Fault, Result};
 
 const A: Register = Register(1);
 const B: Register = Register(2);
@@ -20,12 +19,12 @@ const MIDDLE: Register = Register(3);
 #[derive(PartialEq, Eq)]
 pub(super) struct Mismatch([u64; 2]);
 
-/// Whether `attempt` finds no mismatch. One counts against the proof only if it comes again, from
+/// Whether `attempt` finds no mismatch. A mismatch counts against the proof only if it repeats, on
 /// an engine whose arithmetic is right.
 pub(super) fn holds(
     engine: &mut CheckedEngine,
-    mut attempt: impl FnMut(&mut CheckedEngine) -> Result<Option<Mismatch>, Interrupt>,
-) -> Result<bool, Interrupt> {
+    mut attempt: impl FnMut(&mut CheckedEngine) -> Result<Option<Mismatch>>,
+) -> Result<bool> {
     let Some(first) = attempt(engine)? else { return Ok(true) };
     log::warn!("{}: the proof failed; trying again, in case the device erred", engine.task_id());
     match attempt(engine)? {
@@ -38,13 +37,13 @@ pub(super) fn holds(
 pub(super) fn mismatch(
     engine: &mut CheckedEngine,
     proof: &Proof,
-    progress: &mut ProofProgress,
-) -> Result<Option<Mismatch>, Interrupt> {
+    progress: &ProofProgress,
+) -> Result<Option<Mismatch>> {
     let (exponent, power, parts) = (proof.exponent, proof.power(), proof.parts.len() as u32);
     let (squarings, lead) = (exponent / parts, exponent % parts);
     let each = span(squarings, power);
     log::info!("{}: verifying a proof of power {power}", engine.task_id());
-    let mut report = |engine: &CheckedEngine, done| {
+    let report = |engine: &CheckedEngine, done| {
         progress.report(engine, Stage::VerifyingProof, done, parts * each, engine.us_per_step())
     };
 
@@ -71,7 +70,7 @@ pub(super) fn mismatch(
             done += count;
             report(engine, index * each + done)?;
         }
-        // Readings, since a device that has stopped computing gives equal values too.
+        // A and B are compared on the host, since a dead device would report them equal.
         let (a, b) = (engine.read(A)?, engine.read(B)?);
         engine.settle()?;
         let (a, b) = (a.resolve()?, b.resolve()?);

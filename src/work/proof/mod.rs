@@ -10,14 +10,11 @@ mod write_queue;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io;
-use std::path::Path;
 
 use self::power::{Choice, Limit, PowerChooser};
 use self::publish::ProofPublisher;
 pub(super) use self::residue_writer::ResidueWriter;
-use super::runner::checked_engine::CheckedEngine;
-use super::runner::fault::Interrupt;
+use super::runner::{CheckedEngine, Interrupt, Result};
 use super::{Error, Progress, ProofOptions, Stage};
 use crate::engine::Needs;
 use crate::gimps::proof::{HASH_BITS, MAX_PROOF_POWER, Part, Proof, points, span};
@@ -51,7 +48,7 @@ impl<'a> Prover<'a> {
     ) -> Result<Self, Error> {
         let task_id = task_lock.task_id();
         let residues = Residues::new(task_lock.folder(), task_id.exponent);
-        let present = residues.present().map_err(at(residues.folder()))?;
+        let present = residues.present().map_err(FileError::at(residues.folder()))?;
         let (budget, publisher) =
             (Budget::of(task_lock), ProofPublisher::new(task_lock, options.pool.as_deref()));
         Ok(Self { task_id, known_factors, options, residues, present, budget, publisher })
@@ -63,7 +60,7 @@ impl<'a> Prover<'a> {
         if power == 0 || goal < span(self.task_id.exponent, power) {
             return Ok(0);
         }
-        self.residues.check_folder().map_err(at(self.residues.folder()))?;
+        self.residues.check_folder().map_err(FileError::at(self.residues.folder()))?;
         Ok(power)
     }
 
@@ -78,7 +75,7 @@ impl<'a> Prover<'a> {
         residues.discard_staged();
         let chooser = self.chooser(iteration);
         let Choice { wanted, power, limit } = budget.choose_power(|files| {
-            // For a test under way, the write queue gives a full disk time before any residue goes.
+            // A test under way keeps its residues: the write queue first waits for a full disk.
             let files = files.filter(|_| iteration == 0 || chooser.present.is_empty());
             let room =
                 files.map(|files| (files + chooser.present.len() as u64) * chooser.file_size);
@@ -102,16 +99,16 @@ impl<'a> Prover<'a> {
         })
     }
 
-    /// Builds, verifies and publishes the best proof up to `power` that the residues allow. It
-    /// halts only for a stop or an error, either of which leaves all as it was.
+    /// Builds, verifies and publishes the best proof up to `power` that the residues allow. Only a
+    /// stop or an error interrupts this, and neither changes any file.
     pub(super) fn publish(
         &self,
         engine: &mut CheckedEngine,
         end: Residue,
         mut power: u32,
         errors: ErrorCounts,
-        observer: &mut dyn FnMut(&Progress),
-    ) -> Result<Option<PublishedProof>, Interrupt> {
+        observer: &dyn Fn(&Progress),
+    ) -> Result<Option<PublishedProof>> {
         let (task_id, factors) = (self.task_id, self.known_factors.to_vec());
         self.publisher.clear_staging();
         let what = format_args!("{task_id}: the proof");
@@ -126,8 +123,8 @@ impl<'a> Prover<'a> {
         }
         let parts = vec![Part { end, middles: Vec::new() }];
         let mut proof = Proof { exponent: task_id.exponent, factors, hash_bits: HASH_BITS, parts };
-        let mut progress = ProofProgress { observer, errors };
-        engine.retry(|engine| self.fill(engine, &mut proof, power, &mut progress))?;
+        let progress = ProofProgress { observer, errors };
+        engine.retry(|engine| self.fill(engine, &mut proof, power, &progress))?;
         if proof.power() == 0 {
             log::warn!("{task_id}: the result goes out without a proof");
             return Ok(None);
@@ -143,9 +140,9 @@ impl<'a> Prover<'a> {
         engine: &mut CheckedEngine,
         proof: &mut Proof,
         power: u32,
-        progress: &mut ProofProgress,
-    ) -> Result<(), Interrupt> {
-        let mismatch = |engine: &mut CheckedEngine, proof: &Proof, progress: &mut ProofProgress| {
+        progress: &ProofProgress,
+    ) -> Result<()> {
+        let mismatch = |engine: &mut CheckedEngine, proof: &Proof, progress: &ProofProgress| {
             if proof.power() == 0 { Ok(None) } else { check::mismatch(engine, proof, progress) }
         };
         let mut holds = check::holds(engine, |engine| {
@@ -154,7 +151,7 @@ impl<'a> Prover<'a> {
             *middles = build::middles(engine, &self.residues, end, power, progress)?;
             mismatch(engine, proof, progress)
         })?;
-        // A residue is wrong in spite of its CRC. The middles before its own are still right.
+        // A residue is wrong in spite of its CRC. The middles below its level are still right.
         while !holds {
             proof.parts[0].middles.pop();
             let (task_id, lower) = (self.task_id, proof.power());
@@ -169,41 +166,37 @@ impl<'a> Prover<'a> {
 fn retry<T>(
     engine: &CheckedEngine,
     what: impl Display,
-    attempt: impl FnMut() -> Result<T, Error>,
-) -> Result<T, Interrupt> {
+    attempt: impl FnMut() -> Result<T, FileError>,
+) -> Result<T> {
     let outcome = disk_retry::retry(what, || engine.check_stop().is_err(), attempt);
-    outcome.map_err(Interrupt::Failed)?.ok_or(Interrupt::Stopped)
-}
-
-fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| FileError::at(path)(cause).into()
+    outcome.map_err(|error| Interrupt::Failed(error.into()))?.ok_or(Interrupt::Stopped)
 }
 
 /// Whether the proof's middles lead from the base to its end.
 pub(super) fn is_valid(
     engine: &mut CheckedEngine,
     proof: &Proof,
-    observer: &mut dyn FnMut(&Progress),
-) -> Result<bool, Interrupt> {
-    let mut progress = ProofProgress { observer, errors: ErrorCounts::default() };
-    check::holds(engine, |engine| check::mismatch(engine, proof, &mut progress))
+    observer: &dyn Fn(&Progress),
+) -> Result<bool> {
+    let progress = ProofProgress { observer, errors: ErrorCounts::default() };
+    check::holds(engine, |engine| check::mismatch(engine, proof, &progress))
 }
 
 struct ProofProgress<'a> {
-    observer: &'a mut dyn FnMut(&Progress),
+    observer: &'a dyn Fn(&Progress),
     errors: ErrorCounts,
 }
 
 impl ProofProgress<'_> {
-    /// Also the place to stop, since nothing of an unfinished proof is worth saving.
+    /// Reports progress, and fails on a stop, since an unfinished proof is not worth saving.
     fn report(
-        &mut self,
+        &self,
         engine: &CheckedEngine,
         stage: Stage,
         iteration: u32,
         total: u32,
         us_per_iteration: Option<f64>,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         (self.observer)(&Progress {
             stage,
             iteration,

@@ -10,7 +10,7 @@ use crate::work::ProofOptions;
 const DEFAULT_POWER_STEPS: [u32; 6] =
     [105_000, 420_000, 1_700_000, 6_700_000, 26_600_000, 106_500_000];
 
-/// Where a test stands as its power is chosen.
+/// A test's iteration, and the residues that it has on disk.
 pub(super) struct PowerChooser {
     pub(super) exponent: u32,
     pub(super) iteration: u32,
@@ -22,7 +22,7 @@ pub(super) struct PowerChooser {
 pub(super) struct Choice {
     pub(super) wanted: u32,
     pub(super) power: u32,
-    /// The last thing that lowered it.
+    /// The reason why `power` + 1 is out of reach, if `power` is below `wanted`.
     pub(super) limit: Option<Limit>,
 }
 

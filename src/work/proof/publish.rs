@@ -8,15 +8,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::at;
 use crate::gimps::PublishedProof;
 use crate::gimps::proof::{Proof, md5_of_file};
 use crate::os;
 use crate::store::task_dir::TaskLock;
-use crate::store::{access, checkpoint_dir, durable};
-use crate::work::Error;
+use crate::store::{FileError, access, checkpoint_dir, durable};
 
-/// The stored form.
+/// The stored form of `<p>-proof.json`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Receipt {
     #[serde(flatten)]
@@ -45,8 +43,8 @@ impl ProofPublisher {
         }
     }
 
-    /// What an earlier run of this test published or was about to, and whether it is in `proof/`.
-    pub(super) fn receipt(&self, factors: &[String]) -> Result<Option<(Receipt, bool)>, Error> {
+    /// The receipt that an earlier run of this test wrote, and whether its proof is in `proof/`.
+    pub(super) fn receipt(&self, factors: &[String]) -> Result<Option<(Receipt, bool)>, FileError> {
         let Some(bytes) = checkpoint_dir::read_if_there(&self.receipt)? else { return Ok(None) };
         let receipt = serde_json::from_slice::<Receipt>(&bytes).ok();
         let Some(receipt) = receipt.filter(|it| it.factors == factors) else { return Ok(None) };
@@ -61,29 +59,31 @@ impl ProofPublisher {
         }
     }
 
-    pub(super) fn publish(&self, proof: &Proof) -> Result<(PublishedProof, PathBuf), Error> {
+    pub(super) fn publish(&self, proof: &Proof) -> Result<(PublishedProof, PathBuf), FileError> {
         for folder in [&self.staging, &self.folder] {
             access::create_dir_all(folder)
                 .and_then(|()| os::sync_folder(&folder.join("..")))
-                .map_err(at(folder))?;
+                .map_err(FileError::at(folder))?;
         }
         let published = PublishedProof { power: proof.power(), md5: proof.md5() };
-        durable::create(&self.staged, proof.encode()).map_err(at(&self.staged))?;
-        if md5_of_file(&self.staged).map_err(at(&self.staged))? != published.md5 {
-            return Err(at(&self.staged)(io::Error::other("it differs from what was written")));
+        durable::create(&self.staged, proof.encode()).map_err(FileError::at(&self.staged))?;
+        if md5_of_file(&self.staged).map_err(FileError::at(&self.staged))? != published.md5 {
+            return Err(FileError::at(&self.staged)(io::Error::other(
+                "it differs from what was written",
+            )));
         }
 
         let file = self.free_name(proof, &published.md5)?;
         let path = self.folder.join(&file);
         let receipt = Receipt { proof: published, factors: proof.factors.clone(), file };
         let json = serde_json::to_string(&receipt).expect("a receipt has only text keys") + "\n";
-        durable::replace(&self.receipt, json.as_bytes()).map_err(at(&self.receipt))?;
-        durable::rename(&self.staged, &path).map_err(at(&path))?;
+        durable::replace(&self.receipt, json.as_bytes()).map_err(FileError::at(&self.receipt))?;
+        durable::rename(&self.staged, &path).map_err(FileError::at(&path))?;
         Ok((receipt.proof, path))
     }
 
     /// Another cofactor of the same M has another proof, which may still be waiting for its upload.
-    fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, Error> {
+    fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, FileError> {
         let stem = format!("{}-{}", proof.exponent, proof.power());
         let others = (2u32..).map(|number| format!("{stem}-{number}.proof"));
         for name in [format!("{stem}.proof")].into_iter().chain(others) {
@@ -95,12 +95,12 @@ impl ProofPublisher {
     }
 
     /// Whether the file in `proof/` has this digest. `None` if there is no such file.
-    fn matches(&self, name: &str, md5: &str) -> Result<Option<bool>, Error> {
+    fn matches(&self, name: &str, md5: &str) -> Result<Option<bool>, FileError> {
         let path = self.folder.join(name);
         match md5_of_file(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::IsADirectory => Ok(Some(false)),
-            found => Ok(Some(found.map_err(at(&path))? == md5)),
+            found => Ok(Some(found.map_err(FileError::at(&path))? == md5)),
         }
     }
 }

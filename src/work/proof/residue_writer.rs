@@ -14,21 +14,19 @@ use crate::gimps::proof::points;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::Wait;
 use crate::store::residues::Residues;
-use crate::work::runner::checked_engine::CheckedEngine;
-use crate::work::runner::fault::{Fault, Interrupt};
-use crate::work::runner::stop::Stop;
+use crate::work::runner::{CheckedEngine, Fault, Interrupt, Result, Stop};
 
-/// The most that waits in memory for the disk.
+/// The most bytes of residues that wait in memory for the disk.
 const MOST_BYTES_HELD: u64 = 1 << 30;
 
-/// Requests take effect in order.
+/// The engine thread's handle on the [`WriteQueue`]. Requests take effect in order.
 pub(in crate::work) struct ResidueWriter {
     task_id: TaskId,
     points: BTreeSet<u32>,
     /// The points that a proof of [`LEAST_POWER`] needs.
     required: BTreeSet<u32>,
     file_size: u64,
-    /// Handed over since all residues were last known to be on disk.
+    /// The bytes sent since all residues were last known to be on disk.
     bytes_sent: Cell<u64>,
     requests: Sender<ResidueRequest>,
     write_queue: Option<JoinHandle<()>>,
@@ -56,7 +54,7 @@ impl ResidueWriter {
         iteration: u32,
         engine: &mut CheckedEngine,
         source: Register,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         engine.settle()?;
         let start = Instant::now();
         self.send(ResidueRequest::Keep(iteration, engine.read(source)?));
@@ -69,8 +67,8 @@ impl ResidueWriter {
         Ok(())
     }
 
-    /// Says that a check has covered all the residues so far. The call that it gives waits until
-    /// the disk has taken or refused them, and fails if one of them left the engine damaged.
+    /// Marks all residues so far as checked. The returned call waits until the disk has taken or
+    /// refused them, and fails if one was damaged on its way out of the engine.
     pub(in crate::work) fn commit(&self) -> impl FnOnce() -> Result<(), Fault> + Send + use<> {
         let (done, answer) = bounded(1);
         self.send(ResidueRequest::Commit(done));
@@ -87,8 +85,8 @@ impl ResidueWriter {
         self.flush(|| stop.is_requested())
     }
 
-    /// Like [`Self::close`], with more residues to come. After `None` one is only in memory, and a
-    /// state that is saved beyond it would lower the proof power.
+    /// Like [`Self::close`], with more residues to come. `None` means that a residue is only in
+    /// memory, so saving a state beyond it would lower the proof power.
     pub(in crate::work) fn flush(&self, is_stopping: impl Fn() -> bool) -> Option<u32> {
         self.bytes_sent.set(0);
         let mut wait = Wait::default();

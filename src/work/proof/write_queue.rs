@@ -11,8 +11,7 @@ use crate::residue::Residue;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient, RETRY_EVERY};
 use crate::store::residues::Residues;
-use crate::work::runner::checked_engine::Reading;
-use crate::work::runner::fault::Fault;
+use crate::work::runner::{Fault, Reading};
 
 /// A disk that stays full may be full of residues, and then only a lower power makes room.
 const FULL_DISK_WAIT: Duration = Duration::from_secs(600);
@@ -35,9 +34,9 @@ pub(super) struct WriteQueue {
     residues: Residues,
     budget: Budget,
     power: u32,
-    /// Those that do not have their final name yet, oldest first.
+    /// The residues that do not have their final name yet, oldest first.
     pending: Vec<PendingResidue>,
-    /// Stands until the test has gone back.
+    /// A residue was read wrongly. Every commit fails until the test has gone back.
     fault: Option<Fault>,
     disk_retry: DiskRetry,
     /// When the power drops, unless the full disk has room by then.
@@ -46,7 +45,7 @@ pub(super) struct WriteQueue {
 
 struct PendingResidue {
     iteration: u32,
-    /// `None` once it is staged.
+    /// The value, until its staged file is written.
     held: Option<Residue>,
     is_checked: bool,
 }
@@ -124,7 +123,7 @@ impl WriteQueue {
         }
     }
 
-    /// Goes as far as the disk allows. True if it lacks room.
+    /// Writes as many residues as the disk allows. True if the disk lacks room.
     fn try_write(&mut self, keeps_to_budget: bool) -> bool {
         let (task_id, residues, power) = (self.task_id, &self.residues, self.power);
         let check_room = |residue: &PendingResidue| {
@@ -160,7 +159,7 @@ impl WriteQueue {
         is_full
     }
 
-    /// The highest level of the proof makes way, which frees half of the residues.
+    /// Drops the highest level of the proof, which frees half of the residues.
     fn lower_power(&mut self, why: &str) {
         (self.power, self.drops_power_at) = (self.power - 1, None);
         log::warn!("{}: {why}; the proof power drops to {}", self.task_id, self.power);

@@ -2,37 +2,36 @@
 
 use std::ops::RangeInclusive;
 
-use super::checked_engine::CheckedEngine;
-use super::fault::{Fault, Interrupt};
+use super::{CheckedEngine, Fault, Result};
 use crate::bignum::Modular;
 use crate::engine::Needs;
 use crate::store::checkpoint::{Checkpoint, Extension, State};
 use crate::store::unchecked::UncheckedState;
 use crate::work::Stage;
 
-/// A state on its way out of the engine. The call takes host time, so another thread makes it.
+/// Converts what was read from the engine into a state. This is slow, so another thread calls it.
 pub(crate) type Capture<S = State> = Box<dyn FnOnce() -> Result<S, Fault> + Send>;
 
-/// A check on the host that is too slow to wait for. True if the state passes.
+/// LL's check on the host, which is too slow for the engine to wait for. True if the state passes.
 pub(crate) type JacobiCheck = fn(&State) -> bool;
 
-/// A chain of steps from iteration 0 to a goal. After a [`Interrupt`], only `restore` may follow, or
-/// `suspend` if it was a stop.
+/// A chain of steps from iteration 0 to a goal. After an interrupt, only `restore` may follow,
+/// or `suspend` if the interrupt was a stop.
 pub(crate) trait Algorithm {
     type Output;
     const STAGE: Stage = Stage::Testing;
-    /// A state is confirmed once it has passed this too.
-    const JACOBI_CHECK: Option<JacobiCheck>;
+    /// With a Jacobi check, a checkpoint is confirmed only once it has passed that too.
+    const JACOBI_CHECK: Option<JacobiCheck> = None;
 
-    /// Counts the machine's own register and multiplicand, which are number 0.
+    /// The storage for the engine, counting the register and multiplicand 0 of [`CheckedEngine`].
     fn needs(&self) -> Needs;
 
-    /// Gives up storage that a longer transform would need, and tells what is then left.
+    /// Gives up storage to make room for a longer transform, and gives the new needs.
     fn shrink(&mut self) -> Option<Needs> {
         None
     }
 
-    /// The steps that the machine takes for one iteration.
+    /// The engine's squarings for one iteration.
     fn steps_per_iteration(&self) -> u32 {
         1
     }
@@ -43,27 +42,16 @@ pub(crate) trait Algorithm {
     fn resumable(&self) -> RangeInclusive<u32>;
 
     /// Sets the registers from a checkpoint, or for iteration 0.
-    fn restore(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: Option<&Checkpoint>,
-    ) -> Result<(), Interrupt>;
+    fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()>;
 
-    /// The state as it stands, for a stop that leaves no time to check it. It takes no squarings.
-    fn suspend(
-        &mut self,
-        _: &mut CheckedEngine,
-    ) -> Result<Option<Capture<UncheckedState>>, Interrupt> {
+    /// Reads the state without any squaring, for a stop that leaves no time to check it.
+    fn suspend(&mut self, _: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
         Ok(None)
     }
 
     /// Sets the registers so that the next `check` covers a suspended state. False if that state
     /// does not lead to the goal.
-    fn restore_unchecked(
-        &mut self,
-        _: &mut CheckedEngine,
-        _: &UncheckedState,
-    ) -> Result<bool, Interrupt> {
+    fn restore_unchecked(&mut self, _: &mut CheckedEngine, _: &UncheckedState) -> Result<bool> {
         Ok(false)
     }
 
@@ -73,20 +61,20 @@ pub(crate) trait Algorithm {
     fn is_near_goal(&self) -> bool;
 
     /// Does at most `limit` iterations, or as few more as it can. `limit` is at most a stride.
-    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<(), Interrupt>;
+    fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()>;
 
     /// Goes on to the next iteration that can be checked, and checks it.
-    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture, Interrupt>;
+    fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture>;
 
     /// Gives the last state at or before the goal, and the residue at the goal, both checked.
-    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular), Interrupt>;
+    fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular)> {
+        let state = self.check(engine)?()?;
+        let residue = Modular::from(&*state.residue);
+        Ok((state, residue))
+    }
 
     /// Interprets `end`, the residue at the last iteration of the whole task.
-    fn conclude(
-        &mut self,
-        engine: &mut CheckedEngine,
-        end: Modular,
-    ) -> Result<Self::Output, Interrupt>;
+    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Self::Output>;
 }
 
 /// The Gerbicz block length L, and the unit in which checks are scheduled. A check costs L

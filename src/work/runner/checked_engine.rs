@@ -1,9 +1,8 @@
-//! An engine as the algorithms use it: paced by the clock, watched for faults, and distrusted.
+//! Wraps an engine: paces its work so that a stop is seen in time, and checks what it returns.
 
 use std::time::{Duration, Instant};
 
-use super::fault::{Fault, Interrupt};
-use super::stop::Stop;
+use super::{Fault, Interrupt, Result, Stop};
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
 use crate::engine::{
@@ -13,14 +12,14 @@ use crate::gimps::TaskId;
 use crate::residue::Residue;
 use crate::work::Error;
 
-/// Overwritten by [`CheckedEngine::reset`], [`CheckedEngine::load`] and [`CheckedEngine::read`], and otherwise free.
+/// `reset`, `load` and `read` overwrite this register. An algorithm may use it between them.
 pub(crate) const SCRATCH: Register = Register(0);
 /// Holds 3.
 pub(crate) const THREE: Multiplicand = Multiplicand(0);
-/// Overwritten by [`CheckedEngine::multiply`] and [`CheckedEngine::raise`], and otherwise free.
+/// `multiply` and `raise` overwrite this multiplicand. An algorithm may use it between them.
 pub(crate) const FACTOR: Multiplicand = Multiplicand(1);
 
-/// Errors in a row at one place. Every second one brings a longer transform, so two are tried.
+/// This many faults in a row at one place end the run. Faults 2 and 4 each lengthen the transform.
 const MAX_STREAK: u32 = 6;
 
 pub(crate) struct CheckedEngine<'a> {
@@ -55,8 +54,8 @@ impl<'a> CheckedEngine<'a> {
         self.task_id.exponent
     }
 
-    /// Moves to a transform longer than `length`, and tells whether one could be had. A job that
-    /// fills the device gives `fewer` needs, and its engine then goes before the next one comes.
+    /// Moves to a transform longer than `length`, and tells whether there is one. An algorithm that
+    /// fills the device passes `fewer` needs, and the old engine is then dropped first.
     pub(super) fn outgrow(&mut self, length: u32, fewer: Option<Needs>) -> Result<bool, Error> {
         let (task_id, exponent) = (self.task_id, self.exponent());
         if let Some(needs) = fewer {
@@ -81,8 +80,8 @@ impl<'a> CheckedEngine<'a> {
         Ok(false)
     }
 
-    /// Answers so many errors in a row: with fresh tables, and every second time with a longer
-    /// transform. Gives the transform length that it left behind, if any.
+    /// Reacts to fault number `failures` of a streak: reloads the tables, or for an even number
+    /// moves to a longer transform. Gives the length that was given up, if any.
     pub(super) fn escalate(
         &mut self,
         fault: Fault,
@@ -105,16 +104,13 @@ impl<'a> CheckedEngine<'a> {
         Ok(None)
     }
 
-    /// Does a task that has no checkpoints, from its start again after each fault.
-    pub(crate) fn retry<T>(
-        &mut self,
-        mut task: impl FnMut(&mut Self) -> Result<T, Interrupt>,
-    ) -> Result<T, Interrupt> {
+    /// Runs `work`, which has no checkpoints, and starts it again after each fault.
+    pub(crate) fn retry<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let mut failures = 0;
         loop {
             self.check_stop()?;
             self.reset()?;
-            let fault = match task(self) {
+            let fault = match work(self) {
                 Err(Interrupt::Fault(fault)) => fault,
                 outcome => return outcome,
             };
@@ -124,18 +120,18 @@ impl<'a> CheckedEngine<'a> {
         }
     }
 
-    /// For work that a stop may cut off at once.
-    pub(crate) fn check_stop(&self) -> Result<(), Interrupt> {
+    /// Fails if a stop is requested, for work that has nothing to save.
+    pub(crate) fn check_stop(&self) -> Result<()> {
         if self.stop.is_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 
     /// Fails if a stop leaves no time for so many steps.
-    pub(crate) fn require_time_for(&self, steps: u32) -> Result<(), Interrupt> {
+    pub(crate) fn require_time_for(&self, steps: u32) -> Result<()> {
         if self.stop.allows(self.pace.estimate(steps)) { Ok(()) } else { Err(Interrupt::Stopped) }
     }
 
-    /// Forgets all work so far, with its faults.
-    pub(super) fn reset(&mut self) -> Result<(), Interrupt> {
+    /// Discards the faults and the speed measured so far, and loads [`THREE`].
+    pub(super) fn reset(&mut self) -> Result<()> {
         self.raw.settle()?;
         (self.pace, self.roundoff) = (Pace::new(), 0.0);
         self.raw.load(SCRATCH, &Residue::from_u64(self.exponent(), 3))?;
@@ -162,7 +158,7 @@ impl<'a> CheckedEngine<'a> {
         target: Register,
         count: u32,
         mut step: impl FnMut(u32) -> Step,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         let mut done = 0;
         while done < count {
             self.require_time_for(count - done)?;
@@ -178,14 +174,14 @@ impl<'a> CheckedEngine<'a> {
         &mut self,
         target: Register,
         steps: impl IntoIterator<Item = Step>,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         let steps = Vec::from_iter(steps);
         self.raw.square(target, &steps)?;
         self.count(steps.len() as u32)
     }
 
-    /// Notes that the engine was given so many steps, at least one, and settles after each lap.
-    pub(crate) fn count(&mut self, steps: u32) -> Result<(), Interrupt> {
+    /// Counts steps, at least one, that were given to `raw`, and settles at the end of a lap.
+    pub(crate) fn count(&mut self, steps: u32) -> Result<()> {
         self.pace.steps += steps;
         self.pace.warm_up = self.pace.warm_up.saturating_sub(steps);
         if self.pace.is_lap_over() {
@@ -196,13 +192,13 @@ impl<'a> CheckedEngine<'a> {
     }
 
     /// target <- target * factor
-    pub(crate) fn multiply(&mut self, target: Register, factor: Register) -> Result<(), Interrupt> {
+    pub(crate) fn multiply(&mut self, target: Register, factor: Register) -> Result<()> {
         self.raw.prepare(FACTOR, factor)?;
         Ok(self.raw.multiply(target, FACTOR)?)
     }
 
     /// target <- target^n
-    pub(crate) fn raise(&mut self, target: Register, n: u64) -> Result<(), Interrupt> {
+    pub(crate) fn raise(&mut self, target: Register, n: u64) -> Result<()> {
         let Some(mut done) = n.checked_ilog2() else {
             return Ok(self.raw.load(target, &Residue::from_u64(self.exponent(), 1))?);
         };
@@ -216,7 +212,7 @@ impl<'a> CheckedEngine<'a> {
     }
 
     /// Fails unless the engine cubes a random number as the host does.
-    pub(crate) fn check_arithmetic(&mut self, spare: Register) -> Result<(), Interrupt> {
+    pub(crate) fn check_arithmetic(&mut self, spare: Register) -> Result<()> {
         let x = Modular::from(&Residue::random(self.exponent(), 1));
         self.load(spare, &x)?;
         self.raise(spare, 3)?;
@@ -226,7 +222,7 @@ impl<'a> CheckedEngine<'a> {
     }
 
     /// Waits for the engine, and fails if its work so far is suspect.
-    pub(crate) fn settle(&mut self) -> Result<(), Interrupt> {
+    pub(crate) fn settle(&mut self) -> Result<()> {
         let health = self.raw.settle()?;
         if health.faulted {
             return Err(Fault::Reported.into());
@@ -244,7 +240,7 @@ impl<'a> CheckedEngine<'a> {
         left: Register,
         right: Register,
         fault: Fault,
-    ) -> Result<(), Interrupt> {
+    ) -> Result<()> {
         let comparison = self.raw.compare(left, right)?;
         self.settle()?;
         match comparison {
@@ -255,26 +251,26 @@ impl<'a> CheckedEngine<'a> {
     }
 
     /// Loads the value and reads it back.
-    pub(crate) fn load(&mut self, target: Register, value: &Modular) -> Result<(), Interrupt> {
+    pub(crate) fn load(&mut self, target: Register, value: &Modular) -> Result<()> {
         self.raw.load(target, &value.to_residue())?;
         let reading = self.read(target)?;
         self.settle()?;
         if reading.resolve()? == *value { Ok(()) } else { Err(Fault::Inconsistent.into()) }
     }
 
-    pub(crate) fn read(&mut self, source: Register) -> Result<Reading, Interrupt> {
+    pub(crate) fn read(&mut self, source: Register) -> Result<Reading> {
         let plain = self.raw.read(source)?;
         self.raw.copy(SCRATCH, source)?;
         self.raw.multiply(SCRATCH, THREE)?;
         Ok(Reading { plain, tripled: self.raw.read(SCRATCH)? })
     }
 
-    /// For a value whose triple has been computed apart from it.
+    /// Like `read`, where `triple` already holds 3 times the value, computed separately.
     pub(crate) fn read_with_triple(
         &mut self,
         source: Register,
         triple: Register,
-    ) -> Result<Reading, Interrupt> {
+    ) -> Result<Reading> {
         Ok(Reading { plain: self.raw.read(source)?, tripled: self.raw.read(triple)? })
     }
 }
@@ -287,7 +283,7 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    /// Takes host time.
+    /// The value x, if the second reading is 3x. Takes host time.
     pub(crate) fn resolve(self) -> Result<Modular, Fault> {
         let plain = self.plain.into_residue();
         let three = Modular::from_u64(plain.exponent(), 3);
@@ -296,14 +292,14 @@ impl Reading {
         if is_consistent { Ok(value) } else { Err(Fault::Inconsistent) }
     }
 
-    /// For a value that cannot be zero mod M, such as any power of 3.
+    /// Like `resolve`, for a value that cannot be zero mod M, such as any power of 3.
     pub(crate) fn nonzero(self) -> Result<Modular, Fault> {
         Some(self.resolve()?).filter(|value| !value.is_zero()).ok_or(Fault::Zeroed)
     }
 }
 
-/// Measures speed in laps of about a second. Each ends by waiting for the engine, which idles it
-/// for a moment, so laps are not made shorter.
+/// Measures speed in laps of about a second. A lap ends by waiting for the engine, which idles the
+/// device for a moment, so shorter laps would cost speed.
 struct Pace {
     lap_start: Instant,
     steps: u32,

@@ -2,12 +2,12 @@
 
 use std::io::ErrorKind::PermissionDenied;
 
-use super::stop::Stop;
+use super::Stop;
 use crate::engine::{EngineFactory, Needs};
 use crate::store::disk_budget::{Budget, Reservation};
 use crate::store::disk_retry;
 use crate::store::task_dir::TaskLock;
-use crate::work::{Error, Options, Outcome, ValidTask};
+use crate::work::{Error, Options, Outcome, Progress, ValidTask};
 
 /// A device that cannot hold this much, a PRP test's storage, is too small for the exponent.
 const LEAST_NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
@@ -21,6 +21,7 @@ pub(crate) struct RunContext<'a> {
     pub(crate) options: &'a Options,
     pub(crate) engines: &'a dyn EngineFactory,
     pub(crate) stop: &'a Stop<'a>,
+    pub(crate) observer: &'a dyn Fn(&Progress),
 }
 
 impl RunContext<'_> {
@@ -43,7 +44,7 @@ impl RunContext<'_> {
             let reservation = Budget::of(self.task_lock).reserve(power)?.map_err(Error::NoRoom)?;
             Ok((reservation, prepared))
         }) {
-            // These two are not waited out, since the caller may have other work that can run.
+            // No room and no permission are not waited out: the caller may have other work.
             Err(error @ Error::NoRoom(_)) => Ok(Err(error)),
             Err(Error::File(error)) if error.cause.kind() == PermissionDenied => {
                 Ok(Err(error.into()))

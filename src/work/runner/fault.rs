@@ -4,6 +4,8 @@ use crate::engine;
 use crate::gimps::ErrorCounts;
 use crate::work::Error;
 
+pub(crate) type Result<T, E = Interrupt> = std::result::Result<T, E>;
+
 pub(crate) enum Interrupt {
     /// Go back to the last good state.
     Fault(Fault),

@@ -1,37 +1,36 @@
 //! The loop behind every work type: advance, check, save, report, stop, roll back.
 
-pub(super) mod algorithm;
-pub(super) mod checked_engine;
+mod algorithm;
+mod background;
+mod checked_engine;
 pub(super) mod checkpointer;
 mod context;
-pub(super) mod fault;
+mod fault;
 mod schedule;
-pub(super) mod stop;
+mod stop;
 mod stopwatch;
 
 use std::time::{Duration, Instant};
 
-use self::algorithm::{Algorithm, block_length};
-use self::checked_engine::CheckedEngine;
+pub(super) use self::algorithm::{Algorithm, Capture, JacobiCheck, block_length, doubled};
+pub(super) use self::background::{spawn, wait};
+pub(super) use self::checked_engine::{CheckedEngine, FACTOR, Reading, SCRATCH, THREE};
 use self::checkpointer::Checkpointer;
 pub(super) use self::context::RunContext;
-use self::fault::{Fault, Interrupt};
+pub(super) use self::fault::{Fault, Interrupt, Result};
 use self::schedule::{Schedule, Streak};
+pub(crate) use self::stop::Stop;
 use self::stopwatch::Stopwatch;
 use super::{Error, Interim, Outcome, Progress};
 use crate::gimps::{ErrorCounts, Finding, TaskId, TaskResult};
 use crate::store::checkpoint_dir::CheckpointDir;
 
-/// An interim residue is no result, so it is not worth idling through a long Jacobi check for it.
+/// An interim residue waits only this long for its Jacobi check, since it is not a result.
 const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
 
+/// `Finished` has the parts of a [`TaskResult`], with any output in place of the finding.
 pub(super) enum RunEnd<T> {
-    /// `length` is that of the transform at the end, if there was one.
-    Finished {
-        output: T,
-        errors: ErrorCounts,
-        length: Option<u32>,
-    },
+    Finished { output: T, errors: ErrorCounts, length: Option<u32> },
     Reached(Interim),
     Stopped,
 }
@@ -48,25 +47,20 @@ impl From<RunEnd<Finding>> for Outcome {
     }
 }
 
-/// Also gives the engine, for any work that follows the chain.
+/// Runs the algorithm to the goal. Also gives the engine, for work that follows, such as a proof.
 pub(super) fn run<'a, A: Algorithm>(
     algorithm: &mut A,
     context: RunContext<'a>,
-    observer: &mut dyn FnMut(&Progress),
 ) -> Result<(RunEnd<A::Output>, CheckedEngine<'a>), Error> {
-    let RunContext { task_lock, engines, stop, .. } = context;
+    let RunContext { task_lock, goal, options, engines, stop, .. } = context;
     let (task_id, opened_at) = (task_lock.task_id(), Instant::now());
-    let checkpoint_dir =
+    let checkpoints =
         CheckpointDir::open(task_lock.folder(), task_id.exponent, algorithm.extension())?;
     let checkpointer =
-        Checkpointer::open(task_id, checkpoint_dir, algorithm.resumable(), A::JACOBI_CHECK, stop)?;
-    let steps_left = context.goal - checkpointer.latest_iteration();
+        Checkpointer::open(task_id, checkpoints, algorithm.resumable(), A::JACOBI_CHECK, stop)?;
+    let steps_left = goal - checkpointer.latest_iteration();
     let engine = CheckedEngine::open(task_id, algorithm.needs(), steps_left, engines, stop)?;
-    let schedule = Schedule::new(
-        context.options.checkpoint_every,
-        block_length(task_id.exponent),
-        context.goal,
-    );
+    let schedule = Schedule::new(options.checkpoint_every, block_length(task_id.exponent), goal);
     let mut run = Runner {
         algorithm,
         task_id,
@@ -78,17 +72,15 @@ pub(super) fn run<'a, A: Algorithm>(
         unchecked_at: None,
         opened_at,
         stopwatch: None,
-        observer,
     };
 
-    if let (Some(length), Some(outgrown)) =
-        (run.engine.raw.length(), run.checkpointer.outgrown_length)
-        && length <= outgrown
+    if let Some(outgrown) = run.checkpointer.history.outgrown_length
+        && run.engine.raw.length().is_some_and(|length| length <= outgrown)
     {
         run.engine.outgrow(outgrown, run.algorithm.shrink())?;
     }
     let outcome = run.run_with_recovery();
-    // Before the engine is dropped: releasing a device that has failed can hang.
+    // Save before the engine is dropped: releasing a device that has failed can hang.
     run.checkpointer.close();
     if let Some(stopwatch) = &run.stopwatch {
         log::info!("{task_id}: {stopwatch}");
@@ -107,9 +99,8 @@ struct Runner<'a, 'r, A> {
     /// The iteration of the unchecked state that the engine set out from, if it did.
     unchecked_at: Option<u32>,
     opened_at: Instant,
-    /// `None` until there is a state to set out from.
+    /// Starts when the first state has been restored.
     stopwatch: Option<Stopwatch>,
-    observer: &'r mut dyn FnMut(&Progress),
 }
 
 impl<A: Algorithm> Runner<'_, '_, A> {
@@ -129,8 +120,8 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         Ok(RunEnd::Stopped)
     }
 
-    /// Runs from the latest saved state to the goal, or to the first thing in the way.
-    fn attempt(&mut self) -> Result<RunEnd<A::Output>, Interrupt> {
+    /// Runs from the latest saved state to the goal, or to the first interrupt.
+    fn attempt(&mut self) -> Result<RunEnd<A::Output>> {
         self.restore()?;
         let outcome = self.advance_to_goal();
         if matches!(outcome, Err(Interrupt::Stopped))
@@ -142,7 +133,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         outcome
     }
 
-    fn restore(&mut self) -> Result<(), Interrupt> {
+    fn restore(&mut self) -> Result<()> {
         self.engine.reset()?;
         let mut unchecked = self.checkpointer.take_unchecked();
         self.unchecked_at = unchecked.as_ref().map(|from| from.state.iteration);
@@ -165,7 +156,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         Ok(())
     }
 
-    fn advance_to_goal(&mut self) -> Result<RunEnd<A::Output>, Interrupt> {
+    fn advance_to_goal(&mut self) -> Result<RunEnd<A::Output>> {
         loop {
             self.checkpointer.poll()?;
             self.report();
@@ -191,7 +182,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         }
     }
 
-    fn finish(&mut self) -> Result<RunEnd<A::Output>, Interrupt> {
+    fn finish(&mut self) -> Result<RunEnd<A::Output>> {
         let RunContext { goal, stop, .. } = self.context;
         let (state, residue) = self.algorithm.finish(&mut self.engine)?;
         self.mark(goal);
@@ -213,11 +204,8 @@ impl<A: Algorithm> Runner<'_, '_, A> {
             return Err(Interrupt::Stopped);
         }
         let output = self.algorithm.conclude(&mut self.engine, residue)?;
-        Ok(RunEnd::Finished {
-            output,
-            errors: self.checkpointer.errors,
-            length: self.engine.raw.length(),
-        })
+        let (errors, length) = (self.checkpointer.history.errors, self.engine.raw.length());
+        Ok(RunEnd::Finished { output, errors, length })
     }
 
     fn recover(&mut self, fault: Fault) -> Result<(), Error> {
@@ -231,9 +219,9 @@ impl<A: Algorithm> Runner<'_, '_, A> {
             self.checkpointer.discard_unchecked();
         }
         let failures = self.streak.extend(good..reached, fault);
-        self.streak.count(&mut self.checkpointer.errors);
+        self.streak.count(&mut self.checkpointer.history.errors);
         if let Some(outgrown) = self.engine.escalate(fault, failures, || self.algorithm.shrink())? {
-            self.checkpointer.outgrown_length = Some(outgrown);
+            self.checkpointer.history.outgrown_length = Some(outgrown);
         }
         Ok(())
     }
@@ -247,14 +235,14 @@ impl<A: Algorithm> Runner<'_, '_, A> {
     fn report(&mut self) {
         let state = self.checkpointer.latest().map(|latest| &latest.state);
         let steps = f64::from(self.algorithm.steps_per_iteration());
-        (self.observer)(&Progress {
+        (self.context.observer)(&Progress {
             stage: A::STAGE,
             iteration: self.algorithm.iteration().min(self.context.goal),
             total: self.context.goal,
             us_per_iteration: self.engine.us_per_step().map(|us| us * steps),
             checked: state.map(|at| Interim { iteration: at.iteration, res64: at.res64() }),
             roundoff: self.engine.roundoff(),
-            errors: self.checkpointer.errors,
+            errors: self.checkpointer.history.errors,
         });
     }
 }

@@ -1,9 +1,9 @@
-//! When to check, and what to make of errors that come again.
+//! When to check, and how to count faults that repeat.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::fault::Fault;
+use super::Fault;
 use crate::gimps::ErrorCounts;
 
 /// Checks start close together and spread out while they pass, up to the checkpoint interval.
@@ -17,7 +17,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// A check costs a block, so the first takes 1%, and each later one half as much.
+    /// The blocks before the first check. A check costs one block, so 1%; each later gap is
+    /// doubled.
     const FIRST_BLOCKS: u32 = 100;
 
     pub(super) fn new(longest_wait: Duration, block: u32, goal: u32) -> Self {
@@ -43,13 +44,13 @@ impl Schedule {
         iteration > self.last_iteration
     }
 
-    /// The clock does not count while the host is behind, since the engine would wait for it.
+    /// A check by the clock is put off while the host is still saving, since the engine would idle.
     pub(super) fn is_due(&self, iteration: u32, host_is_behind: bool) -> bool {
         let is_time_up = self.last_time.elapsed() >= self.longest_wait && !host_is_behind;
         self.iterations_left(iteration) == 0 || is_time_up && !self.is_in_last_block(iteration)
     }
 
-    /// One short of the iteration to be checked, since a check takes the last step itself.
+    /// The iterations to advance: one short of the next check, which takes the last step itself.
     pub(super) fn iterations_left(&self, iteration: u32) -> u32 {
         if self.is_in_last_block(iteration) {
             return self.goal - iteration;
@@ -58,7 +59,7 @@ impl Schedule {
         (between - 1).saturating_sub(iteration - self.last_iteration)
     }
 
-    /// From here on, the check at the goal will do.
+    /// Within a block of the goal no check is scheduled, since the goal has one.
     fn is_in_last_block(&self, iteration: u32) -> bool {
         self.goal - iteration <= self.block
     }
@@ -72,7 +73,8 @@ pub(super) struct Streak {
 }
 
 impl Streak {
-    /// Noise has a round-off of all but 0.5 each time, so equal values from here up prove nothing.
+    /// Random data has a round-off of nearly 0.5 every time, so equal values above this prove
+    /// nothing.
     const NOISE: f32 = 0.49;
 
     /// Notes an error somewhere in a stretch of iterations, which is empty if restoring failed.

@@ -15,12 +15,12 @@ pub(crate) struct Stop<'a> {
 impl<'a> Stop<'a> {
     /// The process is gone this long after a signal. Every deadline of a stop is a share of this.
     const LIMIT: Duration = Duration::from_secs(5);
-    /// These two count from when an urgent flag was noticed, which takes a fraction of a second.
+    /// The deadlines for checking and saving count from when the run notices an urgent flag.
     const FOR_CHECKING: Duration = Self::percent_of_limit(50);
     const FOR_SAVING: Duration = Self::percent_of_limit(80);
-    /// The daemon then kills the workers that are left.
+    /// The daemon kills the workers that are left after this long.
     pub(crate) const FOR_WORKERS: Duration = Self::percent_of_limit(84);
-    /// The process then exits, whatever its threads are doing.
+    /// The process exits after this long, whatever its threads are doing.
     pub(crate) const FOR_PROCESS: Duration = Self::percent_of_limit(90);
 
     const fn percent_of_limit(percent: u64) -> Duration {
@@ -36,18 +36,18 @@ impl<'a> Stop<'a> {
         }
     }
 
-    /// A stop that `flag` requests too, and which then takes the time that a last check needs.
+    /// Adds a flag that stops the run too, but leaves all the time that a last check needs.
     pub(crate) fn or_without_deadline(self, flag: &'a AtomicBool) -> Self {
         Self { without_deadline: Some(flag), ..self }
     }
 
-    /// As a stop is on a very slow device.
+    /// Imitates a device that is too slow for a last check.
     #[cfg(test)]
     pub(crate) fn with_no_time_to_check(self) -> Self {
         Self { for_checking: Duration::ZERO, ..self }
     }
 
-    /// A stop that `flag` requests too.
+    /// Adds another urgent flag.
     pub(crate) fn or(&self, flag: &'a AtomicBool) -> Self {
         let urgent = [&self.urgent[..], &[flag]].concat();
         Self { urgent, noticed: self.noticed.clone(), ..*self }

@@ -78,15 +78,16 @@ fn the_last_block_may_end_past_32_bits() {
     let start = Residue::from_u64(1277, 3);
     let harness = cert(&start, 4_294_967_291);
     harness.reach(100);
-    let checkpoint_dir =
+    let checkpoints =
         CheckpointDir::open(&harness.folder(), 1277, Extension::Of(WorkType::Cert)).unwrap();
-    let mut checkpoint = checkpoint_dir.newest(&(100..=100)).unwrap().unwrap();
+    let mut checkpoint = checkpoints.newest(&(100..=100)).unwrap().unwrap();
     checkpoint.state.iteration = 4_294_967_200;
-    let writer = Writer::start(checkpoint_dir, None);
+    let writer = Writer::start(checkpoints, None);
     writer.save(checkpoint);
     writer.flush().recv().unwrap();
     let right = cert(&start, 191).finish(&BuiltinEngines);
-    assert_eq!(harness.finish(&BuiltinEngines), right);
+    let result = harness.finish(&BuiltinEngines);
+    assert_eq!((result.residue(), result.errors), (right.residue(), right.errors));
 }
 
 #[test]

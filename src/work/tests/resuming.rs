@@ -10,7 +10,7 @@ use super::*;
 use crate::gimps::Pm1Params;
 use crate::store::checkpoint::{Extension, Form, State};
 use crate::store::checkpoint_dir::CheckpointDir;
-use crate::work::runner::algorithm::JacobiCheck;
+use crate::work::runner::JacobiCheck;
 use crate::work::runner::checkpointer::Checkpointer;
 
 /// A savefile as PRPLL writes it, with no trailer.
@@ -56,28 +56,23 @@ fn a_stop_does_not_begin_a_check_that_cannot_fit() {
 fn a_state_is_saved_as_unconfirmed_while_its_jacobi_check_lasts() {
     let harness = Harness::new(1277, Work::Ll);
     let (task_lock, flag) = (harness.task_lock(), AtomicBool::new(true));
-    let (checkpoint_dir, stop) = (
+    let (checkpoints, stop) = (
         CheckpointDir::open(task_lock.folder(), 1277, Extension::Of(WorkType::Ll)).unwrap(),
         Stop::new(&flag),
     );
     let endless: JacobiCheck = |_| loop {
         thread::park();
     };
-    let mut checkpointer = Checkpointer::open(
-        harness.task.id(),
-        checkpoint_dir.clone(),
-        1..=1275,
-        Some(endless),
-        &stop,
-    )
-    .unwrap();
+    let mut checkpointer =
+        Checkpointer::open(harness.task.id(), checkpoints.clone(), 1..=1275, Some(endless), &stop)
+            .unwrap();
     let residue = harness.expected(1275).to_residue().into();
     let state = State { iteration: 1275, residue, form: Form::Ll { shift: 77 } };
     assert!(matches!(checkpointer.conclude(state, || stop.is_requested()), Ok(false)));
     checkpointer.close();
     drop(task_lock);
 
-    let is_confirmed = || checkpoint_dir.newest(&(1275..=1275)).unwrap().unwrap().confirmed;
+    let is_confirmed = || checkpoints.newest(&(1275..=1275)).unwrap().unwrap().confirmed;
     assert!(!is_confirmed());
     assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), KNOWN[1].1);
     assert!(is_confirmed());

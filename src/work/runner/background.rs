@@ -1,0 +1,24 @@
+//! Host work on another thread, with a wait that a stop can end.
+
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+
+/// Nothing joins the thread: a Jacobi symbol cannot be interrupted, and a stop cannot wait for it.
+pub(crate) fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
+    let (sender, answer) = bounded(1);
+    thread::spawn(move || drop(sender.send(work())));
+    answer
+}
+
+pub(crate) fn wait<T>(answer: &Receiver<T>, give_up: impl Fn() -> bool) -> Option<T> {
+    loop {
+        match answer.recv_timeout(Duration::from_millis(50)) {
+            Ok(answer) => return Some(answer),
+            Err(RecvTimeoutError::Timeout) if give_up() => return None,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => panic!("a background thread panicked"),
+        }
+    }
+}
