@@ -16,6 +16,8 @@ use crate::os;
 const LOCK_NAME: &str = "lock";
 /// An empty file which says that the checkpoints beside it are those of a reported prime.
 const REPORTED_NAME: &str = "reported";
+/// Lists the work, a JSON line each, that was reported from checkpoints which stay for other work.
+const ANSWERED_NAME: &str = "answered";
 
 /// The right to run a task, held as an OS lock, which dies with the process.
 pub(crate) struct TaskLock {
@@ -43,9 +45,9 @@ impl TaskLock {
     }
 
     /// Copies any newer savefile of GpuOwl 6, and gives the iteration that a run would resume from.
-    pub(crate) fn iteration_after_import(&self) -> Result<u32, FileError> {
+    pub(crate) fn iteration_after_import(&self, work: &Work) -> Result<u32, FileError> {
         if self.task_id.work_type == WorkType::Pm1
-            || self.is_reported().map_err(self.in_folder())?
+            || self.is_reported(work).map_err(self.in_folder())?
         {
             return Ok(0);
         }
@@ -60,9 +62,9 @@ impl TaskLock {
     }
 
     /// Readies the folder for a run, and logs the begun work that the run cannot use.
-    pub(crate) fn prepare(&self) -> Result<(), FileError> {
+    pub(crate) fn prepare(&self, work: &Work) -> Result<(), FileError> {
         let (task_id, work_folder) = (self.task_id, self.work_folder());
-        self.archive_prime().map_err(self.in_folder())?;
+        self.archive_reported(work).map_err(self.in_folder())?;
         for (path, why) in self.gpuowl6().import(&self.checkpoints()?)? {
             log::warn!("{task_id}: GpuOwl 6's {} is not resumed: {why}", path.display());
         }
@@ -85,16 +87,21 @@ impl TaskLock {
     ) -> Result<(), FileError> {
         let Self { task_id, folder, .. } = self;
         let sharing = Vec::from_iter(queued.iter().filter(|other| other.id() == *task_id));
+        self.gpuowl6().mark_finished().map_err(self.in_folder())?;
         // The `reported` mark would have the queued task archive its own checkpoints.
         if !sharing.is_empty() && (keep || task_id.work_type != WorkType::Pm1) {
             log::info!("{task_id}: the checkpoints stay for a line in a work file");
-            return Ok(());
+            if task_id.work_type == WorkType::Pm1 {
+                return Ok(());
+            }
+            let line = serde_json::to_string(finished).expect("work has only text keys") + "\n";
+            let marked = durable::append(&folder.join(ANSWERED_NAME), line.as_bytes());
+            return marked.map_err(self.in_folder());
         }
         // AutoPrimeNet would take it for the start value of the exponent's next certification.
         if task_id.work_type == WorkType::Cert {
             durable::discard(&task_id.start_value(self.work_folder()));
         }
-        self.gpuowl6().mark_finished().map_err(self.in_folder())?;
         if !keep {
             let is_needed =
                 |stage| sharing.iter().any(|other| could_resume(&other.work, stage, finished));
@@ -111,10 +118,10 @@ impl TaskLock {
         removed.map_err(self.in_folder())
     }
 
-    /// Moves a reported prime's checkpoints out of the way. A second test that resumed from them
+    /// Moves reported checkpoints out of the way. A second test that resumed from them
     /// would pass off the first one's result as a double check.
-    fn archive_prime(&self) -> io::Result<()> {
-        if !self.is_reported()? {
+    fn archive_reported(&self, work: &Work) -> io::Result<()> {
+        if !self.is_reported(work)? {
             return Ok(());
         }
         let files = self.own_files(|_| false)?;
@@ -134,11 +141,14 @@ impl TaskLock {
             changed.extend([&from, &to].map(|path| durable::folder_of(path).to_owned()));
         }
         changed.iter().try_for_each(|folder| os::sync_folder(folder))?;
-        fs::remove_file(self.folder.join(REPORTED_NAME))
+        [REPORTED_NAME, ANSWERED_NAME]
+            .iter()
+            .try_for_each(|name| durable::remove_if_there(&self.folder.join(name)))
     }
 
     fn remove_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<()> {
         self.own_files(is_needed)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
+        durable::remove_if_there(&self.folder.join(ANSWERED_NAME))?;
         // A killed run leaves its reservation, and a cancelled test has no next run to remove it.
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;
         // The folder stays if it holds another program's files.
@@ -166,8 +176,13 @@ impl TaskLock {
         Ok(files)
     }
 
-    fn is_reported(&self) -> io::Result<bool> {
-        self.folder.join(REPORTED_NAME).try_exists()
+    /// Whether a result from these checkpoints forbids their use for `work`.
+    fn is_reported(&self, work: &Work) -> io::Result<bool> {
+        let answered = if_there(fs::read(self.folder.join(ANSWERED_NAME)))?.unwrap_or_default();
+        let mut answered = serde_json::Deserializer::from_slice(&answered).into_iter::<Work>();
+        // A line that a crash has torn may have named any work.
+        let is_answered = answered.any(|other| other.map_or(true, |other| other == *work));
+        Ok(is_answered || self.folder.join(REPORTED_NAME).try_exists()?)
     }
 
     /// The task's checkpoints. P-1 has none here, since its stages have extensions of their own.

@@ -120,7 +120,7 @@ pub(crate) fn run(
     if task.exponent == 2 {
         return Ok(Outcome::Finished(result_for_m2(&task.work, options)));
     }
-    task_lock.prepare()?;
+    task_lock.prepare(&task.work)?;
     let goal = options.stop_at_iteration.unwrap_or(u32::MAX).min(task.iterations());
     let observer = RefCell::new(observer);
     let observer = &|progress: &Progress| observer.borrow_mut()(progress);

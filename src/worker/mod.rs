@@ -109,7 +109,7 @@ impl<'a> Worker<'a> {
         if let Some(more) = settings.more_iterations.filter(|_| options.stop_at_iteration.is_none())
         {
             options.stop_at_iteration =
-                Some(task_lock.iteration_after_import()?.saturating_add(more));
+                Some(task_lock.iteration_after_import(&task.work)?.saturating_add(more));
         }
         let (task_id, signals, sender) = (task.id(), Signals::new(stop), results.sender());
         let mut is_cancelled = false;

@@ -69,7 +69,9 @@ impl Worker<'_> {
         let test = queued.then.take().filter(|_| is_due)?;
         // An error is ignored here, since the queue meets it again when the line has its turn.
         match TaskLock::take(self.folder, test.id()) {
-            Ok(Some(task_lock)) if matches!(task_lock.iteration_after_import(), Ok(0)) => {
+            Ok(Some(task_lock))
+                if matches!(task_lock.iteration_after_import(&test.work), Ok(0)) =>
+            {
                 (queued.task, queued.assignment.owed) = (test, None);
                 Some((queued, task_lock))
             }

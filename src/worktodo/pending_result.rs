@@ -75,6 +75,8 @@ pub(crate) struct PendingResult {
     /// Whether the record on disk is this one.
     is_saved: bool,
     is_tidied: bool,
+    /// False for a command's result, and for a resumed record whose line has gone already.
+    answers_line: bool,
     disk_retry: DiskRetry,
     /// What stopped the last attempt, if it is not transient.
     pub(super) fault: Option<Error>,
@@ -118,6 +120,7 @@ impl PendingResult {
     fn of_record(task_lock: TaskLock, record: StoredResult, file_id: Option<WorkFileId>) -> Self {
         Self {
             folder: task_lock.work_folder().to_owned(),
+            answers_line: record.remove.is_some(),
             task_lock,
             record,
             file_id,
@@ -250,7 +253,9 @@ impl PendingResult {
         }
         if !self.is_tidied {
             let task = self.task();
-            let queued = files::other_tasks(&self.folder, &task)?;
+            let queued =
+                self.may_spare_checkpoints(&task).then(|| files::other_tasks(&self.folder, &task));
+            let queued = queued.transpose()?.unwrap_or_default();
             match self.task_lock.clean_up(
                 &task.work,
                 self.record.is_prime || keep_checkpoints,
@@ -264,6 +269,13 @@ impl PendingResult {
         }
         let path = record_path(&self.task_lock);
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
+    }
+
+    /// Whether other lines may resume from this task's checkpoints. A primality test's serve them
+    /// only if a command used up their work, and never if M is prime: each line is a new test.
+    fn may_spare_checkpoints(&self, task: &Task) -> bool {
+        let is_mersenne_prime = self.is_prime() && task.known_factors().is_empty();
+        matches!(task.work, Work::Pm1 { .. }) || !self.answers_line && !is_mersenne_prime
     }
 
     /// If AutoPrimeNet serves the folder, a line's result goes to a file that it reads. So does a

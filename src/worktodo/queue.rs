@@ -117,7 +117,8 @@ impl TaskQueue {
             return Ok(Some(first));
         };
         let Some(second) = TaskLock::take(&self.folder, then.id())? else { return Ok(None) };
-        let done = f64::from(second.iteration_after_import()?) / f64::from(then.iterations());
+        let done =
+            f64::from(second.iteration_after_import(&then.work)?) / f64::from(then.iterations());
         queued.share_left = (1.0 - done).max(0.0);
         if is_worth_factoring(then.exponent, for_share_left(params, queued.share_left)) {
             return Ok(Some(first));

@@ -316,7 +316,7 @@ fn the_end_of_one_attempt_at_p_minus_1_spares_what_a_queued_one_could_resume() {
         names.iter().for_each(|name| fs::write(task_lock.folder().join(name), "").unwrap());
         let tasks = queued.iter().map(|work| Task { exponent: 1277, work: work.clone() });
         task_lock.clean_up(&harness.task.work, keep, &Vec::from_iter(tasks)).unwrap();
-        task_lock.prepare().unwrap();
+        task_lock.prepare(&harness.task.work).unwrap();
         assert_eq!(
             names.map(|name| task_lock.folder().join(name).exists()),
             expected,

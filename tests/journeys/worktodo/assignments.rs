@@ -296,3 +296,30 @@ fn a_test_gives_way_to_a_certification_only_at_a_checked_checkpoint() {
     assert!(names.iter().any(|name| name.starts_with("1257787-0")), "{}", daemon.stderr());
     assert!(!names.iter().any(|name| name.starts_with("unchecked")), "{}", daemon.stderr());
 }
+
+#[test]
+fn no_line_is_answered_from_the_checkpoints_of_another_lines_result() {
+    let composite =
+        format!("PRP={AID},1,2,1063,-1\nPRP={OTHER_AID},1,2,1063,-1\nPRP=1063,\"1485761479\"\n");
+    let prime = "PRP=1,2,1279,-1,99,0,3,1\nPRP=1,2,1279,-1,99,0,3,4\n";
+    for lines in [&composite, prime] {
+        let scratch = Scratch::new();
+        scratch.write("worktodo.txt", lines);
+        let log = scratch.run(RUN).succeeded().stderr;
+        assert_eq!(log.matches("starting at iteration 0,").count(), lines.lines().count(), "{log}");
+    }
+}
+
+#[test]
+fn the_checkpoints_that_a_command_leaves_for_a_line_serve_neither_it_again_nor_a_prime() {
+    for (line, command, next) in [
+        ("PRP=1063\n", "prp 1063 --factors 1485761479 --engine builtin", None),
+        ("PRP=1279\n", "prp 1279 --residue-type 4 --engine builtin", Some(RUN)),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("worktodo.txt", line);
+        scratch.run(command).succeeded();
+        let log = scratch.run(next.unwrap_or(command)).succeeded().stderr;
+        assert!(log.contains("starting at iteration 0,"), "{log}");
+    }
+}
