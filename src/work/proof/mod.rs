@@ -10,6 +10,7 @@ mod write_queue;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::io::ErrorKind::PermissionDenied;
 
 use self::power::{Choice, Limit, PowerChooser};
 use self::publish::ProofPublisher;
@@ -54,13 +55,22 @@ impl<'a> Prover<'a> {
         Ok(Self { task_id, known_factors, options, residues, present, budget, publisher })
     }
 
-    /// The power that a run from `iteration` to `goal` must have room for.
+    /// The power that a run from `iteration` to `goal` must have room for. Fails if the
+    /// proof's folders cannot be written.
     pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
         let power = self.chooser(iteration).choose(self.options, None).power.min(LEAST_POWER);
         if power == 0 || goal < span(self.task_id.exponent, power) {
             return Ok(0);
         }
         self.residues.check_folder().map_err(FileError::at(self.residues.folder()))?;
+        for folder in [self.residues.folder()].into_iter().chain(self.publisher.folders()) {
+            // Another user's folder would otherwise block the worker in the middle of the test.
+            if let Err(cause) = tempfile::tempfile_in(folder)
+                && cause.kind() == PermissionDenied
+            {
+                return Err(FileError { path: folder.into(), cause }.into());
+            }
+        }
         Ok(power)
     }
 

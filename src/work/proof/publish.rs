@@ -52,6 +52,10 @@ impl ProofPublisher {
         Ok(Some((receipt, is_out)))
     }
 
+    pub(super) fn folders(&self) -> [&Path; 2] {
+        [&self.staging, &self.folder]
+    }
+
     /// Removes what a killed run left half written.
     pub(super) fn clear_staging(&self) {
         if self.staged.exists() {
@@ -60,7 +64,7 @@ impl ProofPublisher {
     }
 
     pub(super) fn publish(&self, proof: &Proof) -> Result<(PublishedProof, PathBuf), FileError> {
-        for folder in [&self.staging, &self.folder] {
+        for folder in self.folders() {
             access::create_dir_all(folder)
                 .and_then(|()| os::sync_folder(&folder.join("..")))
                 .map_err(FileError::at(folder))?;

@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use crate::gimps::TaskId;
 use crate::gimps::proof::points;
 use crate::residue::Residue;
+use crate::store::FileError;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient, RETRY_EVERY};
 use crate::store::residues::Residues;
@@ -125,6 +126,10 @@ impl WriteQueue {
 
     /// Writes as many residues as the disk allows. True if the disk lacks room.
     fn try_write(&mut self, keeps_to_budget: bool) -> bool {
+        if self.pending.is_empty() {
+            // Nothing waits for the disk, which does not say that the disk is back.
+            self.disk_retry = DiskRetry::default();
+        }
         let (task_id, residues, power) = (self.task_id, &self.residues, self.power);
         let check_room = |residue: &PendingResidue| {
             if !keeps_to_budget || residue.held.is_none() {
@@ -141,7 +146,8 @@ impl WriteQueue {
             match check_room(residue).and_then(|()| residue.advance(residues)) {
                 Ok(()) => !residue.is_checked,
                 Err(error) if error.is_transient() => {
-                    attempt = Err(error);
+                    attempt =
+                        Err(FileError { path: residues.path(residue.iteration), cause: error });
                     true
                 }
                 Err(error) => {
@@ -154,7 +160,7 @@ impl WriteQueue {
                 }
             }
         });
-        let is_full = attempt.as_ref().is_err_and(disk_retry::is_full);
+        let is_full = attempt.as_ref().is_err_and(|error| disk_retry::is_full(&error.cause));
         let _ = self.disk_retry.record(format_args!("{task_id}: a proof residue"), attempt);
         is_full
     }

@@ -206,6 +206,23 @@ fn files_that_another_user_left_skip_only_their_own_lines() {
     }
 }
 
+#[test]
+fn a_folder_for_proofs_that_cannot_be_written_skips_the_line_before_its_test() {
+    for folder in ["1277/proof", "proof-tmp", "proof"] {
+        let scratch = Scratch::new();
+        fs::create_dir_all(scratch.path(folder)).unwrap();
+        fs::set_permissions(scratch.path(folder), Permissions::from_mode(0o555)).unwrap();
+        scratch.write("worktodo.txt", "PRP=1277\nTest=11\n");
+        let mut command = scratch.command(&format!("{RUN} --proof-power 3"));
+        obey_permissions(&mut command);
+        let log = Running::start(command, |_| {}).finish().succeeded().stderr;
+        let report =
+            format!("line 1 is skipped and stays: cannot use ./{folder}: Permission denied");
+        assert!(log.contains(&report) && !log.contains("PRP: starting"), "{log}");
+        assert_eq!(summaries(&scratch.results("results.txt")), [ll(11)]);
+    }
+}
+
 /// Root would otherwise read and write any file.
 #[allow(unsafe_code)]
 fn obey_permissions(command: &mut std::process::Command) {
