@@ -51,8 +51,9 @@ impl Ll {
     fn new(exponent: u32, goal: u32, wanted_shift: Option<u32>, once: bool) -> Self {
         if !once {
             log::info!(
-                "M{exponent} LL: every step is computed twice, which doubles the time; a PRP test \
-                 with a proof is the faster double check, and --ll-once gives up this protection"
+                "M{exponent} LL: from here on every step is computed twice, which doubles the time; \
+                 a PRP test with a proof is the faster double check, and --ll-once gives up this \
+                 protection"
             );
         }
         // The p - 2 doublings of a whole test halve the shift, since 2^(p - 1) = 1 mod p.
