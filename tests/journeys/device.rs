@@ -39,7 +39,8 @@ impl Scratch {
     /// With only this folder's libraries and ICD files ahead of the system's.
     fn isolated(&self) -> Command {
         let mut command = self.devices();
-        command.envs(["LD_LIBRARY_PATH", "OCL_ICD_VENDORS"].map(|name| (name, self.path(""))));
+        let folder = self.path("").components().as_path().to_owned();
+        command.envs(["LD_LIBRARY_PATH", "OCL_ICD_VENDORS"].map(|name| (name, &folder)));
         command.env_remove("OCL_ICD_FILENAMES").env_remove("OPENCL_DYLIB_PATH");
         command
     }

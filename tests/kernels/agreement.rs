@@ -40,17 +40,24 @@ macro_rules! cases {
 
 // Slices, stages, handover and a large last radix each multiply PoCL's time, so they are spread out.
 cases! { fp64:
-    radix_12_at_the_bottom: "6K", Bottom, 2, "HANDOVER=1 ROWS=12x4 COLUMNS=16x4/s2";
+    #[ignore = "takes long to build"]
+    slow_radix_12_at_the_bottom: "6K", Bottom, 2, "HANDOVER=1 ROWS=12x4 COLUMNS=16x4/s2";
     radix_12_at_the_top_with_few_inboxes: "6K", Top, 1, "HANDOVER=1 GROUPS_AT_ONCE=4 ROWS=12x4 COLUMNS=16x4/s2";
     radices_3_and_5_with_wide_carries: "15K", Top, 1,
         "HANDOVER=1 NARROW_CARRY=0 GROUPS_AT_ONCE=1 ROWS=5x4/t12 COLUMNS=3x2x16x4/t100";
     radices_6_and_10: "15K", Bottom, 2, "HANDOVER=0 ROWS=6x16 COLUMNS=10x8/s8";
-    radix_15: "120K", Bottom, 3, "HANDOVER=1 ROWS=16x4 COLUMNS=15x16x4/s4";
-    radix_7: "1.75M", Top, 1, "HANDOVER=0 ROWS=7x16x8 COLUMNS=16x16x4";
-    radix_9: "1.125M", Top, 1, "HANDOVER=0 ROWS=16x16x4 COLUMNS=9x16x4";
-    radix_11: "1.03125M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=11x12x4";
-    radix_13: "1.625M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=13x16x4";
-    radix_14: "1.75M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=14x16x4";
+    #[ignore = "takes long to build"]
+    slow_radix_15: "120K", Bottom, 3, "HANDOVER=1 ROWS=16x4 COLUMNS=15x16x4/s4";
+    #[ignore = "a long transform"]
+    slow_radix_7: "1.75M", Top, 1, "HANDOVER=0 ROWS=7x16x8 COLUMNS=16x16x4";
+    #[ignore = "a long transform"]
+    slow_radix_9: "1.125M", Top, 1, "HANDOVER=0 ROWS=16x16x4 COLUMNS=9x16x4";
+    #[ignore = "a long transform"]
+    slow_radix_11: "1.03125M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=11x12x4";
+    #[ignore = "a long transform"]
+    slow_radix_13: "1.625M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=13x16x4";
+    #[ignore = "a long transform"]
+    slow_radix_14: "1.75M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=14x16x4";
     a_middle_pass: "6K", Top, 1, "HANDOVER=0 ROWS=8x4 MIDDLE=3 COLUMNS=8x4";
 }
 

@@ -54,7 +54,8 @@ fn oclgrind_finds_nothing_in_the_path_without_waits() {
 }
 
 #[test]
-fn oclgrind_finds_missing_barriers() {
+#[ignore = "Oclgrind reports every race"]
+fn slow_oclgrind_finds_missing_barriers() {
     let scratch = Scratch::new().with_kernel_ending("prelude.cl", "#define sync_group()");
     let findings = oclgrind_findings(scratch, &format!("{PRIME} --kernel-dir cl"));
     assert!(findings.iter().any(|finding| finding.contains("data race at local memory")));
@@ -66,7 +67,8 @@ fn the_fp64_kernels_need_no_scratch_memory_on_amd_gpus() {
 }
 
 #[test]
-fn the_integer_kernels_need_no_scratch_memory_on_amd_gpus() {
+#[ignore = "takes long to build"]
+fn slow_the_integer_kernels_need_no_scratch_memory_on_amd_gpus() {
     let programs = ["rows-M136279841", "columns-4194304", "columns-4194304-M31"];
     assert_no_scratch_on_amd_gpus("ntt", &programs);
 }

@@ -62,7 +62,8 @@ fn a_profile_counts_and_times_each_kernel() {
 
 /// At this length, a group of a larger device has more threads or more local memory.
 #[test]
-fn a_device_with_32_kib_and_groups_of_256_runs_a_long_transform() {
+#[ignore = "a long transform"]
+fn slow_a_device_with_32_kib_and_groups_of_256_runs_a_long_transform() {
     let run = Scratch::new()
         .with_devices("gpu small")
         .run("selftest 13466917 --length 2M --load-time 1ms")
@@ -78,7 +79,8 @@ fn work_beyond_the_free_memory_of_an_amd_card_is_refused() {
 
 /// 2 MiB stay free. The engine counts 1 MiB for its tables, and an entry takes 4 KiB.
 #[test]
-fn the_table_of_stage_2_leaves_room_for_the_context() {
+#[ignore = "takes long to build"]
+fn slow_the_table_of_stage_2_leaves_room_for_the_context() {
     let scratch = Scratch::prebuilt().with_devices("amd memory=16384 free=5 context=3");
     let options = "--b1 100 --b2 10M --engine fp64 --no-asm --define HANDOVER=0";
     let mut run = scratch.start(&format!("pm1 {PRIME} {options}"));

@@ -1,11 +1,21 @@
 //! Drivers that hang, crash, lose their device or return rubbish, in the middle of a test.
 
+use std::sync::Once;
+
 use serde_json::Value;
 
 use crate::common::{PRIME, Scratch, assert_has};
 
 const RUN: &str = "run --exit-when-idle --engine fp64 --restart-pause 50ms";
 const FAULTY_CARD: &str = "gpu domain=0 bus=1 faults=../faults after=2000";
+
+/// The programs for a GPU are built first, which these tests would otherwise do side by side.
+fn with_cards(cards: &str) -> Scratch {
+    static BUILD: Once = Once::new();
+    let compile = format!("compile {PRIME} --engine fp64");
+    BUILD.call_once(|| drop(Scratch::new().with_devices("gpu").run(&compile)));
+    Scratch::new().with_devices(cards)
+}
 
 /// Leaves a good checkpoint, and a fault for each process of the faulty card in turn.
 fn prepare(scratch: &Scratch, command: &str, faults: &str) {
@@ -20,11 +30,9 @@ fn assert_is_prime(result: &Value) {
 
 #[test]
 fn a_worker_restarts_from_its_checkpoint_and_the_other_card_never_notices() {
-    let scratch = Scratch::new().with_devices(&format!("{FAULTY_CARD}, gpu domain=0 bus=2"));
+    let scratch = with_cards(&format!("{FAULTY_CARD}, gpu domain=0 bus=2"));
     scratch.write("worktodo-0.txt", format!("PRP={PRIME}\n"));
     scratch.write("worktodo-1.txt", format!("Test={PRIME}\n"));
-    // Built beforehand, so that a slow compiler is not taken for a hang.
-    scratch.run(&format!("compile {PRIME} --engine fp64 --device 1")).succeeded();
     prepare(&scratch, "prp", "hang crash lost none");
     let run = scratch.run(&format!("{RUN} --device all --checkpoint-every 1ms --watchdog 4s"));
     let log = run.succeeded().stderr;
@@ -46,7 +54,7 @@ fn a_worker_restarts_from_its_checkpoint_and_the_other_card_never_notices() {
 #[test]
 fn a_card_that_keeps_failing_is_set_aside_and_another_takes_its_shared_line() {
     // The good card is held up in its own test until the other has been set aside.
-    let scratch = Scratch::new().with_devices(
+    let scratch = with_cards(
         "gpu domain=0 bus=1 faults=../faults after=100, gpu domain=0 bus=2 faults=../go after=100",
     );
     scratch.write("../faults", "crash");
@@ -73,7 +81,7 @@ fn a_card_that_keeps_failing_is_set_aside_and_another_takes_its_shared_line() {
 #[test]
 fn zeros_and_noise_never_reach_a_checkpoint() {
     for (line, command) in [("PRP", "prp"), ("Test", "ll")] {
-        let scratch = Scratch::new().with_devices(FAULTY_CARD);
+        let scratch = with_cards(FAULTY_CARD);
         scratch.write("worktodo.txt", format!("{line}={PRIME}\n"));
         prepare(&scratch, command, "zeros noise none");
         let run = scratch.run(&format!("{RUN} --checkpoint-every 1ms --watchdog 5m"));
@@ -86,7 +94,7 @@ fn zeros_and_noise_never_reach_a_checkpoint() {
 
 #[test]
 fn checks_come_more_often_after_an_error() {
-    let scratch = Scratch::new().with_devices(FAULTY_CARD);
+    let scratch = with_cards(FAULTY_CARD);
     scratch.write("../faults", "glitch");
     scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
     let run = scratch.run(&format!("{RUN} --verbose"));
@@ -102,7 +110,7 @@ fn checks_come_more_often_after_an_error() {
 
 #[test]
 fn a_rig_with_no_working_card_exits_and_keeps_its_lines() {
-    let scratch = Scratch::new().with_devices("gpu faults=../faults after=1");
+    let scratch = with_cards("gpu faults=../faults after=1");
     scratch.write("../faults", "crash");
     scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
     scratch

@@ -142,7 +142,8 @@ fn a_command_waits_for_room_unless_it_asks_for_a_lower_power() {
 
 /// With 60 blocks the test can still save checkpoints, and with 0 nothing.
 #[test]
-fn a_disk_that_fills_during_a_test_blocks_it_and_costs_no_proof() {
+#[ignore = "computes up to a proof residue, twice"]
+fn slow_a_disk_that_fills_during_a_test_blocks_it_and_costs_no_proof() {
     for blocks in [60, 0] {
         let disk = Disk::new(250, FIRST_TIME_LINE);
         let mut daemon = disk.start("run");

@@ -124,7 +124,8 @@ fn at_each_read_of_the_worker(start: &Scratch) -> Ending {
 }
 
 #[test]
-fn a_prp_test_and_its_proof_outlive_any_failed_read() {
+#[ignore = "hundreds of runs"]
+fn slow_a_prp_test_and_its_proof_outlive_any_failed_read() {
     let start = begun(&format!("PRP={AID},1277"), "run --more-iters 1000");
     let ending = at_each_read_of_the_worker(&start);
     let result = &ending.results[1];

@@ -301,7 +301,8 @@ fn slow_junk_lines_up_to_the_limit_take_little_memory() {
 
 /// The check takes the built-in engine longer than a signal would allow.
 #[test]
-fn a_test_gives_way_to_a_certification_only_at_a_checked_checkpoint() {
+#[ignore = "waits for a long check"]
+fn slow_a_test_gives_way_to_a_certification_only_at_a_checked_checkpoint() {
     let scratch = Scratch::new();
     scratch.write("worktodo.txt", "PRP=1257787\n");
     let mut daemon = scratch.start(&format!("{DAEMON} --proof-power 0 --log-every 35"));
