@@ -25,7 +25,7 @@ pub(crate) fn open_private(path: &Path, options: &OpenOptions) -> io::Result<Fil
     if let Some(model) = model.filter(|_| !is_work_file(path)) {
         let named = path.symlink_metadata()?;
         if named.is_file() && readers(&named) > readers(&model) {
-            permissions::restrict_like(&file, &model);
+            permissions::narrow(&file, &named, &model);
         }
     }
     Ok(file)

@@ -65,8 +65,21 @@ pub(crate) fn create_twin(path: &Path, original: &Metadata) -> io::Result<File> 
     Ok(file)
 }
 
+/// Leaves an existing file no more readers than `model` has, unless that would shut out the model's
+/// owner. `named` describes the file's name, without following a link.
+pub(crate) fn narrow(file: &File, named: &Metadata, model: &Metadata) {
+    let Ok(own) = file.metadata() else { return };
+    // Through a link of either kind, root could be made to give away any file.
+    let has_one_name = (own.dev(), own.ino(), own.nlink()) == (named.dev(), named.ino(), 1);
+    let give_away =
+        || own.uid() == 0 && has_one_name && fchown(file, Some(model.uid()), None).is_ok();
+    if [0, own.uid()].contains(&model.uid()) || give_away() {
+        restrict_like(file, model);
+    }
+}
+
 /// Opens the file to its owner, to the group of `model` as far as that is, and to nobody else.
-pub(crate) fn restrict_like(file: &File, model: &Metadata) {
+fn restrict_like(file: &File, model: &Metadata) {
     set_group_and_mode(file, model.gid(), OWNER_READ_WRITE | model.mode() & GROUP_READ_WRITE);
 }
 

@@ -217,6 +217,26 @@ fn a_run_as_root_leaves_everything_in_a_users_folder_to_that_user() {
 }
 
 #[test]
+#[ignore = "only root can give files away"]
+fn a_run_as_root_leaves_older_results_readable_to_the_owner_of_the_work_file() {
+    let scratch = Scratch::new();
+    scratch.write("results-0.txt", "");
+    scratch.write("mersennary.log", "");
+    fs::hard_link(scratch.path("mersennary.log"), scratch.path("../elsewhere")).unwrap();
+    scratch.write("worktodo-0.txt", "PRP=11\n");
+    chown(scratch.path("worktodo-0.txt"), Some(1234), None).unwrap();
+    for (name, mode) in
+        [("worktodo-0.txt", 0o600), ("results-0.txt", 0o644), ("mersennary.log", 0o644)]
+    {
+        fs::set_permissions(scratch.path(name), Permissions::from_mode(mode)).unwrap();
+    }
+    scratch.run(RUN).succeeded();
+    let files =
+        ["results-0.txt", "mersennary.log"].map(|name| scratch.path(name).metadata().unwrap());
+    assert_eq!(files.map(|file| (file.uid(), file.mode() & 0o777)), [(1234, 0o600), (0, 0o644)]);
+}
+
+#[test]
 fn ids_get_no_more_readers_than_their_work_file_has() {
     for (name, mode) in
         [("worktodo.txt", 0o600), ("worktodo-0.txt", 0o640), ("worktodo.add", 0o600)]
