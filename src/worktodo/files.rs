@@ -125,6 +125,11 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<(File, WorkFile)>> {
     text::open(path)?.map(|file| whole_lines(&file).map(|lines| (file, lines))).transpose()
 }
 
+/// Includes a last line that is still being written. A missing file has no lines.
+pub(super) fn all_lines(path: &Path) -> io::Result<WorkFile> {
+    text::open(path)?.map_or(Ok(WorkFile::default()), WorkFile::read)
+}
+
 /// Leaves out a last line that is still being written: `Test=127` may become `Test=1279`.
 pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
     let mut lines = WorkFile::read(file)?;

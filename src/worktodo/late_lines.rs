@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::writers;
 use super::{Result, at, files};
-use crate::gimps::{Lock, text};
+use crate::gimps::{Lock, WorkFile, text};
 use crate::os::{self, Writers};
 use crate::store::access;
 use crate::store::durable::{self, folder_of, if_there};
@@ -75,6 +75,12 @@ impl LateFile {
         if let Ok(true) = File::open(self.path()).and_then(is_unused) {
             let _ = fs::remove_file(self.path());
         }
+    }
+
+    /// The lines that the work file has yet to get, with any that is still being written.
+    pub(super) fn unread_lines(&self) -> io::Result<WorkFile> {
+        let unread = WorkFile::default().with(&files::all_lines(&self.path())?, self.read);
+        WorkFile::read(&unread.unwrap_or_default()[..])
     }
 
     pub(super) fn has_writer(&self) -> bool {

@@ -1,13 +1,14 @@
 //! Takes the lines that a result has dealt with out of the work files.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, WorkFileId};
+use super::late_lines::LateFile;
 use super::{Result, at};
 use crate::gimps::{Aid, Assignment, Lock, Task, TaskId, WorkFile};
+use crate::store::durable::folder_of;
 use crate::store::task_dir::TaskLock;
 use crate::work::ValidTask;
 
@@ -47,7 +48,7 @@ impl Removal {
             .for_each(|task_id| discard(folder, task_id));
 
         for path in paths {
-            if !edit(&path, is_done, owes).map_err(at(&path))? {
+            if !edit(&path, is_done, owes)? {
                 return Ok(Some(path));
             }
         }
@@ -77,12 +78,30 @@ fn edit(
     path: &Path,
     is_done: impl Fn(&Assignment) -> bool + Copy,
     owes: impl Fn(&Assignment) -> bool + Copy,
-) -> io::Result<bool> {
-    let change = |file: &WorkFile| file.without(is_done).or_else(|| file.settled(owes));
+) -> Result<bool> {
     // The lock is taken even with nothing to remove, which clears one that we died holding.
-    match Lock::try_take(path)? {
-        Some(_lock) => Ok(files::rewrite(path, |file| file.without(is_done))?
-            && files::rewrite(path, |file| file.settled(owes))?),
-        None => Ok(files::open(path)?.is_none_or(|(_, file)| change(&file).is_none())),
+    let lock = Lock::try_take(path).map_err(at(path))?;
+    let rewrite = || {
+        Ok(files::rewrite(path, |file| file.without(is_done))?
+            && files::rewrite(path, |file| file.settled(owes))?)
+    };
+    if lock.is_some() && !rewrite().map_err(at(path))? {
+        return Ok(false);
     }
+    // A line with no ending is held back while a program has the file open, here or in a late file.
+    // If the removal ended now, that line would be run again.
+    let has_line = |file: WorkFile| file.without(is_done).or_else(|| file.settled(owes)).is_some();
+    let late_files = LateFile::all(folder_of(path)).map_err(at(path))?;
+    for late in late_files.iter().filter(|late| late.work() == path) {
+        let unread = match late.unread_lines().map_err(at(&late.path())) {
+            // Such a file's lines are not added either.
+            Err(error) if error.unusable_path(folder_of(path)).is_some() => continue,
+            unread => unread?,
+        };
+        if has_line(unread) {
+            drop(lock);
+            return late.merge().map(|_| false);
+        }
+    }
+    Ok(!has_line(files::all_lines(path).map_err(at(path))?))
 }

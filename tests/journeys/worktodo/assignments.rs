@@ -341,3 +341,23 @@ fn the_checkpoints_that_a_command_leaves_for_a_line_serve_neither_it_again_nor_a
         assert!(log.contains("starting at iteration 0,"), "{log}");
     }
 }
+
+#[test]
+fn a_finished_line_that_a_writer_holds_back_is_not_run_again() {
+    // Removing the first of two lines leaves the second in a late file.
+    for lines in ["Test=521", "Test=521\nTest=521"] {
+        let scratch = Scratch::new();
+        scratch.write("worktodo.txt", lines);
+        // The lock keeps the result from its removal until the writer has the file open.
+        scratch.write("results.txt.lck", "");
+        let mut daemon = scratch.start(RUN);
+        daemon.wait_for_log("waiting for ./results.txt.lck");
+        let mut writer = appending(&scratch, "worktodo.txt");
+        fs::remove_file(scratch.path("results.txt.lck")).unwrap();
+        daemon.wait_for_log("M521 LL: waiting for another program to finish with ./worktodo.txt");
+        writeln!(writer, "\nTest=607").unwrap();
+        drop(writer);
+        daemon.finish().succeeded();
+        assert_eq!(summaries(&scratch.results("results.txt")), [ll(521), ll(607)]);
+    }
+}
