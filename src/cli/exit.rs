@@ -49,7 +49,7 @@ impl Status {
     fn of_daemon(error: &daemon::Error) -> Self {
         match error {
             daemon::Error::Folder(error) => Self::of_worktodo(error),
-            daemon::Error::Occupied { .. } => Self::UnusableFolder,
+            daemon::Error::Occupied { .. } | daemon::Error::Forbidden(_) => Self::UnusableFolder,
             daemon::Error::Listen { .. } => Self::BadInput,
             daemon::Error::Child(failure) => [Self::BadInput, Self::UnusableFolder]
                 .into_iter()

@@ -1,7 +1,7 @@
 //! The locks that a daemon and its workers hold on a work folder. Each is released when its process ends.
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 use std::thread;
@@ -24,7 +24,12 @@ pub(crate) struct DaemonLock {
 impl DaemonLock {
     pub(super) fn take(folder: &Path) -> Result<Self> {
         let path = folder.join(DAEMON_FILE);
-        let mut file = access::open(&path, File::options().append(true)).map_err(at(&path))?;
+        let mut file = match access::open(&path, File::options().append(true)) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && path.exists() => {
+                return Err(Error::Forbidden(path));
+            }
+            opened => opened.map_err(at(&path))?,
+        };
         // `status` holds the lock for an instant.
         for _ in 0..50 {
             match file.try_lock() {

@@ -43,6 +43,8 @@ pub(crate) enum Error {
     Folder(#[from] worktodo::Error),
     #[error("{} has a daemon already: {holder}", folder.display())]
     Occupied { folder: PathBuf, holder: String },
+    #[error("this user may not write {}; give the work folder back with chown -R", .0.display())]
+    Forbidden(PathBuf),
     #[error("cannot serve metrics at {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
     #[error(transparent)]

@@ -39,7 +39,13 @@ impl WorkFileId {
         self.name("worktodo", "txt")
     }
 
-    /// A file that cannot be read may have some.
+    /// Whether the work file is closed to this user, as another user's may be.
+    pub(super) fn is_forbidden(self, folder: &Path) -> bool {
+        let opened = text::open(&folder.join(self.work()));
+        opened.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    }
+
+    /// Also true if the file cannot be read.
     pub(crate) fn has_work(self, folder: &Path) -> bool {
         let has_lines = |file: WorkFile| file.assignments().next().is_some();
         read(&folder.join(self.work())).map_or(true, |file| file.is_some_and(has_lines))
@@ -108,9 +114,13 @@ pub(crate) fn read(path: &Path) -> Result<Option<WorkFile>> {
 }
 
 /// The other tasks on the same exponent that lines in the work files ask for or owe.
-pub(super) fn other_tasks(folder: &Path, task: &Task) -> Result<Vec<Task>> {
+pub(super) fn other_tasks(
+    folder: &Path,
+    file_ids: &[WorkFileId],
+    task: &Task,
+) -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
-    for file_id in WorkFileId::all(folder)? {
+    for file_id in file_ids {
         let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
         let lines = file.assignments().filter(|line| line.task.exponent == task.exponent);
         tasks.extend(lines.flat_map(|line| line.owed_task().into_iter().chain([line.task])));

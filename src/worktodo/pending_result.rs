@@ -52,7 +52,9 @@ impl Origin {
     /// A command that finishes a queued task has used that line's checkpoints, so its result
     /// answers the line.
     pub(crate) fn of_command(folder: &Path, task: &Task) -> Result<Self> {
-        let lines = files::asking_for(folder, &WorkFileId::all(folder)?, task)?;
+        let mut file_ids = WorkFileId::all(folder)?;
+        file_ids.retain(|file_id| !file_id.is_forbidden(folder));
+        let lines = files::asking_for(folder, &file_ids, task)?;
         let first = lines.into_iter().min_by_key(|(_, aid)| aid.is_none());
         Ok(first.map_or(Self::CommandLine, |(file_id, aid)| Self::Line(file_id, aid)))
     }
@@ -72,6 +74,8 @@ pub(crate) struct PendingResult {
     record: StoredResult,
     /// The work file that the result belongs to, until its results file has been chosen.
     file_id: Option<WorkFileId>,
+    /// The work file of the task's line. `None` for a result that an earlier process left.
+    line_file: Option<WorkFileId>,
     /// Whether the record on disk is this one.
     is_saved: bool,
     is_tidied: bool,
@@ -124,6 +128,7 @@ impl PendingResult {
             task_lock,
             record,
             file_id,
+            line_file: file_id,
             is_saved: file_id.is_none(),
             is_tidied: false,
             disk_retry: DiskRetry::default(),
@@ -241,10 +246,17 @@ impl PendingResult {
             self.save()?;
         }
         if let Some(remove) = &self.record.remove {
-            let task = self.task();
-            if let Some(locked) =
-                remove.apply(&self.folder, &task, !self.new_factors().is_empty())?
-            {
+            // Only a file that may hold the task's own line is worth waiting for.
+            let mut file_ids = WorkFileId::all(&self.folder)?;
+            file_ids.retain(|&id| {
+                self.line_file.is_none_or(|own| own == id) || !id.is_forbidden(&self.folder)
+            });
+            if let Some(locked) = remove.apply(
+                &self.folder,
+                &file_ids,
+                &self.task(),
+                !self.new_factors().is_empty(),
+            )? {
                 self.block(locked);
                 return Ok(false);
             }
@@ -253,14 +265,21 @@ impl PendingResult {
         }
         if !self.is_tidied {
             let task = self.task();
-            let queued =
-                self.may_spare_checkpoints(&task).then(|| files::other_tasks(&self.folder, &task));
-            let queued = queued.transpose()?.unwrap_or_default();
-            match self.task_lock.clean_up(
-                &task.work,
-                self.record.is_prime || keep_checkpoints,
-                &queued,
-            ) {
+            let file_ids = match self.may_spare_checkpoints(&task) {
+                true => WorkFileId::all(&self.folder)?,
+                false => Vec::new(),
+            };
+            let (forbidden, file_ids): (Vec<_>, _) =
+                file_ids.into_iter().partition(|file_id| file_id.is_forbidden(&self.folder));
+            let queued = files::other_tasks(&self.folder, &file_ids, &task)?;
+            for name in forbidden.iter().map(|file_id| file_id.work()) {
+                log::warn!(
+                    "{}: the checkpoints stay, since this user may not read {name}",
+                    task.id()
+                );
+            }
+            let keep = self.record.is_prime || keep_checkpoints || !forbidden.is_empty();
+            match self.task_lock.clean_up(&task.work, keep, &queued) {
                 Err(error) if error.is_transient() => return Err(error.into()),
                 Err(error) => log::warn!("{}: not tidied: {error}", self.task_id()),
                 Ok(()) => {}

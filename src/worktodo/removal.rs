@@ -24,11 +24,11 @@ impl Removal {
     pub(super) fn apply(
         &self,
         folder: &Path,
+        file_ids: &[WorkFileId],
         task: &Task,
         has_factor: bool,
     ) -> Result<Option<PathBuf>> {
-        let paths: Vec<_> =
-            WorkFileId::all(folder)?.iter().map(|file_id| folder.join(file_id.work())).collect();
+        let paths: Vec<_> = file_ids.iter().map(|file_id| folder.join(file_id.work())).collect();
         let owes = |line: &Assignment| self.is_for(line) && line.owed_task().as_ref() == Some(task);
         let mut lines = Vec::new();
         for path in paths.iter().filter(|_| has_factor) {

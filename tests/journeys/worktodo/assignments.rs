@@ -223,6 +223,27 @@ fn a_folder_for_proofs_that_cannot_be_written_skips_the_line_before_its_test() {
     }
 }
 
+#[test]
+fn another_users_work_file_holds_up_no_result_and_their_daemon_lock_ends_the_run() {
+    let scratch = Scratch::new();
+    let run = |arguments| {
+        let mut command = scratch.command(arguments);
+        obey_permissions(&mut command);
+        Running::start(command, |_| {}).finish()
+    };
+    let forbid = |name| fs::set_permissions(scratch.path(name), Permissions::from_mode(0o000));
+    scratch.write("worktodo.txt", "Test=23\n");
+    scratch.write("worktodo-1.txt", "PRP=29\n");
+    forbid("worktodo-1.txt").unwrap();
+    let log = run("prp 11 --engine builtin").succeeded().stderr;
+    assert!(log.contains("stay, since this user may not read worktodo-1.txt"), "{log}");
+    run(RUN).succeeded();
+    assert_eq!(summaries(&scratch.results("results.txt")), [prp(11), ll(23)]);
+    assert_eq!(scratch.read("worktodo.txt"), "");
+    forbid(".mersennary.daemon").unwrap();
+    run(RUN).failed(4, "chown -R");
+}
+
 /// Root would otherwise read and write any file.
 #[allow(unsafe_code)]
 fn obey_permissions(command: &mut std::process::Command) {
