@@ -11,11 +11,11 @@ mod supervisor;
 pub(crate) mod watchdog;
 mod worker_state;
 
-use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{io, thread};
 
 use self::card_slots::{CardSlot, CardSlots};
 use self::hook::Hook;
@@ -98,7 +98,11 @@ impl Daemon<'_> {
         let workers = self.workers(slots?, hook.as_ref());
         self.warn_of_unserved_files(&workers)?;
         let publisher = Publisher::start(self.folder, shared, self.metrics.is_some());
-        Supervisor { daemon: self, workers, launcher, hook, publisher, screen }.run()
+        thread::scope(|scope| {
+            let (_running, ended) = crossbeam_channel::bounded(0);
+            scope.spawn(|| worktodo::forwarding::forward_until(self.folder, ended));
+            Supervisor { daemon: self, workers, launcher, hook, publisher, screen }.run()
+        })
     }
 
     fn serve_metrics(&self, shared: &SharedSnapshot) -> Result<()> {

@@ -17,15 +17,26 @@ pub(crate) enum AutoPrimeNet {
 
 impl AutoPrimeNet {
     pub(crate) fn find(folder: &Path) -> io::Result<Option<Self>> {
-        use io::ErrorKind::{IsADirectory, NotFound, PermissionDenied};
-        let settings = match fs::read(folder.join(SETTINGS)) {
-            Err(error) if matches!(error.kind(), NotFound | PermissionDenied | IsADirectory) => {
-                Vec::new()
+        use io::ErrorKind::{NotFound, PermissionDenied};
+        let mut paths = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            paths.extend(
+                Some(entry?.path()).filter(|path| path.extension() == Some("ini".as_ref())),
+            );
+        }
+        // AutoPrimeNet's option `-l` gives the settings file another name.
+        paths.sort_by_key(|path| (!path.ends_with(SETTINGS), path.clone()));
+        for path in paths {
+            let settings = match path
+                .metadata()
+                .and_then(|file| file.is_file().then(|| fs::read(path)).transpose())
+            {
+                Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => continue,
+                settings => settings?.unwrap_or_default(),
+            };
+            if let Some(mode) = Self::of_settings(&String::from_utf8_lossy(&settings)) {
+                return Ok(Some(mode));
             }
-            settings => settings?,
-        };
-        if let Some(mode) = Self::of_settings(&String::from_utf8_lossy(&settings)) {
-            return Ok(Some(mode));
         }
         Ok(folder.join(SENT_FOR_PRPLL).try_exists()?.then_some(Self::Prpll { workers: u32::MAX }))
     }

@@ -19,20 +19,22 @@ pub(crate) enum WorkFileId {
 }
 
 impl WorkFileId {
-    /// The work files whose work files exist, whether or not a worker serves them.
+    /// The work files that exist, whether or not a worker serves them.
     pub(crate) fn all(folder: &Path) -> Result<Vec<Self>> {
-        let named = |name: &str| {
-            let number = name.strip_prefix("worktodo")?.strip_suffix(".txt")?.strip_prefix('-');
-            let file_id =
-                number.map_or(Some(Self::Shared), |n| n.parse().ok().map(Self::Worker))?;
-            (file_id.work() == name).then_some(file_id)
-        };
+        let named = |name: &str| Self::of_name(name, "worktodo");
         let mut file_ids = Vec::new();
         for entry in fs::read_dir(folder).map_err(at(folder))? {
             file_ids.extend(entry.map_err(at(folder))?.file_name().to_str().and_then(named));
         }
         file_ids.sort();
         Ok(file_ids)
+    }
+
+    /// Reads `<stem>.txt` or `<stem>-<N>.txt`.
+    pub(super) fn of_name(name: &str, stem: &str) -> Option<Self> {
+        let number = name.strip_prefix(stem)?.strip_suffix(".txt")?.strip_prefix('-');
+        let file_id = number.map_or(Some(Self::Shared), |n| n.parse().ok().map(Self::Worker))?;
+        (file_id.name(stem, "txt") == name).then_some(file_id)
     }
 
     pub(crate) fn work(self) -> String {

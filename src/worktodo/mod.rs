@@ -2,6 +2,7 @@
 
 mod add_file;
 pub(crate) mod files;
+pub(crate) mod forwarding;
 mod late_lines;
 pub(crate) mod line_reader;
 pub(crate) mod pending_result;

@@ -337,7 +337,7 @@ impl Drop for PendingResult {
 }
 
 /// Returns false if the file is locked.
-fn append_once(path: &Path, size_before: u64, result: &str) -> io::Result<bool> {
+pub(super) fn append_once(path: &Path, size_before: u64, result: &str) -> io::Result<bool> {
     let Some(_lock) = Lock::try_take(path)? else { return Ok(false) };
     let missing = match text::open(path)? {
         Some(file) => gimps::missing_from_results(file, size_before, result)?,

@@ -76,6 +76,7 @@ fn each_result_goes_once_to_a_file_that_autoprimenet_reads() {
     for (name, text, expected) in [
         ("prime.ini", PRPLL_MODE, [0, 3, 0]),
         ("prime.ini", &two_workers, [0, 2, 1]),
+        ("rig.ini", PRPLL_MODE, [0, 3, 0]),
         ("results_sent-0.txt", "", [0, 2, 1]),
         ("prime.ini", &gpuowl_mode, [3, 0, 0]),
         ("notes.txt", "", [1, 1, 1]),
@@ -89,6 +90,21 @@ fn each_result_goes_once_to_a_file_that_autoprimenet_reads() {
         let files = ["results.txt", "results-0.txt", "results-1.txt"];
         assert_eq!(files.map(|file| scratch.results(file).len()), expected, "{name}: {text}");
     }
+}
+
+#[test]
+fn results_from_before_autoprimenet_are_copied_once_to_a_file_that_it_reads() {
+    let scratch = Scratch::new();
+    scratch.write("worktodo.txt", format!("Test={AID},11\nTest=23\nTest={OTHER_AID},29\n"));
+    scratch.run(RUN).succeeded();
+    let written = scratch.read("results.txt");
+    scratch.write("rig.ini", PRPLL_MODE);
+    scratch.write("results_sent-0.txt", written.lines().next().unwrap());
+    for _ in 0..2 {
+        scratch.run(RUN).succeeded();
+        assert_eq!(summaries(&scratch.results("results-0.txt")), [ll(29)]);
+    }
+    assert_eq!(scratch.read("results.txt"), written);
 }
 
 #[test]
