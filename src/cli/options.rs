@@ -84,7 +84,7 @@ impl EngineOptions {
         }
     }
 
-    /// For a command about a device, which must not succeed by falling back to the built-in engine.
+    /// The settings for a command about a device, which must not succeed by falling back to the built-in engine.
     pub(super) fn device_settings(self) -> EngineSettings {
         EngineSettings { needs_device: true, ..self.settings() }
     }

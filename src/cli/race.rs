@@ -90,7 +90,7 @@ fn median(mut times: Vec<f64>) -> f64 {
     times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
 }
 
-/// By the clock, between the first progress line and the last before the end.
+/// Times our run by the clock, between the first progress line and the last before the end.
 fn run_ours(exponent: u32, args: &Args) -> Result<Run> {
     let folder = tempfile::tempdir()?;
     let numbers = format!("prp {exponent} --iters {} --log-every {}", args.iters, args.iters / 10);
@@ -122,7 +122,7 @@ fn our_iteration(line: &str, goal: u32) -> Option<u32> {
     line.split_once(&format!("/{goal}, "))?.0.rsplit(' ').next()?.parse().ok()
 }
 
-/// By its own figure for the second half, since it holds back its output until it ends.
+/// Takes PRPLL's own figure for the second half, since PRPLL holds back its output until it ends.
 fn run_prpll(binary: &Path, exponent: u32, args: &Args) -> Result<Run> {
     let folder = tempfile::tempdir()?;
     let numbers = format!("-prp {exponent} -iters {} -log {}", args.iters, args.iters / 2);
@@ -137,7 +137,7 @@ fn run_prpll(binary: &Path, exponent: u32, args: &Args) -> Result<Run> {
     run.with_context(|| format!("PRPLL did not reach iteration {}:\n{log}", args.iters))
 }
 
-/// From a line with `OK iteration res64 microseconds`.
+/// Reads a line with `OK iteration res64 microseconds`.
 fn prpll_run(line: &str, goal: u32) -> Option<Run> {
     let mut words = line.split_whitespace().skip_while(|&word| word != "OK").skip(1);
     let (iteration, res64, time) = (words.next()?, words.next()?, words.next()?);

@@ -1,7 +1,6 @@
 //! What the user sees of a test: progress on standard error, results on standard output.
 
 use std::io::{self, Write};
-
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -18,7 +17,7 @@ use crate::worktodo::pending_result::PendingResult;
 const FIRST_LOG_AFTER: Duration = Duration::from_secs(5);
 const LONGEST_LOG_GAP: Duration = Duration::from_secs(300);
 
-/// Prints a line of results. They are also in the work folder, so a closed pipe is no failure.
+/// Prints a result. Results are also in the work folder, so a closed pipe is no failure.
 pub(super) fn print_line(line: &str) {
     if ipc::is_attached() {
         ipc::send(&ChildMessage::Output(line.to_owned()));
@@ -27,7 +26,7 @@ pub(super) fn print_line(line: &str) {
     }
 }
 
-/// Prints what is all of a command's output. False if the reader has gone.
+/// Prints a command's whole output. False if the reader has gone.
 pub(super) fn print_text(text: &str) -> io::Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
@@ -35,7 +34,7 @@ pub(super) fn print_text(text: &str) -> io::Result<bool> {
     }
 }
 
-/// Hidden unless standard error is a terminal.
+/// A progress bar, hidden unless standard error is a terminal.
 pub(super) struct Bar(ProgressBar);
 
 impl Bar {
@@ -63,9 +62,9 @@ impl Drop for Bar {
 #[derive(Default)]
 pub(super) struct Console {
     running: Option<ProgressLog>,
-    /// In iterations, in place of the growing gap.
+    /// The iterations between progress lines, in place of the growing gap.
     log_every: Option<u32>,
-    /// In a child of the daemon.
+    /// `Some` in a child of the daemon.
     reporter: Option<Reporter>,
 }
 

@@ -12,7 +12,7 @@ use crate::worktodo::{Result, at};
 
 const FILE_NAME: &str = ".mersennary.cards";
 
-/// The stored form.
+/// The stored form of `.mersennary.cards`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct CardSlots {
     /// The options that chose these cards. While they stay the same, so do the cards.
@@ -38,7 +38,7 @@ impl CardSlots {
         }
     }
 
-    /// Work begins without waiting for a disk that refuses.
+    /// If the disk refuses, another thread keeps trying while the work begins.
     pub(super) fn store(self, folder: &Path) {
         let path = folder.join(FILE_NAME);
         let text = serde_json::to_string_pretty(&self).expect("it has only text keys") + "\n";

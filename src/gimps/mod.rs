@@ -1,9 +1,8 @@
-//! The file formats that GIMPS programs share: work lines, results and locks.
+//! The file formats that GIMPS programs share: work lines, results and proofs.
 
 mod assignment;
 mod autoprimenet;
 mod error_counts;
-mod lock;
 pub(crate) mod proof;
 mod result;
 mod results_file;
@@ -14,7 +13,6 @@ mod work_file;
 pub(crate) use assignment::{Aid, Assignment};
 pub(crate) use autoprimenet::AutoPrimeNet;
 pub(crate) use error_counts::ErrorCounts;
-pub(crate) use lock::Lock;
 pub(crate) use result::{Finding, Identity, PublishedProof, TaskResult};
 pub(crate) use results_file::missing_from_results;
 pub(crate) use task::{Factors, Hundredths, Pm1Params, Task, TaskId, Work, WorkType};

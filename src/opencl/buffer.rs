@@ -19,7 +19,7 @@ use super::handle::Handle;
 
 pub(crate) struct Buffer<T> {
     pub(super) handle: Handle,
-    /// Never used twice, as a driver's addresses are.
+    /// Identifies the buffer. A driver's address would not, since drivers reuse them.
     pub(super) serial: u64,
     len: usize,
     element: PhantomData<T>,

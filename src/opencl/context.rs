@@ -9,7 +9,7 @@ use super::error::{During, Error, Result};
 use super::handle::Handle;
 use super::queue::create_queue;
 
-/// What is made from a context may outlive it.
+/// Buffers, programs and queues may outlive the context that made them.
 pub(crate) struct Context {
     handle: Handle,
     device: Device,
@@ -58,7 +58,7 @@ impl Context {
     }
 }
 
-/// The driver's own account of an error, which often says more than the code. Any thread may call.
+/// The driver's own account of an error, which often says more than the code. Called on any thread.
 unsafe extern "C" fn report(message: *const c_char, _: *const c_void, _: usize, _: *mut c_void) {
     if !message.is_null() {
         // SAFETY: OpenCL passes a C string that lasts for the call.

@@ -16,7 +16,7 @@ const BATCH_TIME: Duration = Duration::from_millis(20);
 /// driver's enqueue blocks.
 const MAX_BATCH: u32 = 256;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// For waits at whose end the device is idle.
+/// The longest nap in a wait at whose end the device is idle.
 const LONGEST_FINAL_NAP: Duration = Duration::from_micros(500);
 
 /// A point in a queue.
@@ -86,7 +86,7 @@ impl<M: Marker> Pacer<M> {
     /// small again.
     pub(super) fn drain(&mut self, marker: &M) -> Result<()> {
         let earlier = std::mem::replace(self, Self::new()).in_flight;
-        // Each is asked, since a driver need not pass a failure on to later commands.
+        // Every marker is asked, since a driver need not pass a failure on to later commands.
         let mut markers = earlier.iter().map(|(marker, _)| marker).chain([marker]);
         markers.try_for_each(|marker| wait(marker, SHORTEST_NAP, LONGEST_FINAL_NAP))
     }

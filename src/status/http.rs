@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// One more client puts out the oldest, so idle connections cannot shut anyone out.
+/// A further client closes the oldest connection, so idle connections cannot shut anyone out.
 const MOST_CLIENTS: usize = 16;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: usize = 8 << 10;

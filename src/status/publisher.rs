@@ -9,7 +9,7 @@ use crossbeam_channel::{Sender, bounded};
 use super::queue_eta::{Forecast, QueueEstimator};
 use super::snapshot::Snapshot;
 
-/// The latest figures.
+/// The latest snapshot and forecast, which the metrics server reads.
 #[derive(Clone, Default)]
 pub(crate) struct SharedSnapshot(Arc<Mutex<(Snapshot, Forecast)>>);
 
@@ -26,7 +26,7 @@ impl SharedSnapshot {
 }
 
 impl Publisher {
-    /// `with_queue` keeps the board's forecast current too.
+    /// `with_queue` keeps the shared forecast current too.
     pub(crate) fn start(folder: &Path, shared: SharedSnapshot, with_queue: bool) -> Self {
         let (wake, wakeups) = bounded(1);
         let (folder, shown) = (folder.to_owned(), shared.clone());

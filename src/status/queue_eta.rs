@@ -37,12 +37,12 @@ struct Checked {
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Forecast {
-    /// Those that are running are not counted.
+    /// The lines that wait, without those that are running.
     pub(crate) length: usize,
-    /// Until all is done, running tests included. `None` if no speed is known, or no worker would
+    /// The time until all is done, running tests included. `None` if no speed is known, or no worker would
     /// take some line.
     pub(crate) eta_seconds: Option<u64>,
-    /// The first 1,000.
+    /// The first 1,000 lines that wait.
     pub(crate) lines: Vec<Queued>,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Queued {
     pub(crate) work: String,
     pub(crate) exponent: u32,
     pub(crate) file: String,
-    /// The time that it will take by itself.
+    /// The time that the line will take by itself.
     pub(crate) seconds: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! How a rig stands at one moment. This is the stored form of `.mersennary.status`, and the JSON
+//! The state of a daemon at one moment. This is the stored form of `.mersennary.status`, and the JSON
 //! of `status`, so fields are only ever added.
 
 use std::io::Write;
@@ -46,7 +46,7 @@ pub(crate) struct Row {
     pub(crate) failures: u64,
     pub(crate) last_failure: Option<String>,
     pub(crate) task: Option<Running>,
-    /// The latest that was measured, which outlasts its task.
+    /// The last speed that was measured, kept after its task has ended.
     pub(crate) speed: Option<Speed>,
     #[serde(flatten)]
     pub(crate) gauges: Gauges,
@@ -77,7 +77,7 @@ pub(crate) struct Running {
     pub(crate) iteration: u32,
     pub(crate) total: u32,
     pub(crate) us_per_iteration: Option<f64>,
-    /// To the end of the stage.
+    /// The time to the end of the stage.
     pub(crate) eta_seconds: Option<u64>,
     pub(crate) errors: u32,
     pub(crate) roundoff: f32,
@@ -87,7 +87,7 @@ pub(crate) struct Running {
 pub(crate) struct Speed {
     pub(crate) exponent: u32,
     pub(crate) us_per_iteration: f64,
-    /// Whether it was measured on a Lucas-Lehmer test.
+    /// Whether the speed was measured on a Lucas-Lehmer test.
     #[serde(default)]
     pub(crate) is_ll: bool,
 }
@@ -99,7 +99,7 @@ pub(crate) struct Gauges {
     /// When the task's newest checkpoint was written.
     pub(crate) checkpointed: Option<u64>,
     pub(crate) host_memory_bytes: Option<u64>,
-    /// In use on the card, by any program.
+    /// The memory in use on the card, by any program.
     pub(crate) memory_bytes: Option<u64>,
     pub(crate) temperature_celsius: Option<f64>,
     pub(crate) power_watts: Option<f64>,

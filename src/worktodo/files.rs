@@ -5,8 +5,9 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::late_lines::LateFile;
+use super::lock::Lock;
 use super::{Result, at, writers};
-use crate::gimps::{Aid, AutoPrimeNet, Lock, Task, Work, WorkFile, text};
+use crate::gimps::{Aid, AutoPrimeNet, Task, Work, WorkFile, text};
 use crate::os::Writers;
 use crate::store::durable;
 use crate::work::ValidTask;

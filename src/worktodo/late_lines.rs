@@ -1,26 +1,27 @@
 //! Lines that a program writes to a work file or an `.add` file after we replaced or removed it.
 //!
-//! A program that holds the file open goes on writing to the old one. That therefore keeps a name,
+//! A program that holds the file open goes on writing to the old one. The old file therefore keeps a name,
 //! `<work file>.<id>-<bytes read>.late`, until it is closed and the work file has all its lines.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::lock::Lock;
 use super::writers;
 use super::{Result, at, files};
-use crate::gimps::{Lock, WorkFile, text};
+use crate::gimps::{WorkFile, text};
 use crate::os::{self, Writers};
 use crate::store::access;
 use crate::store::durable::{self, folder_of, if_there};
 
-/// Bounds the files that wait out a writer who may not exist.
-const MAX_UNKNOWN: usize = 16;
+/// The most late files that are kept where the system cannot tell whether they have a writer.
+const MAX_WITH_UNKNOWN_WRITERS: usize = 16;
 
 pub(super) struct LateFile {
     work: PathBuf,
     id: String,
-    /// The bytes at its start whose lines the work file has had.
+    /// How many bytes at the file's start hold lines that the work file has had.
     read: usize,
 }
 
@@ -62,12 +63,14 @@ impl LateFile {
         &self.work
     }
 
-    /// Removes a new file if no writer has it, or the work file was not replaced after all. One that
-    /// stays is merged later, so errors do not matter.
+    /// Removes a new file if no writer has it, or the work file was not replaced after all. A file
+    /// that stays is merged later, so errors do not matter.
     pub(super) fn discard_if_unused(self) {
         let is_unused = |file: File| {
             let is_closed = match Writers::of(&file) {
-                Writers::Unknown => Self::all(folder_of(&self.work))?.len() > MAX_UNKNOWN,
+                Writers::Unknown => {
+                    Self::all(folder_of(&self.work))?.len() > MAX_WITH_UNKNOWN_WRITERS
+                }
                 known => known == Writers::Absent,
             };
             Ok(is_closed && !self.has_grown(&file)? || self.is_work_file(&file)?)
@@ -99,7 +102,7 @@ impl LateFile {
         let (path, work) = (self.path(), &self.work);
         let Some(_lock) = Lock::try_take(work).map_err(at(work))? else { return Ok(false) };
         let Some(file) = text::open(&path).map_err(at(&path))? else { return Ok(true) };
-        // Asked before reading, so that the last lines are seen.
+        // This is asked before the file is read, so that a writer's last lines are seen.
         let is_closed = !writers::may_remain(&file);
         if self.is_work_file(&file).map_err(at(&path))? {
             return fs::remove_file(&path).map(|()| true).map_err(at(&path));

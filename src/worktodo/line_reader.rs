@@ -94,7 +94,7 @@ impl LineReader {
         self.work_files.clear();
         self.unended.clear();
         self.skipped.release_due();
-        let (mut queued_tasks, mut watches) = (Vec::new(), Vec::new());
+        let (mut tasks, mut watches) = (Vec::new(), Vec::new());
         let (mut invalid, mut still_skipped) = (Invalid::default(), HashSet::new());
         for &file_id in &self.file_ids {
             let path = self.folder.join(file_id.work());
@@ -114,20 +114,20 @@ impl LineReader {
                     }
                 }
                 if batch.len() == BATCH {
-                    self.keep_first(&mut queued_tasks, std::mem::take(&mut batch), &mut invalid);
+                    self.keep_first(&mut tasks, std::mem::take(&mut batch), &mut invalid);
                 }
             }
-            self.keep_first(&mut queued_tasks, batch, &mut invalid);
+            self.keep_first(&mut tasks, batch, &mut invalid);
         }
         self.work_files = watches;
         self.skipped.update(&still_skipped, invalid);
-        Ok(queued_tasks)
+        Ok(tasks)
     }
 
-    /// Leaves in `queued_tasks` the first of itself and of the `batch` lines that can be run.
+    /// Merges the lines of `batch` that can be run into `tasks`, and keeps only the first in order.
     fn keep_first(
         &self,
-        queued_tasks: &mut Vec<QueuedTask>,
+        tasks: &mut Vec<QueuedTask>,
         mut batch: Vec<(Assignment, Place)>,
         invalid: &mut Invalid,
     ) {
@@ -139,7 +139,7 @@ impl LineReader {
                 place.number,
             )
         };
-        let last = queued_tasks
+        let last = tasks
             .get(EXPONENTS_CHECKED_AHEAD - 1)
             .map(|queued| rank(&queued.assignment, &queued.place));
         batch.retain(|(line, place)| last.is_none_or(|last| rank(line, place) < last));
@@ -153,9 +153,9 @@ impl LineReader {
             }
             None
         });
-        queued_tasks.extend(checked.take(EXPONENTS_CHECKED_AHEAD));
-        queued_tasks.sort_by_key(|queued| rank(&queued.assignment, &queued.place));
-        queued_tasks.truncate(EXPONENTS_CHECKED_AHEAD);
+        tasks.extend(checked.take(EXPONENTS_CHECKED_AHEAD));
+        tasks.sort_by_key(|queued| rank(&queued.assignment, &queued.place));
+        tasks.truncate(EXPONENTS_CHECKED_AHEAD);
     }
 
     /// Whether [`Self::read`] may give something else than it last did.
@@ -173,7 +173,7 @@ impl LineReader {
         !self.unended.is_empty()
     }
 
-    /// Where the job's line stands now, and its id: AutoPrimeNet may have registered it meanwhile.
+    /// Where the queued task's line stands now, and its id: AutoPrimeNet may have registered it meanwhile.
     pub(crate) fn current_assignment(
         &self,
         queued: &QueuedTask,
@@ -186,7 +186,7 @@ impl LineReader {
         Ok(if is_unchanged { at_start } else { registered.swap_remove(0) })
     }
 
-    /// Whether the job's task is known to be still asked for.
+    /// Whether the queued task's task is known to be still asked for.
     pub(crate) fn has_line(&self, queued: &QueuedTask) -> bool {
         let lines = files::asking_for(&self.folder, &self.file_ids, &queued.assignment.task);
         lines.is_ok_and(|lines| !lines.is_empty())

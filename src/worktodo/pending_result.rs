@@ -15,9 +15,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, WorkFileId};
+use super::lock::Lock;
 use super::removal::Removal;
 use super::{Error, Result, at};
-use crate::gimps::{self, Aid, AutoPrimeNet, Identity, Lock, Task, TaskId, TaskResult, Work, text};
+use crate::gimps::{self, Aid, AutoPrimeNet, Identity, Task, TaskId, TaskResult, Work, text};
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
 use crate::store::task_dir::TaskLock;

@@ -5,10 +5,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::lock::Lock;
 use super::pending_result::PendingResult;
 use super::results::ResultQueue;
 use super::{Result, at};
-use crate::gimps::{Lock, TaskId};
+use crate::gimps::TaskId;
 use crate::store::task_dir::TaskLock;
 
 pub(crate) struct Recovery {

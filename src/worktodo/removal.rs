@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, WorkFileId};
 use super::late_lines::LateFile;
+use super::lock::Lock;
 use super::{Result, at};
-use crate::gimps::{Aid, Assignment, Lock, Task, TaskId, WorkFile};
+use crate::gimps::{Aid, Assignment, Task, TaskId, WorkFile};
 use crate::store::durable::folder_of;
 use crate::store::task_dir::TaskLock;
 use crate::work::ValidTask;

@@ -24,7 +24,7 @@ enum Until {
 
 pub(crate) struct Skipped {
     folder: PathBuf,
-    /// Kept by text, since line numbers move.
+    /// Keyed by text, since line numbers move.
     lines: HashMap<(WorkFileId, String), Until>,
     /// Hashes of each line with the cause that was logged for it.
     reported: HashSet<u64>,

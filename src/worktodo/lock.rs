@@ -18,19 +18,19 @@ const GUARD_NAME: &str = ".mersennary.lock";
 const MARK: &[u8] = b"mersennary\n";
 
 /// Released when dropped.
-pub(crate) struct Lock {
+pub(super) struct Lock {
     path: PathBuf,
     guard: Rc<File>,
 }
 
 impl Lock {
     /// The lock file of `file`.
-    pub(crate) fn path(file: &Path) -> PathBuf {
+    pub(super) fn path(file: &Path) -> PathBuf {
         file.with_added_extension("lck")
     }
 
-    /// `None` while someone else holds the lock. That includes any of ours in the same folder.
-    pub(crate) fn try_take(file: &Path) -> io::Result<Option<Self>> {
+    /// `None` while another process holds this lock, or a mersennary holds any lock in the folder.
+    pub(super) fn try_take(file: &Path) -> io::Result<Option<Self>> {
         let Some(guard) = take_guard(file)? else { return Ok(None) };
         if !is_marked(&file.with_file_name(GUARD_NAME))? {
             mark(&guard)?;
@@ -39,12 +39,12 @@ impl Lock {
     }
 
     /// Takes the lock of a second file in the same folder.
-    pub(crate) fn try_take_another(&self, file: &Path) -> io::Result<Option<Self>> {
+    pub(super) fn try_take_another(&self, file: &Path) -> io::Result<Option<Self>> {
         Self::take_under(self.guard.clone(), file)
     }
 
     /// Clears a lock of `file` that a killed mersennary left, which would hold up AutoPrimeNet.
-    pub(crate) fn clear_if_dead(file: &Path) -> io::Result<()> {
+    pub(super) fn clear_if_dead(file: &Path) -> io::Result<()> {
         let path = Self::path(file);
         if let Some(_guard) = take_guard(file)?
             && is_marked(&path)?
@@ -56,7 +56,7 @@ impl Lock {
     }
 
     /// The files in `folder` that a mersennary has locked, whether it is alive or dead.
-    pub(crate) fn ours(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    pub(super) fn ours(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
@@ -113,7 +113,7 @@ fn create(path: &Path, guard: &Path) -> io::Result<()> {
     })
 }
 
-/// Synced, or a power cut could leave an empty lock, which would pass for AutoPrimeNet's.
+/// The mark is synced, or a power cut could leave an empty lock, which would pass for AutoPrimeNet's.
 fn mark(mut file: &File) -> io::Result<()> {
     file.write_all(MARK)?;
     file.sync_all()
