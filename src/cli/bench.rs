@@ -9,8 +9,7 @@ use super::parse;
 use super::report::print_line;
 use crate::daemon::watchdog;
 use crate::engine::select::Selector;
-use crate::engine::{self, Engine, EngineFactory, Needs, Step, timing};
-use crate::work::check_exponent;
+use crate::engine::{self, Engine, EngineFactory, Needs, Step, Want, timing};
 
 pub(super) const NEEDS: Needs = Needs { registers: 1, multiplicands: 0 };
 const DEFAULT_TIME: Duration = Duration::from_secs(2);
@@ -18,7 +17,7 @@ const DEFAULT_TIME: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to time
-    #[arg(value_name = "P", required = true, value_parser = parse::exponent)]
+    #[arg(value_name = "P", required = true, value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// Print a JSON object for each exponent
     #[arg(long)]
@@ -64,16 +63,14 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         if args.profile { Selector::profiling } else { Selector::new }(args.engine.settings());
     let step = if args.ll { Step::MinusPowerOfTwo(1) } else { Step::Plain };
     anyhow::ensure!(args.iters != Some(0), "--iters must be at least 1");
-    for &exponent in &args.exponents {
-        check_exponent(exponent)?;
-    }
     for exponent in args.exponents {
         let time = |mut engine: Box<dyn Engine>| {
             log::info!("M{exponent}: timing {}", engine.describe());
             measure(engine.as_mut(), exponent, step, args.iters)
         };
         if !args.candidates {
-            time(watchdog::open(|| engines.open(exponent, NEEDS, exponent))?)?.print(args.json);
+            time(watchdog::open(|| engines.open(exponent, NEEDS, Want::BestFor(exponent)))?)?
+                .print(args.json);
             continue;
         }
         let planner = watchdog::opening(|| engines.planner(exponent, NEEDS))?;
@@ -115,25 +112,20 @@ pub(super) fn measure(
 
 impl Timing {
     pub(super) fn print(&self, json: bool) {
-        let as_json = || serde_json::to_string(self).expect("it is plain data");
-        print_line(&if json { as_json() } else { self.to_string() });
+        if json {
+            return print_line(&serde_json::to_string(self).expect("it is plain data"));
+        }
+        let Self { exponent, us_per_iteration: time, roundoff, engine, .. } = self;
+        print_line(&format!(
+            "M{exponent}: {time:.1} µs/iteration, round-off {roundoff:.3}; {engine}"
+        ));
+        for KernelTiming { name, calls, us_per_call } in &self.kernels {
+            print_line(&format!("  {name:<20}{calls:>9} calls of {us_per_call:>9.1} µs"));
+        }
     }
 }
 
 /// To the nanosecond.
 fn microseconds_each(total: Duration, count: u64) -> f64 {
     (total.as_nanos() / u128::from(count)) as f64 / 1e3
-}
-
-impl std::fmt::Display for Timing {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { exponent, us_per_iteration, roundoff, engine, .. } = self;
-        write!(
-            f,
-            "M{exponent}: {us_per_iteration:.1} µs/iteration, round-off {roundoff:.3}; {engine}"
-        )?;
-        self.kernels.iter().try_for_each(|KernelTiming { name, calls, us_per_call }| {
-            write!(f, "\n  {name:<20}{calls:>9} calls of {us_per_call:>9.1} µs")
-        })
-    }
 }

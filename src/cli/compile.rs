@@ -6,13 +6,12 @@ use super::options::EngineOptions;
 use super::parse;
 use crate::daemon::watchdog::{Watched, opening};
 use crate::engine::select::Selector;
-use crate::engine::{EngineFactory, Needs};
-use crate::work::check_exponent;
+use crate::engine::{EngineFactory, Needs, Want};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponent
-    #[arg(value_name = "P", value_parser = parse::exponent)]
+    #[arg(value_name = "P", value_parser = parse::prime)]
     exponent: u32,
     /// Write the source, build log and binary into this folder
     #[arg(long, value_name = "DIR")]
@@ -25,14 +24,13 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    check_exponent(args.exponent)?;
     let mut settings = args.engine.device_settings();
     settings.build.dump = args.dump;
     let needs = Needs { registers: 1, multiplicands: 0 };
     let engines = Selector::new(settings);
     let description = match args.source_only {
         true => format!("{:#}", opening(|| engines.planner(args.exponent, needs))?.dump_source()?),
-        false => Watched(engines).open(args.exponent, needs, 0)?.describe(),
+        false => Watched(engines).open(args.exponent, needs, Want::BestFor(0))?.describe(),
     };
     log::info!("M{}: {description}", args.exponent);
     Ok(())

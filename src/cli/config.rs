@@ -124,7 +124,7 @@ impl<'a> Layers<'a> {
                 Ok(real) if self.folders_read.contains(&real) => return Ok(self),
                 Ok(real) => self.folders_read.push(real),
                 Err(cause) if is_absence(&cause) => return Ok(self),
-                Err(cause) => bail!(worktodo::Error::File { path: folder, cause }),
+                Err(cause) => bail!(worktodo::at(&folder)(cause)),
             }
             self.add_config_txt(&folder)?;
             self.add_toml(&folder)?;
@@ -219,7 +219,7 @@ fn exists(path: &Path) -> Result<bool> {
     match path.metadata() {
         Ok(_) => Ok(true),
         Err(cause) if is_absence(&cause) => Ok(false),
-        Err(cause) => bail!(worktodo::Error::File { path: path.into(), cause }),
+        Err(cause) => bail!(worktodo::at(path)(cause)),
     }
 }
 

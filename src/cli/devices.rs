@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::report::print_text;
 use crate::daemon::watchdog;
@@ -17,7 +17,7 @@ pub(super) fn run(verbose: bool, json: bool, selection: &Selection) -> anyhow::R
         log::info!("listing only devices that match {}", selection.as_options());
     }
     let text = if json {
-        serde_json::to_string_pretty(&infos.map(DeviceJson::new).collect::<Vec<_>>())? + "\n"
+        serde_json::to_string_pretty(&infos.map(as_json).collect::<Vec<_>>())? + "\n"
     } else {
         infos.map(|info| paragraph(info, verbose)).collect::<Vec<_>>().join("\n")
     };
@@ -70,58 +70,29 @@ fn compute_capability(info: &DeviceInfo) -> Option<String> {
 }
 
 /// The JSON form, which scripts rely on: every field is always there, null if unknown.
-#[derive(Serialize)]
-struct DeviceJson<'a> {
-    index: usize,
-    name: Option<&'a str>,
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    vendor: Option<&'a str>,
-    driver: Option<&'a str>,
-    version: Option<&'a str>,
-    compute_units: Option<u32>,
-    memory_bytes: Option<u64>,
-    free_memory_bytes: Option<u64>,
-    max_allocation_bytes: Option<u64>,
-    local_memory_bytes: Option<u64>,
-    max_group_size: Option<usize>,
-    fp64: Option<bool>,
-    pci: Option<String>,
-    uuid: Option<&'a str>,
-    unique_id: Option<&'a str>,
-    board_name: Option<&'a str>,
-    compute_capability: Option<String>,
-    platform: Option<&'a str>,
-    platform_vendor: Option<&'a str>,
-    platform_version: Option<&'a str>,
-    extensions: Option<&'a [String]>,
-}
-
-impl<'a> DeviceJson<'a> {
-    fn new(info: &'a DeviceInfo) -> Self {
-        Self {
-            index: info.index,
-            name: info.name.as_deref(),
-            kind: info.kind.map(|kind| kind.to_string()),
-            vendor: info.vendor_name.as_deref(),
-            driver: info.driver.as_deref(),
-            version: info.version.as_deref(),
-            compute_units: info.compute_units,
-            memory_bytes: info.memory,
-            free_memory_bytes: info.free_memory,
-            max_allocation_bytes: info.max_allocation,
-            local_memory_bytes: info.local_memory,
-            max_group_size: info.max_group_size,
-            fp64: info.fp64,
-            pci: info.pci.map(|address| address.to_string()),
-            uuid: info.uuid.as_deref(),
-            unique_id: info.unique_id.as_deref(),
-            board_name: info.board_name.as_deref(),
-            compute_capability: compute_capability(info),
-            platform: info.platform.name.as_deref(),
-            platform_vendor: info.platform.vendor.as_deref(),
-            platform_version: info.platform.version.as_deref(),
-            extensions: info.extensions.as_deref(),
-        }
-    }
+fn as_json(info: &DeviceInfo) -> Value {
+    json!({
+        "index": info.index,
+        "name": info.name,
+        "type": info.kind,
+        "vendor": info.vendor_name,
+        "driver": info.driver,
+        "version": info.version,
+        "compute_units": info.compute_units,
+        "memory_bytes": info.memory,
+        "free_memory_bytes": info.free_memory,
+        "max_allocation_bytes": info.max_allocation,
+        "local_memory_bytes": info.local_memory,
+        "max_group_size": info.max_group_size,
+        "fp64": info.fp64,
+        "pci": info.pci.map(|address| address.to_string()),
+        "uuid": info.uuid,
+        "unique_id": info.unique_id,
+        "board_name": info.board_name,
+        "compute_capability": compute_capability(info),
+        "platform": info.platform.name,
+        "platform_vendor": info.platform.vendor,
+        "platform_version": info.platform.version,
+        "extensions": info.extensions,
+    })
 }

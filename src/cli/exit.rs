@@ -1,9 +1,7 @@
 //! Exit statuses, and which error leads to which.
 
-use std::process::ExitCode;
-
 use crate::daemon::ipc::Failure;
-use crate::{daemon, engine, opencl, work, worktodo};
+use crate::{daemon, engine, opencl, work};
 
 /// A check ran to its end and found a fault.
 #[derive(Debug, thiserror::Error)]
@@ -13,7 +11,7 @@ pub(super) struct CheckFailed(pub(super) String);
 /// What a worker that ends with `error` tells the daemon.
 pub(super) fn failure(error: &anyhow::Error) -> Failure {
     let cause = error.downcast_ref().or(match error.downcast_ref() {
-        Some(worktodo::Error::Work(work::Error::Engine(cause))) => Some(cause),
+        Some(work::Error::Engine(cause)) => Some(cause),
         _ => None,
     });
     let is_unfit = cause.is_some_and(|cause| match cause {
@@ -39,7 +37,6 @@ impl Status {
     pub(super) fn of(error: &anyhow::Error) -> Self {
         None.or(error.downcast_ref().map(|CheckFailed(_)| Self::CheckFailed))
             .or(error.downcast_ref().map(Self::of_daemon))
-            .or(error.downcast_ref().map(Self::of_worktodo))
             .or(error.downcast_ref().map(Self::of_work))
             .or(error.downcast_ref().map(Self::of_engine))
             .or(error.downcast_ref().map(Self::of_opencl))
@@ -48,7 +45,7 @@ impl Status {
 
     fn of_daemon(error: &daemon::Error) -> Self {
         match error {
-            daemon::Error::Folder(error) => Self::of_worktodo(error),
+            daemon::Error::Folder(error) => Self::of_work(error),
             daemon::Error::Occupied { .. } | daemon::Error::Forbidden(_) => Self::UnusableFolder,
             daemon::Error::Listen { .. } => Self::BadInput,
             daemon::Error::Child(failure) => [Self::BadInput, Self::UnusableFolder]
@@ -58,21 +55,15 @@ impl Status {
         }
     }
 
-    fn of_worktodo(error: &worktodo::Error) -> Self {
-        match error {
-            worktodo::Error::Work(error) => Self::of_work(error),
-            worktodo::Error::Oversized { .. } => Self::BadInput,
-            worktodo::Error::File { .. } | worktodo::Error::Locked(_) => Self::UnusableFolder,
-        }
-    }
-
     fn of_work(error: &work::Error) -> Self {
         match error {
             work::Error::Engine(error) => Self::of_engine(error),
             work::Error::KeepsFailing { .. } => Self::NoUsableDevice,
-            work::Error::File(_) | work::Error::StartValue { .. } | work::Error::NoRoom(_) => {
-                Self::UnusableFolder
-            }
+            work::Error::File(file) if file.is_oversized() => Self::BadInput,
+            work::Error::File(_)
+            | work::Error::StartValue { .. }
+            | work::Error::NoRoom(_)
+            | work::Error::Locked(_) => Self::UnusableFolder,
         }
     }
 
@@ -89,11 +80,5 @@ impl Status {
             opencl::Error::Setting(_) => Self::BadInput,
             _ => Self::NoUsableDevice,
         }
-    }
-}
-
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> Self {
-        Self::from(status as u8)
     }
 }

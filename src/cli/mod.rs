@@ -82,7 +82,7 @@ pub(crate) fn run() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log::error!("{error:#}");
-            Status::of(&error).into()
+            ExitCode::from(Status::of(&error) as u8)
         }
     }
 }
@@ -144,12 +144,4 @@ fn common_options(matches: &ArgMatches) -> &ArgMatches {
 
 fn work_folder(matches: &ArgMatches) -> &Path {
     common_options(matches).get_one::<PathBuf>("dir").expect("there is a default")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_definition_is_consistent() {
-        super::definition().debug_assert();
-    }
 }

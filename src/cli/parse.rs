@@ -48,6 +48,12 @@ pub(super) fn exponent(text: &str) -> Parsed<u32> {
     count(text.trim().strip_prefix(['M', 'm']).unwrap_or(text))
 }
 
+/// For the commands that make no `ValidTask`, which would refuse a composite.
+pub(super) fn prime(text: &str) -> anyhow::Result<u32> {
+    let exponent = exponent(text).map_err(anyhow::Error::msg)?;
+    Ok(crate::work::check_exponent(exponent).map(|()| exponent)?)
+}
+
 /// A bound of P-1, where 1M and 1e6 are a million.
 pub(super) fn bound(text: &str) -> Parsed<u64> {
     let unit_value = |unit: &str| match unit.starts_with('E') {

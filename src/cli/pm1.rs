@@ -57,11 +57,8 @@ impl FactoringOptions {
             log::info!("the ratio of B2 to B1 is ignored, since no B1 is given");
         }
         let params = Pm1Params { b1: self.b1, b2: self.b2(), ..Pm1Params::default() };
-        ValidTask::new(Task {
-            exponent: 1277,
-            work: Work::Pm1 { params, factors: Factors::default() },
-        })?;
-        Ok(())
+        let work = Work::Pm1 { params, factors: Factors::default() };
+        Ok(ValidTask::new(Task { exponent: 1277, work }).map(drop)?)
     }
 }
 

@@ -153,9 +153,7 @@ impl PrpllOptions {
             self.ignored.push("! lines".into());
             return Ok(());
         }
-        // The `echo` of cmd.exe writes the quotes around its argument too.
-        let unquoted = line.strip_prefix('"').and_then(|line| line.strip_suffix('"'));
-        let mut words = words(unquoted.unwrap_or(line)).into_iter().peekable();
+        let mut words = words(text::unquoted(line)).into_iter().peekable();
         while let Some(word) = words.next() {
             ensure!(!word.starts_with("--"), "{:?} belongs in mersennary.toml", excerpt(word));
             self.add(word, words.next_if(|next| is_value(word, next)), place)?;

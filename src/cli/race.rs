@@ -11,7 +11,6 @@ use clap::value_parser;
 use super::exit::CheckFailed;
 use super::parse;
 use super::report::print_line;
-use crate::work::check_exponent;
 
 /// PRPLL stops only at multiples of this.
 const PRPLL_STEP: u32 = 10_000;
@@ -19,7 +18,7 @@ const PRPLL_STEP: u32 = 10_000;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to time
-    #[arg(value_name = "P", required = true, value_parser = parse::exponent)]
+    #[arg(value_name = "P", required = true, value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// PRPLL's binary
     #[arg(long, value_name = "FILE")]
@@ -51,7 +50,6 @@ pub(super) fn run(args: Args) -> Result<()> {
     let Args { iters, rounds, .. } = args;
     ensure!(iters > 0 && iters.is_multiple_of(PRPLL_STEP), "--iters must be a multiple of 10,000");
     for &exponent in &args.exponents {
-        check_exponent(exponent)?;
         ensure!(iters < exponent, "--iters must be below the exponent, {exponent}");
     }
     let prpll =

@@ -156,10 +156,16 @@ fn pace(progress: &Progress) -> String {
         Stage::Stage1 => format!("{share} of stage 1"),
         Stage::Stage2 => format!("{share} of stage 2"),
     };
-    let Some(speed) = progress.us_per_iteration else { return share };
-    let iterations_left = progress.total.saturating_sub(progress.iteration);
-    let seconds = (f64::from(iterations_left) * speed / 1e6).ceil() as u64;
-    format!("{share}, {speed:.1} µs/iteration, ETA {}", short_time(seconds))
+    with_speed(share, progress.us_per_iteration, progress.seconds_left())
+}
+
+pub(super) fn with_speed(
+    done: String,
+    us_per_iteration: Option<f64>,
+    seconds_left: Option<u64>,
+) -> String {
+    let Some((speed, left)) = us_per_iteration.zip(seconds_left) else { return done };
+    format!("{done}, {speed:.1} µs/iteration, ETA {}", short_time(left))
 }
 
 /// Rounded down, so that only the end is 100%.

@@ -13,11 +13,10 @@ use super::pm1::FactoringOptions;
 use super::report::{Bar, print_line};
 use super::status::task_summary;
 use super::test::{ProofArgs, WorkerOptions};
-use crate::daemon::ipc::ChildConfig;
-use crate::daemon::{Daemon, Screen, Timeouts};
+use crate::daemon::ipc::{ChildConfig, ChildMessage};
+use crate::daemon::{Daemon, Timeouts};
 use crate::device::Selection;
 use crate::engine::select::{EngineSettings, Selector};
-use crate::status::snapshot::Running;
 
 const MAX_WORKERS: i64 = 16;
 
@@ -80,24 +79,22 @@ pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
         on_event: args.on_event.filter(|command| !command.trim().is_empty()),
         stop,
     };
-    Ok(daemon.run(&mut Bars::default())?)
+    let mut bars = HashMap::new();
+    Ok(daemon.run(&mut |worker, message| show(&mut bars, worker, message))?)
 }
 
-/// A progress bar for each worker that is running a test.
-#[derive(Default)]
-struct Bars(HashMap<u32, Bar>);
-
-impl Screen for Bars {
-    fn output(&mut self, line: &str) {
-        print_line(line);
-    }
-
-    fn progress(&mut self, worker: u32, task: Option<&Running>) {
-        let Some(task) = task.filter(|task| task.total > 0) else {
-            return drop(self.0.remove(&worker));
-        };
-        let bar = self.0.entry(worker).or_insert_with(|| Bar::new(task.work.clone()));
-        bar.show(task.iteration, task.total, task_summary(task));
+/// Shows a worker's output, and a progress bar while it is running a test.
+fn show(bars: &mut HashMap<u32, Bar>, worker: u32, message: &ChildMessage) {
+    match message {
+        ChildMessage::Output(line) => print_line(line),
+        ChildMessage::Running(_, task) if task.total > 0 => {
+            let bar = bars.entry(worker).or_insert_with(|| Bar::new(task.work.clone()));
+            bar.show(task.iteration, task.total, task_summary(task));
+        }
+        ChildMessage::Running(..) | ChildMessage::RunEnded | ChildMessage::Exited => {
+            drop(bars.remove(&worker))
+        }
+        _ => {}
     }
 }
 

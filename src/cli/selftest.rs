@@ -10,7 +10,6 @@ use crate::engine::check::cross_check;
 use crate::engine::select::Selector;
 use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Register, Step};
 use crate::residue::Residue;
-use crate::work::check_exponent;
 
 /// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
 /// than a multiple of its length. See `wraps` in `cl/carry_words.cl`.
@@ -19,7 +18,7 @@ const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents to check
-    #[arg(value_name = "P", default_values = DEFAULT_EXPONENTS, value_parser = parse::exponent)]
+    #[arg(value_name = "P", default_values = DEFAULT_EXPONENTS, value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// How long to keep the device under load for each exponent
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse::duration)]
@@ -30,9 +29,6 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let engines = Watched(Selector::new(args.engine.device_settings()));
-    for &exponent in &args.exponents {
-        check_exponent(exponent)?;
-    }
     for exponent in args.exponents {
         let fault = match find_fault(&engines, exponent, args.load_time) {
             Err(error @ engine::Error::WrongAnswer(_)) => Some(error.to_string()),
@@ -50,7 +46,7 @@ fn find_fault(
     exponent: u32,
     load_time: Duration,
 ) -> engine::Result<Option<String>> {
-    let mut engine = engines.open(exponent, cross_check::NEEDS, 0)?;
+    let mut engine = engines.open(exponent, cross_check::NEEDS, engine::Want::BestFor(0))?;
     let name = engine.describe();
     let Some(first) = cross_check::agrees(engine.as_mut(), exponent)? else {
         return Ok(Some(format!("{name} disagrees with the built-in engine")));

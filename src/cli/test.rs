@@ -111,14 +111,9 @@ impl WorkerOptions {
         WorkerSettings {
             options: work::Options {
                 checkpoint_every: self.checkpoint_every,
-                stop_at_iteration: None,
-                memory: None,
-                b1: None,
-                b2: None,
                 ll_once: self.ll_once,
-                ll_shift: None,
-                share_left: 1.0,
                 proof: work::ProofOptions { power, disk, pool: self.pool },
+                ..Default::default()
             },
             more_iterations: self.more_iters,
             keep_checkpoints: self.keep_checkpoints,
@@ -157,8 +152,7 @@ pub(super) fn run_task(
     folder: &Path,
     adjust: impl FnOnce(&mut work::Options),
 ) -> Result<()> {
-    access::create_dir_all(folder)
-        .map_err(|cause| worktodo::Error::File { path: folder.into(), cause })?;
+    access::create_dir_all(folder).map_err(worktodo::at(folder))?;
     let stop = worker.begin(folder)?;
     let mut settings = worker.settings(proof);
     adjust(&mut settings.options);

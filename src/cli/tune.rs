@@ -6,12 +6,11 @@ use super::parse;
 use crate::daemon::watchdog;
 use crate::engine::Step;
 use crate::engine::select::Selector;
-use crate::work::check_exponent;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The exponents; a finding also serves their neighbours that take the same lengths
-    #[arg(value_name = "P", required = true, value_parser = parse::exponent)]
+    #[arg(value_name = "P", required = true, value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// Print a JSON object for each exponent
     #[arg(long)]
@@ -22,9 +21,6 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let engines = Selector::new(args.engine.device_settings());
-    for &exponent in &args.exponents {
-        check_exponent(exponent)?;
-    }
     for exponent in args.exponents {
         let mut engine = watchdog::open(|| engines.planner(exponent, bench::NEEDS)?.tune())?;
         bench::measure(engine.as_mut(), exponent, Step::Plain, None)?.print(args.json);

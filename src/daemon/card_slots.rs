@@ -32,10 +32,10 @@ pub(super) struct CardSlot {
 impl CardSlots {
     pub(super) fn load(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(at(&path)),
-        }
+        let Some(bytes) = durable::if_there(fs::read(&path)).map_err(at(&path))? else {
+            return Ok(Self::default());
+        };
+        serde_json::from_slice(&bytes).map_err(io::Error::from).map_err(at(&path))
     }
 
     /// If the disk refuses, another thread keeps trying while the work begins.
@@ -111,42 +111,41 @@ impl CardSlots {
 mod tests {
     use super::*;
 
-    /// A card for each letter, and a CPU for "c". Gives "1b" for card b at place 1, and "1b?" if
-    /// it is missing.
-    fn slot(
-        card_slots: &mut CardSlots,
-        device: &str,
-        present: &str,
-        chosen: &str,
-        replace: bool,
-    ) -> String {
+    /// Each start has `--device`, a letter for each card that is present and each that is chosen,
+    /// `--replace-missing` and the slots. "c" is a CPU, and "1b?" is card b missing from place 1.
+    fn assert_slots(starts: &[(&str, &str, &str, bool, &str)]) {
+        let mut card_slots = CardSlots::default();
         let card = |id: char| Card { uuid: Some(id.into()), is_cpu: id == 'c', ..Card::default() };
         let cards = |ids: &str| ids.chars().map(card).collect();
-        let selection = Selection { device: Some(device.into()), ..Selection::default() };
-        let survey = Survey { present: cards(present), chosen: Ok(cards(chosen)) };
-        let slots = card_slots.assign(&selection, survey, replace).unwrap().into_iter();
         let text = |CardSlot { place, card, is_missing }| {
             format!("{place}{}{}", card.unwrap().uuid.unwrap(), if is_missing { "?" } else { "" })
         };
-        slots.map(text).collect::<Vec<_>>().join(" ")
+        for &(device, present, chosen, replace, expected) in starts {
+            let selection = Selection { device: Some(device.into()), ..Selection::default() };
+            let survey = Survey { present: cards(present), chosen: Ok(cards(chosen)) };
+            let slots = card_slots.assign(&selection, survey, replace).unwrap().into_iter();
+            assert_eq!(Vec::from_iter(slots.map(text)).join(" "), expected);
+        }
     }
 
     #[test]
     fn all_takes_on_new_cards_and_keeps_the_places_of_missing_ones() {
-        let card_slots = &mut CardSlots::default();
-        assert_eq!(slot(card_slots, "all", "abc", "ab", false), "0a 1b");
-        assert_eq!(slot(card_slots, "all", "c", "c", false), "0a? 1b?");
-        assert_eq!(slot(card_slots, "all", "xb", "xb", false), "0a? 1b 2x");
-        assert_eq!(slot(card_slots, "all", "xyb", "xyb", true), "0y 1b 2x");
+        assert_slots(&[
+            ("all", "abc", "ab", false, "0a 1b"),
+            ("all", "c", "c", false, "0a? 1b?"),
+            ("all", "xb", "xb", false, "0a? 1b 2x"),
+            ("all", "xyb", "xyb", true, "0y 1b 2x"),
+        ]);
     }
 
     #[test]
     fn a_list_of_indexes_means_the_cards_that_it_first_meant() {
-        let card_slots = &mut CardSlots::default();
-        assert_eq!(slot(card_slots, "0,1", "abx", "ab", false), "0a 1b");
-        assert_eq!(slot(card_slots, "0,1", "xba", "xb", false), "0a 1b");
-        assert_eq!(slot(card_slots, "1,0", "xba", "bx", false), "0x 1b");
-        assert_eq!(slot(card_slots, "1", "xba", "b", false), "1b");
-        assert_eq!(slot(card_slots, "2", "xba", "a", false), "0a");
+        assert_slots(&[
+            ("0,1", "abx", "ab", false, "0a 1b"),
+            ("0,1", "xba", "xb", false, "0a 1b"),
+            ("1,0", "xba", "bx", false, "0x 1b"),
+            ("1", "xba", "b", false, "1b"),
+            ("2", "xba", "a", false, "0a"),
+        ]);
     }
 }

@@ -53,14 +53,10 @@ impl Reporter {
             let sensors = card.as_ref().and_then(Sensors::of);
             loop {
                 // The sensors may be slow, so they are read before the checkpoint's time.
-                let readings = sensors.as_ref().map(Sensors::read).unwrap_or_default();
-                ipc::send(&ChildMessage::Gauges(Gauges {
-                    checkpointed: shown.checkpointed(),
-                    host_memory_bytes: os::resident_bytes(),
-                    memory_bytes: readings.used_memory_bytes,
-                    temperature_celsius: readings.temperature_celsius,
-                    power_watts: readings.power_watts,
-                }));
+                let card = sensors.as_ref().map(Sensors::read).unwrap_or_default();
+                let (checkpointed, host_memory_bytes) =
+                    (shown.checkpointed(), os::resident_bytes());
+                ipc::send(&ChildMessage::Gauges(Gauges { checkpointed, host_memory_bytes, card }));
                 thread::sleep(GAUGES_EVERY);
             }
         });
@@ -72,7 +68,7 @@ impl Reporter {
             WorkerEvent::RunBegan(task_id, folder) => {
                 self.task.set(Some((task_id.exponent, folder.to_owned())));
                 ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
-                self.name_stage(task_id, "starting");
+                name_stage(task_id, "starting");
             }
             WorkerEvent::Progress(task_id, progress) => self.progress(task_id, progress),
             WorkerEvent::RunEnded => {
@@ -92,17 +88,8 @@ impl Reporter {
                 ipc::send(&ChildMessage::Checkpointed(None));
                 ipc::send(&ChildMessage::Paused(why));
             }
-            WorkerEvent::AwaitingGcd(task_id) => self.name_stage(task_id, "gcd"),
+            WorkerEvent::AwaitingGcd(task_id) => name_stage(task_id, "gcd"),
         }
-    }
-
-    /// For a stage that has no measure of progress.
-    fn name_stage(&self, task_id: TaskId, stage: &str) {
-        let (work, exponent, stage) = (task_id.to_string(), task_id.exponent, stage.into());
-        ipc::send(&ChildMessage::Running(
-            task_id,
-            Running { work, exponent, stage, ..Running::default() },
-        ));
     }
 
     fn progress(&mut self, task_id: TaskId, progress: &Progress) {
@@ -124,8 +111,14 @@ impl Reporter {
     }
 }
 
+/// For a stage that has no measure of progress.
+fn name_stage(task_id: TaskId, stage: &str) {
+    let (work, exponent, stage) = (task_id.to_string(), task_id.exponent, stage.into());
+    let running = Running { work, exponent, stage, ..Running::default() };
+    ipc::send(&ChildMessage::Running(task_id, running));
+}
+
 fn running(task_id: TaskId, progress: &Progress) -> Running {
-    let left = f64::from(progress.total.saturating_sub(progress.iteration));
     let stage = serde_json::to_value(progress.stage).unwrap_or_default();
     Running {
         work: task_id.to_string(),
@@ -134,7 +127,7 @@ fn running(task_id: TaskId, progress: &Progress) -> Running {
         iteration: progress.iteration,
         total: progress.total,
         us_per_iteration: progress.us_per_iteration,
-        eta_seconds: progress.us_per_iteration.map(|speed| (left * speed / 1e6).ceil() as u64),
+        eta_seconds: progress.seconds_left(),
         errors: progress.errors.total(),
         roundoff: progress.roundoff,
     }

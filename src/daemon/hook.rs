@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::lock::host_name;
 use crate::os;
@@ -26,20 +26,6 @@ pub(super) enum HookEvent {
     Factor { result: Value },
     CardFailed { cause: String },
     QueueEmpty,
-}
-
-/// The JSON on the command's standard input.
-#[derive(Serialize)]
-struct Notice<'a> {
-    #[serde(flatten)]
-    event: HookEvent,
-    time: String,
-    host: String,
-    folder: &'a str,
-    worker: u32,
-    device: &'a Option<String>,
-    uuid: &'a Option<String>,
-    pci: &'a Option<String>,
 }
 
 pub(super) struct Hook {
@@ -60,27 +46,21 @@ impl Hook {
                 }
             }
         });
-        Self {
-            folder: folder.canonicalize().unwrap_or(folder.to_owned()),
-            notices,
-            waiting,
-            runner,
-        }
+        let folder = folder.canonicalize().unwrap_or(folder.to_owned());
+        Self { folder, notices, waiting, runner }
     }
 
+    /// Queues the JSON for the command's standard input.
     pub(super) fn fire(&self, event: HookEvent, row: &Row) {
-        let notice = Notice {
-            event,
-            time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            host: host_name(),
-            folder: &self.folder.to_string_lossy(),
-            worker: row.worker,
-            device: &row.device,
-            uuid: &row.uuid,
-            pci: &row.pci,
-        };
-        let notice = serde_json::to_string(&notice).expect("a notice has only text keys");
-        if let Err(unsent) = self.notices.try_send(notice) {
+        let mut notice = json!(event);
+        notice["time"] = json!(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        notice["host"] = json!(host_name());
+        notice["folder"] = json!(self.folder.to_string_lossy());
+        let row = json!(row);
+        for key in ["worker", "device", "uuid", "pci"] {
+            notice[key] = row[key].clone();
+        }
+        if let Err(unsent) = self.notices.try_send(notice.to_string()) {
             log::warn!("the --on-event command is too far behind for {}", unsent.into_inner());
         }
     }

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Error, Result};
-use crate::store::access;
+use crate::store::{access, file_lock};
 use crate::worktodo::at;
 
 const DAEMON_FILE: &str = ".mersennary.daemon";
@@ -31,26 +31,18 @@ impl DaemonLock {
             opened => opened.map_err(at(&path))?,
         };
         // `status` holds the lock for an instant.
-        for _ in 0..50 {
-            match file.try_lock() {
-                Ok(()) => {
-                    let holder = holder_name(std::process::id(), &host_name()) + "\n";
-                    // A full disk costs only the name.
-                    let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
-                    return Ok(Self { _lock: file });
-                }
-                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
-                Err(TryLockError::Error(cause)) => return Err(at(&path)(cause).into()),
-            }
+        if !file_lock::take_within(&file, Duration::from_millis(500)).map_err(at(&path))? {
+            let holder = named_holder(folder).unwrap_or_else(|| "another process".into());
+            return Err(Error::Occupied { folder: folder.to_owned(), holder });
         }
-        let holder = named_holder(folder).unwrap_or_else(|| "another process".into());
-        Err(Error::Occupied { folder: folder.to_owned(), holder })
+        let holder = holder_name(std::process::id(), &host_name()) + "\n";
+        // A full disk costs only the name.
+        let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
+        Ok(Self { _lock: file })
     }
 
     pub(crate) fn is_held(folder: &Path) -> bool {
-        let is_locked =
-            |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        File::open(folder.join(DAEMON_FILE)).is_ok_and(is_locked)
+        file_lock::is_held(&folder.join(DAEMON_FILE))
     }
 
     /// Whether a later daemon has taken the lock since that process did.

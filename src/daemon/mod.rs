@@ -28,7 +28,6 @@ use self::worker_state::WorkerState;
 use crate::device::Survey;
 use crate::engine::select::{EngineKind, EngineSettings};
 use crate::status::publisher::{Publisher, SharedSnapshot};
-use crate::status::snapshot::Running;
 use crate::status::{http, metrics};
 use crate::store::disk_retry::{self, MaybeTransient};
 use crate::worktodo;
@@ -59,14 +58,8 @@ impl MaybeTransient for Error {
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Shows the user what the workers say.
-pub(crate) trait Screen {
-    /// A line for standard output.
-    fn output(&mut self, line: &str);
-
-    /// `None` once the worker has no test in hand.
-    fn progress(&mut self, worker: u32, task: Option<&Running>);
-}
+/// Shows the user a message from the worker of this number.
+type Screen<'a> = &'a mut dyn FnMut(u32, &ChildMessage);
 
 pub(crate) struct Daemon<'a> {
     pub(crate) folder: &'a Path,
@@ -80,7 +73,7 @@ pub(crate) struct Daemon<'a> {
 
 impl Daemon<'_> {
     /// Call this on the main thread. Returns once every worker has ended.
-    pub(crate) fn run(&self, screen: &mut dyn Screen) -> Result<()> {
+    pub(crate) fn run(&self, screen: Screen) -> Result<()> {
         let is_stopping = || self.stop.load(Relaxed);
         let daemon_lock =
             disk_retry::retry("the daemon", is_stopping, || DaemonLock::take(self.folder));

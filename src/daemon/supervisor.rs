@@ -28,7 +28,7 @@ pub(super) struct Supervisor<'a> {
     pub(super) launcher: Launcher<'a>,
     pub(super) hook: Option<Hook>,
     pub(super) publisher: Publisher,
-    pub(super) screen: &'a mut dyn Screen,
+    pub(super) screen: Screen<'a>,
 }
 
 /// Counts only the time for which the daemon was listening. After Ctrl-Z or a blocked terminal, the
@@ -134,10 +134,7 @@ impl Supervisor<'_> {
         match &message {
             ChildMessage::Log(level, text) if is_alone => log::log!(*level, "{text}"),
             ChildMessage::Log(level, text) => log::log!(*level, "worker {number}: {text}"),
-            ChildMessage::Output(line) => self.screen.output(line),
-            ChildMessage::Running(_, task) => self.screen.progress(number, Some(task)),
-            ChildMessage::RunEnded | ChildMessage::Exited => self.screen.progress(number, None),
-            _ => {}
+            other => (self.screen)(number, other),
         }
         let event = match message {
             ChildMessage::Exited => self.workers[tag].exited(is_ending),
@@ -152,15 +149,11 @@ impl Supervisor<'_> {
         let counts = |worker: &&WorkerState| {
             all_failed || WorkFileId::Worker(worker.row.worker).has_work(self.daemon.folder)
         };
-        let failed = self
-            .workers
-            .iter()
-            .filter(counts)
-            .find_map(|worker| Some((worker, worker.failure.clone()?)));
-        match failed.filter(|_| !self.is_stopping()) {
+        let mut counted = self.workers.iter().filter(counts).filter(|_| !self.is_stopping());
+        match counted.find_map(|worker| Some((worker, worker.failure.clone()?))) {
             Some((worker, failure)) => {
-                Err(Failure { cause: format!("{worker} cannot go on: {failure}"), ..failure }
-                    .into())
+                let cause = format!("{worker} cannot go on: {failure}");
+                Err(Failure { cause, ..failure }.into())
             }
             None => Ok(()),
         }

@@ -13,7 +13,7 @@ use crate::device::KernelTime;
 use crate::engine::select::{EngineSettings, Selector};
 use crate::engine::{
     Comparison, Difference, Engine, EngineFactory, Health, Multiplicand, Needs, Readback, Register,
-    Result, Step,
+    Result, Step, Want,
 };
 use crate::opencl;
 use crate::residue::Residue;
@@ -77,9 +77,11 @@ pub(crate) fn opening<T>(call: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// Watches the call, and then the engine that it opens.
+/// Watches the call, and then the engine that it opens. The built-in engine has no driver, and one
+/// of its calls may rightly take minutes.
 pub(crate) fn open(call: impl FnOnce() -> Result<Box<dyn Engine>>) -> Result<Box<dyn Engine>> {
-    opening(call).map(watched)
+    let engine = opening(call)?;
+    Ok(if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine })
 }
 
 fn watch<T>(call: impl FnOnce() -> T) -> T {
@@ -87,11 +89,6 @@ fn watch<T>(call: impl FnOnce() -> T) -> T {
     let outcome = call();
     CALL_EDGES.fetch_add(1, SeqCst);
     outcome
-}
-
-/// The built-in engine has no driver, and one of its calls may rightly take minutes.
-fn watched(engine: Box<dyn Engine>) -> Box<dyn Engine> {
-    if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine }
 }
 
 impl Watched<Selector> {
@@ -104,26 +101,17 @@ impl Watched<Selector> {
 
 #[deny(clippy::missing_trait_methods)]
 impl<S: EngineFactory> EngineFactory for Watched<S> {
-    fn open(&self, exponent: u32, needs: Needs, squarings: u32) -> Result<Box<dyn Engine>> {
-        open(|| self.0.open(exponent, needs, squarings))
+    fn open(&self, exponent: u32, needs: Needs, want: Want) -> Result<Box<dyn Engine>> {
+        open(|| self.0.open(exponent, needs, want))
     }
 
     fn spare_multiplicands(
         &self,
         exponent: u32,
         needs: Needs,
-        most_bytes: Option<u64>,
+        bytes: Option<u64>,
     ) -> Result<usize> {
-        opening(|| self.0.spare_multiplicands(exponent, needs, most_bytes))
-    }
-
-    fn open_longer(
-        &self,
-        exponent: u32,
-        needs: Needs,
-        length: u32,
-    ) -> Result<Option<Box<dyn Engine>>> {
-        Ok(opening(|| self.0.open_longer(exponent, needs, length))?.map(watched))
+        opening(|| self.0.spare_multiplicands(exponent, needs, bytes))
     }
 }
 
@@ -131,10 +119,15 @@ impl WatchedEngine {
     fn inner(&self) -> &dyn Engine {
         self.0.as_deref().expect("it has not been dropped")
     }
+}
 
-    fn call<T>(&mut self, call: impl FnOnce(&mut dyn Engine) -> T) -> T {
-        watch(|| call(self.0.as_deref_mut().expect("it has not been dropped")))
-    }
+/// Passes each of these methods on to the inner engine, under watch.
+macro_rules! watched_methods {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        fn $name(&mut self, $($argument: $type),*) -> Result<$output> {
+            watch(|| self.0.as_mut().expect("it has not been dropped").$name($($argument),*))
+        }
+    )*};
 }
 
 #[deny(clippy::missing_trait_methods)]
@@ -147,48 +140,18 @@ impl Engine for WatchedEngine {
         self.inner().length()
     }
 
-    fn load(&mut self, target: Register, value: &Residue) -> Result<()> {
-        self.call(|engine| engine.load(target, value))
-    }
-
-    fn read(&mut self, source: Register) -> Result<Readback> {
-        self.call(|engine| engine.read(source))
-    }
-
-    fn copy(&mut self, target: Register, source: Register) -> Result<()> {
-        self.call(|engine| engine.copy(target, source))
-    }
-
-    fn square(&mut self, target: Register, steps: &[Step]) -> Result<()> {
-        self.call(|engine| engine.square(target, steps))
-    }
-
-    fn prepare(&mut self, target: Multiplicand, source: Register) -> Result<()> {
-        self.call(|engine| engine.prepare(target, source))
-    }
-
-    fn multiply(&mut self, target: Register, factor: Multiplicand) -> Result<()> {
-        self.call(|engine| engine.multiply(target, factor))
-    }
-
-    fn multiply_by_differences(&mut self, target: Register, pairs: &[Difference]) -> Result<()> {
-        self.call(|engine| engine.multiply_by_differences(target, pairs))
-    }
-
-    fn compare(&mut self, left: Register, right: Register) -> Result<Comparison> {
-        self.call(|engine| engine.compare(left, right))
-    }
-
-    fn settle(&mut self) -> Result<Health> {
-        self.call(|engine| engine.settle())
-    }
-
-    fn reload_tables(&mut self) -> Result<()> {
-        self.call(|engine| engine.reload_tables())
-    }
-
-    fn take_profile(&mut self) -> Result<Vec<KernelTime>> {
-        self.call(|engine| engine.take_profile())
+    watched_methods! {
+        load(target: Register, value: &Residue) -> ();
+        read(source: Register) -> Readback;
+        copy(target: Register, source: Register) -> ();
+        square(target: Register, steps: &[Step]) -> ();
+        prepare(target: Multiplicand, source: Register) -> ();
+        multiply(target: Register, factor: Multiplicand) -> ();
+        multiply_by_differences(target: Register, pairs: &[Difference]) -> ();
+        compare(left: Register, right: Register) -> Comparison;
+        settle() -> Health;
+        reload_tables() -> ();
+        take_profile() -> Vec<KernelTime>;
     }
 }
 

@@ -19,9 +19,10 @@ pub(crate) enum Sensors {
 }
 
 /// `None` where the card does not tell.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Readings {
-    pub(crate) used_memory_bytes: Option<u64>,
+    /// The memory in use on the card, by any program.
+    pub(crate) memory_bytes: Option<u64>,
     pub(crate) temperature_celsius: Option<f64>,
     pub(crate) power_watts: Option<f64>,
 }
@@ -35,7 +36,7 @@ impl Sensors {
     pub(crate) fn read(&self) -> Readings {
         match self {
             Self::Nvml(device) => Readings {
-                used_memory_bytes: device.memory_info().ok().map(|memory| memory.used),
+                memory_bytes: device.memory_info().ok().map(|memory| memory.used),
                 temperature_celsius: device.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
                 power_watts: device.power_usage().ok().map(|milli| f64::from(milli) / 1e3),
             },
@@ -66,7 +67,7 @@ fn read_sysfs(card: &Path) -> Readings {
     };
     let microwatts = hwmon("power1_average").or_else(|| hwmon("power1_input"));
     Readings {
-        used_memory_bytes: number(card.join("mem_info_vram_used")),
+        memory_bytes: number(card.join("mem_info_vram_used")),
         temperature_celsius: hwmon("temp1_input").map(|value| value / 1e3),
         power_watts: microwatts.map(|value| value / 1e6),
     }

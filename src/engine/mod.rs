@@ -183,26 +183,26 @@ pub(crate) trait Engine {
     }
 }
 
+/// Which of the engines for an exponent to open.
+#[derive(Clone, Copy)]
+pub(crate) enum Want {
+    /// The fastest for so many squarings. A long job may begin with a search.
+    BestFor(u32),
+    /// The next transform longer than so many words. [`Error::Unsupported`] if there is none.
+    LongerThan(u32),
+}
+
 /// Makes engines. Tests inject faults by wrapping one.
 pub(crate) trait EngineFactory {
-    /// The best engine for M = 2^exponent - 1. A job of many `squarings` may begin with a search.
-    fn open(&self, exponent: u32, needs: Needs, squarings: u32) -> Result<Box<dyn Engine>>;
+    fn open(&self, exponent: u32, needs: Needs, want: Want) -> Result<Box<dyn Engine>>;
 
-    /// How many multiplicands would fit besides `needs`, with all of it within `most_bytes`.
+    /// How many multiplicands would fit besides `needs`, with all of it within `bytes`.
     fn spare_multiplicands(
         &self,
         exponent: u32,
         needs: Needs,
-        most_bytes: Option<u64>,
+        bytes: Option<u64>,
     ) -> Result<usize> {
-        Ok(builtin::spare_multiplicands(exponent, needs, most_bytes))
+        Ok(builtin::spare_multiplicands(exponent, needs, bytes))
     }
-
-    /// An engine with the next transform longer than `length`, or `None` if there is none.
-    fn open_longer(
-        &self,
-        exponent: u32,
-        needs: Needs,
-        length: u32,
-    ) -> Result<Option<Box<dyn Engine>>>;
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::builtin::{self, Builtin};
 use super::gpu::autotune::Planner;
 use super::plan::{Doubles, Field, Limits, candidates, lengths};
-use super::{Engine, EngineFactory, Error, Needs, Result};
+use super::{Engine, EngineFactory, Error, Needs, Result, Want};
 use crate::device::{DeviceKind, Selection};
 use crate::opencl::{self, Device};
 
@@ -212,10 +212,16 @@ impl Selector {
 }
 
 impl EngineFactory for Selector {
-    fn open(&self, exponent: u32, needs: Needs, squarings: u32) -> Result<Box<dyn Engine>> {
-        match self.planner_unless_builtin(exponent, needs)? {
-            Some(planner) => planner.open_best(squarings),
-            None => Ok(Box::new(Builtin::new(exponent, needs))),
+    fn open(&self, exponent: u32, needs: Needs, want: Want) -> Result<Box<dyn Engine>> {
+        match want {
+            Want::BestFor(squarings) => match self.planner_unless_builtin(exponent, needs)? {
+                Some(planner) => planner.open_best(squarings),
+                None => Ok(Box::new(Builtin::new(exponent, needs))),
+            },
+            Want::LongerThan(length) => {
+                let planner = self.planner_within(exponent, needs, length + 1..=u32::MAX)?;
+                Ok(planner.open_first(planner.starts.clone())?.0)
+            }
         }
     }
 
@@ -223,24 +229,11 @@ impl EngineFactory for Selector {
         &self,
         exponent: u32,
         needs: Needs,
-        most_bytes: Option<u64>,
+        bytes: Option<u64>,
     ) -> Result<usize> {
         Ok(match self.planner_unless_builtin(exponent, needs)? {
-            Some(planner) => planner.spare_multiplicands(most_bytes, self.settings.workers)?,
-            None => builtin::spare_multiplicands(exponent, needs, most_bytes),
+            Some(planner) => planner.spare_multiplicands(bytes, self.settings.workers)?,
+            None => builtin::spare_multiplicands(exponent, needs, bytes),
         })
-    }
-
-    fn open_longer(
-        &self,
-        exponent: u32,
-        needs: Needs,
-        length: u32,
-    ) -> Result<Option<Box<dyn Engine>>> {
-        match self.planner_within(exponent, needs, length + 1..=u32::MAX) {
-            Ok(planner) => Ok(Some(planner.open_first(planner.starts.clone())?.0)),
-            Err(Error::Unsupported(_)) => Ok(None),
-            Err(error) => Err(error),
-        }
     }
 }

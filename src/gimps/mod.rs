@@ -1,7 +1,6 @@
 //! The file formats that GIMPS programs share: work lines, results and proofs.
 
 mod assignment;
-mod autoprimenet;
 mod error_counts;
 pub(crate) mod proof;
 mod result;
@@ -11,9 +10,8 @@ pub(crate) mod text;
 mod work_file;
 
 pub(crate) use assignment::{Aid, Assignment};
-pub(crate) use autoprimenet::AutoPrimeNet;
 pub(crate) use error_counts::ErrorCounts;
-pub(crate) use result::{Finding, Identity, PublishedProof, TaskResult};
+pub(crate) use result::{Finding, Identity, PublishedProof, TaskResult, json_line};
 pub(crate) use results_file::missing_from_results;
 pub(crate) use task::{Factors, Hundredths, Pm1Params, Task, TaskId, Work, WorkType};
 pub(crate) use work_file::{ParsedLine, WorkFile};

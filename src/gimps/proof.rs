@@ -1,7 +1,6 @@
 //! Proof files, version 2, as PRPLL and Prime95 write them. See docs/proofs.md.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
@@ -50,15 +49,6 @@ pub(crate) enum ProofError {
     Body(String),
 }
 
-/// The first five or six lines.
-struct ProofHeader {
-    exponent: u32,
-    factors: Vec<String>,
-    hash_bits: u32,
-    power: u32,
-    parts: u32,
-}
-
 impl Proof {
     pub(crate) fn read(path: &Path) -> Result<Self, ProofError> {
         let metadata = fs::metadata(path)?;
@@ -71,8 +61,8 @@ impl Proof {
     /// Allocates nothing large until the header is within limits and matches the file's `size`.
     fn decode(mut file: impl BufRead, size: u64) -> Result<Self, ProofError> {
         let mut start = file.by_ref().take(MAX_HEADER_BYTES);
-        let ProofHeader { exponent, factors, hash_bits, power, parts } =
-            ProofHeader::read(&mut start)?;
+        let (proof, power, parts) = Self::read_header(&mut start)?;
+        let exponent = proof.exponent;
         let (each, count) = (byte_form_size(exponent), parts * (power + 1));
         let expected = MAX_HEADER_BYTES - start.limit() + u64::from(count) * each as u64;
         if size != expected {
@@ -94,13 +84,37 @@ impl Proof {
             }
         };
         let part = |_| {
-            Ok(Part {
-                end: next()?,
-                middles: (0..power).map(|_| next()).collect::<Result<_, _>>()?,
-            })
+            let end = next()?;
+            Ok(Part { end, middles: (0..power).map(|_| next()).collect::<Result<_, _>>()? })
         };
-        let parts = (0..parts).map(part).collect::<Result<_, ProofError>>()?;
-        Ok(Self { exponent, factors, hash_bits, parts })
+        Ok(Self { parts: (0..parts).map(part).collect::<Result<_, ProofError>>()?, ..proof })
+    }
+
+    /// The proof without its parts, their power and their number.
+    fn read_header(file: &mut impl BufRead) -> Result<(Self, u32, u32), ProofError> {
+        if line(file)? != FIRST_LINE {
+            return Err(ProofError::Header("its first line is not PRP PROOF".into()));
+        }
+        number("version", value(&line(file)?, "VERSION")?, 2..=2)?;
+        let hash_bits = number("hash size", value(&line(file)?, "HASHSIZE")?, 32..=64)?;
+        let powers = line(file)?;
+        let powers = value(&powers, "POWER")?;
+        let (power, parts) = powers.split_once('x').unwrap_or((powers, "1"));
+        let power = number("power", power, 1..=15)?;
+        let parts = number("power multiplier", parts, 1..=4)?;
+
+        let mut last = line(file)?;
+        if let Ok(base) = value(&last, "BASE") {
+            number("base", base, 3..=3)?;
+            last = line(file)?;
+        }
+        let name = value(&last, "NUMBER")?;
+        let Some(mut pieces) = name.strip_prefix('M').map(|rest| rest.split('/')) else {
+            return Err(ProofError::Header(format!("{name:.40} is not a Mersenne number")));
+        };
+        let exponent = number("exponent", pieces.next().unwrap_or_default(), 3..=MAX_EXPONENT)?;
+        let factors = pieces.map(String::from).collect();
+        Ok((Self { exponent, factors, hash_bits, parts: Vec::new() }, power, parts))
     }
 
     pub(crate) fn power(&self) -> u32 {
@@ -114,16 +128,15 @@ impl Proof {
 
     /// The file, a piece at a time.
     pub(crate) fn encode(&self) -> impl Iterator<Item = Vec<u8>> {
-        let header = ProofHeader {
-            exponent: self.exponent,
-            factors: self.factors.clone(),
-            hash_bits: self.hash_bits,
-            power: self.power(),
-            parts: self.parts.len() as u32,
-        };
+        let (Self { exponent, hash_bits, .. }, power) = (self, self.power());
+        let times = if self.parts.len() > 1 { format!("x{}", self.parts.len()) } else { "".into() };
+        let factors: String = self.factors.iter().map(|factor| format!("/{factor}")).collect();
+        let header = format!(
+            "{FIRST_LINE}VERSION=2\nHASHSIZE={hash_bits}\nPOWER={power}{times}\nNUMBER=M{exponent}{factors}\n"
+        );
         let residues =
             self.parts.iter().flat_map(|part| [&part.end].into_iter().chain(&part.middles));
-        [header.to_string().into_bytes()].into_iter().chain(residues.map(Residue::to_byte_form))
+        [header.into_bytes()].into_iter().chain(residues.map(Residue::to_byte_form))
     }
 
     /// The digest of the file that `encode` gives.
@@ -162,45 +175,6 @@ pub(crate) fn md5_of_file(path: &Path) -> io::Result<String> {
 
 pub(crate) fn hex(bytes: impl IntoIterator<Item = u8>) -> String {
     bytes.into_iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-impl ProofHeader {
-    fn read(file: &mut impl BufRead) -> Result<Self, ProofError> {
-        if line(file)? != FIRST_LINE {
-            return Err(ProofError::Header("its first line is not PRP PROOF".into()));
-        }
-        number("version", value(&line(file)?, "VERSION")?, 2..=2)?;
-        let hash_bits = number("hash size", value(&line(file)?, "HASHSIZE")?, 32..=64)?;
-        let powers = line(file)?;
-        let powers = value(&powers, "POWER")?;
-        let (power, parts) = powers.split_once('x').unwrap_or((powers, "1"));
-        let power = number("power", power, 1..=15)?;
-        let parts = number("power multiplier", parts, 1..=4)?;
-
-        let mut last = line(file)?;
-        if let Ok(base) = value(&last, "BASE") {
-            number("base", base, 3..=3)?;
-            last = line(file)?;
-        }
-        let name = value(&last, "NUMBER")?;
-        let Some(mut pieces) = name.strip_prefix('M').map(|rest| rest.split('/')) else {
-            return Err(ProofError::Header(format!("{name:.40} is not a Mersenne number")));
-        };
-        let exponent = number("exponent", pieces.next().unwrap_or_default(), 3..=MAX_EXPONENT)?;
-        Ok(Self { exponent, factors: pieces.map(String::from).collect(), hash_bits, power, parts })
-    }
-}
-
-impl Display for ProofHeader {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{FIRST_LINE}VERSION=2\nHASHSIZE={}\nPOWER={}", self.hash_bits, self.power)?;
-        if self.parts > 1 {
-            write!(f, "x{}", self.parts)?;
-        }
-        write!(f, "\nNUMBER=M{}", self.exponent)?;
-        self.factors.iter().try_for_each(|factor| write!(f, "/{factor}"))?;
-        writeln!(f)
-    }
 }
 
 fn line(file: &mut impl BufRead) -> io::Result<String> {

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 use sha3::{Digest, Sha3_256};
 
 use super::proof::{HASH_BITS, hex};
@@ -12,16 +13,14 @@ use crate::residue::Residue;
 /// Who is credited. AutoPrimeNet fills in what is missing.
 #[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
 pub(crate) struct Identity {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) user: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) computer: Option<String>,
 }
 
-/// What a finished task reports.
-#[derive(Debug, PartialEq)]
-pub(crate) struct TaskResult {
-    pub(crate) finding: Finding,
+/// What a finished task reports. A stage of P-1 has its last residue in place of a finding.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TaskResult<F = Finding> {
+    pub(crate) finding: F,
     pub(crate) errors: ErrorCounts,
     /// The transform length in words at the end, if there was a transform.
     pub(crate) length: Option<u32>,
@@ -47,81 +46,6 @@ pub(crate) struct PublishedProof {
     pub(crate) md5: String,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-struct ResultLine<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<&'static str>,
-    exponent: u32,
-    worktype: &'static str,
-    #[serde(flatten)]
-    details: Details<'a>,
-    error_code: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    fft_length: Option<u32>,
-    program: ProgramInfo,
-    #[serde(flatten)]
-    identity: &'a Identity,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    aid: Option<&'a Aid>,
-    timestamp: String,
-}
-
-#[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "kebab-case")]
-enum Details<'a> {
-    Prp {
-        res64: String,
-        res2048: String,
-        residue_type: u32,
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        known_factors: &'a [String],
-        errors: PrpErrors,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        proof: Option<ProofFile<'a>>,
-    },
-    Ll {
-        res64: String,
-        shift_count: u32,
-    },
-    Cert {
-        sha3_hash: String,
-        squarings: u32,
-        shift_count: u32,
-    },
-    Pm1 {
-        b1: u32,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        b2: Option<u32>,
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        factors: &'a [String],
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        known_factors: &'a [String],
-    },
-}
-
-#[derive(Serialize)]
-struct PrpErrors {
-    /// Errors of every kind, as in a savefile's header: the format has no other count.
-    gerbicz: u32,
-}
-
-#[derive(Serialize)]
-struct ProgramInfo {
-    name: &'static str,
-    version: &'static str,
-    /// Whose result format this is. AutoPrimeNet passes over a line that names no program it knows.
-    compat: &'static str,
-}
-
-#[derive(Serialize)]
-struct ProofFile<'a> {
-    version: u32,
-    power: u32,
-    hashsize: u32,
-    md5: &'a str,
-}
-
 impl TaskResult {
     pub(crate) fn is_prime(&self) -> bool {
         match &self.finding {
@@ -144,56 +68,56 @@ impl TaskResult {
         time: SystemTime,
     ) -> String {
         let (status, details) = self.details(task.known_factors());
+        let worktype = task.id().work_type.names().primenet;
         let timestamp = humantime::format_rfc3339_seconds(time).to_string();
-        let line = ResultLine {
-            status,
-            exponent: task.exponent,
-            worktype: task.id().work_type.names().primenet,
+        // AutoPrimeNet passes over a line that names no program it knows, hence `compat`.
+        let program = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION"), "compat": "prpll"});
+        json_line([
+            json!({"status": status, "exponent": task.exponent, "worktype": worktype}),
             details,
-            error_code: self.errors.error_code(),
-            fft_length: self.length,
-            program: ProgramInfo {
-                name: env!("CARGO_PKG_NAME"),
-                version: env!("CARGO_PKG_VERSION"),
-                compat: "prpll",
-            },
-            identity,
-            aid,
-            timestamp: timestamp.trim_end_matches('Z').replace('T', " "),
-        };
-        serde_json::to_string(&line).expect("a result has only text keys")
+            json!({"error-code": self.errors.error_code(), "fft-length": self.length}),
+            json!({"program": program, "user": identity.user, "computer": identity.computer}),
+            json!({"aid": aid, "timestamp": timestamp.trim_end_matches('Z').replace('T', " ")}),
+        ])
     }
 
     /// The status, and the fields that depend on the work type.
-    fn details<'a>(&'a self, known_factors: &'a [String]) -> (Option<&'static str>, Details<'a>) {
+    fn details(&self, known_factors: &[String]) -> (Option<&'static str>, Value) {
         let primality = Some(if self.is_prime() { "P" } else { "C" });
-        match self.finding {
-            Finding::Prp { ref residue, residue_type, ref proof, .. } => {
-                let proof = proof.as_ref().map(|proof| ProofFile {
-                    version: 2,
-                    power: proof.power,
-                    hashsize: HASH_BITS,
-                    md5: &proof.md5,
+        match &self.finding {
+            Finding::Prp { residue, residue_type, proof, .. } => {
+                let proof = proof.as_ref().map(|PublishedProof { power, md5 }| json!({"version": 2, "power": power, "hashsize": HASH_BITS, "md5": md5}));
+                let details = json!({
+                    "res64": low_bits(residue, 64),
+                    "res2048": low_bits(residue, 2048),
+                    "residue-type": residue_type,
+                    "known-factors": known_factors,
+                    // Errors of every kind, as in a savefile's header: the format has no other count.
+                    "errors": {"gerbicz": self.errors.total()},
+                    "proof": proof,
                 });
-                let (res64, res2048) = (low_bits(residue, 64), low_bits(residue, 2048));
-                let errors = PrpErrors { gerbicz: self.errors.total() };
-                (
-                    primality,
-                    Details::Prp { res64, res2048, residue_type, known_factors, errors, proof },
-                )
+                (primality, details)
             }
-            Finding::Ll { ref residue, shift } => {
-                (primality, Details::Ll { res64: low_bits(residue, 64), shift_count: shift })
+            Finding::Ll { residue, shift } => {
+                (primality, json!({"res64": low_bits(residue, 64), "shift-count": shift}))
             }
-            Finding::Cert { ref residue, squarings } => {
-                (None, Details::Cert { sha3_hash: cert_hash(residue), squarings, shift_count: 0 })
+            Finding::Cert { residue, squarings } => {
+                let hash = cert_hash(residue);
+                (None, json!({"sha3-hash": hash, "squarings": squarings, "shift-count": 0}))
             }
-            Finding::Pm1 { b1, b2, ref factors } => {
-                let status = if factors.is_empty() { "NF" } else { "F" };
-                (Some(status), Details::Pm1 { b1, b2, factors, known_factors })
-            }
+            Finding::Pm1 { b1, b2, factors } => (
+                Some(if factors.is_empty() { "NF" } else { "F" }),
+                json!({"b1": b1, "b2": b2, "factors": factors, "known-factors": known_factors}),
+            ),
         }
     }
+}
+
+/// The fields of all the objects in order, less those that are null or an empty list.
+pub(crate) fn json_line<const N: usize>(objects: [Value; N]) -> String {
+    let fields = objects.iter().filter_map(Value::as_object).flat_map(Map::clone);
+    let given = fields.filter(|(_, value)| !value.is_null() && *value != json!([]));
+    Value::Object(given.collect()).to_string()
 }
 
 fn low_bits(residue: &Residue, count: usize) -> String {
@@ -219,12 +143,8 @@ mod tests {
         let residue = Residue::from_limbs(127, vec![0xab, 0xcd]).unwrap();
         let errors = ErrorCounts { gerbicz: 20, roundoff: 2, zeroed: 3, ..ErrorCounts::default() };
         let task = |work| Task { exponent: 127, work };
-        let finding = Finding::Prp {
-            is_prime: false,
-            residue: residue.clone(),
-            residue_type: 1,
-            proof: None,
-        };
+        let (is_prime, proof) = (false, None);
+        let finding = Finding::Prp { is_prime, residue: residue.clone(), residue_type: 1, proof };
         let prp = TaskResult { finding, errors, length: None };
         let identity = Identity { user: Some("Zoë \"Z\"\n".into()), computer: None };
         let aid = Aid::new(&"a".repeat(32));

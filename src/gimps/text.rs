@@ -14,10 +14,10 @@ pub(crate) const GARBLED: &str = "it is not UTF-8, or was added in another encod
 #[derive(Default, PartialEq)]
 pub(crate) struct Text {
     /// The file's own bytes, valid or not, except that UTF-16 has become UTF-8.
-    bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
     is_utf16: bool,
     /// Counts the file's bytes, and not those above.
-    file_size: usize,
+    pub(super) file_size: usize,
 }
 
 pub(crate) struct Line {
@@ -42,14 +42,6 @@ impl Text {
         let is_utf16 = encoding != UTF_8;
         let bytes = if is_utf16 { decoded.into_owned().into_bytes() } else { bytes };
         Ok(Self { bytes, is_utf16, file_size })
-    }
-
-    pub(super) fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    pub(super) fn file_size(&self) -> usize {
-        self.file_size
     }
 
     /// Lines end in LF, CRLF, CR or the end of the file. A byte order mark is part of none.
@@ -127,6 +119,11 @@ pub(crate) fn excerpt(text: &str) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// The `echo` of cmd.exe writes the quotes around its argument too.
+pub(crate) fn unquoted(line: &str) -> &str {
+    line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line)
 }
 
 /// Also trims what web pages, DOS and `cat` leave behind: zero-width spaces, NUL, Ctrl-Z and byte

@@ -39,7 +39,7 @@ impl WorkFile {
 
     /// The bytes of the file that have been read and not dropped.
     pub(crate) fn size(&self) -> usize {
-        self.0.file_size()
+        self.0.file_size
     }
 
     /// Leaves out the last line if it has no line ending.
@@ -83,7 +83,7 @@ impl WorkFile {
         };
         let new: String = more.texts_from(start).filter(is_new).map(|text| text + "\n").collect();
         let ending = if self.0.is_ended() { "" } else { "\n" };
-        (!new.is_empty()).then(|| [self.0.bytes(), ending.as_bytes(), new.as_bytes()].concat())
+        (!new.is_empty()).then(|| [&self.0.bytes[..], ending.as_bytes(), new.as_bytes()].concat())
     }
 
     /// The file without the lines that are done. `None` if no line is.
@@ -105,7 +105,7 @@ impl WorkFile {
         is_chosen: impl Fn(&Assignment) -> bool,
         edit: impl Fn(Line) -> Option<(Range<usize>, &'static str)>,
     ) -> Option<Vec<u8>> {
-        let (old, mut new, mut copied) = (self.0.bytes(), Vec::new(), 0);
+        let (old, mut new, mut copied) = (&self.0.bytes[..], Vec::new(), 0);
         let chosen = self.entries().filter(|entry| entry.assignment.as_ref().is_ok_and(&is_chosen));
         for (span, text) in chosen.filter_map(|entry| edit(entry.line)) {
             new.extend(old[copied..span.start].iter().chain(text.as_bytes()));

@@ -7,8 +7,20 @@ use opencl3::event as cl;
 
 use super::error::{During, Result};
 use super::handle::Handle;
+use super::pacer::Marker;
 
 pub(super) struct Event(Handle);
+
+impl Marker for Event {
+    /// Never blocks. A command that the device abandoned is an error.
+    fn is_reached(&self) -> Result<bool> {
+        let reply = cl::get_event_info(self.0.raw(), cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
+        match i32::from(reply.during("clGetEventInfo")?) {
+            code @ ..0 => Err(code).during("a command on the device"),
+            status => Ok(status == cl::CL_COMPLETE),
+        }
+    }
+}
 
 impl Event {
     /// # Safety
@@ -16,15 +28,6 @@ impl Event {
     pub(super) unsafe fn new(raw: *mut c_void) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { Handle::new(raw, cl::release_event) })
-    }
-
-    /// Never blocks. A command that the device abandoned is an error.
-    pub(super) fn is_complete(&self) -> Result<bool> {
-        let reply = cl::get_event_info(self.0.raw(), cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
-        match i32::from(reply.during("clGetEventInfo")?) {
-            code @ ..0 => Err(code).during("a command on the device"),
-            status => Ok(status == cl::CL_COMPLETE),
-        }
     }
 
     /// The device's time for a complete command of a profiling queue.

@@ -191,12 +191,6 @@ impl Queue {
     }
 }
 
-impl Marker for Event {
-    fn is_reached(&self) -> Result<bool> {
-        self.is_complete()
-    }
-}
-
 pub(super) fn create_queue(
     context: *mut c_void,
     device: &Device,
@@ -219,7 +213,7 @@ impl Profile {
     /// Adds up the commands that have ended, so that events do not pile up.
     fn collect(&mut self) -> Result<()> {
         while let Some(&(name, ref event)) = self.running.front()
-            && event.is_complete()?
+            && event.is_reached()?
         {
             let total = event.duration()?;
             match self.times.iter_mut().find(|time| time.name == name) {

@@ -76,20 +76,16 @@ impl QueueEstimator {
                 file.assignments().filter(|l| seen.insert(hasher.hash_one((&l.task, &l.aid))))
             {
                 let (exponent, is_ll) = (line.task.exponent, line.task.work == Work::Ll);
-                if lines.len() >= EXPONENTS_CHECKED_AHEAD {
-                    lines.push(EstimatedLine { file_id, exponent, is_ll, checked: None });
-                } else if let Ok((first, then)) = tasks_for(&line) {
+                let mut checked = None;
+                if lines.len() < EXPONENTS_CHECKED_AHEAD {
+                    let Ok((first, then)) = tasks_for(&line) else { continue };
                     let size =
                         |task: &ValidTask| (task.id().to_string(), task.expected_squarings());
                     let (work, iterations) = size(then.as_ref().unwrap_or(&first));
-                    let checked = Checked { work, iterations, owed: then.map(|_| size(&first)) };
-                    lines.push(EstimatedLine {
-                        file_id,
-                        exponent,
-                        is_ll,
-                        checked: Some(checked.into()),
-                    });
+                    checked =
+                        Some(Checked { work, iterations, owed: then.map(|_| size(&first)) }.into());
                 }
+                lines.push(EstimatedLine { file_id, exponent, is_ll, checked });
             }
         }
         (self.files, self.lines) = (files, lines);
@@ -117,12 +113,10 @@ impl QueueEstimator {
             let iterations = checked.as_ref().map_or(*exponent, |line| line.iterations);
             let squarings = f64::from(iterations) * chains(*is_ll)
                 + owed.map_or(0.0, |(_, squarings)| f64::from(*squarings));
-            let takers = loads.iter_mut();
-            let taker = takers
-                .filter(|(row, _)| {
-                    [WorkFileId::Shared, WorkFileId::Worker(row.worker)].contains(file_id)
-                })
-                .min_by(|a, b| a.1.total_cmp(&b.1));
+            let may_take =
+                |row: &Row| [WorkFileId::Shared, WorkFileId::Worker(row.worker)].contains(file_id);
+            let takers = loads.iter_mut().filter(|(row, _)| may_take(row));
+            let taker = takers.min_by(|a, b| a.1.total_cmp(&b.1));
             let seconds = taker.and_then(|(row, load)| {
                 let speed = row.speed.or(any_speed)?;
                 let seconds = squarings * iteration_time(*exponent, speed) / chains(speed.is_ll);
@@ -131,14 +125,8 @@ impl QueueEstimator {
             });
             is_known &= seconds.is_some();
             forecast.length += 1;
-            if let Some(work) = work.cloned() {
-                forecast.lines.push(Queued {
-                    work,
-                    exponent: *exponent,
-                    file: file_id.work(),
-                    seconds,
-                });
-            }
+            let line = |work| Queued { work, exponent: *exponent, file: file_id.work(), seconds };
+            forecast.lines.extend(work.cloned().map(line));
         }
         let longest = loads.iter().map(|(_, load)| load.ceil() as u64).max().unwrap_or(0);
         Forecast { eta_seconds: is_known.then_some(longest), ..forecast }
@@ -156,15 +144,25 @@ mod tests {
     use super::*;
     use crate::status::snapshot::{Running, WorkerStatus};
 
+    fn estimator(shared: &str, of_worker_1: &str) -> QueueEstimator {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("worktodo.txt"), shared).unwrap();
+        std::fs::write(folder.path().join("worktodo-1.txt"), of_worker_1).unwrap();
+        let mut estimator = QueueEstimator::new(folder.path());
+        estimator.refresh().map(|()| estimator).unwrap()
+    }
+
+    /// The time of each line, for one worker that has measured this speed at M1009.
+    fn seconds(lines: &str, us_per_iteration: f64, is_ll: bool, ll_once: bool) -> Vec<u64> {
+        let speed = Some(Speed { exponent: 1009, us_per_iteration, is_ll });
+        let forecast = estimator(lines, "").forecast(&[Row { speed, ..Row::default() }], ll_once);
+        forecast.lines.iter().map(|line| line.seconds.unwrap()).collect()
+    }
+
     #[test]
     fn shared_lines_go_to_whichever_worker_is_free_first() {
-        let folder = tempfile::tempdir().unwrap();
-        let write = |name, text| std::fs::write(folder.path().join(name), text).unwrap();
-        write("worktodo-1.txt", "PRP=1009\n");
-        write("worktodo.txt", "PRP=2003\nPRP=1000\nTest=1009\nTest=1009\nPRP=1013\n");
-        let mut estimator = QueueEstimator::new(folder.path());
-        estimator.refresh().unwrap();
-
+        let estimator =
+            estimator("PRP=2003\nPRP=1000\nTest=1009\nTest=1009\nPRP=1013\n", "PRP=1009\n");
         let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
         let task =
             Running { work: "M2003 PRP".into(), eta_seconds: Some(1500), ..Running::default() };
@@ -177,38 +175,22 @@ mod tests {
         assert_eq!((seconds, forecast.eta_seconds), (vec![1009, 1007, 1018], Some(2518)));
 
         rows[1].state = WorkerStatus::SetAside;
-        assert_eq!(
-            (estimator.forecast(&rows, true).length, estimator.forecast(&rows, true).eta_seconds),
-            (3, None)
-        );
+        let Forecast { length, eta_seconds, .. } = estimator.forecast(&rows, true);
+        assert_eq!((length, eta_seconds), (3, None));
     }
 
     #[test]
     fn lucas_lehmer_takes_twice_the_time_unless_it_is_computed_once() {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("worktodo.txt"), "Test=1009\nPRP=1009\n").unwrap();
-        let mut estimator = QueueEstimator::new(folder.path());
-        estimator.refresh().unwrap();
-        let seconds = |us_per_iteration, is_ll, ll_once| {
-            let speed = Some(Speed { exponent: 1009, us_per_iteration, is_ll });
-            let lines = estimator.forecast(&[Row { speed, ..Row::default() }], ll_once).lines;
-            Vec::from_iter(lines.iter().flat_map(|line| line.seconds))
-        };
-        assert_eq!(seconds(1e6, false, false), [2014, 1009]);
-        assert_eq!(seconds(2e6, true, false), [2014, 1009]);
-        assert_eq!(seconds(1e6, true, true), [1007, 1009]);
+        let lines = "Test=1009\nPRP=1009\n";
+        assert_eq!(seconds(lines, 1e6, false, false), [2014, 1009]);
+        assert_eq!(seconds(lines, 2e6, true, false), [2014, 1009]);
+        assert_eq!(seconds(lines, 1e6, true, true), [1007, 1009]);
     }
 
     #[test]
     fn a_line_takes_the_time_of_the_factoring_that_it_owes_too() {
-        let folder = tempfile::tempdir().unwrap();
         let lines = "Pminus1=1,2,1009,-1,900,0\nPRP=1009\nB1=900,B2=0;PRP=1,2,1009,-1,60,2,3,2\n";
-        std::fs::write(folder.path().join("worktodo.txt"), lines).unwrap();
-        let mut estimator = QueueEstimator::new(folder.path());
-        estimator.refresh().unwrap();
-        let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
-        let lines = estimator.forecast(&[Row { speed, ..Row::default() }], false).lines;
-        let [factoring, test, both] = [0, 1, 2].map(|index| lines[index].seconds.unwrap());
+        let [factoring, test, both] = seconds(lines, 1e6, false, false).try_into().unwrap();
         assert!(factoring > 1000 && both.abs_diff(factoring + test) <= 1, "{both}");
     }
 }

@@ -8,6 +8,7 @@ use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::device::sensors::Readings;
 use crate::store::durable;
 
 /// The longest time between a daemon's snapshots.
@@ -93,16 +94,14 @@ pub(crate) struct Speed {
 }
 
 /// What a worker reads from outside its test. `None` where nothing tells.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Gauges {
     /// When the task's newest checkpoint was written.
     pub(crate) checkpointed: Option<u64>,
     pub(crate) host_memory_bytes: Option<u64>,
-    /// The memory in use on the card, by any program.
-    pub(crate) memory_bytes: Option<u64>,
-    pub(crate) temperature_celsius: Option<f64>,
-    pub(crate) power_watts: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) card: Readings,
 }
 
 impl Snapshot {

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::disk_retry::MaybeTransient;
-use super::durable::{folder_of, if_there};
+use super::durable::{folder_of, if_there, names_in};
 use crate::os::Readers;
 use crate::os::permissions::{self, Owner, readers};
 
@@ -100,19 +100,14 @@ fn create(path: &Path, options: &OpenOptions, model: Option<&Metadata>) -> io::R
 /// The work file in `folder` with the fewest readers, unless everyone may read them all.
 fn private_work_file(folder: &Path) -> io::Result<Option<Metadata>> {
     let mut work_files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if is_work_file(&path) {
-            match path.metadata() {
-                Ok(found) => work_files.push(found),
-                Err(error)
-                    if error.is_transient() && error.kind() != ErrorKind::PermissionDenied =>
-                {
-                    return Err(error);
-                }
-                // A link that leads nowhere must not keep every file from being written.
-                Err(_) => {}
+    for name in names_in(folder)?.iter().filter(|name| is_work_file(name.as_ref())) {
+        match folder.join(name).metadata() {
+            Ok(found) => work_files.push(found),
+            Err(error) if error.is_transient() && error.kind() != ErrorKind::PermissionDenied => {
+                return Err(error);
             }
+            // A link that leads nowhere must not keep every file from being written.
+            Err(_) => {}
         }
     }
     Ok(work_files.into_iter().filter(is_private).min_by_key(readers))

@@ -39,15 +39,10 @@ pub(crate) fn files_in(folder: &Path, exponent: u32) -> io::Result<Vec<Checkpoin
         let iteration = stem.strip_prefix(&format!("{exponent}-")).and_then(|k| k.parse().ok());
         let extension = Extension::parse(extension)?;
         let path = folder.join(format!("{name}{suffix}"));
-        (file_name(exponent, iteration, extension) == name).then_some(CheckpointFile {
-            path,
-            extension,
-            iteration,
-            suffix,
-        })
+        let file = CheckpointFile { path, extension, iteration, suffix };
+        (file_name(exponent, iteration, extension) == name).then_some(file)
     };
-    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    Ok(entries.iter().filter_map(|entry| parse(entry.file_name().to_str()?)).collect())
+    Ok(durable::names_in(folder)?.iter().filter_map(|name| parse(name)).collect())
 }
 
 fn file_name(exponent: u32, iteration: Option<u32>, extension: Extension) -> String {
@@ -134,13 +129,9 @@ impl CheckpointDir {
 
     pub(crate) fn set_aside(&self, iteration: u32, why: impl Display) -> Result<(), FileError> {
         let path = self.path(iteration);
-        let name = file_name(self.exponent, Some(iteration), self.extension);
-        let bad = self.folder.join(name + SET_ASIDE_SUFFIX);
+        let bad = path.with_added_extension(&SET_ASIDE_SUFFIX[1..]);
         log::warn!("setting a checkpoint aside as {}: {why}", bad.display());
-        match fs::rename(&path, bad) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(FileError { path, cause }),
-            _ => Ok(()),
-        }
+        durable::if_there(fs::rename(&path, bad)).map(drop).map_err(FileError::at(&path))
     }
 
     pub(super) fn write(&self, checkpoint: &Checkpoint) -> Result<(), FileError> {

@@ -4,11 +4,11 @@
 //! file in its folder, whose length is its proof power: a length needs no room, and changes in one
 //! step. What the test has yet to write follows from that and from its folder.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indicatif::HumanBytes;
 
@@ -16,7 +16,7 @@ use super::checkpoint::most_kept;
 use super::disk_retry::RETRY_EVERY;
 use super::residues::Residues;
 use super::task_dir::{TaskLock, parse_folder_name};
-use super::{FileError, access, durable};
+use super::{FileError, access, durable, file_lock};
 use crate::gimps::TaskId;
 use crate::gimps::proof::{MAX_PROOF_POWER, points};
 use crate::os::{self, DiskSpace};
@@ -89,14 +89,11 @@ impl Budget {
             return Ok(Err(shortage));
         }
         let path = self.folder.join(FILE_NAME);
-        let file = access::open(&path, File::options().append(true));
-        match file.and_then(|file| file.lock().map(|()| file)) {
-            Ok(file) => {
-                self.set_power(power);
-                Ok(Ok(Reservation { path, _lock: file }))
-            }
-            Err(cause) => Err(FileError { path, cause }),
-        }
+        let file =
+            access::open(&path, File::options().append(true)).map_err(FileError::at(&path))?;
+        file.lock().map_err(FileError::at(&path))?;
+        self.set_power(power);
+        Ok(Ok(Reservation { path, _lock: file }))
     }
 
     /// Reserves for the power that `choose` gives. `choose` is told how many residues fit in the
@@ -173,13 +170,8 @@ impl Budget {
 
     /// Keeps two tests from counting on the same room.
     fn lock(&self) -> Option<File> {
-        let (folder, start) = (File::open(self.work_folder()).ok()?, Instant::now());
-        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock))
-            && start.elapsed() < LONGEST_LOCK_WAIT
-        {
-            thread::sleep(Duration::from_millis(2));
-        }
-        Some(folder)
+        let folder = File::open(self.work_folder()).ok()?;
+        file_lock::take_within(&folder, LONGEST_LOCK_WAIT).is_ok().then_some(folder)
     }
 
     fn work_folder(&self) -> &Path {
@@ -197,8 +189,7 @@ impl Drop for Reservation {
 fn reserved_power(folder: &Path) -> Option<u32> {
     let path = folder.join(FILE_NAME);
     let length = path.metadata().ok().filter(fs::Metadata::is_file)?.len();
-    let is_held = matches!(File::open(path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
-    is_held.then_some(length.min(MAX_PROOF_POWER.into()) as u32)
+    file_lock::is_held(&path).then_some(length.min(MAX_PROOF_POWER.into()) as u32)
 }
 
 struct Usage {
@@ -274,17 +265,9 @@ impl Need {
 
 /// The files in a test's folder that are large enough to be checkpoints.
 fn count_files(folder: &Path, least_size: u64) -> io::Result<u64> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
-        entries => entries?,
-    };
-    let mut count = 0;
-    for entry in entries {
-        let entry = entry?;
-        // A running test prunes its checkpoints meanwhile.
-        let is_large =
-            entry.metadata().is_ok_and(|file| file.is_file() && file.len() >= least_size);
-        count += u64::from(is_large && entry.file_name() != FILE_NAME);
-    }
-    Ok(count)
+    let names = durable::if_there(durable::names_in(folder))?.unwrap_or_default();
+    // A running test prunes its checkpoints meanwhile.
+    let others = names.iter().filter(|name| *name != FILE_NAME);
+    let files = others.flat_map(|name| folder.join(name).symlink_metadata());
+    Ok(files.filter(|file| file.is_file() && file.len() >= least_size).count() as u64)
 }

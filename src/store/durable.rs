@@ -61,6 +61,10 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     sync_folder(folder_of(to))
 }
 
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).and_then(|()| sync_folder(folder_of(path)))
+}
+
 /// Removes a file that does no harm if it stays.
 pub(crate) fn discard(path: &Path) {
     if let Err(error) = remove_if_there(path) {
@@ -69,10 +73,13 @@ pub(crate) fn discard(path: &Path) {
 }
 
 pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome,
-    }
+    if_there(fs::remove_file(path)).map(drop)
+}
+
+/// The names in a folder that are Unicode, as all of ours are.
+pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
+    names.filter_map(Result::transpose).collect()
 }
 
 /// `None` only if there is no such file. No other error says that it is absent.
@@ -134,14 +141,5 @@ mod tests {
         replace(&link, b"new").unwrap();
         assert!(link.is_symlink());
         assert_eq!(fs::read(&target).unwrap(), b"new");
-    }
-
-    #[test]
-    fn appending_creates_the_file_and_then_extends_it() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("file");
-        append(&path, b"one\n").unwrap();
-        append(&path, b"two\n").unwrap();
-        assert_eq!(fs::read(&path).unwrap(), b"one\ntwo\n");
     }
 }

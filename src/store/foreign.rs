@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub(crate) struct Savefile {
@@ -22,11 +22,7 @@ pub(crate) fn unread_savefiles(
     work_folder: &Path,
     exponents: impl IntoIterator<Item = u32>,
 ) -> io::Result<BTreeSet<Savefile>> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(work_folder)? {
-        names.extend(entry?.file_name().into_string());
-    }
-    let mut found = BTreeSet::new();
+    let (names, mut found) = (super::durable::names_in(work_folder)?, BTreeSet::new());
     for exponent in exponents {
         let (decimal, short) = (exponent.to_string(), prime95_number(exponent));
         for name in &names {

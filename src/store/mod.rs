@@ -1,11 +1,13 @@
 //! Files that must survive a crash.
 
 pub(crate) mod access;
+pub(crate) mod background;
 pub(crate) mod checkpoint;
 pub(crate) mod checkpoint_dir;
 pub(crate) mod disk_budget;
 pub(crate) mod disk_retry;
 pub(crate) mod durable;
+pub(crate) mod file_lock;
 pub(crate) mod foreign;
 pub(crate) mod gpuowl6;
 pub(crate) mod residues;
@@ -29,6 +31,11 @@ pub(crate) struct FileError {
 impl FileError {
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self { path: path.to_owned(), cause }
+    }
+
+    /// Whether the file is past a limit of ours. One that the system sets has a code, and may pass.
+    pub(crate) fn is_oversized(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::FileTooLarge && self.cause.raw_os_error().is_none()
     }
 }
 

@@ -4,7 +4,7 @@
 //! other programs and of the user are never changed: where one has the name, ours gets a suffix.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -177,13 +177,11 @@ impl Residues {
             let iteration: u32 = number.parse().ok().filter(|k| (1..self.exponent).contains(k))?;
             (number == iteration.to_string()).then_some((iteration, suffix))
         };
-        let mut found = Vec::new();
-        for entry in if_there(fs::read_dir(&self.folder))?.into_iter().flatten() {
-            let name = entry?.file_name();
-            let suffixes = ["", OWN_SUFFIX, STAGED_SUFFIX].into_iter();
-            found.extend(suffixes.filter_map(|suffix| parse(name.to_str()?, suffix)));
-        }
-        Ok(found)
+        let names = if_there(durable::names_in(&self.folder))?.unwrap_or_default();
+        let found = names
+            .iter()
+            .flat_map(|name| ["", OWN_SUFFIX, STAGED_SUFFIX].map(|end| parse(name, end)));
+        Ok(found.flatten().collect())
     }
 }
 
@@ -209,6 +207,8 @@ fn decode(exponent: u32, bytes: &[u8]) -> Result<Residue, Damage> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     /// The fixture is 3^(2^639) mod M1277.

@@ -82,9 +82,18 @@ pub(super) fn encode(checkpoint: &Checkpoint) -> Vec<u8> {
     let json = serde_json::to_string(&trailer).expect("numbers and flags are valid JSON");
     let trailer = format!("{VERSION}\n{json}\n");
 
-    let mut bytes = [header.as_bytes(), &crc, &words, pending, MARKER, trailer.as_bytes()].concat();
+    with_digest([header.as_bytes(), &crc, &words, pending, MARKER, trailer.as_bytes()].concat())
+}
+
+pub(super) fn with_digest(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(Sha256::digest(&bytes));
     bytes
+}
+
+/// `None` unless the bytes end in the SHA-256 of the others.
+pub(super) fn without_digest(bytes: &[u8]) -> Option<&[u8]> {
+    let (contents, digest) = bytes.split_last_chunk::<32>()?;
+    (Sha256::digest(contents)[..] == digest[..]).then_some(contents)
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
@@ -126,10 +135,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
 /// Without a matching digest there is no trailer, and the file must be exactly a savefile.
 fn split_trailer(bytes: &[u8]) -> Result<(&[u8], Option<Trailer>), SavefileError> {
     const MALFORMED: SavefileError = Damaged("its trailer is malformed");
-    let signed = match bytes.split_last_chunk::<32>() {
-        Some((signed, digest)) if Sha256::digest(signed)[..] == digest[..] => signed,
-        _ => return Ok((bytes, None)),
-    };
+    let Some(signed) = without_digest(bytes) else { return Ok((bytes, None)) };
     let start = signed.windows(MARKER.len()).rposition(|at| at == MARKER).ok_or(MALFORMED)?;
     let (version, json) = split_line(&signed[start + MARKER.len()..]).ok_or(MALFORMED)?;
     match version.parse() {
@@ -151,25 +157,15 @@ fn parse_header(line: &str) -> Option<SavefileHeader> {
     let gerbicz = |block, res64, start| {
         Some(Form::Gerbicz { block: field(block, "block=")?, res64: hex(res64, "res64=")?, start })
     };
-    let current = |number: &str, k, form, errors, time| {
-        Some(SavefileHeader {
-            exponent: field(number.strip_suffix("-1")?, "N=1*2^")?,
-            iteration: field(k, "k=")?,
-            form,
-            errors,
-            elapsed: Duration::try_from_secs_f64(field(time, "time=")?).ok()?,
-            checksum: Checksum::CrcInBody,
-        })
-    };
     let older = |exponent, iteration, form, errors, checksum| {
-        Some(SavefileHeader {
-            exponent,
-            iteration,
-            form,
-            errors,
-            elapsed: Duration::ZERO,
-            checksum,
-        })
+        let elapsed = Duration::ZERO;
+        Some(SavefileHeader { exponent, iteration, form, errors, elapsed, checksum })
+    };
+    let current = |number: &str, k, form, errors, time| {
+        let exponent = field(number.strip_suffix("-1")?, "N=1*2^")?;
+        let header = older(exponent, field(k, "k=")?, form, errors, Checksum::CrcInBody)?;
+        let elapsed = Duration::try_from_secs_f64(field(time, "time=")?).ok()?;
+        Some(SavefileHeader { elapsed, ..header })
     };
     match words[..] {
         ["OWL", "PRP", "13", number, k, block, res64, errors, time] => {
@@ -266,11 +262,8 @@ mod tests {
                 let state = State { iteration: steps * step, residue, form };
                 let elapsed = Duration::from_secs(seconds.into());
                 let errors = ErrorCounts { gerbicz: count, device: count, ..Default::default() };
-                Checkpoint {
-                    state,
-                    confirmed,
-                    history: History { elapsed, errors, outgrown_length },
-                }
+                let history = History { elapsed, errors, outgrown_length };
+                Checkpoint { state, confirmed, history }
             },
         )
     }

@@ -1,15 +1,16 @@
 //! A task's folder: its lock, and which of its files go when the task ends.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::checkpoint::Extension;
 use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use super::residues::Residues;
-use super::{FileError, access, foreign, gpuowl6, unchecked};
+use super::{FileError, access, file_lock, foreign, gpuowl6, unchecked};
 use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
 
@@ -52,9 +53,9 @@ impl TaskLock {
             return Ok(0);
         }
         let checkpoints = self.checkpoints()?;
-        self.gpuowl6().import(&checkpoints)?;
+        gpuowl6::import(self, &checkpoints)?;
         let checked = checkpoints.newest(&(0..=u32::MAX))?.map_or(0, |saved| saved.state.iteration);
-        Ok(unchecked::read(&checkpoints)?.map_or(0, |saved| saved.state.iteration).max(checked))
+        Ok(unchecked::read(&checkpoints)?.map_or(0, |(state, _)| state.iteration).max(checked))
     }
 
     pub(crate) fn work_folder(&self) -> &Path {
@@ -65,7 +66,7 @@ impl TaskLock {
     pub(crate) fn prepare(&self, work: &Work) -> Result<(), FileError> {
         let (task_id, work_folder) = (self.task_id, self.work_folder());
         self.archive_reported(work).map_err(self.in_folder())?;
-        for (path, why) in self.gpuowl6().import(&self.checkpoints()?)? {
+        for (path, why) in gpuowl6::import(self, &self.checkpoints()?)? {
             log::warn!("{task_id}: GpuOwl 6's {} is not resumed: {why}", path.display());
         }
         let unread = foreign::unread_savefiles(work_folder, [task_id.exponent]);
@@ -87,7 +88,7 @@ impl TaskLock {
     ) -> Result<(), FileError> {
         let Self { task_id, folder, .. } = self;
         let sharing = Vec::from_iter(queued.iter().filter(|other| other.id() == *task_id));
-        self.gpuowl6().mark_finished().map_err(self.in_folder())?;
+        gpuowl6::mark_finished(self).map_err(self.in_folder())?;
         // The `reported` mark would have the queued task archive its own checkpoints.
         if !sharing.is_empty() && (keep || task_id.work_type != WorkType::Pm1) {
             log::info!("{task_id}: the checkpoints stay for a line in a work file");
@@ -114,7 +115,7 @@ impl TaskLock {
 
     /// Removes the files of a primality test that a factor has made needless.
     pub(crate) fn cancel(&self) -> Result<(), FileError> {
-        let removed = self.gpuowl6().mark_finished().and_then(|()| self.remove_files(|_| false));
+        let removed = gpuowl6::mark_finished(self).and_then(|()| self.remove_files(|_| false));
         removed.map_err(self.in_folder())
     }
 
@@ -125,13 +126,9 @@ impl TaskLock {
             return Ok(());
         }
         let files = self.own_files(|_| false)?;
-        let mut archives = (1u32..).map(|number| self.folder.join(format!("prime-{number}")));
-        let archive = loop {
-            let path = archives.next().expect("a folder is finite");
-            if if_there(path.symlink_metadata())?.is_none() {
-                break path;
-            }
-        };
+        let taken = durable::names_in(&self.folder)?;
+        let free = (1u32..).map(|n| format!("prime-{n}")).find(|name| !taken.contains(name));
+        let archive = self.folder.join(free.expect("a folder is finite"));
         log::info!("{}: starting anew; the last test moves to {}", self.task_id, archive.display());
         let mut changed = BTreeSet::new();
         for from in files {
@@ -191,11 +188,6 @@ impl TaskLock {
         CheckpointDir::open(&self.folder, exponent, Extension::Of(work_type))
     }
 
-    fn gpuowl6(&self) -> gpuowl6::Savefiles<'_> {
-        let (work_folder, task_id) = (self.work_folder(), self.task_id);
-        gpuowl6::Savefiles { work_folder, task_folder: &self.folder, task_id }
-    }
-
     fn in_folder(&self) -> impl Fn(io::Error) -> FileError {
         FileError::at(&self.folder)
     }
@@ -203,10 +195,9 @@ impl TaskLock {
 
 /// A PRP test has the bare exponent, as in PRPLL.
 fn folder_name(task_id: TaskId) -> String {
-    if task_id.work_type == WorkType::Prp {
-        task_id.exponent.to_string()
-    } else {
-        task_id.file_name()
+    match task_id.work_type {
+        WorkType::Prp => task_id.exponent.to_string(),
+        _ => task_id.file_name(),
     }
 }
 
@@ -253,10 +244,8 @@ fn lock(folder: &Path) -> io::Result<Option<File>> {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !has_link() => continue,
             opened => opened?,
         };
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) => return Err(error),
+        if !file_lock::take_within(&file, Duration::ZERO)? {
+            return Ok(None);
         }
         if if_there(os::is_same_file(&file, &path))? == Some(true) {
             return Ok(Some(file));
@@ -279,7 +268,7 @@ mod tests {
         let contend = || {
             for _ in 0..10_000 {
                 if let Some(lock) = lock(&folder).unwrap() {
-                    let _claim = TaskLock { task_id, folder: folder.clone(), _lock: lock };
+                    let _task_lock = TaskLock { task_id, folder: folder.clone(), _lock: lock };
                     let _alone = turn.try_lock().unwrap();
                     thread::yield_now();
                 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::checkpoint::History;
 use super::checkpoint_dir::{CheckpointDir, read_if_there};
+use super::savefile::{with_digest, without_digest};
 use super::{FileError, durable};
 use crate::gimps::ErrorCounts;
 use crate::residue::{Residue, word_form_size};
@@ -18,12 +18,6 @@ const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Unchecked {
-    pub(crate) state: UncheckedState,
-    pub(crate) history: History,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct UncheckedState {
     pub(crate) iteration: u32,
     /// The residues that `form` names, in its order.
     pub(crate) residues: Vec<Arc<Residue>>,
@@ -57,7 +51,7 @@ struct UncheckedHeader {
 }
 
 /// `None` if there is no such file, or if it is damaged, which removes it.
-pub(crate) fn read(checkpoints: &CheckpointDir) -> Result<Option<Unchecked>, FileError> {
+pub(crate) fn read(checkpoints: &CheckpointDir) -> Result<Option<(Unchecked, History)>, FileError> {
     let path = checkpoints.unchecked_path();
     let Some(bytes) = read_if_there(&path)? else { return Ok(None) };
     let Some(contents) = without_digest(&bytes) else {
@@ -69,14 +63,12 @@ pub(crate) fn read(checkpoints: &CheckpointDir) -> Result<Option<Unchecked>, Fil
     decode(contents).map(Some).ok_or(FileError { path, cause })
 }
 
-pub(super) fn write(checkpoints: &CheckpointDir, unchecked: &Unchecked) -> Result<(), FileError> {
-    let path = checkpoints.unchecked_path();
-    durable::replace(&path, &encode(unchecked)).map_err(|cause| FileError { path, cause })
-}
-
-fn encode(unchecked: &Unchecked) -> Vec<u8> {
-    let (state, History { elapsed, errors, outgrown_length }) =
-        (&unchecked.state, unchecked.history);
+pub(super) fn write(
+    dir: &CheckpointDir,
+    state: &Unchecked,
+    history: History,
+) -> Result<(), FileError> {
+    let History { elapsed, errors, outgrown_length } = history;
     let header = UncheckedHeader {
         exponent: state.residues[0].exponent(),
         iteration: state.iteration,
@@ -91,16 +83,11 @@ fn encode(unchecked: &Unchecked) -> Vec<u8> {
     if let UncheckedForm::Stage2 { pending, .. } = &state.form {
         bytes.extend(pending);
     }
-    bytes.extend(Sha256::digest(&bytes));
-    bytes
+    let path = dir.unchecked_path();
+    durable::replace(&path, &with_digest(bytes)).map_err(FileError::at(&path))
 }
 
-fn without_digest(bytes: &[u8]) -> Option<&[u8]> {
-    let (contents, digest) = bytes.split_last_chunk::<32>()?;
-    (Sha256::digest(contents)[..] == digest[..]).then_some(contents)
-}
-
-fn decode(contents: &[u8]) -> Option<Unchecked> {
+fn decode(contents: &[u8]) -> Option<(Unchecked, History)> {
     let mut lines = contents.strip_prefix(FIRST_LINE)?.splitn(2, |&byte| byte == b'\n');
     let UncheckedHeader { exponent, iteration, seconds, errors, outgrown_length, mut form } =
         serde_json::from_slice(lines.next()?).ok()?;
@@ -112,7 +99,7 @@ fn decode(contents: &[u8]) -> Option<Unchecked> {
     }
     let residue = |words| Residue::from_word_form(exponent, words).map(Arc::new);
     let residues = words.chunks(size).map(residue).collect::<Option<_>>()?;
-    let state = UncheckedState { iteration, residues, form };
+    let state = Unchecked { iteration, residues, form };
     let elapsed = Duration::try_from_secs_f64(seconds).ok()?;
-    Some(Unchecked { state, history: History { elapsed, errors, outgrown_length } })
+    Some((state, History { elapsed, errors, outgrown_length }))
 }

@@ -35,7 +35,7 @@ pub(super) fn run(context: RunContext, squarings: u32) -> Result<Outcome, Error>
     }
     let digest = *Sha3_256::digest(start.to_byte_form()).first_chunk().expect("it has 32 bytes");
     let cert = Cert { start, digest: u64::from_be_bytes(digest), squarings };
-    Ok(runner::run(&mut Chain::new(cert, task.exponent, goal), context)?.0.into())
+    Ok(runner::run(&mut Chain::new(cert, task.exponent, goal), context)?.0)
 }
 
 fn read_start(path: &Path, exponent: u32) -> io::Result<Residue> {

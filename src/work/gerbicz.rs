@@ -16,7 +16,7 @@ use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::gimps::{Finding, WorkType};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
-use crate::store::unchecked::{UncheckedForm, UncheckedState};
+use crate::store::unchecked::{Unchecked, UncheckedForm};
 
 const X: Register = Register(1);
 const C: Register = Register(2);
@@ -200,7 +200,7 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
     }
 
     /// The proof residues so far are committed unchecked. A failed check on resuming redoes them.
-    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
+    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         // A state past a residue that the disk has refused would cost the proof.
         if self.residue_writer.as_ref().is_some_and(|writer| writer.flush(|| true).is_none()) {
             return Ok(None);
@@ -214,15 +214,11 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
         Ok(Some(self.after_residues(Box::new(move || {
             let residues =
                 [x.nonzero()?, product.nonzero()?].map(|value| value.to_residue().into()).into();
-            Ok(UncheckedState { iteration, residues, form })
+            Ok(Unchecked { iteration, residues, form })
         }))))
     }
 
-    fn restore_unchecked(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: &UncheckedState,
-    ) -> Result<bool> {
+    fn restore_unchecked(&mut self, engine: &mut CheckedEngine, from: &Unchecked) -> Result<bool> {
         let (&UncheckedForm::Gerbicz { block, start }, [x, product]) =
             (&from.form, &from.residues[..])
         else {

@@ -29,9 +29,10 @@ pub(super) fn run(context: RunContext) -> Result<Outcome, Error> {
         return Ok(Outcome::Reached(Interim { iteration: 0, res64: START }));
     }
     let mut ll = Ll::new(task.exponent, goal, options.ll_shift, options.ll_once);
-    Ok(runner::run(&mut ll, context)?.0.into())
+    Ok(runner::run(&mut ll, context)?.0)
 }
 
+#[derive(Default)]
 struct Ll {
     exponent: u32,
     goal: u32,
@@ -59,18 +60,7 @@ impl Ll {
         // The p - 2 doublings of a whole test halve the shift, since 2^(p - 1) = 1 mod p.
         let last_shift = wanted_shift.unwrap_or_else(|| fastrand::u32(1..exponent));
         let first_shift = doubled(last_shift, exponent);
-        let (iteration, shift, twin_shift, finished) = Default::default();
-        Self {
-            exponent,
-            goal,
-            first_shift,
-            wanted_shift,
-            iteration,
-            shift,
-            twin_shift,
-            once,
-            finished,
-        }
+        Self { exponent, goal, first_shift, wanted_shift, once, ..Self::default() }
     }
 
     /// Takes `count` steps of the first chain, and of the second if `both`.

@@ -20,21 +20,21 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use self::pm1::{PendingGcd, for_share_left, is_worth_factoring};
+pub(crate) use self::pm1::{PendingGcd, is_worth_factoring, with_share_done};
 pub(crate) use self::progress::{Interim, Progress, Stage};
 pub(crate) use self::prp::{Proven, verify};
 use self::runner::RunContext;
 pub(crate) use self::runner::Stop;
 pub(crate) use self::valid_task::{InvalidTask, ValidTask, check_exponent};
 use crate::engine::{self, EngineFactory};
-use crate::gimps::{ErrorCounts, Finding, TaskResult, Work};
+use crate::gimps::{ErrorCounts, Finding, TaskId, TaskResult, Work};
 use crate::residue::Residue;
 use crate::store::FileError;
 use crate::store::disk_budget::Shortage;
 use crate::store::disk_retry::MaybeTransient;
 use crate::store::task_dir::TaskLock;
 
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Options {
     /// The longest time between checkpoints. The gaps are shorter at the start and after errors.
     pub(crate) checkpoint_every: Duration,
@@ -51,8 +51,8 @@ pub(crate) struct Options {
     /// The shift count that a Lucas-Lehmer result reports, below the exponent, and random by
     /// default. A test that resumes keeps the shift that it began with.
     pub(crate) ll_shift: Option<u32>,
-    /// For P-1 that a test owes: the share of that test which is still to do, from 0 to 1.
-    pub(crate) share_left: f64,
+    /// For P-1 that a test owes: the share of that test which is done, from 0 to 1.
+    pub(crate) share_done: f64,
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -66,9 +66,9 @@ pub(crate) struct ProofOptions {
     pub(crate) pool: Option<PathBuf>,
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Outcome {
-    Finished(TaskResult),
+#[derive(Debug)]
+pub(crate) enum Outcome<F = Finding> {
+    Finished(TaskResult<F>),
     /// P-1 has no more need of the engine, and its result comes with the last GCD.
     PendingGcd(PendingGcd),
     /// The run came to [`Options::stop_at_iteration`].
@@ -92,17 +92,13 @@ pub(crate) enum Error {
     /// Raised before any engine is opened. Other work can go on.
     #[error(transparent)]
     NoRoom(Shortage),
+    #[error("{0} is being run in this work folder by another process")]
+    Locked(TaskId),
 }
 
 impl MaybeTransient for Error {
     fn is_transient(&self) -> bool {
-        match self {
-            Self::File(FileError { cause, .. }) | Self::StartValue { cause, .. } => {
-                cause.is_transient()
-            }
-            Self::NoRoom(_) => true,
-            _ => false,
-        }
+        matches!(self, Self::NoRoom(_)) || matches!(self, Self::File(error) if error.is_transient())
     }
 }
 

@@ -40,6 +40,13 @@ pub(crate) struct Progress {
     pub(crate) errors: ErrorCounts,
 }
 
+impl Progress {
+    pub(crate) fn seconds_left(&self) -> Option<u64> {
+        let left = f64::from(self.total.saturating_sub(self.iteration));
+        Some((left * self.us_per_iteration? / 1e6).ceil() as u64)
+    }
+}
+
 /// The low bits of the unshifted residue at an iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Interim {

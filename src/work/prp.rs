@@ -6,13 +6,13 @@ use std::sync::atomic::AtomicBool;
 use super::gerbicz::{Chain, ChainEnds};
 use super::proof::{self, Prover, ResidueWriter};
 use super::runner::{
-    self, CheckedEngine, Fault, Interrupt, Result, RunContext, RunEnd, Stop, THREE, doubled,
+    self, CheckedEngine, Fault, Interrupt, Result, RunContext, Stop, THREE, doubled,
 };
 use super::{Error, Interim, Outcome, Progress, ValidTask};
 use crate::bignum::{Integer, Modular};
 use crate::engine::{EngineFactory, Multiplicand, Needs, Register, Step};
 use crate::gimps::proof::{BASE, Proof};
-use crate::gimps::{Finding, WorkType};
+use crate::gimps::{Finding, TaskResult, WorkType};
 use crate::residue::Residue;
 
 struct Prp<'a> {
@@ -47,9 +47,13 @@ pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Err
     let prp = Prp { task, residue_type, prover, end: None };
     let ends_early = goal == task.exponent && prp.reports_square_root();
     let mut chain = Chain::new(prp, task.exponent, goal - u32::from(ends_early));
-    let (mut run_end, mut engine) = runner::run(&mut chain, context)?;
-    if let RunEnd::Finished { output: Finding::Prp { proof, .. }, errors, .. } = &mut run_end {
-        let Some(power) = chain.residue_writer.map_or(Some(0), |writer| writer.close(stop)) else {
+    let (mut outcome, mut engine) = runner::run(&mut chain, context)?;
+    if let Outcome::Finished(TaskResult { finding: Finding::Prp { proof, .. }, errors, .. }) =
+        &mut outcome
+    {
+        let Some(power) =
+            chain.residue_writer.map_or(Some(0), |writer| writer.flush(|| stop.is_requested()))
+        else {
             return Ok(Outcome::Stopped);
         };
         let end = chain.ends.end.expect("the test has concluded");
@@ -59,7 +63,7 @@ pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Err
             Err(_) => return Ok(Outcome::Stopped),
         };
     }
-    Ok(run_end.into())
+    Ok(outcome)
 }
 
 /// Checks a proof of `task`. `None` if the proof is not valid.

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use self::events::WorkerEvent;
 use self::file_poller::{FilePoller, Signals};
-use self::pm1_overlap::Pm1Overlap;
+use self::pm1_overlap::{Pm1Overlap, finish};
 use self::settings::WorkerSettings;
 use crate::engine::EngineFactory;
 use crate::gimps::{Task, TaskId, TaskResult};
@@ -37,7 +37,7 @@ pub(crate) struct Worker<'a> {
     engines: &'a dyn EngineFactory,
     stop: &'a AtomicBool,
     on_event: &'a mut dyn FnMut(WorkerEvent),
-    overlap: Pm1Overlap,
+    overlap: Option<Pm1Overlap>,
     results: ResultQueue,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Worker<'a> {
         on_event: &'a mut dyn FnMut(WorkerEvent),
     ) -> Self {
         let results = ResultQueue::new(settings.keep_checkpoints);
-        Self { folder, settings, engines, stop, on_event, overlap: Pm1Overlap::default(), results }
+        Self { folder, settings, engines, stop, on_event, overlap: None, results }
     }
 
     /// Runs a task from the command line, and waits until its result is delivered.
@@ -77,9 +77,9 @@ impl<'a> Worker<'a> {
         }
 
         let outcome = loop {
-            match self.compute(task, 1.0, &task_lock, None) {
-                Err(Error::Work(work::Error::NoRoom(_))) if self.is_stopping() => return Ok(()),
-                Err(Error::Work(work::Error::NoRoom(lack))) => lack.wait(|| self.is_stopping()),
+            match self.compute(task, 0.0, &task_lock, None) {
+                Err(Error::NoRoom(_)) if self.is_stopping() => return Ok(()),
+                Err(Error::NoRoom(lack)) => lack.wait(|| self.is_stopping()),
                 outcome => break outcome?,
             }
         };
@@ -89,7 +89,10 @@ impl<'a> Worker<'a> {
         };
         match outcome {
             Outcome::Finished(result) => self.deliver(task, task_lock, origin(), &result),
-            Outcome::PendingGcd(gcd) => self.overlap.begin(task, task_lock, origin(), gcd, None),
+            Outcome::PendingGcd(gcd) => {
+                let (task, origin) = ((**task).clone(), origin());
+                self.overlap = Some(Pm1Overlap { task, task_lock, origin, gcd, owed_by: None });
+            }
             Outcome::Reached(_) | Outcome::Stopped => {}
         }
         self.drain()
@@ -100,12 +103,12 @@ impl<'a> Worker<'a> {
     fn compute(
         &mut self,
         task: &ValidTask,
-        share_left: f64,
+        share_done: f64,
         task_lock: &TaskLock,
         queue: Option<&mut TaskQueue>,
     ) -> Result<Outcome> {
         let Self { settings, engines, stop, on_event, overlap, results, .. } = self;
-        let mut options = work::Options { share_left, ..settings.options.clone() };
+        let mut options = work::Options { share_done, ..settings.options.clone() };
         if let Some(more) = settings.more_iterations.filter(|_| options.stop_at_iteration.is_none())
         {
             options.stop_at_iteration =
@@ -118,7 +121,7 @@ impl<'a> Worker<'a> {
             // A proof that is half built would have to begin again.
             signals.progressed(!task.is_urgent() && progress.stage.has_checkpoints());
             on_event(WorkerEvent::Progress(task_id, progress));
-            if let Some((result, cancelled)) = overlap.finish(&settings.identity, || true) {
+            if let Some((result, cancelled)) = finish(overlap, &settings.identity, || true) {
                 is_cancelled = cancelled == Some(task_id);
                 signals.abort_if(is_cancelled);
                 on_event(WorkerEvent::Result(&result));
@@ -137,7 +140,7 @@ impl<'a> Worker<'a> {
             Ok(Outcome::Reached(interim)) => on_event(WorkerEvent::Interim(task_id, interim)),
             _ => {}
         }
-        Ok(outcome?)
+        outcome
     }
 
     /// `None` if the work files stay unreadable, which must not cost the result.
@@ -157,7 +160,7 @@ impl<'a> Worker<'a> {
     fn await_gcd(&mut self, limit: Duration) {
         let start = Instant::now();
         let give_up = || self.stop.load(Relaxed) || start.elapsed() >= limit;
-        if let Some((result, _)) = self.overlap.finish(&self.settings.identity, give_up) {
+        if let Some((result, _)) = finish(&mut self.overlap, &self.settings.identity, give_up) {
             self.send(result);
         }
     }

@@ -11,74 +11,57 @@ use crate::worktodo::pending_result::{Origin, PendingResult};
 use crate::worktodo::queue::TaskQueue;
 
 /// The next task waits this long for the GCD, which at a small exponent spares the overlap.
-pub(super) const BRIEF_GCD: Duration = Duration::from_millis(300);
+const BRIEF_GCD: Duration = Duration::from_millis(300);
 
-/// Holds at most one P-1 whose GCD is under way.
-#[derive(Default)]
-pub(super) struct Pm1Overlap(Option<UnfinishedPm1>);
-
-struct UnfinishedPm1 {
-    task: Task,
-    task_lock: TaskLock,
-    origin: Origin,
-    gcd: PendingGcd,
-    owed_by: Option<TaskId>,
+/// A P-1 whose last GCD is under way.
+pub(super) struct Pm1Overlap {
+    pub(super) task: Task,
+    pub(super) task_lock: TaskLock,
+    pub(super) origin: Origin,
+    pub(super) gcd: PendingGcd,
+    /// The test that a factor would cancel.
+    pub(super) owed_by: Option<TaskId>,
 }
 
-impl Pm1Overlap {
-    /// `owed_by` is the test that a factor would cancel.
-    pub(super) fn begin(
-        &mut self,
-        task: &Task,
-        task_lock: TaskLock,
-        origin: Origin,
-        gcd: PendingGcd,
-        owed_by: Option<TaskId>,
-    ) {
-        self.0 = Some(UnfinishedPm1 { task: task.clone(), task_lock, origin, gcd, owed_by });
-    }
-
-    pub(super) fn task_id(&self) -> Option<TaskId> {
-        self.0.as_ref().map(|pm1| pm1.task.id())
-    }
-
-    /// P-1's result and any test that it cancels, if the GCD ends before `give_up` says so.
-    pub(super) fn finish(
-        &mut self,
-        identity: &Identity,
-        give_up: impl Fn() -> bool,
-    ) -> Option<(PendingResult, Option<TaskId>)> {
-        let result = self.0.as_ref()?.gcd.wait(give_up)?;
-        let UnfinishedPm1 { task, task_lock, origin, owed_by, .. } = self.0.take()?;
-        let cancelled = owed_by.filter(|_| !result.new_factors().is_empty());
-        Some((PendingResult::new(&task, task_lock, origin, &result, identity), cancelled))
-    }
+/// P-1's result and any test that it cancels, if the GCD ends before `give_up` says so.
+pub(super) fn finish(
+    overlap: &mut Option<Pm1Overlap>,
+    identity: &Identity,
+    give_up: impl Fn() -> bool,
+) -> Option<(PendingResult, Option<TaskId>)> {
+    let result = overlap.as_ref()?.gcd.wait(give_up)?;
+    let Pm1Overlap { task, task_lock, origin, owed_by, .. } = overlap.take()?;
+    let cancelled = owed_by.filter(|_| !result.new_factors().is_empty());
+    Some((PendingResult::new(&task, task_lock, origin, &result, identity), cancelled))
 }
 
 impl Worker<'_> {
-    /// Locks the test that owed the P-1 in `queued`, if it may start before the GCD ends. A test
+    /// Leaves the GCD running, and locks the test that owed the P-1 if it may start meanwhile. A test
     /// that has begun must wait: it could finish, and leave a proof, before a factor cancels it.
-    pub(super) fn test_during_gcd(
+    pub(super) fn overlap_gcd(
         &mut self,
+        gcd: PendingGcd,
         mut queued: QueuedTask,
+        task_lock: TaskLock,
         queue: &TaskQueue,
     ) -> Option<(QueuedTask, TaskLock)> {
-        let is_due = self.overlap.task_id().is_some()
-            && !self.is_stopping()
-            && queue.reader.has_line(&queued);
+        self.await_gcd(Duration::MAX);
+        let (task, origin) = ((*queued.task).clone(), self.origin_of(&queued, queue));
+        let owed_by = queued.then.as_ref().map(|test| test.id());
+        self.overlap = Some(Pm1Overlap { task, task_lock, origin, gcd, owed_by });
+        self.await_gcd(BRIEF_GCD);
+        let is_due =
+            self.overlap.is_some() && !self.is_stopping() && queue.reader.has_line(&queued);
         let test = queued.then.take().filter(|_| is_due)?;
         // An error is ignored here, since the queue meets it again when the line has its turn.
-        match TaskLock::take(self.folder, test.id()) {
-            Ok(Some(task_lock))
-                if matches!(task_lock.iteration_after_import(&test.work), Ok(0)) =>
-            {
-                (queued.task, queued.assignment.owed) = (test, None);
-                Some((queued, task_lock))
-            }
-            _ => {
-                self.await_gcd(Duration::MAX);
-                None
-            }
-        }
+        let is_fresh = |lock: &TaskLock| matches!(lock.iteration_after_import(&test.work), Ok(0));
+        let Some(task_lock) =
+            TaskLock::take(self.folder, test.id()).ok().flatten().filter(is_fresh)
+        else {
+            self.await_gcd(Duration::MAX);
+            return None;
+        };
+        (queued.task, queued.assignment.owed) = (test, None);
+        Some((queued, task_lock))
     }
 }

@@ -6,11 +6,10 @@ use std::thread;
 use std::time::Duration;
 
 use super::events::{Pause, WorkerEvent};
-use super::pm1_overlap::BRIEF_GCD;
 use super::{POLL_EVERY, Worker};
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
 use crate::store::task_dir::TaskLock;
-use crate::work::{self, Outcome};
+use crate::work::Outcome;
 use crate::worktodo::line_reader::{QueuedTask, Watch};
 use crate::worktodo::pending_result::{Origin, PendingResult};
 use crate::worktodo::queue::{Next, Sources, TaskQueue};
@@ -47,7 +46,7 @@ impl Worker<'_> {
                 }
             }
 
-            if exit_when_idle && self.overlap.task_id().is_none() {
+            if exit_when_idle && self.overlap.is_none() {
                 self.results.fail_on_fault()?;
             }
             let awaits_writer = exit_when_idle && queue.expects_lines();
@@ -89,8 +88,8 @@ impl Worker<'_> {
 
     /// Tells why the worker is not computing. True if it only lacks lines.
     fn report_pause(&mut self, obstacle: Option<&str>, queue: &TaskQueue) -> bool {
-        if let Some(task_id) = self.overlap.task_id() {
-            (self.on_event)(WorkerEvent::AwaitingGcd(task_id));
+        if let Some(pm1) = &self.overlap {
+            (self.on_event)(WorkerEvent::AwaitingGcd(pm1.task.id()));
         } else if obstacle.is_some() || !self.results.is_empty() || queue.importer.is_blocked() {
             (self.on_event)(WorkerEvent::Paused(Pause::Blocked));
             disk_retry::report_wait(obstacle.unwrap_or("a file is locked or in use"));
@@ -126,30 +125,25 @@ impl Worker<'_> {
         }
         // Watched from before the run reads it, since the file may be arriving just then.
         let start_value = Watch::new(task_id.start_value(self.folder));
-        match self.compute(&queued.task, queued.share_left, &task_lock, Some(queue)) {
+        match self.compute(&queued.task, queued.share_done, &task_lock, Some(queue)) {
             Ok(Outcome::Finished(result)) => {
                 self.deliver(&queued.task, task_lock, self.origin_of(&queued, queue), &result)
             }
             Ok(Outcome::PendingGcd(gcd)) => {
-                self.await_gcd(Duration::MAX);
-                let (origin, owed_by) =
-                    (self.origin_of(&queued, queue), queued.then.as_ref().map(|test| test.id()));
-                self.overlap.begin(&queued.task, task_lock, origin, gcd, owed_by);
-                self.await_gcd(BRIEF_GCD);
-                if let Some((test, task_lock)) = self.test_during_gcd(queued, queue) {
+                if let Some((test, task_lock)) = self.overlap_gcd(gcd, queued, task_lock, queue) {
                     return self.run_line(test, task_lock, queue);
                 }
             }
             Ok(Outcome::Reached(_)) => return Ok(Break(())),
             Ok(Outcome::Stopped) => {}
-            Err(Error::Work(work::Error::Engine(cause))) if cause.is_task_error() => {
+            Err(Error::Engine(cause)) if cause.is_task_error() => {
                 queue.importer.refused(&queued);
                 queue.reader.skipped.until_restart(queued.place, cause);
             }
-            Err(Error::Work(work::Error::NoRoom(shortage))) => {
+            Err(Error::NoRoom(shortage)) => {
                 queue.reader.skipped.until_room(queued.place, shortage);
             }
-            Err(Error::Work(cause @ work::Error::StartValue { .. })) if !cause.is_transient() => {
+            Err(cause @ Error::StartValue { .. }) => {
                 queue.reader.skipped.until_mended(start_value, queued.place, cause);
             }
             Err(error) => {
@@ -162,7 +156,7 @@ impl Worker<'_> {
     }
 
     /// AutoPrimeNet may have moved the line or given it an assignment id during the run.
-    fn origin_of(&self, queued: &QueuedTask, queue: &TaskQueue) -> Origin {
+    pub(super) fn origin_of(&self, queued: &QueuedTask, queue: &TaskQueue) -> Origin {
         let current =
             self.read_origin(queued.task.id(), || queue.reader.current_assignment(queued));
         let (file_id, aid) =

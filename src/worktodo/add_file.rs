@@ -3,21 +3,19 @@
 //! the work file has all its lines, and a line that is there already is not added again.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, WorkFileId};
 use super::late_lines::LateFile;
-use super::line_reader::{LineReader, QueuedTask, Watch};
+use super::line_reader::{QueuedTask, Watch};
 use super::lock::Lock;
-use super::pool::{Draw, Pool};
+use super::pool::Pool;
 use super::queue::Sources;
-use super::{Error, Result, at};
+use super::{Error, Result, at, unusable_path};
 use crate::gimps::WorkFile;
-use crate::os;
 use crate::store::access;
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
-use crate::store::durable::{folder_of, if_there};
+use crate::store::durable::{self, if_there};
 
 pub(crate) struct LineImporter {
     folder: PathBuf,
@@ -54,17 +52,17 @@ impl LineImporter {
             |late: &LateFile| !self.is_unusable(&late.path()) && late.is_due().unwrap_or(true);
         [self.own, WorkFileId::Shared].into_iter().any(has_additions)
             || self.late_files().map_or(true, |files| files.iter().any(is_due))
-            || self.pool.as_ref().and_then(Pool::open_reader).is_some_and(LineReader::has_changed)
+            || self.open_pool().is_some_and(|pool| pool.reader.has_changed())
     }
 
     /// Whether a program that has written lines still has its file open.
     pub(crate) fn expects_lines(&self) -> bool {
         self.late_files().map_or(true, |files| files.iter().any(LateFile::has_writer))
-            || self
-                .pool
-                .as_ref()
-                .and_then(Pool::open_reader)
-                .is_some_and(LineReader::has_unended_line)
+            || self.open_pool().is_some_and(|pool| pool.reader.has_unended_line())
+    }
+
+    fn open_pool(&self) -> Option<&Pool> {
+        self.pool.as_ref().filter(|pool| !pool.is_closed)
     }
 
     /// Call this before each reading of the work files, which must not run a line that a source
@@ -87,8 +85,13 @@ impl LineImporter {
 
     /// Whether a line has left the pool for [`Self::collect`] to bring in.
     pub(super) fn draw_from_pool(&mut self) -> Result<bool> {
-        let Some(pool) = &mut self.pool else { return Ok(false) };
-        let Draw { has_line, blocked_on } = pool.draw()?;
+        let Some(pool) = self.pool.as_mut().filter(|pool| !pool.is_closed) else {
+            return Ok(false);
+        };
+        if pool.transfer_file()?.is_some() {
+            return Ok(false);
+        }
+        let (blocked_on, has_line) = (pool.draw()?, pool.transfer_file()?.is_some());
         blocked_on.into_iter().for_each(|file| self.block(file));
         Ok(has_line)
     }
@@ -147,9 +150,7 @@ impl LineImporter {
             if files::read(source)?.is_some_and(|now| now == lines) {
                 let is_from_pool = source != key;
                 let removed = match is_from_pool {
-                    true => {
-                        fs::remove_file(source).and_then(|()| os::sync_folder(folder_of(source)))
-                    }
+                    true => durable::remove(source),
                     false => LateFile::retire(source, &work, lines.size()),
                 };
                 removed.map_err(at(source))?;
@@ -160,8 +161,8 @@ impl LineImporter {
 
     /// Whether `source` cannot be read, or is too much for its work file.
     fn is_fault_of(&self, source: &Path, error: &Error) -> bool {
-        matches!(error, Error::Oversized { .. })
-            || error.unusable_path(&self.folder) == Some(source)
+        matches!(error, Error::File(file) if file.is_oversized())
+            || unusable_path(error, &self.folder) == Some(source)
     }
 
     fn skip_source(&mut self, source: &Path, watches: [Watch; 2], error: &Error) {

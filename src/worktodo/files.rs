@@ -1,13 +1,13 @@
 //! The names of the work files, and reading and rewriting one.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::late_lines::LateFile;
 use super::lock::Lock;
 use super::{Result, at, writers};
-use crate::gimps::{Aid, AutoPrimeNet, Task, Work, WorkFile, text};
+use crate::gimps::{Aid, Assignment, Task, Work, WorkFile, text};
 use crate::os::Writers;
 use crate::store::durable;
 use crate::work::ValidTask;
@@ -22,11 +22,9 @@ pub(crate) enum WorkFileId {
 impl WorkFileId {
     /// The work files that exist, whether or not a worker serves them.
     pub(crate) fn all(folder: &Path) -> Result<Vec<Self>> {
-        let named = |name: &str| Self::of_name(name, "worktodo");
-        let mut file_ids = Vec::new();
-        for entry in fs::read_dir(folder).map_err(at(folder))? {
-            file_ids.extend(entry.map_err(at(folder))?.file_name().to_str().and_then(named));
-        }
+        let names = durable::names_in(folder).map_err(at(folder))?;
+        let mut file_ids =
+            Vec::from_iter(names.iter().filter_map(|name| Self::of_name(name, "worktodo")));
         file_ids.sort();
         Ok(file_ids)
     }
@@ -62,18 +60,6 @@ impl WorkFileId {
         self.name("results", "txt")
     }
 
-    /// The work file whose results file AutoPrimeNet reads: this one, unless it would pass that over.
-    pub(super) fn read_by(self, autoprimenet: Option<AutoPrimeNet>) -> Self {
-        match (autoprimenet, self) {
-            (None, _) => self,
-            (Some(AutoPrimeNet::Prpll { workers }), Self::Worker(number)) if number < workers => {
-                self
-            }
-            (Some(AutoPrimeNet::Prpll { .. }), _) => Self::Worker(0),
-            (Some(AutoPrimeNet::GpuOwl), _) => Self::Shared,
-        }
-    }
-
     /// PRPLL's log.
     pub(crate) fn log(self) -> String {
         self.name("gpuowl", "log")
@@ -87,21 +73,30 @@ impl WorkFileId {
     }
 }
 
+/// The lines for an exponent, each with its work file.
+pub(super) fn lines_on(
+    folder: &Path,
+    file_ids: &[WorkFileId],
+    exponent: u32,
+) -> Result<Vec<(WorkFileId, Assignment)>> {
+    let mut found = Vec::new();
+    for &file_id in file_ids {
+        let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
+        let lines = file.assignments().filter(|line| line.task.exponent == exponent);
+        found.extend(lines.map(|line| (file_id, line)));
+    }
+    Ok(found)
+}
+
 /// The work file and id of each line that asks for the task, or owes it as its P-1.
 pub(super) fn asking_for(
     folder: &Path,
     file_ids: &[WorkFileId],
     task: &Task,
 ) -> Result<Vec<(WorkFileId, Option<Aid>)>> {
-    let mut found = Vec::new();
-    for &file_id in file_ids {
-        let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
-        let lines = file.assignments();
-        let asking =
-            lines.filter(|line| line.task == *task || line.owed_task().as_ref() == Some(task));
-        found.extend(asking.map(|line| (file_id, line.aid)));
-    }
-    Ok(found)
+    let mut lines = lines_on(folder, file_ids, task.exponent)?;
+    lines.retain(|(_, line)| line.tasks().any(|asked| asked == *task));
+    Ok(lines.into_iter().map(|(file_id, line)| (file_id, line.aid)).collect())
 }
 
 /// What has to happen before a file that is in use can be changed.
@@ -122,12 +117,8 @@ pub(super) fn other_tasks(
     file_ids: &[WorkFileId],
     task: &Task,
 ) -> Result<Vec<Task>> {
-    let mut tasks = Vec::new();
-    for file_id in file_ids {
-        let file = read(&folder.join(file_id.work()))?.unwrap_or_default();
-        let lines = file.assignments().filter(|line| line.task.exponent == task.exponent);
-        tasks.extend(lines.flat_map(|line| line.owed_task().into_iter().chain([line.task])));
-    }
+    let lines = lines_on(folder, file_ids, task.exponent)?;
+    let mut tasks = Vec::from_iter(lines.iter().flat_map(|(_, line)| line.tasks()));
     // Another certification has another start value, so it has no use for these files.
     tasks.retain(|other| other != task && !matches!(other.work, Work::Cert { .. }));
     tasks.retain(|other| ValidTask::new(other.clone()).is_ok());
@@ -192,6 +183,8 @@ pub(super) fn rewrite(
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
+use super::autoprimenet::AutoPrimeNet;
 use super::files::WorkFileId;
 use super::pending_result::append_once;
 use super::{Result, at};
-use crate::gimps::AutoPrimeNet;
+use crate::store::durable;
 
 const FORWARD_EVERY: Duration = Duration::from_secs(60);
 
@@ -37,10 +38,9 @@ pub(crate) fn forward_until(folder: &Path, ended: Receiver<()>) {
 fn forward(folder: &Path) -> Result<()> {
     let Some(mode) = AutoPrimeNet::find(folder).map_err(at(folder))? else { return Ok(()) };
     let (mut seen, mut unread) = (Vec::new(), Vec::new());
-    for entry in fs::read_dir(folder).map_err(at(folder))? {
-        let name = entry.map_err(at(folder))?.file_name().to_string_lossy().into_owned();
+    for name in durable::names_in(folder).map_err(at(folder))? {
         match WorkFileId::of_name(&name, "results") {
-            Some(id) if id.read_by(Some(mode)) != id => unread.push((name, id.read_by(Some(mode)))),
+            Some(id) if mode.reads_for(id) != id => unread.push((name, mode.reads_for(id))),
             Some(_) => seen.push(name),
             None => seen.extend(name.starts_with("results_sent").then_some(name)),
         }

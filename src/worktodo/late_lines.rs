@@ -32,11 +32,7 @@ impl LateFile {
             let (id, read) = rest.split_once('-').filter(|_| work.starts_with("worktodo"))?;
             Some(Self { work: folder.join(work), id: id.into(), read: read.parse().ok()? })
         };
-        let mut files = Vec::new();
-        for entry in fs::read_dir(folder)? {
-            files.extend(entry?.file_name().to_str().and_then(parse));
-        }
-        Ok(files)
+        Ok(durable::names_in(folder)?.iter().filter_map(|name| parse(name)).collect())
     }
 
     /// Gives a second name to a work file that is about to be replaced.
@@ -114,7 +110,7 @@ impl LateFile {
         }
         let renamed = Self { work: work.clone(), id: self.id.clone(), read: lines.size() }.path();
         let outcome = match is_closed {
-            true => fs::remove_file(&path).and_then(|()| os::sync_folder(folder_of(work))),
+            true => durable::remove(&path),
             false if renamed == path => Ok(()),
             false => durable::rename(&path, &renamed),
         };

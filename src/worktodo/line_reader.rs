@@ -22,8 +22,8 @@ pub(crate) struct QueuedTask {
     pub(crate) task: ValidTask,
     /// The line's own test, if `task` is the P-1 that it owes.
     pub(crate) then: Option<ValidTask>,
-    /// The share of `then` that is still to do.
-    pub(crate) share_left: f64,
+    /// The share of `then` that is done.
+    pub(crate) share_done: f64,
     pub(crate) assignment: Assignment,
     pub(crate) place: Place,
 }
@@ -132,12 +132,8 @@ impl LineReader {
         invalid: &mut Invalid,
     ) {
         let rank = |Assignment { task, .. }: &Assignment, place: &Place| {
-            (
-                !task.is_urgent(),
-                place.file_id,
-                self.smallest_first.then_some(task.exponent),
-                place.number,
-            )
+            let size = self.smallest_first.then_some(task.exponent);
+            (!task.is_urgent(), place.file_id, size, place.number)
         };
         let last = tasks
             .get(EXPONENTS_CHECKED_AHEAD - 1)
@@ -145,13 +141,14 @@ impl LineReader {
         batch.retain(|(line, place)| last.is_none_or(|last| rank(line, place) < last));
         batch.sort_by_key(|(line, place)| rank(line, place));
         let checked = batch.into_iter().filter_map(|(assignment, place)| {
-            match tasks_for(&assignment) {
-                Ok((task, then)) => {
-                    return Some(QueuedTask { task, then, share_left: 1.0, assignment, place });
+            let (task, then) = match tasks_for(&assignment) {
+                Ok(tasks) => tasks,
+                Err(cause) => {
+                    invalid.add(place, cause);
+                    return None;
                 }
-                Err(cause) => invalid.add(place, cause),
-            }
-            None
+            };
+            Some(QueuedTask { task, then, share_done: 0.0, assignment, place })
         });
         tasks.extend(checked.take(EXPONENTS_CHECKED_AHEAD));
         tasks.sort_by_key(|queued| rank(&queued.assignment, &queued.place));
@@ -186,7 +183,7 @@ impl LineReader {
         Ok(if is_unchanged { at_start } else { registered.swap_remove(0) })
     }
 
-    /// Whether the queued task's task is known to be still asked for.
+    /// False if the line has gone, or if the work files cannot be read.
     pub(crate) fn has_line(&self, queued: &QueuedTask) -> bool {
         let lines = files::asking_for(&self.folder, &self.file_ids, &queued.assignment.task);
         lines.is_ok_and(|lines| !lines.is_empty())

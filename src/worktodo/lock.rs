@@ -5,14 +5,13 @@
 //! also keeps an OS lock on the guard, which dies with the process. Whoever holds the guard and
 //! finds a lock with that text therefore knows that its owner is dead.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::thread;
 use std::time::Duration;
 
-use crate::store::access;
+use crate::store::{access, durable, file_lock};
 
 const GUARD_NAME: &str = ".mersennary.lock";
 const MARK: &[u8] = b"mersennary\n";
@@ -58,11 +57,9 @@ impl Lock {
     /// The files in `folder` that a mersennary has locked, whether it is alive or dead.
     pub(super) fn ours(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        for entry in fs::read_dir(folder)? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "lck") && is_marked(&path)? {
-                files.push(path.with_extension(""));
-            }
+        for name in durable::names_in(folder)?.iter().filter(|name| name.ends_with(".lck")) {
+            let path = folder.join(name);
+            files.extend(is_marked(&path)?.then(|| path.with_extension("")));
         }
         Ok(files)
     }
@@ -91,14 +88,7 @@ impl Drop for Lock {
 fn take_guard(file: &Path) -> io::Result<Option<File>> {
     let path = file.with_file_name(GUARD_NAME);
     let guard = access::open(&path, File::options().write(true))?;
-    for _ in 0..100 {
-        match guard.try_lock() {
-            Ok(()) => return Ok(Some(guard)),
-            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
-            Err(TryLockError::Error(error)) => return Err(error),
-        }
-    }
-    Ok(None)
+    Ok(file_lock::take_within(&guard, Duration::from_millis(500))?.then_some(guard))
 }
 
 fn log_clearing(lock: &Path) {
@@ -136,35 +126,20 @@ fn is_marked(path: &Path) -> io::Result<bool> {
 mod tests {
     use super::*;
 
-    fn scratch() -> (tempfile::TempDir, PathBuf, PathBuf) {
+    #[test]
+    fn a_lock_excludes_everyone_unless_it_is_ours_and_dead() {
         let folder = tempfile::tempdir().unwrap();
         let (file, lock) = (folder.path().join("work.txt"), folder.path().join("work.txt.lck"));
-        (folder, file, lock)
-    }
-
-    #[test]
-    fn a_live_lock_excludes_everyone_until_it_is_dropped() {
-        let (_folder, file, lock) = scratch();
         let held = Lock::try_take(&file).unwrap().unwrap();
         assert!(Lock::try_take(&file).unwrap().is_none());
         assert_eq!(File::create_new(&lock).unwrap_err().kind(), ErrorKind::AlreadyExists);
         drop(held);
         assert!(!lock.exists());
-    }
 
-    #[test]
-    fn a_foreign_lock_is_left_alone() {
-        let (_folder, file, lock) = scratch();
-        File::create_new(&lock).unwrap();
-        assert!(Lock::try_take(&file).unwrap().is_none());
-        assert!(lock.exists());
-    }
-
-    #[test]
-    fn our_own_dead_lock_is_cleared() {
-        let (_folder, file, lock) = scratch();
-        fs::write(&lock, "mersennary\n").unwrap();
-        drop(Lock::try_take(&file).unwrap().unwrap());
-        assert!(!lock.exists());
+        for (text, is_ours) in [("", false), ("mersennary\n", true)] {
+            fs::write(&lock, text).unwrap();
+            assert_eq!(Lock::try_take(&file).unwrap().is_some(), is_ours);
+            assert_eq!(lock.exists(), !is_ours);
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! A worker's side of the work files: lines coming in, and results going out.
 
 mod add_file;
+mod autoprimenet;
 pub(crate) mod files;
 pub(crate) mod forwarding;
 mod late_lines;
@@ -16,67 +17,26 @@ mod skipped;
 mod writers;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::gimps::TaskId;
 use crate::store::FileError;
 use crate::store::disk_retry::{self, MaybeTransient};
-use crate::work;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error(transparent)]
-    Work(#[from] work::Error),
-    #[error("cannot use {}: {cause}", path.display())]
-    File { path: PathBuf, cause: io::Error },
-    #[error("cannot use {}: {cause}", path.display())]
-    Oversized { path: PathBuf, cause: io::Error },
-    #[error("{0} is being run in this work folder by another process")]
-    Locked(TaskId),
-}
-
-impl From<FileError> for Error {
-    fn from(FileError { path, cause }: FileError) -> Self {
-        Self::File { path, cause }
-    }
-}
-
-impl MaybeTransient for Error {
-    fn is_transient(&self) -> bool {
-        match self {
-            Self::Work(error) => error.is_transient(),
-            Self::File { cause, .. } => cause.is_transient(),
-            _ => false,
-        }
-    }
-}
-
-impl Error {
-    /// The file or folder at fault, if the rest of the work folder can still be used.
-    fn unusable_path(&self, folder: &Path) -> Option<&Path> {
-        use work::Error::{File, StartValue};
-        let (Self::File { path, cause }
-        | Self::Oversized { path, cause }
-        | Self::Work(File(FileError { path, cause }) | StartValue { path, cause })) = self
-        else {
-            return None;
-        };
-        let is_lasting = !cause.is_transient() || cause.kind() == io::ErrorKind::PermissionDenied;
-        (is_lasting && check_folder(folder).is_ok()).then_some(path)
-    }
-}
+pub(crate) use crate::work::Error;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
+/// The file or folder at fault, if the rest of the work folder can still be used.
+fn unusable_path<'a>(error: &'a Error, folder: &Path) -> Option<&'a Path> {
+    let (Error::File(FileError { path, cause }) | Error::StartValue { path, cause }) = error else {
+        return None;
+    };
+    let is_lasting = !cause.is_transient() || cause.kind() == io::ErrorKind::PermissionDenied;
+    (is_lasting && check_folder(folder).is_ok()).then_some(path)
+}
+
 /// Attaches a path to an I/O error.
 pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| match cause.kind() {
-        // A limit that the system sets has a code, and may pass.
-        io::ErrorKind::FileTooLarge if cause.raw_os_error().is_none() => {
-            Error::Oversized { path: path.to_owned(), cause }
-        }
-        _ => Error::File { path: path.to_owned(), cause },
-    }
+    move |cause| FileError::at(path)(cause).into()
 }
 
 /// Fails unless files can be created in `folder`, or could be if the disk had room.

@@ -14,11 +14,12 @@ use std::time::SystemTime;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::autoprimenet::AutoPrimeNet;
 use super::files::{self, WorkFileId};
 use super::lock::Lock;
 use super::removal::Removal;
 use super::{Error, Result, at};
-use crate::gimps::{self, Aid, AutoPrimeNet, Identity, Task, TaskId, TaskResult, Work, text};
+use crate::gimps::{self, Aid, Identity, Task, TaskId, TaskResult, Work, text};
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
 use crate::store::task_dir::TaskLock;
@@ -145,12 +146,10 @@ impl PendingResult {
             TaskId::from_file_name(name.strip_prefix("pending-")?.strip_suffix(".json")?)
         };
         let mut records = Vec::new();
-        for entry in fs::read_dir(folder).map_err(at(folder))? {
-            let entry = entry.map_err(at(folder))?;
-            if let Some(task_id) = entry.file_name().to_str().and_then(parse) {
-                let file = if_there(entry.metadata()).map_err(at(&entry.path()))?;
-                records.extend(file.map(|file| (file.modified().ok(), task_id)));
-            }
+        for name in durable::names_in(folder).map_err(at(folder))? {
+            let (Some(task_id), path) = (parse(&name), folder.join(&name)) else { continue };
+            let file = if_there(path.symlink_metadata()).map_err(at(&path))?;
+            records.extend(file.map(|file| (file.modified().ok(), task_id)));
         }
         records.sort_by_key(|&(saved, _)| saved);
         Ok(records.into_iter().map(|(_, task_id)| task_id).collect())
@@ -204,11 +203,9 @@ impl PendingResult {
     pub(crate) fn advance(&mut self, earlier: &[Self], keep_checkpoints: bool) -> bool {
         let (task_id, was_waiting) = (self.task_id(), self.disk_retry.is_waiting());
         let attempt = self.take_steps(earlier, keep_checkpoints);
+        let attempt = self.disk_retry.record(format_args!("{task_id}: the result"), attempt);
         let (is_done, fault) =
-            match self.disk_retry.record(format_args!("{task_id}: the result"), attempt) {
-                Ok(is_done) => (is_done, None),
-                Err(fault) => (None, Some(fault)),
-            };
+            attempt.map_or_else(|fault| (None, Some(fault)), |done| (done, None));
         if let Some(fault) = &fault
             && !std::mem::replace(&mut self.has_warned, true)
         {
@@ -252,12 +249,8 @@ impl PendingResult {
             file_ids.retain(|&id| {
                 self.line_file.is_none_or(|own| own == id) || !id.is_forbidden(&self.folder)
             });
-            if let Some(locked) = remove.apply(
-                &self.folder,
-                &file_ids,
-                &self.task(),
-                !self.new_factors().is_empty(),
-            )? {
+            let has_factor = !self.new_factors().is_empty();
+            if let Some(locked) = remove.apply(&self.folder, &file_ids, &self.task(), has_factor)? {
                 self.block(locked);
                 return Ok(false);
             }
@@ -265,47 +258,42 @@ impl PendingResult {
             self.save()?;
         }
         if !self.is_tidied {
-            let task = self.task();
-            let file_ids = match self.may_spare_checkpoints(&task) {
-                true => WorkFileId::all(&self.folder)?,
-                false => Vec::new(),
-            };
-            let (forbidden, file_ids): (Vec<_>, _) =
-                file_ids.into_iter().partition(|file_id| file_id.is_forbidden(&self.folder));
-            let queued = files::other_tasks(&self.folder, &file_ids, &task)?;
-            for name in forbidden.iter().map(|file_id| file_id.work()) {
-                log::warn!(
-                    "{}: the checkpoints stay, since this user may not read {name}",
-                    task.id()
-                );
-            }
-            let keep = self.record.is_prime || keep_checkpoints || !forbidden.is_empty();
-            match self.task_lock.clean_up(&task.work, keep, &queued) {
-                Err(error) if error.is_transient() => return Err(error.into()),
-                Err(error) => log::warn!("{}: not tidied: {error}", self.task_id()),
-                Ok(()) => {}
-            }
+            self.tidy(keep_checkpoints)?;
             self.is_tidied = true;
         }
         let path = record_path(&self.task_lock);
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
-    /// Whether other lines may resume from this task's checkpoints. A primality test's serve them
-    /// only if a command used up their work, and never if M is prime: each line is a new test.
-    fn may_spare_checkpoints(&self, task: &Task) -> bool {
+    /// Other lines may resume from a primality test's checkpoints only if a command used up their
+    /// work, and never if M is prime: each line is a new test.
+    fn tidy(&self, keep_checkpoints: bool) -> Result<()> {
+        let (task, task_id) = (self.task(), self.task_id());
         let is_mersenne_prime = self.is_prime() && task.known_factors().is_empty();
-        matches!(task.work, Work::Pm1 { .. }) || !self.answers_line && !is_mersenne_prime
+        let may_spare =
+            matches!(task.work, Work::Pm1 { .. }) || !self.answers_line && !is_mersenne_prime;
+        let mut file_ids = if may_spare { WorkFileId::all(&self.folder)? } else { Vec::new() };
+        let forbidden = Vec::from_iter(file_ids.extract_if(.., |id| id.is_forbidden(&self.folder)));
+        let queued = files::other_tasks(&self.folder, &file_ids, &task)?;
+        for name in forbidden.iter().map(|file_id| file_id.work()) {
+            log::warn!("{task_id}: the checkpoints stay, since this user may not read {name}");
+        }
+        let keep = self.is_prime() || keep_checkpoints || !forbidden.is_empty();
+        match self.task_lock.clean_up(&task.work, keep, &queued) {
+            Err(error) if error.is_transient() => return Err(error.into()),
+            Err(error) => log::warn!("{task_id}: not tidied: {error}"),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     /// If AutoPrimeNet serves the folder, a line's result goes to a file that it reads. So does a
     /// command's result that has a proof, since AutoPrimeNet uploads and deletes every proof.
     fn choose_file(&self, file_id: WorkFileId) -> Result<Append> {
         let fields: serde_json::Value = serde_json::from_str(self.line()).unwrap_or_default();
-        let file = match self.record.remove.is_some() || fields.get("proof").is_some() {
-            true => file_id.read_by(AutoPrimeNet::find(&self.folder).map_err(at(&self.folder))?),
-            false => file_id,
-        };
+        let is_awaited = self.record.remove.is_some() || fields.get("proof").is_some();
+        let mode = is_awaited.then(|| AutoPrimeNet::find(&self.folder).map_err(at(&self.folder)));
+        let file = mode.transpose()?.flatten().map_or(file_id, |mode| mode.reads_for(file_id));
         // With a size of 0, the whole file is searched for the result before it is added.
         let size_before = self.folder.join(file.results()).metadata().map_or(0, |file| file.len());
         Ok(Append { file: file.results(), size_before })

@@ -14,25 +14,18 @@ use super::lock::Lock;
 use super::queue::Sources;
 use super::{Result, at};
 use crate::gimps::{Assignment, text};
-use crate::os;
 use crate::store::durable::{self, if_there};
 
 pub(super) struct Pool {
     pub(super) folder: PathBuf,
-    reader: LineReader,
+    pub(super) reader: LineReader,
     /// The worker's folder, where a certification's start value must be.
     home: PathBuf,
     /// The worker's file that names its latest transfer file.
     pub(super) transfer_marker: PathBuf,
     last_drawn: Option<Assignment>,
-    is_closed: bool,
-}
-
-pub(super) struct Draw {
-    /// Whether a line has left the pool, and waits in the worker's transfer file.
-    pub(super) has_line: bool,
-    /// The pool's work file, if it is locked or in use.
-    pub(super) blocked_on: Option<PathBuf>,
+    /// The worker draws no more.
+    pub(super) is_closed: bool,
 }
 
 impl Pool {
@@ -51,15 +44,8 @@ impl Pool {
         })
     }
 
-    /// `None` once the worker draws no more.
-    pub(super) fn open_reader(&self) -> Option<&LineReader> {
-        (!self.is_closed).then_some(&self.reader)
-    }
-
-    pub(super) fn draw(&mut self) -> Result<Draw> {
-        if self.is_closed || self.transfer_file()?.is_some() {
-            return Ok(Draw { has_line: false, blocked_on: None });
-        }
+    /// Moves a line to the worker's transfer file. Gives the pool's work file if that is in use.
+    pub(super) fn draw(&mut self) -> Result<Option<PathBuf>> {
         let path = self.folder.join(WorkFileId::Shared.work());
         let lock = Lock::try_take(&path).map_err(at(&path))?;
         let mut is_free = lock.is_some() && self.complete_transfers().map_err(at(&path))?;
@@ -71,30 +57,22 @@ impl Pool {
             self.last_drawn = Some(queued.assignment);
             is_free = self.complete_transfers().map_err(at(&path))?;
         }
-        Ok(Draw {
-            has_line: self.transfer_file()?.is_some(),
-            blocked_on: (!is_free).then_some(path),
-        })
+        Ok((!is_free).then_some(path))
     }
 
     /// A worker that cannot run what it draws would empty the pool, so it draws no more.
     pub(super) fn refused(&mut self, line: &Assignment) {
         if self.last_drawn.as_ref() == Some(line) {
-            log::warn!(
-                "taking no more lines from {}, as one cannot run here",
-                self.folder.display()
-            );
+            let pool = self.folder.display();
+            log::warn!("taking no more lines from {pool}, as one cannot run here");
             self.is_closed = true;
         }
     }
 
     /// The worker's transfer file, if it is ready.
     pub(super) fn transfer_file(&self) -> Result<Option<PathBuf>> {
-        let Some(name) =
-            if_there(fs::read(&self.transfer_marker)).map_err(at(&self.transfer_marker))?
-        else {
-            return Ok(None);
-        };
+        let marker = &self.transfer_marker;
+        let Some(name) = if_there(fs::read(marker)).map_err(at(marker))? else { return Ok(None) };
         let name = String::from_utf8_lossy(&name);
         let transfer_file = self.folder.join(text::trim(&name)).with_extension("taken");
         Ok(has_text(&transfer_file)?.then_some(transfer_file))
@@ -132,9 +110,9 @@ impl Pool {
 
     /// The caller holds the pool's lock. Returns false if the pool's work file is in use.
     fn complete_transfers(&self) -> io::Result<bool> {
-        for entry in fs::read_dir(&self.folder)? {
-            let transfer_file = entry?.path();
-            if transfer_file.extension().is_some_and(|extension| extension == "taking") {
+        for name in durable::names_in(&self.folder)? {
+            let transfer_file = self.folder.join(&name);
+            if name.ends_with(".taking") {
                 let (_, taken) = files::open(&transfer_file)?.ok_or(io::ErrorKind::NotFound)?;
                 let is_removed =
                     files::rewrite(&self.folder.join(WorkFileId::Shared.work()), |pool| {
@@ -143,17 +121,11 @@ impl Pool {
                 if !is_removed {
                     return Ok(false);
                 }
-                fs::rename(&transfer_file, transfer_file.with_extension("taken"))?;
-                os::sync_folder(&self.folder)?;
-            } else if is_half_written(&transfer_file) {
+                durable::rename(&transfer_file, &transfer_file.with_extension("taken"))?;
+            } else if name.contains(".taking.") && name.ends_with(durable::UNFINISHED_SUFFIX) {
                 fs::remove_file(transfer_file)?;
             }
         }
         Ok(true)
     }
-}
-
-fn is_half_written(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.contains(".taking.") && name.ends_with(durable::UNFINISHED_SUFFIX)
 }

@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use super::add_file::LineImporter;
 use super::files::WorkFileId;
 use super::line_reader::{LineReader, Place, QueuedTask, Watch};
-use super::{Error, Result};
+use super::{Error, Result, unusable_path};
 use crate::gimps::Work;
 use crate::store::task_dir::TaskLock;
-use crate::work::{for_share_left, is_worth_factoring};
+use crate::work::{is_worth_factoring, with_share_done};
 
 /// Where a worker finds its lines.
 #[derive(Clone, Copy)]
@@ -41,12 +41,8 @@ impl TaskQueue {
     pub(crate) fn new(folder: &Path, sources: Sources) -> Self {
         let own = WorkFileId::Worker(sources.worker);
         let reader = LineReader::new(folder, &[own, WorkFileId::Shared], sources.smallest_first);
-        Self {
-            folder: folder.to_owned(),
-            own,
-            reader,
-            importer: LineImporter::new(folder, sources),
-        }
+        let importer = LineImporter::new(folder, sources);
+        Self { folder: folder.to_owned(), own, reader, importer }
     }
 
     pub(crate) fn has_changed(&self) -> bool {
@@ -88,7 +84,7 @@ impl TaskQueue {
 
     /// Skips the line if the error is about its own files. Gives any other error back.
     pub(crate) fn skip(&mut self, place: Place, error: Error) -> Result<()> {
-        let Some(path) = error.unusable_path(&self.folder) else { return Err(error) };
+        let Some(path) = unusable_path(&error, &self.folder) else { return Err(error) };
         self.reader.skipped.until_mended(Watch::new(path.to_owned()), place, &error);
         Ok(())
     }
@@ -117,10 +113,9 @@ impl TaskQueue {
             return Ok(Some(first));
         };
         let Some(second) = TaskLock::take(&self.folder, then.id())? else { return Ok(None) };
-        let done =
-            f64::from(second.iteration_after_import(&then.work)?) / f64::from(then.iterations());
-        queued.share_left = (1.0 - done).max(0.0);
-        if is_worth_factoring(then.exponent, for_share_left(params, queued.share_left)) {
+        let done = second.iteration_after_import(&then.work)?;
+        queued.share_done = f64::from(done) / f64::from(then.iterations());
+        if is_worth_factoring(then.exponent, with_share_done(params, queued.share_done)) {
             return Ok(Some(first));
         }
         (queued.task, queued.then) = (then.clone(), None);

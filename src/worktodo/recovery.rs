@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::lock::Lock;
 use super::pending_result::PendingResult;
 use super::results::ResultQueue;
-use super::{Result, at};
+use super::{Result, at, unusable_path};
 use crate::gimps::TaskId;
 use crate::store::task_dir::TaskLock;
 
@@ -44,12 +44,15 @@ impl Recovery {
         self.undeliverable.retain(|task_id| pending.contains(task_id));
         pending.retain(|task_id| !self.undeliverable.contains(task_id));
         for task_id in pending {
-            match self.deliver(task_id, results, &mut announce) {
-                Err(error) if error.unusable_path(&self.folder).is_some() => {
+            match self.resume(task_id) {
+                Ok(found) => {
+                    found.into_iter().for_each(|found| results.adopt(found, &mut announce))
+                }
+                Err(error) if unusable_path(&error, &self.folder).is_some() => {
                     log::warn!("{task_id}: a pending result stays for the next start: {error}");
                     self.undeliverable.push(task_id);
                 }
-                outcome => outcome?,
+                Err(error) => return Err(error),
             }
         }
         Ok(())
@@ -68,17 +71,8 @@ impl Recovery {
         Ok(())
     }
 
-    fn deliver(
-        &self,
-        task_id: TaskId,
-        results: &mut ResultQueue,
-        announce: impl FnOnce(&PendingResult),
-    ) -> Result<()> {
-        if let Some(task_lock) = TaskLock::take(&self.folder, task_id)?
-            && PendingResult::exists(&task_lock)?
-        {
-            results.adopt(PendingResult::resume(task_lock)?, announce);
-        }
-        Ok(())
+    fn resume(&self, task_id: TaskId) -> Result<Option<PendingResult>> {
+        let Some(task_lock) = TaskLock::take(&self.folder, task_id)? else { return Ok(None) };
+        PendingResult::exists(&task_lock)?.then(|| PendingResult::resume(task_lock)).transpose()
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, WorkFileId};
 use super::late_lines::LateFile;
 use super::lock::Lock;
-use super::{Result, at};
+use super::{Result, at, unusable_path};
 use crate::gimps::{Aid, Assignment, Task, TaskId, WorkFile};
 use crate::store::durable::folder_of;
 use crate::store::task_dir::TaskLock;
@@ -29,13 +29,10 @@ impl Removal {
         task: &Task,
         has_factor: bool,
     ) -> Result<Option<PathBuf>> {
-        let paths: Vec<_> = file_ids.iter().map(|file_id| folder.join(file_id.work())).collect();
         let owes = |line: &Assignment| self.is_for(line) && line.owed_task().as_ref() == Some(task);
-        let mut lines = Vec::new();
-        for path in paths.iter().filter(|_| has_factor) {
-            let file = files::read(path)?.unwrap_or_default();
-            lines.extend(file.assignments().filter(|line| line.task.exponent == task.exponent));
-        }
+        let lines =
+            files::lines_on(folder, if has_factor { file_ids } else { &[] }, task.exponent)?;
+        let lines = Vec::from_iter(lines.into_iter().map(|(_, line)| line));
         let cancelled: Vec<_> = lines.iter().filter(|line| owes(line)).collect();
         let is_done = |line: &Assignment| {
             self.is_for(line) && line.task == *task || cancelled.iter().any(|it| it.covers(line))
@@ -48,7 +45,7 @@ impl Removal {
             .filter(|task_id| !staying.contains(task_id))
             .for_each(|task_id| discard(folder, task_id));
 
-        for path in paths {
+        for path in file_ids.iter().map(|file_id| folder.join(file_id.work())) {
             if !edit(&path, is_done, owes)? {
                 return Ok(Some(path));
             }
@@ -96,7 +93,7 @@ fn edit(
     for late in late_files.iter().filter(|late| late.work() == path) {
         let unread = match late.unread_lines().map_err(at(&late.path())) {
             // Such a file's lines are not added either.
-            Err(error) if error.unusable_path(folder_of(path)).is_some() => continue,
+            Err(error) if unusable_path(&error, folder_of(path)).is_some() => continue,
             unread => unread?,
         };
         if has_line(unread) {

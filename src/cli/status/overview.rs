@@ -10,7 +10,7 @@ use crate::daemon::lock::DaemonLock;
 use crate::status::queue_eta::{Forecast, QueueEstimator};
 use crate::status::snapshot::{Gauges, LONGEST_GAP, Snapshot, WorkerStatus, unix_time};
 use crate::store::foreign::{self, Savefile};
-use crate::worktodo::{Error, Result};
+use crate::worktodo::{Result, at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,8 +72,7 @@ impl Overview {
         let queue = estimator.forecast(&snapshot.workers, snapshot.ll_once);
         let running = snapshot.workers.iter().filter_map(|row| Some(row.task.as_ref()?.exponent));
         let exponents = running.chain(queue.lines.iter().map(|line| line.exponent));
-        let unread_savefiles = foreign::unread_savefiles(folder, exponents)
-            .map_err(|cause| Error::File { path: folder.into(), cause })?;
+        let unread_savefiles = foreign::unread_savefiles(folder, exponents).map_err(at(folder))?;
         Ok(Self { daemon, now, snapshot, queue, unread_savefiles })
     }
 }

@@ -1,36 +1,20 @@
 //! A rig's overview, laid out for people.
 
-use std::fmt::Display;
-
 use super::overview::{Liveness, Overview};
 use crate::cli::logging::printable;
-use crate::cli::report::{share, short_time};
+use crate::cli::report::{share, short_time, with_speed};
 use crate::status::queue_eta::Forecast;
 use crate::status::snapshot::{Row, Running, Snapshot, WorkerStatus};
 
 const QUEUE_LINES_SHOWN: usize = 10;
-const HEADINGS: [&str; 13] = [
-    "WORKER",
-    "DEVICE",
-    "STATE",
-    "WORK",
-    "DONE",
-    "µs/IT",
-    "ETA",
-    "ERRORS",
-    "ROUND-OFF",
-    "SAVED",
-    "MEMORY",
-    "TEMP",
-    "POWER",
-];
 
 pub(super) fn of(overview: &Overview) -> String {
     let Overview { now, snapshot, queue, unread_savefiles, .. } = overview;
     let mut text = printable(&headline(overview)) + "\n";
-    if !snapshot.workers.is_empty() {
-        let rows = snapshot.workers.iter().map(|row| cells(row, *now));
-        text += &format!("\n{}", table([HEADINGS.map(String::from)].into_iter().chain(rows)));
+    if let Some(first) = snapshot.workers.first() {
+        let headings = cells(first, *now).map(|(heading, _)| heading.to_owned());
+        let rows = snapshot.workers.iter().map(|row| cells(row, *now).map(|(_, cell)| cell));
+        text += &format!("\n{}", table([headings].into_iter().chain(rows)));
     }
     for Row { worker, blocked_by, failures, last_failure, .. } in &snapshot.workers {
         if let Some(why) = blocked_by {
@@ -53,17 +37,13 @@ pub(super) fn of(overview: &Overview) -> String {
 /// The share done, the speed and the time left.
 pub(in crate::cli) fn task_summary(task: &Running) -> String {
     let done = format!("{}{}", share(task.iteration, task.total), stage_note(task));
-    match task.us_per_iteration.zip(task.eta_seconds) {
-        Some((speed, left)) => format!("{done}, {speed:.1} µs/iteration, ETA {}", short_time(left)),
-        None => done,
-    }
+    with_speed(done, task.us_per_iteration, task.eta_seconds)
 }
 
 fn stage_note(task: &Running) -> String {
-    if task.stage == "testing" {
-        String::new()
-    } else {
-        format!(" ({})", task.stage.replace('_', " "))
+    match &*task.stage {
+        "testing" => String::new(),
+        stage => format!(" ({})", stage.replace('_', " ")),
     }
 }
 
@@ -85,28 +65,30 @@ fn headline(Overview { daemon, now, snapshot, .. }: &Overview) -> String {
     }
 }
 
-fn cells(row: &Row, now: u64) -> [String; HEADINGS.len()] {
-    let (task, gauges) = (row.task.as_ref(), &row.gauges);
+/// Each column's heading, and the worker's cell in it.
+fn cells(row: &Row, now: u64) -> [(&'static str, String); 13] {
+    let (task, gauges, card) = (row.task.as_ref(), &row.gauges, &row.gauges.card);
     let moving = task.filter(|_| row.state == WorkerStatus::Working);
+    let pci = row.pci.as_ref().map_or(String::new(), |address| format!(" {address}"));
+    let roundoff = task.map(|task| task.roundoff).filter(|&roundoff| roundoff > 0.0);
+    let age = gauges.checkpointed.map(|time| now.saturating_sub(time));
     let host_memory = gauges.host_memory_bytes.map(|bytes| format!("{} MiB (host)", bytes >> 20));
     [
-        row.worker.to_string(),
-        known(row.device.as_ref().map(|name| match &row.pci {
-            Some(address) => format!("{name} {address}"),
-            None => name.clone(),
-        })),
-        row.state.to_string().replace('_', " "),
-        known(task.map(|task| task.work.clone() + &stage_note(task))),
-        known(task.map(|task| share(task.iteration, task.total))),
-        known(moving.and_then(|task| task.us_per_iteration).map(|speed| format!("{speed:.1}"))),
-        known(moving.and_then(|task| task.eta_seconds).map(short_time)),
-        known(task.map(|task| task.errors)),
-        known(task.filter(|task| task.roundoff > 0.0).map(|task| format!("{:.3}", task.roundoff))),
-        known(gauges.checkpointed.map(|time| short_time(now.saturating_sub(time)) + " ago")),
-        known(gauges.memory_bytes.map(|bytes| format!("{} MiB", bytes >> 20)).or(host_memory)),
-        known(gauges.temperature_celsius.map(|degrees| format!("{degrees:.0} °C"))),
-        known(gauges.power_watts.map(|watts| format!("{watts:.0} W"))),
+        ("WORKER", Some(row.worker.to_string())),
+        ("DEVICE", row.device.clone().map(|name| name + &pci)),
+        ("STATE", Some(row.state.to_string().replace('_', " "))),
+        ("WORK", task.map(|task| task.work.clone() + &stage_note(task))),
+        ("DONE", task.map(|task| share(task.iteration, task.total))),
+        ("µs/IT", moving.and_then(|task| task.us_per_iteration).map(|us| format!("{us:.1}"))),
+        ("ETA", moving.and_then(|task| task.eta_seconds).map(short_time)),
+        ("ERRORS", task.map(|task| task.errors.to_string())),
+        ("ROUND-OFF", roundoff.map(|roundoff| format!("{roundoff:.3}"))),
+        ("SAVED", age.map(|age| short_time(age) + " ago")),
+        ("MEMORY", card.memory_bytes.map(|bytes| format!("{} MiB", bytes >> 20)).or(host_memory)),
+        ("TEMP", card.temperature_celsius.map(|degrees| format!("{degrees:.0} °C"))),
+        ("POWER", card.power_watts.map(|watts| format!("{watts:.0} W"))),
     ]
+    .map(|(heading, cell)| (heading, known(cell)))
 }
 
 fn queue_text(Forecast { length, eta_seconds, lines }: &Forecast) -> String {
@@ -142,6 +124,6 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn known(value: Option<impl Display>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+fn known(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "-".into())
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{GARBLED, excerpt, trim};
+use super::text::{GARBLED, excerpt, trim, unquoted};
 use super::{Factors, Hundredths, Pm1Params, Task, Work};
 
 const MAX_LINE_BYTES: usize = 65_536;
@@ -96,6 +96,11 @@ impl Assignment {
         Some(Task { exponent: self.task.exponent, work })
     }
 
+    /// Any P-1 that the line owes, and its own task.
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = Task> {
+        self.owed_task().into_iter().chain([self.task.clone()])
+    }
+
     /// Takes the bounds that the fields left open from a `B1=n,B2=n` prefix.
     fn with_bounds(mut self, prefix: &str) -> Result<Self, InvalidLine> {
         let params = match (&mut self.task.work, &mut self.owed) {
@@ -168,11 +173,6 @@ fn without_comment(line: &str) -> &str {
     // A semicolon starts a comment too, unless it is the one that ends the bounds.
     let bounds_size = line.len() - split_bounds(line.trim_start().trim_start_matches('"')).1.len();
     trim(line[bounds_size..].find(';').map_or(line, |at| &line[..bounds_size + at]))
-}
-
-/// The `echo` of cmd.exe writes the quotes around its argument too.
-fn unquoted(line: &str) -> &str {
-    line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line)
 }
 
 /// A `B1=n,B2=n;` prefix, which may be empty, and the rest.

@@ -131,8 +131,8 @@ impl CostModel {
 }
 
 /// A factor spares a test under way only the share of it that is left.
-pub(crate) fn for_share_left(params: Pm1Params, share_left: f64) -> Pm1Params {
-    let saved = params.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from) * share_left;
+pub(crate) fn with_share_done(params: Pm1Params, share_done: f64) -> Pm1Params {
+    let saved = params.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from) * (1.0 - share_done);
     Pm1Params { tests_saved: Hundredths::positive(saved.max(0.01)), ..params }
 }
 

@@ -23,12 +23,12 @@ use humantime::format_duration;
 
 pub(super) use self::bounds::usual_cost;
 use self::bounds::{Bounds, CostModel};
-pub(crate) use self::bounds::{for_share_left, is_worth_factoring};
+pub(crate) use self::bounds::{is_worth_factoring, with_share_done};
 use self::divisors::FactorSearch;
 use self::prime_set::PrimeSet;
 use self::stage1::Stage1;
 use self::stage2::Stage2;
-use super::runner::{self, Algorithm, RunContext, RunEnd, spawn, wait};
+use super::runner::{self, Algorithm, RunContext, spawn, wait};
 use super::{Error, Outcome, Progress, Stage};
 use crate::bignum::Integer;
 use crate::gimps::{ErrorCounts, Finding, Pm1Params, TaskResult};
@@ -54,12 +54,6 @@ impl PendingGcd {
     }
 }
 
-impl PartialEq for PendingGcd {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.same_channel(&other.0)
-    }
-}
-
 /// How many entries stage 2's table may have.
 fn table_room(RunContext { task, options, engines, .. }: RunContext) -> Result<usize, Error> {
     Ok(1 + engines.spare_multiplicands(task.exponent, stage2::needs(1), options.memory)?)
@@ -67,7 +61,7 @@ fn table_room(RunContext { task, options, engines, .. }: RunContext) -> Result<u
 
 pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Error> {
     let RunContext { task, task_lock, options, stop, .. } = context;
-    let params = for_share_left(params, options.share_left);
+    let params = with_share_done(params, options.share_done);
     let params = match params {
         Pm1Params { b1: None, b2: None, .. } => {
             Pm1Params { b1: options.b1, b2: options.b2, ..params }
@@ -85,13 +79,11 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     let search =
         FactorSearch { task_id, known: task.known_part(), bounds: Bounds { b2: None, ..bounds } };
     let has_factor = Arc::new(AtomicBool::new(false));
-    let first_gcd = first.clone().start_gcd(search.clone(), has_factor.clone());
+    let first_gcd = start_gcd(first.clone(), search.clone(), has_factor.clone());
     let Some(b2) = bounds.b2 else { return Ok(Outcome::PendingGcd(first_gcd)) };
 
-    let second = {
-        let context = RunContext { stop: &stop.or(&has_factor), ..context };
-        run_stage2(context, (bounds.b1, b2), &first.residue)
-    };
+    let until_factor = RunContext { stop: &stop.or(&has_factor), ..context };
+    let second = run_stage2(until_factor, (bounds.b1, b2), &first.finding);
     let Ok(Some(second)) = second else {
         // Whatever ended stage 2, a factor from stage 1 is worth more.
         let found = first_gcd.wait(|| stop.is_requested());
@@ -101,7 +93,7 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
         };
     };
     let end = StageEnd { errors: first.errors.plus(second.errors), ..second };
-    let second_gcd = end.start_gcd(FactorSearch { bounds, ..search }, has_factor);
+    let second_gcd = start_gcd(end, FactorSearch { bounds, ..search }, has_factor.clone());
     // The result must not depend on which GCD is quicker.
     Ok(Outcome::PendingGcd(PendingGcd(spawn(move || {
         let [first, second] = [first_gcd, second_gcd].map(|gcd| move || gcd.wait(|| false));
@@ -110,25 +102,18 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     }))))
 }
 
-/// The last state of a stage.
-#[derive(Clone)]
-struct StageEnd {
-    residue: Arc<Residue>,
-    errors: ErrorCounts,
-    length: Option<u32>,
-}
+/// A stage's last residue.
+type StageEnd = TaskResult<Arc<Residue>>;
 
-impl StageEnd {
-    /// The GCD raises `has_factor` if it finds a factor.
-    fn start_gcd(self, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
-        let Self { residue, errors, length } = self;
-        PendingGcd(spawn(move || {
-            let factors: Vec<_> = search.factors(&residue).iter().map(Integer::to_string).collect();
-            has_factor.fetch_or(!factors.is_empty(), Ordering::Relaxed);
-            let Bounds { b1, b2 } = search.bounds;
-            TaskResult { finding: Finding::Pm1 { b1, b2, factors }, errors, length }
-        }))
-    }
+/// The GCD raises `has_factor` if it finds a factor.
+fn start_gcd(end: StageEnd, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
+    let StageEnd { finding: residue, errors, length } = end;
+    PendingGcd(spawn(move || {
+        let factors: Vec<_> = search.factors(&residue).iter().map(Integer::to_string).collect();
+        has_factor.fetch_or(!factors.is_empty(), Ordering::Relaxed);
+        let Bounds { b1, b2 } = search.bounds;
+        TaskResult { finding: Finding::Pm1 { b1, b2, factors }, errors, length }
+    }))
 }
 
 /// `None` if the run was stopped.
@@ -169,8 +154,8 @@ fn run_stage2(
     let Some(primes) = wait(&primes, || context.stop.is_requested()) else { return Ok(None) };
     let goal = primes.len();
     if goal == 0 {
-        let residue = Residue::from_u64(task_id.exponent, 1).into();
-        return Ok(Some(StageEnd { residue, errors: ErrorCounts::default(), length: None }));
+        let finding = Residue::from_u64(task_id.exponent, 1).into();
+        return Ok(Some(StageEnd { finding, errors: ErrorCounts::default(), length: None }));
     }
     // The free memory is asked for again, since it may have changed during stage 1.
     let mut room = table_room(context)?;
@@ -189,7 +174,7 @@ fn run_stage2(
 }
 
 /// A stage that is complete on disk needs no engine.
-fn run_stage<A: Algorithm<Output = Residue>>(
+fn run_stage<A: Algorithm<Output = Arc<Residue>>>(
     stage: &mut A,
     context: RunContext,
 ) -> Result<Option<StageEnd>, Error> {
@@ -198,17 +183,10 @@ fn run_stage<A: Algorithm<Output = Residue>>(
     let checkpoints = CheckpointDir::open(task_lock.folder(), task_id.exponent, stage.extension())?;
     if let Some(last) = checkpoints.newest(&(goal..=goal))? {
         log::info!("{task_id}: stage {number} is complete in {}", checkpoints.path(goal).display());
-        return Ok(Some(StageEnd {
-            residue: last.state.residue,
-            errors: last.history.errors,
-            length: None,
-        }));
+        let (finding, errors) = (last.state.residue, last.history.errors);
+        return Ok(Some(StageEnd { finding, errors, length: None }));
     }
     log::info!("{task_id}: stage {number} has {goal} iterations");
-    Ok(match runner::run(stage, context)?.0 {
-        RunEnd::Finished { output, errors, length } => {
-            Some(StageEnd { residue: output.into(), errors, length })
-        }
-        RunEnd::Reached(_) | RunEnd::Stopped => None,
-    })
+    let Outcome::Finished(end) = runner::run(stage, context)?.0 else { return Ok(None) };
+    Ok(Some(end))
 }

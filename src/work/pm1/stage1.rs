@@ -12,7 +12,7 @@ use crate::bignum::{Integer, Modular, primes_up_to};
 use crate::engine::{Multiplicand, Needs, Register, Step};
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
-use crate::store::unchecked::{UncheckedForm, UncheckedState};
+use crate::store::unchecked::{Unchecked, UncheckedForm};
 use crate::work::Stage;
 use crate::work::runner::{
     Algorithm, Capture, CheckedEngine, Fault, Result, SCRATCH, block_length,
@@ -102,7 +102,7 @@ fn step(bit: bool) -> Step {
 }
 
 impl Algorithm for Stage1 {
-    type Output = Residue;
+    type Output = Arc<Residue>;
     const STAGE: Stage = Stage::Stage1;
 
     fn needs(&self) -> Needs {
@@ -133,22 +133,18 @@ impl Algorithm for Stage1 {
         self.load(engine, x, &one)
     }
 
-    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
+    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         let (x, product) = (engine.raw.read(X)?, engine.raw.read(C)?);
         engine.settle()?;
         let (iteration, start) = (self.iteration(), self.start.clone());
         let form = UncheckedForm::Stage1 { sum: self.sum.clone() };
         Ok(Some(Box::new(move || {
             let residues = vec![x.into_residue().into(), product.into_residue().into(), start];
-            Ok(UncheckedState { iteration, residues, form })
+            Ok(Unchecked { iteration, residues, form })
         })))
     }
 
-    fn restore_unchecked(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: &UncheckedState,
-    ) -> Result<bool> {
+    fn restore_unchecked(&mut self, engine: &mut CheckedEngine, from: &Unchecked) -> Result<bool> {
         let (UncheckedForm::Stage1 { sum }, [x, product, start]) = (&from.form, &from.residues[..])
         else {
             return Ok(false);
@@ -189,7 +185,7 @@ impl Algorithm for Stage1 {
         }))
     }
 
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue> {
-        Ok(end.to_residue())
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Self::Output> {
+        Ok(end.to_residue().into())
     }
 }

@@ -24,10 +24,10 @@ use crate::engine::{Multiplicand, Needs, Register};
 use crate::gimps::TaskId;
 use crate::residue::Residue;
 use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
-use crate::store::unchecked::{UncheckedForm, UncheckedState};
+use crate::store::unchecked::{Unchecked, UncheckedForm};
 use crate::work::Stage;
 use crate::work::runner::{
-    Algorithm, Capture, CheckedEngine, FACTOR, Fault, Result, SCRATCH, wait,
+    Algorithm, Capture, CheckedEngine, FACTOR, Fault, Reading, Result, SCRATCH, wait,
 };
 
 const X: Register = Register(1);
@@ -242,7 +242,10 @@ impl Stage2 {
     /// The product is zero if every factor of M has been found. That is within reach only for a
     /// small M, which the host then takes apart without the product.
     fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>> {
-        let product = engine.read_with_triple(PRODUCT, TRIPLED_PRODUCT)?;
+        let product = Reading {
+            plain: engine.raw.read(PRODUCT)?,
+            tripled: engine.raw.read(TRIPLED_PRODUCT)?,
+        };
         let may_be_zero = u64::from(engine.exponent()) <= LARGEST_TO_SPLIT;
         Ok(Box::new(move || {
             let product = if may_be_zero { product.resolve()? } else { product.nonzero()? };
@@ -279,7 +282,7 @@ impl Stage2 {
 }
 
 impl Algorithm for Stage2 {
-    type Output = Residue;
+    type Output = Arc<Residue>;
     const STAGE: Stage = Stage::Stage2;
 
     fn needs(&self) -> Needs {
@@ -316,22 +319,18 @@ impl Algorithm for Stage2 {
 
     /// The table is neither saved nor checked here: it has passed a check, and a later flip in an
     /// entry, which is held transformed, makes the two products differ.
-    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
+    fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         let (product, giant) = (self.read_product(engine)?, engine.raw.read(GIANT)?);
         engine.settle()?;
         let (iteration, pending) = (self.covered, self.pending.to_bytes().to_vec());
         let form = UncheckedForm::Stage2 { root: self.root(), pending };
         Ok(Some(Box::new(move || {
             let residues = vec![product()?, giant.into_residue().into()];
-            Ok(UncheckedState { iteration, residues, form })
+            Ok(Unchecked { iteration, residues, form })
         })))
     }
 
-    fn restore_unchecked(
-        &mut self,
-        engine: &mut CheckedEngine,
-        from: &UncheckedState,
-    ) -> Result<bool> {
+    fn restore_unchecked(&mut self, engine: &mut CheckedEngine, from: &Unchecked) -> Result<bool> {
         let (UncheckedForm::Stage2 { root, pending }, [product, giant]) =
             (&from.form, &from.residues[..])
         else {
@@ -372,7 +371,7 @@ impl Algorithm for Stage2 {
         Ok(Box::new(move || Ok(State { iteration, residue: product()?, form })))
     }
 
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Residue> {
-        Ok(end.to_residue())
+    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Self::Output> {
+        Ok(end.to_residue().into())
     }
 }

@@ -2,19 +2,17 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use crossbeam_channel::{Sender, bounded};
-
-use super::write_queue::{ResidueRequest, WriteQueue};
+use super::write_queue::WriteQueue;
 use crate::engine::Register;
 use crate::gimps::TaskId;
 use crate::gimps::proof::points;
+use crate::store::background::Background;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
-use crate::store::disk_retry::Wait;
+use crate::store::disk_retry::{RETRY_EVERY, Wait};
 use crate::store::residues::Residues;
-use crate::work::runner::{CheckedEngine, Fault, Interrupt, Result, Stop};
+use crate::work::runner::{CheckedEngine, Fault, Interrupt, Result};
 
 /// The most bytes of residues that wait in memory for the disk.
 const MOST_BYTES_HELD: u64 = 1 << 30;
@@ -28,18 +26,16 @@ pub(in crate::work) struct ResidueWriter {
     file_size: u64,
     /// The bytes sent since all residues were last known to be on disk.
     bytes_sent: Cell<u64>,
-    requests: Sender<ResidueRequest>,
-    write_queue: Option<JoinHandle<()>>,
+    queue: Background<WriteQueue>,
 }
 
 impl ResidueWriter {
     pub(super) fn start(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
-        let (requests, queue) = bounded(2);
         let (file_size, bytes_sent) = (residues.file_size(), Cell::new(0));
-        let write_queue = WriteQueue::new(task_id, residues, budget, power);
-        let write_queue = Some(thread::spawn(move || write_queue.serve(&queue)));
+        let queue = WriteQueue::new(task_id, residues, budget, power);
+        let queue = Background::start(queue, 2, RETRY_EVERY, WriteQueue::write);
         let [points, required] = [power, LEAST_POWER].map(|power| points(task_id.exponent, power));
-        Self { task_id, points, required, file_size, bytes_sent, requests, write_queue }
+        Self { task_id, points, required, file_size, bytes_sent, queue }
     }
 
     pub(in crate::work) fn point_after(&self, iteration: u32) -> Option<u32> {
@@ -57,7 +53,8 @@ impl ResidueWriter {
     ) -> Result<()> {
         engine.settle()?;
         let start = Instant::now();
-        self.send(ResidueRequest::Keep(iteration, engine.read(source)?));
+        let reading = engine.read(source)?;
+        self.queue.send(move |queue| queue.convert_and_keep(iteration, reading));
         self.bytes_sent.update(|bytes| bytes + self.file_size);
         if self.required.contains(&iteration) || self.bytes_sent.get() > MOST_BYTES_HELD {
             self.flush(|| engine.check_stop().is_err()).ok_or(Interrupt::Stopped)?;
@@ -70,45 +67,33 @@ impl ResidueWriter {
     /// Marks all residues so far as checked. The returned call waits until the disk has taken or
     /// refused them, and fails if one was damaged on its way out of the engine.
     pub(in crate::work) fn commit(&self) -> impl FnOnce() -> Result<(), Fault> + Send + use<> {
-        let (done, answer) = bounded(1);
-        self.send(ResidueRequest::Commit(done));
+        let answer = self.queue.send(WriteQueue::commit);
         move || answer.recv().expect("the write queue answers every request")
     }
 
     pub(in crate::work) fn discard_unchecked(&self) {
-        self.send(ResidueRequest::DiscardUnchecked);
+        self.queue.send(WriteQueue::discard_unchecked);
     }
 
     /// Waits until all residues are on disk, and gives the power, which a full disk may have
-    /// lowered. `None` if a stop comes first.
-    pub(in crate::work) fn close(self, stop: &Stop) -> Option<u32> {
-        self.flush(|| stop.is_requested())
-    }
-
-    /// Like [`Self::close`], with more residues to come. `None` means that a residue is only in
-    /// memory, so saving a state beyond it would lower the proof power.
+    /// lowered. `None` if a stop comes while a residue is only in memory.
     pub(in crate::work) fn flush(&self, is_stopping: impl Fn() -> bool) -> Option<u32> {
         self.bytes_sent.set(0);
         let mut wait = Wait::default();
         loop {
-            let ((done, answer), is_last) = (bounded(1), is_stopping());
-            self.send(ResidueRequest::Flush { is_last, done });
+            let is_last = is_stopping();
+            let answer = self.queue.send(move |queue| queue.flush(is_last));
             match answer.recv().expect("the write queue answers every request") {
                 Err(reason) if !is_last => wait.sleep(&reason),
                 power => return power.ok(),
             }
         }
     }
-
-    fn send(&self, request: ResidueRequest) {
-        self.requests.send(request).expect("the write queue outlives its handle");
-    }
 }
 
 impl Drop for ResidueWriter {
     /// Nothing may write to the folder once its lock has gone.
     fn drop(&mut self) {
-        let _ = self.requests.send(ResidueRequest::Close);
-        self.write_queue.take().map(JoinHandle::join);
+        let _ = self.queue.send(WriteQueue::close).recv();
     }
 }

@@ -3,32 +3,17 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-
 use crate::gimps::TaskId;
 use crate::gimps::proof::points;
 use crate::residue::Residue;
 use crate::store::FileError;
 use crate::store::disk_budget::{Budget, LEAST_POWER};
-use crate::store::disk_retry::{self, DiskRetry, MaybeTransient, RETRY_EVERY};
+use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
 use crate::store::residues::Residues;
 use crate::work::runner::{Fault, Reading};
 
 /// A disk that stays full may be full of residues, and then only a lower power makes room.
 const FULL_DISK_WAIT: Duration = Duration::from_secs(600);
-
-pub(super) enum ResidueRequest {
-    Keep(u32, Reading),
-    Commit(Sender<Result<(), Fault>>),
-    DiscardUnchecked,
-    /// Answered with the power, or with why residues wait for the disk.
-    Flush {
-        /// The run is stopping, so what is not written now is lost.
-        is_last: bool,
-        done: Sender<Result<u32, String>>,
-    },
-    Close,
-}
 
 pub(super) struct WriteQueue {
     task_id: TaskId,
@@ -57,42 +42,42 @@ impl WriteQueue {
         Self { task_id, residues, budget, power, pending, fault, disk_retry, drops_power_at }
     }
 
-    pub(super) fn serve(mut self, requests: &Receiver<ResidueRequest>) {
-        loop {
-            match requests.recv_timeout(RETRY_EVERY) {
-                Ok(ResidueRequest::Keep(iteration, reading)) => match reading.nonzero() {
-                    Ok(value) => self.keep(iteration, value.to_residue()),
-                    Err(fault) => self.fault = Some(fault),
-                },
-                Ok(ResidueRequest::Commit(done)) => {
-                    self.pending.iter_mut().for_each(|residue| residue.is_checked = true);
-                    self.write();
-                    let _ = done.send(self.fault.map_or(Ok(()), Err));
-                }
-                Ok(ResidueRequest::DiscardUnchecked) => {
-                    // A staged file that is left behind is written again before it is used.
-                    self.pending.retain(|residue| residue.is_checked);
-                    self.fault = None;
-                    if self.pending.is_empty() {
-                        self.residues.discard_staged();
-                    }
-                }
-                Ok(ResidueRequest::Flush { is_last, done }) => {
-                    if is_last {
-                        self.write_for_the_last_time()
-                    } else {
-                        self.write()
-                    }
-                    let _ = done.send(
-                        self.disk_retry.reason().map_or(Ok(self.power), |why| Err(why.into())),
-                    );
-                }
-                Err(RecvTimeoutError::Timeout) => self.write(),
-                Ok(ResidueRequest::Close) | Err(RecvTimeoutError::Disconnected) => break,
-            }
+    pub(super) fn convert_and_keep(&mut self, iteration: u32, reading: Reading) {
+        match reading.nonzero() {
+            Ok(value) => self.keep(iteration, value.to_residue()),
+            Err(fault) => self.fault = Some(fault),
         }
+    }
+
+    pub(super) fn commit(&mut self) -> Result<(), Fault> {
+        self.pending.iter_mut().for_each(|residue| residue.is_checked = true);
+        self.write();
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    pub(super) fn discard_unchecked(&mut self) {
+        // A staged file that is left behind is written again before it is used.
+        self.pending.retain(|residue| residue.is_checked);
+        self.fault = None;
+        if self.pending.is_empty() {
+            self.residues.discard_staged();
+        }
+    }
+
+    /// The power, or why residues wait for the disk. If `is_last`, what is not written now is lost.
+    pub(super) fn flush(&mut self, is_last: bool) -> Result<u32, String> {
+        if is_last {
+            self.write_for_the_last_time()
+        } else {
+            self.write()
+        }
+        self.disk_retry.reason().map_or(Ok(self.power), |why| Err(why.into()))
+    }
+
+    pub(super) fn close(&mut self) {
         self.pending.retain(|residue| residue.is_checked);
         self.write_for_the_last_time();
+        self.pending.clear();
         self.residues.discard_staged();
     }
 
@@ -106,7 +91,7 @@ impl WriteQueue {
         self.write();
     }
 
-    fn write(&mut self) {
+    pub(super) fn write(&mut self) {
         if !self.try_write(true) {
             self.drops_power_at = None;
         } else if self.power > LEAST_POWER
@@ -143,22 +128,18 @@ impl WriteQueue {
             if attempt.is_err() {
                 return true;
             }
+            let path = residues.path(residue.iteration);
             match check_room(residue).and_then(|()| residue.advance(residues)) {
-                Ok(()) => !residue.is_checked,
-                Err(error) if error.is_transient() => {
-                    attempt =
-                        Err(FileError { path: residues.path(residue.iteration), cause: error });
-                    true
-                }
+                Ok(()) => return !residue.is_checked,
+                Err(cause) if cause.is_transient() => attempt = Err(FileError { path, cause }),
                 Err(error) => {
-                    let path = residues.path(residue.iteration);
                     let path = path.display();
                     log::warn!(
                         "{task_id}: cannot write {path}, so the proof power will drop: {error}"
                     );
-                    false
                 }
             }
+            attempt.is_err()
         });
         let is_full = attempt.as_ref().is_err_and(|error| disk_retry::is_full(&error.cause));
         let _ = self.disk_retry.record(format_args!("{task_id}: a proof residue"), attempt);
@@ -212,11 +193,10 @@ mod tests {
 
         for _ in 0..2 {
             fill_disk();
-            write_queue.drops_power_at = Some(Instant::now() - RETRY_EVERY);
+            write_queue.drops_power_at = Some(Instant::now() - disk_retry::RETRY_EVERY);
             write_queue.write();
         }
-        write_queue.pending.iter_mut().for_each(|residue| residue.is_checked = true);
-        write_queue.write();
+        write_queue.commit().unwrap();
         assert_eq!((write_queue.power, residues.listed().unwrap()), (5, [40].into()));
         assert_eq!(residues.read(40).unwrap(), Ok(residue));
     }

@@ -6,7 +6,7 @@ use super::{CheckedEngine, Fault, Result};
 use crate::bignum::Modular;
 use crate::engine::Needs;
 use crate::store::checkpoint::{Checkpoint, Extension, State};
-use crate::store::unchecked::UncheckedState;
+use crate::store::unchecked::Unchecked;
 use crate::work::Stage;
 
 /// Converts what was read from the engine into a state. This is slow, so another thread calls it.
@@ -45,13 +45,13 @@ pub(crate) trait Algorithm {
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()>;
 
     /// Reads the state without any squaring, for a stop that leaves no time to check it.
-    fn suspend(&mut self, _: &mut CheckedEngine) -> Result<Option<Capture<UncheckedState>>> {
+    fn suspend(&mut self, _: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         Ok(None)
     }
 
     /// Sets the registers so that the next `check` covers a suspended state. False if that state
     /// does not lead to the goal.
-    fn restore_unchecked(&mut self, _: &mut CheckedEngine, _: &UncheckedState) -> Result<bool> {
+    fn restore_unchecked(&mut self, _: &mut CheckedEngine, _: &Unchecked) -> Result<bool> {
         Ok(false)
     }
 

@@ -1,12 +1,12 @@
 //! Wraps an engine: paces its work so that a stop is seen in time, and checks what it returns.
 
-use std::time::{Duration, Instant};
-
+use super::pace::Pace;
 use super::{Fault, Interrupt, Result, Stop};
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
 use crate::engine::{
     Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Multiplicand, Needs, Readback, Register, Step,
+    Want,
 };
 use crate::gimps::TaskId;
 use crate::residue::Residue;
@@ -41,7 +41,7 @@ impl<'a> CheckedEngine<'a> {
         engines: &'a dyn EngineFactory,
         stop: &'a Stop<'a>,
     ) -> Result<Self, Error> {
-        let engine = engines.open(task_id.exponent, needs, squarings)?;
+        let engine = engines.open(task_id.exponent, needs, Want::BestFor(squarings))?;
         log::info!("{task_id}: {}", engine.describe());
         Ok(Self { raw: engine, task_id, needs, engines, stop, pace: Pace::new(), roundoff: 0.0 })
     }
@@ -62,20 +62,20 @@ impl<'a> CheckedEngine<'a> {
             let empty = Builtin::new(exponent, Needs { registers: 0, multiplicands: 0 });
             (self.raw, self.needs) = (Box::new(empty), needs);
         }
-        match self.engines.open_longer(exponent, self.needs, length) {
-            Ok(Some(engine)) => {
+        match self.engines.open(exponent, self.needs, Want::LongerThan(length)) {
+            Ok(engine) => {
                 let longer = engine.describe();
                 log::warn!("{task_id}: errors repeated at {length} words; moving to {longer}");
                 self.raw = engine;
                 return Ok(true);
             }
-            Ok(None) => {
+            Err(crate::engine::Error::Unsupported(_)) => {
                 log::warn!("{task_id}: no transform longer than {length} words can be used")
             }
             Err(error) => log::warn!("{task_id}: cannot move to a longer transform: {error}"),
         }
         if fewer.is_some() {
-            self.raw = self.engines.open(exponent, self.needs, 0)?;
+            self.raw = self.engines.open(exponent, self.needs, Want::BestFor(0))?;
         }
         Ok(false)
     }
@@ -140,7 +140,7 @@ impl<'a> CheckedEngine<'a> {
 
     /// As many steps as can run between two looks at the stop flag.
     pub(crate) fn stride(&self) -> u32 {
-        if self.pace.warm_up > 0 { 1 } else { self.pace.lap_steps.div_ceil(4) }
+        self.pace.stride()
     }
 
     pub(crate) fn us_per_step(&self) -> Option<f64> {
@@ -182,9 +182,7 @@ impl<'a> CheckedEngine<'a> {
 
     /// Counts steps, at least one, that were given to `raw`, and settles at the end of a lap.
     pub(crate) fn count(&mut self, steps: u32) -> Result<()> {
-        self.pace.steps += steps;
-        self.pace.warm_up = self.pace.warm_up.saturating_sub(steps);
-        if self.pace.is_lap_over() {
+        if self.pace.count(steps) {
             self.settle()?;
             self.pace.next_lap();
         }
@@ -264,22 +262,13 @@ impl<'a> CheckedEngine<'a> {
         self.raw.multiply(SCRATCH, THREE)?;
         Ok(Reading { plain, tripled: self.raw.read(SCRATCH)? })
     }
-
-    /// Like `read`, where `triple` already holds 3 times the value, computed separately.
-    pub(crate) fn read_with_triple(
-        &mut self,
-        source: Register,
-        triple: Register,
-    ) -> Result<Reading> {
-        Ok(Reading { plain: self.raw.read(source)?, tripled: self.raw.read(triple)? })
-    }
 }
 
 /// A register read as both x and 3x. Unlike reading x twice, this exposes a stuck bit on the way
 /// out, and an engine that has stopped computing.
 pub(crate) struct Reading {
-    plain: Readback,
-    tripled: Readback,
+    pub(crate) plain: Readback,
+    pub(crate) tripled: Readback,
 }
 
 impl Reading {
@@ -295,53 +284,5 @@ impl Reading {
     /// Like `resolve`, for a value that cannot be zero mod M, such as any power of 3.
     pub(crate) fn nonzero(self) -> Result<Modular, Fault> {
         Some(self.resolve()?).filter(|value| !value.is_zero()).ok_or(Fault::Zeroed)
-    }
-}
-
-/// Measures speed in laps of about a second. A lap ends by waiting for the engine, which idles the
-/// device for a moment, so shorter laps would cost speed.
-struct Pace {
-    lap_start: Instant,
-    steps: u32,
-    lap_steps: u32,
-    seconds_per_step: Option<f64>,
-    /// Steps still to be taken one at a time. A test's value needs up to 32 squarings to reach its
-    /// full size, and until then the built-in engine is far quicker than it will be.
-    warm_up: u32,
-}
-
-impl Pace {
-    const LAP: Duration = Duration::from_secs(1);
-    /// Bounds the list of steps in a call.
-    const MAX_LAP_STEPS: u32 = 1 << 18;
-
-    fn new() -> Self {
-        Self {
-            lap_start: Instant::now(),
-            steps: 0,
-            lap_steps: 1,
-            seconds_per_step: None,
-            warm_up: 32,
-        }
-    }
-
-    fn is_lap_over(&self) -> bool {
-        self.steps >= self.lap_steps || self.lap_start.elapsed() >= Self::LAP
-    }
-
-    /// Laps grow at most fourfold, since a short one is a poor measurement.
-    fn next_lap(&mut self) {
-        let seconds_per_step = self.lap_start.elapsed().as_secs_f64() / f64::from(self.steps);
-        let fitting = (Self::LAP.as_secs_f64() / seconds_per_step) as u32;
-        *self = Self {
-            lap_steps: fitting.clamp(1, Self::MAX_LAP_STEPS.min(4 * self.lap_steps)),
-            seconds_per_step: Some(seconds_per_step),
-            warm_up: self.warm_up,
-            ..Self::new()
-        };
-    }
-
-    fn estimate(&self, steps: u32) -> Duration {
-        Duration::from_secs_f64(self.seconds_per_step.unwrap_or(0.0) * f64::from(steps))
     }
 }

@@ -8,9 +8,10 @@ use crossbeam_channel::Receiver;
 
 use super::{Capture, Fault, Interrupt, JacobiCheck, Result, Stop, spawn, wait};
 use crate::gimps::TaskId;
+use crate::store::background::Background;
 use crate::store::checkpoint::{Checkpoint, History, State};
 use crate::store::checkpoint_dir::CheckpointDir;
-use crate::store::unchecked::{self, Unchecked, UncheckedState};
+use crate::store::unchecked::{self, Unchecked};
 use crate::store::writer::Writer;
 use crate::work::Error;
 
@@ -27,11 +28,11 @@ pub(crate) struct Checkpointer<'a> {
     resumable: RangeInclusive<u32>,
     /// The iteration of the file that the run resumed from, or 0.
     resumed_at: u32,
-    writer: Writer,
+    writer: Background<Writer>,
     /// The newest state that passed its check in the engine. `None` is iteration 0.
     latest: Option<Checkpoint>,
     /// The unchecked state that the last stop saved beyond `latest`, until the engine loads it.
-    unchecked: Option<Unchecked>,
+    unchecked: Option<(Unchecked, History)>,
     /// When the engine last loaded a saved state.
     clock: Instant,
     converting: Option<Receiver<Result<State, Fault>>>,
@@ -57,12 +58,12 @@ impl<'a> Checkpointer<'a> {
         stop: &'a Stop<'a>,
     ) -> Result<Self, Error> {
         let unchecked = unchecked::read(&checkpoints)?;
-        let unchecked_at = unchecked.as_ref().map(|unchecked| unchecked.state.iteration);
+        let unchecked_at = unchecked.as_ref().map(|(state, _)| state.iteration);
         let mut this = Self {
             history: History::default(),
             task_id,
             stop,
-            writer: Writer::start(checkpoints.clone(), unchecked_at),
+            writer: Writer::new(checkpoints.clone(), unchecked_at).in_background(),
             checkpoints,
             resumable,
             resumed_at: 0,
@@ -77,29 +78,30 @@ impl<'a> Checkpointer<'a> {
         };
         this.resume()?;
         this.unchecked = unchecked.filter(|_| unchecked_at > Some(this.latest_iteration()));
-        this.history = this.history_at(this.unchecked.as_ref());
+        this.history = this.history_at(this.unchecked.as_ref().map(|at| at.1));
         Ok(this)
     }
 
-    pub(super) fn take_unchecked(&mut self) -> Option<Unchecked> {
+    pub(super) fn take_unchecked(&mut self) -> Option<(Unchecked, History)> {
         self.unchecked.take()
     }
 
     /// Saves a state for the next run to check, unless a checked one is as new.
-    pub(super) fn save_unchecked(&mut self, capture: Capture<UncheckedState>) -> Result<()> {
+    pub(super) fn save_unchecked(&mut self, capture: Capture<Unchecked>) -> Result<()> {
         let state = spawn(capture);
         self.await_conversion()?;
         let state = wait(&state, || self.stop.is_overdue()).ok_or(Interrupt::Stopped)??;
         if state.iteration > self.latest_iteration() {
             let (task_id, at) = (self.task_id, state.iteration);
             log::info!("{task_id}: saving iteration {at}, to be checked when the test resumes");
-            self.writer.save_unchecked(Unchecked { state, history: self.history_now() });
+            let history = self.history_now();
+            self.writer.send(move |writer| writer.save_unchecked(&state, history));
         }
         Ok(())
     }
 
     pub(crate) fn discard_unchecked(&self) {
-        self.writer.discard_unchecked();
+        self.writer.send(|writer| writer.discard_unchecked_up_to(u32::MAX));
     }
 
     pub(super) fn latest(&self) -> Option<&Checkpoint> {
@@ -112,13 +114,13 @@ impl<'a> Checkpointer<'a> {
 
     /// Called when the engine holds a saved state again. Time that was undone does not count,
     /// since AutoPrimeNet takes elapsed time over iterations for the speed.
-    pub(super) fn restart_clock(&mut self, unchecked: Option<&Unchecked>) {
+    pub(super) fn restart_clock(&mut self, unchecked: Option<History>) {
         (self.history.elapsed, self.clock) = (self.history_at(unchecked).elapsed, Instant::now());
     }
 
     /// The history of `unchecked`, or else of `latest`.
-    fn history_at(&self, unchecked: Option<&Unchecked>) -> History {
-        unchecked.map(|at| at.history).or(self.latest().map(|at| at.history)).unwrap_or_default()
+    fn history_at(&self, unchecked: Option<History>) -> History {
+        unchecked.or(self.latest().map(|at| at.history)).unwrap_or_default()
     }
 
     fn history_now(&self) -> History {
@@ -225,8 +227,12 @@ impl<'a> Checkpointer<'a> {
         log::debug!("{}: saving iteration {iteration}, res64 {res64:016x}", self.task_id);
         let confirmed = self.jacobi_check.is_none();
         let checkpoint = Checkpoint { state, confirmed, history: self.history_now() };
-        self.writer.save(checkpoint.clone());
+        self.save(checkpoint.clone());
         self.latest = Some(checkpoint);
+    }
+
+    fn save(&self, checkpoint: Checkpoint) {
+        self.writer.send(|writer| writer.save(checkpoint));
     }
 
     fn start_jacobi(&mut self) {
@@ -261,18 +267,19 @@ impl<'a> Checkpointer<'a> {
         if iteration == self.latest_iteration() {
             self.latest = Some(checkpoint.clone());
         }
-        self.writer.save(checkpoint.clone());
+        self.save(checkpoint.clone());
         self.confirmed = Some(checkpoint);
         Ok(true)
     }
 
     fn discard_unconfirmed(&mut self) {
         (self.converting, self.jacobi) = (None, None);
-        self.writer.discard_unconfirmed();
+        self.writer.send(Writer::discard_unconfirmed);
         self.flush();
     }
 
+    /// Waits until all requests are done, and a failed write has had another try.
     fn flush(&self) -> bool {
-        wait(&self.writer.flush(), || self.stop.is_overdue()).is_some()
+        wait(&self.writer.send(Writer::retry), || self.stop.is_overdue()).is_some()
     }
 }

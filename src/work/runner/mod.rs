@@ -6,6 +6,7 @@ mod checked_engine;
 pub(super) mod checkpointer;
 mod context;
 mod fault;
+mod pace;
 mod schedule;
 mod stop;
 mod stopwatch;
@@ -22,36 +23,17 @@ use self::schedule::{Schedule, Streak};
 pub(crate) use self::stop::Stop;
 use self::stopwatch::Stopwatch;
 use super::{Error, Interim, Outcome, Progress};
-use crate::gimps::{ErrorCounts, Finding, TaskId, TaskResult};
+use crate::gimps::{TaskId, TaskResult};
 use crate::store::checkpoint_dir::CheckpointDir;
 
 /// An interim residue waits only this long for its Jacobi check, since it is not a result.
 const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
 
-/// `Finished` has the parts of a [`TaskResult`], with any output in place of the finding.
-pub(super) enum RunEnd<T> {
-    Finished { output: T, errors: ErrorCounts, length: Option<u32> },
-    Reached(Interim),
-    Stopped,
-}
-
-impl From<RunEnd<Finding>> for Outcome {
-    fn from(end: RunEnd<Finding>) -> Self {
-        match end {
-            RunEnd::Finished { output, errors, length } => {
-                Self::Finished(TaskResult { finding: output, errors, length })
-            }
-            RunEnd::Reached(interim) => Self::Reached(interim),
-            RunEnd::Stopped => Self::Stopped,
-        }
-    }
-}
-
 /// Runs the algorithm to the goal. Also gives the engine, for work that follows, such as a proof.
 pub(super) fn run<'a, A: Algorithm>(
     algorithm: &mut A,
     context: RunContext<'a>,
-) -> Result<(RunEnd<A::Output>, CheckedEngine<'a>), Error> {
+) -> Result<(Outcome<A::Output>, CheckedEngine<'a>), Error> {
     let RunContext { task_lock, goal, options, engines, stop, .. } = context;
     let (task_id, opened_at) = (task_lock.task_id(), Instant::now());
     let checkpoints =
@@ -104,7 +86,7 @@ struct Runner<'a, 'r, A> {
 }
 
 impl<A: Algorithm> Runner<'_, '_, A> {
-    fn run_with_recovery(&mut self) -> Result<RunEnd<A::Output>, Error> {
+    fn run_with_recovery(&mut self) -> Result<Outcome<A::Output>, Error> {
         while !self.context.stop.is_requested() {
             match self.attempt() {
                 Ok(outcome) => return Ok(outcome),
@@ -117,11 +99,11 @@ impl<A: Algorithm> Runner<'_, '_, A> {
                 Err(Interrupt::Failed(error)) => return Err(error),
             }
         }
-        Ok(RunEnd::Stopped)
+        Ok(Outcome::Stopped)
     }
 
     /// Runs from the latest saved state to the goal, or to the first interrupt.
-    fn attempt(&mut self) -> Result<RunEnd<A::Output>> {
+    fn attempt(&mut self) -> Result<Outcome<A::Output>> {
         self.restore()?;
         let outcome = self.advance_to_goal();
         if matches!(outcome, Err(Interrupt::Stopped))
@@ -136,16 +118,16 @@ impl<A: Algorithm> Runner<'_, '_, A> {
     fn restore(&mut self) -> Result<()> {
         self.engine.reset()?;
         let mut unchecked = self.checkpointer.take_unchecked();
-        self.unchecked_at = unchecked.as_ref().map(|from| from.state.iteration);
-        if let Some(from) = &unchecked
-            && !self.algorithm.restore_unchecked(&mut self.engine, &from.state)?
+        self.unchecked_at = unchecked.as_ref().map(|(from, _)| from.iteration);
+        if let Some((from, _)) = &unchecked
+            && !self.algorithm.restore_unchecked(&mut self.engine, from)?
         {
             (unchecked, self.unchecked_at) = (None, None);
         }
         if unchecked.is_none() {
             self.algorithm.restore(&mut self.engine, self.checkpointer.latest())?;
         }
-        self.checkpointer.restart_clock(unchecked.as_ref());
+        self.checkpointer.restart_clock(unchecked.map(|(_, history)| history));
         self.schedule.start_at(self.checkpointer.latest_iteration());
         let first = self.algorithm.iteration();
         self.stopwatch.get_or_insert_with(|| {
@@ -156,7 +138,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         Ok(())
     }
 
-    fn advance_to_goal(&mut self) -> Result<RunEnd<A::Output>> {
+    fn advance_to_goal(&mut self) -> Result<Outcome<A::Output>> {
         loop {
             self.checkpointer.poll()?;
             self.report();
@@ -182,7 +164,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         }
     }
 
-    fn finish(&mut self) -> Result<RunEnd<A::Output>> {
+    fn finish(&mut self) -> Result<Outcome<A::Output>> {
         let RunContext { goal, stop, .. } = self.context;
         let (state, residue) = self.algorithm.finish(&mut self.engine)?;
         self.mark(goal);
@@ -198,14 +180,14 @@ impl<A: Algorithm> Runner<'_, '_, A> {
                 log::info!("{}: the Jacobi check is left until the test resumes", self.task_id);
             }
             let res64 = residue.to_residue().res64();
-            return Ok(RunEnd::Reached(Interim { iteration: goal, res64 }));
+            return Ok(Outcome::Reached(Interim { iteration: goal, res64 }));
         }
         if !is_confirmed {
             return Err(Interrupt::Stopped);
         }
-        let output = self.algorithm.conclude(&mut self.engine, residue)?;
+        let finding = self.algorithm.conclude(&mut self.engine, residue)?;
         let (errors, length) = (self.checkpointer.history.errors, self.engine.raw.length());
-        Ok(RunEnd::Finished { output, errors, length })
+        Ok(Outcome::Finished(TaskResult { finding, errors, length }))
     }
 
     fn recover(&mut self, fault: Fault) -> Result<(), Error> {

@@ -1,9 +1,5 @@
 //! A sound engine gives the known answers, at no more cost than planned.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
-use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 
 #[test]
@@ -12,7 +8,7 @@ fn small_exponents_give_exactly_the_mersenne_primes() {
         let exponents =
             (2..=130).filter(|&p| ValidTask::new(Task { exponent: p, work: work.clone() }).is_ok());
         let is_prime = |&p: &u32| {
-            let result = Harness::new(p, work.clone()).shifted(None).finish(&BuiltinEngines);
+            let result = Harness::new(p, work.clone()).shifted(None).finish(SOUND);
             assert_eq!(result.errors, ErrorCounts::default(), "M{p}");
             result.is_prime()
         };
@@ -22,25 +18,11 @@ fn small_exponents_give_exactly_the_mersenne_primes() {
 }
 
 #[test]
-fn whole_tests_give_the_known_residues() {
-    for (exponent, residues) in [
-        (1277, KNOWN.map(|known| known.1)),
-        (9689, [1, 0]),
-        (10007, [0x81fda3e5f3d030ef, 0x2cc5456d685892e3]),
-    ] {
-        for (work, res64) in [PRP, Work::Ll].into_iter().zip(residues) {
-            let result = Harness::new(exponent, work).finish(&BuiltinEngines);
-            assert_eq!((result.residue().res64(), result.is_prime()), (res64, exponent == 9689));
-        }
-    }
-}
-
-#[test]
 fn every_shift_gives_the_same_residue_and_is_the_one_reported() {
     for exponent in [3, 5, 7, 11] {
         for shift in 0..exponent {
             let harness = Harness::new(exponent, Work::Ll).shifted(Some(shift));
-            let result = harness.finish(&BuiltinEngines);
+            let result = harness.finish(SOUND);
             let residue = harness.expected(exponent - 2).to_residue();
             assert_eq!((result.residue(), result.shift()), (&residue, shift));
         }
@@ -57,7 +39,7 @@ fn any_iteration_can_be_reached_in_any_order_and_leaves_a_checkpoint() {
             assert!(iteration == 0 || harness.saved().iter().any(|saved| near.contains(saved)));
             assert!(!harness.saved().contains(&0));
         }
-        assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), res64);
+        assert_eq!(harness.finish(SOUND).res64(), res64);
     }
 }
 
@@ -68,14 +50,9 @@ fn a_short_run_of_a_large_exponent_gives_the_known_residue() {
 
 #[test]
 fn a_hundred_blocks_cost_one_more_block_and_a_product_each() {
-    let counts = Rc::new([Cell::new(0), Cell::new(0)]);
-    let counted = counts.clone();
-    let engines = FaultInjector::always(move |site| match site.operation {
-        EngineCall::Square => counted[0].update(|count| count + 1),
-        EngineCall::Multiply => counted[1].update(|count| count + 1),
-        _ => {}
-    });
-    Harness::new(2203, PRP).watch(&engines, Some(2000), |_| false).unwrap();
+    let count = |call| {
+        FaultInjector::count(&[call], |engines| Harness::new(2203, PRP).reach_on(engines, 2000))
+    };
     // The check takes two products, and each of three readings another.
-    assert_eq!((counts[0].get(), counts[1].get()), (2000 + 20, 100 + 5));
+    assert_eq!((count(Square), count(Multiply)), (2000 + 20, 100 + 5));
 }

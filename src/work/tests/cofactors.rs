@@ -1,6 +1,5 @@
 //! Cofactors and residue types.
 
-use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 
 #[test]
@@ -15,19 +14,19 @@ fn cofactors_have_the_known_results() {
         (67, &["761838257287"], true),
         (1063, &["1485761479"], true),
     ] {
-        let result = Harness::new(exponent, prp_work(factors, 0)).finish(&BuiltinEngines);
+        let result = Harness::new(exponent, prp_work(factors, 0)).finish(SOUND);
         assert_eq!(result.is_prime(), is_prime, "M{exponent} {factors:?}");
-        assert_eq!(result.residue(), Harness::new(exponent, PRP).finish(&BuiltinEngines).residue());
+        assert_eq!(result.residue(), Harness::new(exponent, PRP).finish(SOUND).residue());
     }
-    let result = Harness::new(47, prp_work(&["2351"], 0)).finish(&BuiltinEngines);
-    assert_eq!(result.residue().res64(), 0x0000421b7bf90ca4);
+    let result = Harness::new(47, prp_work(&["2351"], 0)).finish(SOUND);
+    assert_eq!(result.res64(), 0x0000421b7bf90ca4);
 }
 
 #[test]
 fn no_error_in_any_squaring_hides_a_prime_cofactor() {
     // The chain and its check take 80 and 20 squarings, and each of two powers of 3 takes 28.
     for nth in 1..=156 {
-        let engines = FaultInjector::once(EngineCall::Square, nth, |mut site| site.corrupt());
+        let engines = FaultInjector::once(Square, nth, CORRUPT);
         let result = Harness::new(67, prp_work(&["193707721"], 0)).finish(&engines);
         assert_eq!((result.is_prime(), result.errors.total()), (true, 1), "{nth}");
     }
@@ -43,12 +42,8 @@ fn each_residue_type_is_its_power_of_three_even_after_another_type_has_finished(
         let mut harness = Harness::new(exponent, PRP);
         for (residue_type, n) in (1..).zip([m - 1, (m - 1) / 2, m + 1, m.div_ceil(2)]) {
             harness.task = valid(exponent, prp_work(&[], residue_type));
-            let result = harness.finish(&BuiltinEngines);
-            assert_eq!(
-                u128::from(result.residue().res64()),
-                power(n),
-                "M{exponent} {residue_type}"
-            );
+            let result = harness.finish(SOUND);
+            assert_eq!(u128::from(result.res64()), power(n), "M{exponent} {residue_type}");
             assert_eq!(result.is_prime(), [3, 5, 19, 61].contains(&exponent));
         }
     }
@@ -59,12 +54,11 @@ fn another_residue_type_or_a_cofactor_stops_and_resumes() {
     let type_4 = Harness::new(1063, prp_work(&[], 4));
     let cofactor = Harness::new(1063, prp_work(&["1485761479"], 0));
     for harness in [&type_4, &cofactor] {
-        let outcome = harness.watch(&BuiltinEngines, None, |progress| progress.iteration > 500);
-        assert_eq!(outcome.unwrap(), Outcome::Stopped);
+        harness.stop_when(SOUND, |progress| progress.iteration > 500);
     }
-    let (start, result) = type_4.finish_from(&BuiltinEngines);
+    let (start, result) = type_4.finish_from(SOUND);
     assert_eq!((start > 500, result.residue()), (true, &type_4.expected(1062).to_residue()));
-    let (start, result) = cofactor.finish_from(&BuiltinEngines);
+    let (start, result) = cofactor.finish_from(SOUND);
     assert!(start > 500 && result.is_prime());
 }
 

@@ -1,9 +1,5 @@
 //! P-1. The factors are published ones, from the tests of github.com/cherubrock-seb/PrMers.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
-use super::fault_injector::{EngineCall, FaultInjector, LENGTHS, Site};
 use super::*;
 use crate::bignum::{Integer, primes_up_to};
 use crate::gimps::Pm1Params;
@@ -19,21 +15,8 @@ pub(super) fn harness(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Harnes
     Harness::new(exponent, Work::Pm1 { params, factors })
 }
 
-pub(super) fn found(outcome: Result<Outcome, Error>) -> TaskResult {
-    match outcome.unwrap() {
-        Outcome::PendingGcd(gcd) => gcd.wait(|| false).unwrap(),
-        other => panic!("{other:?}"),
-    }
-}
-
-impl Harness {
-    fn factor(&self, engines: &dyn EngineFactory) -> TaskResult {
-        found(self.watch(engines, None, |_| false))
-    }
-}
-
 fn factors(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Vec<String> {
-    harness(exponent, b1, b2, known).factor(&BuiltinEngines).new_factors().to_vec()
+    harness(exponent, b1, b2, known).finish(SOUND).new_factors().to_vec()
 }
 
 /// For each factor f = 2kp + 1 with a small k, the bounds follow from the order of 3 mod f.
@@ -69,12 +52,10 @@ fn a_factor_is_found_as_soon_as_the_bounds_reach_its_order() {
 
 #[test]
 fn a_factor_from_stage_1_leaves_stage_2_out_of_the_result() {
-    let found = harness(541, 899, 200_000_000, &[]).factor(&BuiltinEngines);
-    assert_eq!(
-        found.finding,
-        Finding::Pm1 { b1: 899, b2: None, factors: vec![FROM_STAGE_1.into()] }
-    );
-    let found = harness(1277, 24, 28, &[]).factor(&BuiltinEngines);
+    let (found, factors) =
+        (harness(541, 899, 200_000_000, &[]).finish(SOUND), vec![FROM_STAGE_1.into()]);
+    assert_eq!(found.finding, Finding::Pm1 { b1: 899, b2: None, factors });
+    let found = harness(1277, 24, 28, &[]).finish(SOUND);
     assert_eq!(found.finding, Finding::Pm1 { b1: 24, b2: Some(28), factors: vec![] });
 }
 
@@ -106,9 +87,9 @@ fn no_prime_is_skipped_however_often_it_stops() {
     for b2 in (677..9000).step_by(401) {
         let mut harness = harness(569, 9 + b2 % 60, b2, &[]);
         let outcome = loop {
-            harness.memory = Some(random.u64(..8000));
+            harness.options.memory = Some(random.u64(..8000));
             let (mut reports_left, mut stage) = (random.u32(2..8), Stage::Testing);
-            let outcome = harness.watch(&BuiltinEngines, None, |progress| {
+            let outcome = harness.watch(SOUND, |progress| {
                 (reports_left, stage) = (reports_left.saturating_sub(1), progress.stage);
                 reports_left == 0
             });
@@ -118,7 +99,8 @@ fn no_prime_is_skipped_however_often_it_stops() {
                 outcome => break outcome,
             }
         };
-        let found = found(outcome);
+        let Ok(Outcome::PendingGcd(gcd)) = outcome else { panic!("{outcome:?}") };
+        let found = gcd.wait(|| false).unwrap();
         assert!(found.new_factors().iter().any(|factor| factor == FROM_STAGE_2), "{b2}: {found:?}");
     }
     assert!(stops_in_stage_1.min(stops_in_stage_2) > 20, "{stops_in_stage_1}, {stops_in_stage_2}");
@@ -126,13 +108,12 @@ fn no_prime_is_skipped_however_often_it_stops() {
 
 #[test]
 fn an_error_anywhere_in_stage_1_is_undone() {
-    use EngineCall::*;
     for (operation, places) in [(Square, 1300), (Multiply, 60), (Prepare, 60), (Load, 5), (Read, 4)]
     {
         for nth in (1..=places).step_by(places as usize / 40 + 1) {
-            for tamper in [|mut site: Site| site.corrupt(), |mut site: Site| site.zero()] {
+            for tamper in [CORRUPT, ZERO] {
                 let found =
-                    harness(541, 899, 0, &[]).factor(&FaultInjector::once(operation, nth, tamper));
+                    harness(541, 899, 0, &[]).finish(&FaultInjector::once(operation, nth, tamper));
                 assert_eq!(found.new_factors(), [FROM_STAGE_1], "{operation:?} {nth}");
                 assert_eq!(found.errors.total(), 1, "{operation:?} {nth}");
             }
@@ -142,54 +123,42 @@ fn an_error_anywhere_in_stage_1_is_undone() {
 
 #[test]
 fn stage_1_goes_back_only_to_its_last_check() {
-    let (harness, mut lowest_after, mut highest) = (harness(541, 10_000, 0, &[]), u32::MAX, 0);
-    let injector = FaultInjector::once(EngineCall::Square, 5000, |mut site| site.corrupt());
-    let outcome = harness.watch(&injector, None, |progress| {
-        highest = highest.max(progress.iteration);
-        if progress.iteration < highest {
-            lowest_after = lowest_after.min(progress.iteration);
-        }
-        false
-    });
-    assert_eq!(found(outcome).errors.gerbicz, 1);
+    let injector = FaultInjector::once(Square, 5000, CORRUPT);
+    let (reports, found) = harness(541, 10_000, 0, &[]).finish_with_reports(&injector);
+    let steps_back = reports.windows(2).filter(|pair| pair[1].iteration < pair[0].iteration);
+    let lowest_after = steps_back.map(|pair| pair[1].iteration).min().unwrap();
+    assert_eq!(found.errors.gerbicz, 1);
     assert!((1900..2100).contains(&lowest_after), "{lowest_after}");
 }
 
+fn after_stage_1(harness: Harness) -> Harness {
+    harness.watch(SOUND, |at| at.stage == Stage::Stage1 && at.iteration == at.total).unwrap();
+    harness
+}
+
 /// Only stage 2 runs on `engines`.
-fn in_stage_2(harness: &Harness, engines: &dyn EngineFactory) -> Result<Outcome, Error> {
-    let stopped = harness.watch(&BuiltinEngines, None, |progress| {
-        progress.stage == Stage::Stage1 && progress.iteration == progress.total
-    });
-    stopped.unwrap();
-    harness.watch(engines, None, |_| false)
+fn in_stage_2(exponent: u32, b1: u32, b2: u32, engines: &dyn EngineFactory) -> TaskResult {
+    after_stage_1(harness(exponent, b1, b2, &[])).finish(engines)
 }
 
 #[test]
 fn a_wrong_power_in_stage_2_is_noticed() {
     for nth in 1..40 {
-        let injector = FaultInjector::once(EngineCall::Square, nth, |mut site| site.corrupt());
-        let found = found(in_stage_2(&harness(569, 9, 677, &[]), &injector));
-        assert_eq!(
-            (found.new_factors().to_vec(), found.errors.total()),
-            (vec![FROM_STAGE_2.to_owned()], 1),
-            "{nth}"
+        let found = in_stage_2(569, 9, 677, &FaultInjector::once(Square, nth, CORRUPT));
+        assert!(
+            found.new_factors() == [FROM_STAGE_2] && found.errors.total() == 1,
+            "{nth}: {found:?}"
         );
     }
 }
 
 #[test]
 fn no_error_anywhere_in_stage_2_hides_the_factor() {
-    use EngineCall::*;
     for operation in [Square, Multiply, Prepare, Copy, Load, Read] {
-        let total = Rc::new(Cell::new(0));
-        let counter = total.clone();
-        let count =
-            move |site: Site| counter.update(|n| n + u32::from(site.operation == operation));
-        found(in_stage_2(&harness(569, 9, 1000, &[]), &FaultInjector::always(count)));
-        assert!(total.get() > 0);
-        for nth in (1..=total.get()).step_by(total.get() as usize / 60 + 1) {
-            let injector = FaultInjector::once(operation, nth, |mut site| site.corrupt());
-            let found = found(in_stage_2(&harness(569, 9, 1000, &[]), &injector));
+        let total = FaultInjector::count(&[operation], |engines| in_stage_2(569, 9, 1000, engines));
+        assert!(total > 0);
+        for nth in (1..=total).step_by(total as usize / 60 + 1) {
+            let found = in_stage_2(569, 9, 1000, &FaultInjector::once(operation, nth, CORRUPT));
             assert_eq!(found.new_factors(), [FROM_STAGE_2], "{operation:?} {nth}");
         }
     }
@@ -202,25 +171,18 @@ struct Bounded {
 }
 
 impl EngineFactory for Bounded {
-    fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
-        self.engines.open(exponent, needs, 0)
+    fn open(&self, exponent: u32, needs: Needs, want: Want) -> engine::Result<Box<dyn Engine>> {
+        let words = (needs.registers + needs.multiplicands) * LENGTHS[1] as usize;
+        match want {
+            Want::LongerThan(_) if self.engines.open_count() > 0 || words > self.words => {
+                Err(engine::Error::Unusable("its memory is in use".into()))
+            }
+            _ => self.engines.open(exponent, needs, want),
+        }
     }
 
     fn spare_multiplicands(&self, _: u32, needs: Needs, _: Option<u64>) -> engine::Result<usize> {
         Ok(self.words / LENGTHS[0] as usize - needs.registers - needs.multiplicands)
-    }
-
-    fn open_longer(
-        &self,
-        p: u32,
-        needs: Needs,
-        length: u32,
-    ) -> engine::Result<Option<Box<dyn Engine>>> {
-        let words = (needs.registers + needs.multiplicands) * LENGTHS[1] as usize;
-        match self.engines.open_count() == 0 && words <= self.words {
-            true => self.engines.open_longer(p, needs, length),
-            false => Err(engine::Error::Unusable("its memory is in use".into())),
-        }
     }
 }
 
@@ -232,61 +194,39 @@ fn stage_2_moves_to_a_longer_transform_though_its_table_fills_the_device() {
         }
     });
     let device = Bounded { engines, words: 30 * LENGTHS[0] as usize };
-    let found = found(in_stage_2(&harness(569, 9, 60_000, &[]), &device));
+    let found = in_stage_2(569, 9, 60_000, &device);
     assert_eq!((&*found.new_factors()[0], found.length), (FROM_STAGE_2, Some(LENGTHS[1])));
 }
 
 #[test]
 fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     for nth in (1..100).step_by(3) {
-        let injector = FaultInjector::once(EngineCall::Multiply, nth, |mut site| site.zero());
-        let found = found(in_stage_2(&harness(4201, 9, 500, &[]), &injector));
+        let found = in_stage_2(4201, 9, 500, &FaultInjector::once(Multiply, nth, ZERO));
         assert_eq!((found.new_factors().len(), found.errors.total()), (0, 1), "{nth}");
     }
-    let dead =
-        in_stage_2(&harness(4201, 9, 500, &[]), &FaultInjector::always(|mut site| site.zero()));
-    assert!(matches!(dead, Err(Error::KeepsFailing { .. })), "{dead:?}");
+    let dead = after_stage_1(harness(4201, 9, 500, &[])).fail(&FaultInjector::always(ZERO));
+    assert!(matches!(dead, Error::KeepsFailing { .. }), "{dead:?}");
 }
 
 /// Counts what the engine is asked for: the table, the giant steps, both products and the checks.
 #[test]
 fn stage_2_takes_few_multiplications_for_each_prime() {
     const PRIMES: u32 = 1_857_859 - 78_498;
-    let count = Rc::new(Cell::new(0));
-    let counter = FaultInjector::always({
-        let count = count.clone();
-        move |site| {
-            let is_product = matches!(site.operation, EngineCall::Square | EngineCall::Multiply);
-            count.set(count.get() + u32::from(is_product));
-        }
-    });
     // 260 entries and 10 other residues, of 14 bytes each. This M is prime.
-    let harness = Harness { memory: Some(270 * 14), ..harness(107, 1_000_000, 30_000_000, &[]) };
-    assert_eq!(found(in_stage_2(&harness, &counter)).new_factors(), [""; 0]);
-    let each = f64::from(count.get()) / f64::from(PRIMES);
-    println!("{each} multiplications for each prime");
+    let harness = harness(107, 1_000_000, 30_000_000, &[]).with(|it| it.memory = Some(270 * 14));
+    let count = FaultInjector::count(&[Square, Multiply], |engines| {
+        assert_eq!(after_stage_1(harness).finish(engines).new_factors(), [""; 0]);
+    });
+    let each = f64::from(count) / f64::from(PRIMES);
     assert!((1.0..1.29).contains(&each), "{each}");
-}
-
-struct NoDevice;
-
-impl EngineFactory for NoDevice {
-    fn open(&self, _: u32, _: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
-        Err(engine::Error::Unusable("there is no device".into()))
-    }
-
-    fn open_longer(&self, _: u32, _: Needs, _: u32) -> engine::Result<Option<Box<dyn Engine>>> {
-        Ok(None)
-    }
 }
 
 #[test]
 fn a_gcd_that_was_cut_off_is_done_again_without_a_device() {
     let second = harness(569, 9, 677, &[]);
-    assert!(matches!(second.watch(&BuiltinEngines, None, |_| false), Ok(Outcome::PendingGcd(_))));
-    assert_eq!(second.factor(&NoDevice).new_factors(), [FROM_STAGE_2]);
-    let first = harness(541, 899, 5000, &[]);
-    assert_eq!(found(in_stage_2(&first, &NoDevice)).new_factors(), [FROM_STAGE_1]);
+    assert!(matches!(second.watch(SOUND, |_| false), Ok(Outcome::PendingGcd(_))));
+    assert_eq!(second.finish(&Builtins(0)).new_factors(), [FROM_STAGE_2]);
+    assert_eq!(in_stage_2(541, 899, 5000, &Builtins(0)).new_factors(), [FROM_STAGE_1]);
 }
 
 #[test]
@@ -297,32 +237,12 @@ fn checkpoints_of_format_1_resume() {
         fs::copy(file.path(), task_lock.folder().join(file.file_name())).unwrap();
     }
     drop(task_lock);
-    let mut first = None;
-    let outcome = harness.watch(&BuiltinEngines, None, |progress| {
-        first.get_or_insert((progress.stage, progress.iteration));
-        false
-    });
-    assert!(matches!(first, Some((Stage::Stage2, 31..))), "{first:?}");
-    assert_eq!(found(outcome).new_factors(), [FROM_STAGE_2]);
-}
-
-/// Has less room than it says.
-struct Cramped;
-
-impl EngineFactory for Cramped {
-    fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
-        match needs.multiplicands {
-            ..=6 => BuiltinEngines.open(exponent, needs, 0),
-            _ => Err(crate::opencl::Error::Call { call: "clCreateBuffer".into(), code: -4 }.into()),
-        }
-    }
-
-    fn open_longer(&self, _: u32, _: Needs, _: u32) -> engine::Result<Option<Box<dyn Engine>>> {
-        Ok(None)
-    }
+    let (reports, found) = harness.finish_with_reports(SOUND);
+    assert!(reports[0].stage == Stage::Stage2 && reports[0].iteration > 30, "{:?}", reports[0]);
+    assert_eq!(found.new_factors(), [FROM_STAGE_2]);
 }
 
 #[test]
 fn a_table_that_the_device_refuses_shrinks_until_it_fits() {
-    assert_eq!(harness(569, 9, 60_000, &[]).factor(&Cramped).new_factors()[0], FROM_STAGE_2);
+    assert_eq!(harness(569, 9, 60_000, &[]).finish(&Builtins(7)).new_factors()[0], FROM_STAGE_2);
 }

@@ -1,13 +1,13 @@
 //! A built-in engine that lets a test tamper with the result of every operation.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
 use crate::engine::{
     Comparison, Difference, Engine, EngineFactory, Health, Multiplicand, Needs, Readback, Register,
-    Result, Step,
+    Result, Step, Want,
 };
 use crate::residue::Residue;
 
@@ -43,6 +43,9 @@ impl Site<'_> {
     }
 }
 
+pub(super) const ZERO: fn(Site) = |mut site| site.zero();
+pub(super) const CORRUPT: fn(Site) = |mut site| site.corrupt();
+
 type Tamper = dyn FnMut(Site);
 
 #[derive(Clone)]
@@ -58,30 +61,45 @@ impl FaultInjector {
         Rc::strong_count(&self.0) - 1
     }
 
-    /// Tampers with the `nth` such operation, counted from 1.
-    pub(super) fn once(operation: EngineCall, nth: u32, tamper: fn(Site)) -> Self {
+    /// Tampers with each such operation whose number, counted from 1, is chosen.
+    pub(super) fn at(
+        operation: EngineCall,
+        is_chosen: impl Fn(u32) -> bool + 'static,
+        tamper: fn(Site),
+    ) -> Self {
         let mut count = 0;
         Self::always(move |site| {
             count += u32::from(site.operation == operation);
-            if site.operation == operation && count == nth {
+            if site.operation == operation && is_chosen(count) {
                 tamper(site);
             }
         })
     }
+
+    pub(super) fn once(operation: EngineCall, nth: u32, tamper: fn(Site)) -> Self {
+        Self::at(operation, move |count| count == nth, tamper)
+    }
+
+    /// How often `run` has sound engines do one of these operations.
+    pub(super) fn count<T>(operations: &[EngineCall], run: impl FnOnce(&Self) -> T) -> u32 {
+        let total = Rc::new(Cell::new(0));
+        let (counter, operations) = (total.clone(), operations.to_vec());
+        run(&Self::always(move |site| {
+            counter.update(|n| n + u32::from(operations.contains(&site.operation)))
+        }));
+        total.get()
+    }
 }
 
 impl EngineFactory for FaultInjector {
-    fn open(&self, exponent: u32, needs: Needs, _: u32) -> Result<Box<dyn Engine>> {
-        Ok(self.open_longer(exponent, needs, 0)?.unwrap())
-    }
-
-    fn open_longer(&self, p: u32, needs: Needs, length: u32) -> Result<Option<Box<dyn Engine>>> {
-        Ok(LENGTHS.into_iter().find(|&longer| longer > length).map(|length| {
-            let inner = Builtin::new(p, Needs { registers: needs.registers + 1, ..needs });
-            let (spare, injector) = (Register(needs.registers), self.clone());
-            let health = Health::default();
-            Box::new(FaultyEngine { inner, spare, injector, length, table_loads: 1, health }) as _
-        }))
+    fn open(&self, exponent: u32, needs: Needs, want: Want) -> Result<Box<dyn Engine>> {
+        let least = if let Want::LongerThan(length) = want { length + 1 } else { 0 };
+        let length = LENGTHS.into_iter().find(|&length| length >= least);
+        let length = length.ok_or(crate::engine::Error::Unsupported("none is longer".into()))?;
+        let inner = Builtin::new(exponent, Needs { registers: needs.registers + 1, ..needs });
+        let (spare, injector, health) =
+            (Register(needs.registers), self.clone(), Health::default());
+        Ok(Box::new(FaultyEngine { inner, spare, injector, length, table_loads: 1, health }))
     }
 }
 
@@ -99,13 +117,8 @@ impl FaultyEngine {
     fn pass(&mut self, operation: EngineCall, target: Register, source: Register) -> Result<()> {
         let mut value = Modular::from(&self.inner.read(source)?.into_residue());
         let (length, table_loads, health) = (self.length, self.table_loads, &mut self.health);
-        self.injector.0.borrow_mut()(Site {
-            operation,
-            length,
-            table_loads,
-            value: &mut value,
-            health,
-        });
+        let site = Site { operation, length, table_loads, value: &mut value, health };
+        self.injector.0.borrow_mut()(site);
         self.inner.load(target, &value.to_residue())
     }
 }

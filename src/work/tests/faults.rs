@@ -1,13 +1,6 @@
 //! No fault that can be caught ever reaches a result.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
-use super::fault_injector::{EngineCall, FaultInjector, LENGTHS, Site};
 use super::*;
-
-const ZERO: fn(Site) = |mut site| site.zero();
-const CORRUPT: fn(Site) = |mut site| site.corrupt();
 
 /// Turns an unshifted S(k) into a value whose successors fail the Jacobi check, as half of all
 /// errors do. The value itself passes it.
@@ -21,51 +14,38 @@ fn corrupt_visibly(mut site: Site) {
     }
 }
 
+fn once(exponent: u32, work: Work) -> Harness {
+    Harness::new(exponent, work).with(|options| options.ll_once = true)
+}
+
 /// Runs the test once for each such operation in it, tampering with that one. Gives how many of
 /// the runs counted an error, and how many there were.
-fn sweep(exponent: u32, work: Work, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
-    sweep_of(|| Harness::new(exponent, work.clone()).shifted(Some(5)), operation, tamper)
-}
-
-fn once(exponent: u32, work: Work) -> Harness {
-    Harness { ll_once: true, ..Harness::new(exponent, work) }
-}
-
-fn sweep_of(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
-    let total = Rc::new(Cell::new(0));
-    let counter = total.clone();
-    let right = harness().finish(&FaultInjector::always(move |site| {
-        counter.update(|count| count + u32::from(site.operation == operation));
-    }));
+fn sweep(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
+    let right = harness().finish(&FaultInjector::always(|_| {}));
+    let total = FaultInjector::count(&[operation], |engines| harness().finish(engines));
     let mut noticed = 0;
-    for nth in 1..=total.get() {
+    for nth in 1..=total {
         let harness = harness();
         let result = harness.finish(&FaultInjector::once(operation, nth, tamper));
         noticed += result.errors.total();
         let (errors, length) = (result.errors, result.length);
         assert!(errors.total() <= 1 && length == right.length, "{operation:?} {nth}: {errors:?}");
         // The second run shows that the checkpoint is right too.
-        for result in [result, harness.finish(&BuiltinEngines)] {
+        for result in [result, harness.finish(SOUND)] {
             let answer = (result.is_prime(), result.residue());
             assert_eq!(answer, (right.is_prime(), right.residue()), "{operation:?} {nth}");
         }
     }
-    (noticed, total.get())
+    (noticed, total)
 }
 
-const TRANSFERS: [EngineCall; 5] = [
-    EngineCall::Load,
-    EngineCall::Read,
-    EngineCall::Copy,
-    EngineCall::Prepare,
-    EngineCall::Multiply,
-];
+const TRANSFERS: [EngineCall; 5] = [Load, Read, Copy, Prepare, Multiply];
 
 #[test]
 fn prp_recovers_from_an_error_in_any_operation() {
     for tamper in [CORRUPT, ZERO] {
-        for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
-            let (noticed, total) = sweep(67, PRP, operation, tamper);
+        for operation in TRANSFERS.into_iter().chain([Square]) {
+            let (noticed, total) = sweep(|| Harness::new(67, PRP), operation, tamper);
             assert!(noticed == total && total > 0, "{operation:?}: {noticed} of {total}");
         }
     }
@@ -76,10 +56,11 @@ fn ll_recovers_from_an_error_in_any_operation() {
     // The last step of each chain gives zero for a prime anyway.
     let cases = [(67, CORRUPT, 0), (67, ZERO, 0), (31, CORRUPT, 0), (31, ZERO, 2)];
     for (exponent, tamper, harmless) in cases {
-        for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
-            let (noticed, total) = sweep(exponent, Work::Ll, operation, tamper);
+        for operation in TRANSFERS.into_iter().chain([Square]) {
+            let harness = || Harness::new(exponent, Work::Ll).shifted(Some(5));
+            let (noticed, total) = sweep(harness, operation, tamper);
             assert!(noticed > 0, "{operation:?}");
-            if operation == EngineCall::Square {
+            if operation == Square {
                 assert_eq!([noticed + harmless, total], [2 * (exponent - 2); 2]);
             }
         }
@@ -89,72 +70,60 @@ fn ll_recovers_from_an_error_in_any_operation() {
 #[test]
 fn ll_computed_once_recovers_from_zeros_in_any_operation_and_an_error_in_any_transfer() {
     let harness = |exponent| move || once(exponent, Work::Ll).shifted(Some(5));
-    for operation in TRANSFERS.into_iter().chain([EngineCall::Square]) {
-        assert!(sweep_of(harness(67), operation, ZERO).0 > 0, "{operation:?}");
-        assert!(sweep_of(harness(31), operation, ZERO).0 > 0, "{operation:?}");
+    for operation in TRANSFERS.into_iter().chain([Square]) {
+        assert!(sweep(harness(67), operation, ZERO).0 > 0, "{operation:?}");
+        assert!(sweep(harness(31), operation, ZERO).0 > 0, "{operation:?}");
     }
     for operation in TRANSFERS {
-        assert!(sweep_of(harness(67), operation, CORRUPT).0 > 0, "{operation:?}");
+        assert!(sweep(harness(67), operation, CORRUPT).0 > 0, "{operation:?}");
     }
 }
 
 #[test]
 fn ll_computed_once_recovers_from_an_error_that_jacobi_can_see_in_any_squaring() {
-    assert_eq!(
-        sweep_of(|| once(67, Work::Ll).shifted(Some(0)), EngineCall::Square, corrupt_visibly),
-        (66, 66)
-    );
+    let harness = || once(67, Work::Ll).shifted(Some(0));
+    assert_eq!(sweep(harness, Square, corrupt_visibly), (66, 66));
+}
+
+/// Tampers with the unshifted residue of iteration 333, but only at the shortest length.
+fn always_at_one_value(harness: &Harness, tamper: fn(Site)) -> FaultInjector {
+    let trigger = harness.expected(333);
+    FaultInjector::always(move |site| {
+        if site.length == LENGTHS[0] && *site.value == trigger {
+            tamper(site);
+        }
+    })
 }
 
 /// A device that always gets one value wrong would spoil two equal chains alike.
 #[test]
 fn the_two_chains_of_ll_square_different_numbers() {
     let harness = Harness::new(1277, Work::Ll).shifted(Some(0));
-    let trigger = harness.expected(333);
-    let engines = FaultInjector::always(move |mut site| {
-        if site.length == LENGTHS[0] && *site.value == trigger {
-            site.corrupt();
-        }
-    });
-    let result = harness.finish(&engines);
-    assert_eq!((result.residue().res64(), result.errors.device), (KNOWN[1].1, 2));
+    let result = harness.finish(&always_at_one_value(&harness, CORRUPT));
+    assert_eq!((result.res64(), result.errors.device), (KNOWN[1].1, 2));
 }
 
 #[test]
 fn a_late_error_goes_back_only_to_the_last_good_state() {
+    let none = ErrorCounts::default();
     for (work, tamper, res64, expected) in [
-        (PRP, CORRUPT, 0x81fda3e5f3d030ef, ErrorCounts { gerbicz: 1, ..Default::default() }),
-        (
-            Work::Ll,
-            corrupt_visibly,
-            0x2cc5456d685892e3,
-            ErrorCounts { jacobi: 1, ..Default::default() },
-        ),
+        (PRP, CORRUPT, 0x81fda3e5f3d030ef, ErrorCounts { gerbicz: 1, ..none }),
+        (Work::Ll, corrupt_visibly, 0x2cc5456d685892e3, ErrorCounts { jacobi: 1, ..none }),
     ] {
         let harness = once(10007, work).shifted(Some(0));
         harness.reach(5000);
-        let engines = FaultInjector::once(EngineCall::Square, 4000, tamper);
-        let mut lowest = u32::MAX;
-        let outcome = harness.watch(&engines, None, |progress| {
-            lowest = lowest.min(progress.iteration);
-            false
-        });
-        let Ok(Outcome::Finished(result)) = outcome else { panic!("{outcome:?}") };
-        assert_eq!((result.residue().res64(), result.errors, lowest), (res64, expected, 5000));
+        let engines = FaultInjector::once(Square, 4000, tamper);
+        let (reports, result) = harness.finish_with_reports(&engines);
+        let lowest = reports.iter().map(|progress| progress.iteration).min().unwrap();
+        assert_eq!((result.res64(), result.errors, lowest), (res64, expected, 5000));
     }
 }
 
 #[test]
 fn ll_is_not_prime_just_because_both_last_steps_give_zero() {
-    let mut squarings = 0;
-    let engines = FaultInjector::always(move |mut site| {
-        squarings += u32::from(site.operation == EngineCall::Square);
-        if site.operation == EngineCall::Square && (1275..=1276).contains(&squarings) {
-            site.zero();
-        }
-    });
+    let engines = FaultInjector::at(Square, |nth| (1275..=1276).contains(&nth), ZERO);
     let result = once(1277, Work::Ll).finish(&engines);
-    assert_eq!((result.residue().res64(), result.errors.zeroed), (KNOWN[1].1, 1));
+    assert_eq!((result.res64(), result.errors.zeroed), (KNOWN[1].1, 1));
 }
 
 #[test]
@@ -167,9 +136,9 @@ fn high_roundoff_and_reported_faults_are_errors_even_if_the_values_are_right() {
     ];
     for (work, res64) in KNOWN {
         for (tamper, errors) in cases {
-            let engines = FaultInjector::once(EngineCall::Square, 1275, tamper);
+            let engines = FaultInjector::once(Square, 1275, tamper);
             let result = Harness::new(1277, work.clone()).finish(&engines);
-            assert_eq!((result.residue().res64(), result.errors), (res64, errors));
+            assert_eq!((result.res64(), result.errors), (res64, errors));
         }
     }
 }
@@ -184,16 +153,11 @@ fn an_error_that_repeats_moves_the_test_to_a_longer_transform_for_good() {
         (Work::Ll, high_roundoff, KNOWN[1].1, (1, 1)),
     ] {
         let harness = Harness::new(1277, work).shifted(Some(0));
-        let trigger = harness.expected(333);
-        let engines = FaultInjector::always(move |site| {
-            if site.length == LENGTHS[0] && *site.value == trigger {
-                tamper(site);
-            }
-        });
-        harness.watch(&engines, Some(1000), |_| false).unwrap();
+        let engines = always_at_one_value(&harness, tamper);
+        harness.reach_on(&engines, 1000);
         let (start, result) = harness.finish_from(&engines);
-        let (residue, errors, length) = (result.residue(), result.errors, result.length);
-        assert_eq!((start, residue.res64(), length), (1000, res64, Some(LENGTHS[1])));
+        let TaskResult { errors, length, .. } = result;
+        assert_eq!((start, result.res64(), length), (1000, res64, Some(LENGTHS[1])));
         assert_eq!((errors.total(), errors.repeated), counts);
     }
 }
@@ -203,21 +167,21 @@ fn a_spoilt_table_is_loaded_again_and_the_transform_stays() {
     for (work, res64) in KNOWN {
         let mut squarings = 0;
         let engines = FaultInjector::always(move |mut site| {
-            squarings += u32::from(site.operation == EngineCall::Square);
+            squarings += u32::from(site.operation == Square);
             if squarings > 500 && site.table_loads == 1 {
                 site.corrupt();
             }
         });
         let result = Harness::new(1277, work).finish(&engines);
-        let (residue, errors, length) = (result.residue(), result.errors, result.length);
-        assert_eq!((residue.res64(), errors.total(), length), (res64, 1, Some(LENGTHS[0])));
+        let TaskResult { errors, length, .. } = result;
+        assert_eq!((result.res64(), errors.total(), length), (res64, 1, Some(LENGTHS[0])));
     }
 }
 
 #[test]
 fn a_device_that_keeps_failing_ends_the_run_and_harms_no_checkpoint() {
     let stuck_bit_in_reads: fn(Site) = |mut site| {
-        if site.operation == EngineCall::Read {
+        if site.operation == Read {
             site.corrupt();
         }
     };
@@ -234,11 +198,10 @@ fn a_device_that_keeps_failing_ends_the_run_and_harms_no_checkpoint() {
                         tamper(site);
                     }
                 });
-                let outcome = harness.watch(&engines, None, |_| false);
-                assert!(matches!(outcome, Err(Error::KeepsFailing { .. })), "{outcome:?}");
+                assert!(matches!(harness.fail(&engines), Error::KeepsFailing { .. }));
                 assert_eq!(harness.saved(), [600]);
                 assert_eq!(fs::read(harness.checkpoint(600)).unwrap(), before);
-                assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), res64);
+                assert_eq!(harness.finish(SOUND).res64(), res64);
             }
         }
     }

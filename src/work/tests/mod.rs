@@ -15,10 +15,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
+use self::fault_injector::EngineCall::{self, *};
+use self::fault_injector::{CORRUPT, FaultInjector, LENGTHS, Site, ZERO};
 use super::*;
 use crate::bignum::Modular;
 use crate::engine::builtin::Builtin;
-use crate::engine::{Engine, EngineFactory, Needs};
+use crate::engine::{Engine, EngineFactory, Needs, Want};
 use crate::gimps::{Factors, PublishedProof, Task, WorkType};
 
 const PRP: Work = Work::Prp { factors: Factors(Vec::new()), residue_type: 1 };
@@ -31,15 +33,18 @@ fn samples() -> PathBuf {
     PathBuf::from(shared).join("samples")
 }
 
-struct BuiltinEngines;
+/// Built-in engines, on a device that has room for fewer than so many multiplicands.
+struct Builtins(usize);
 
-impl EngineFactory for BuiltinEngines {
-    fn open(&self, exponent: u32, needs: Needs, _: u32) -> engine::Result<Box<dyn Engine>> {
-        Ok(Box::new(Builtin::new(exponent, needs)))
-    }
+const SOUND: &Builtins = &Builtins(usize::MAX);
 
-    fn open_longer(&self, _: u32, _: Needs, _: u32) -> engine::Result<Option<Box<dyn Engine>>> {
-        Ok(None)
+impl EngineFactory for Builtins {
+    fn open(&self, exponent: u32, needs: Needs, _: Want) -> engine::Result<Box<dyn Engine>> {
+        let full = crate::opencl::Error::Call { call: "clCreateBuffer".into(), code: -4 };
+        match needs.multiplicands < self.0 {
+            true => Ok(Box::new(Builtin::new(exponent, needs))),
+            false => Err(full.into()),
+        }
     }
 }
 
@@ -47,11 +52,14 @@ impl EngineFactory for BuiltinEngines {
 struct Harness {
     dir: tempfile::TempDir,
     task: ValidTask,
-    checkpoint_every: Duration,
-    proof: ProofOptions,
-    memory: Option<u64>,
-    ll_once: bool,
-    ll_shift: Option<u32>,
+    options: Options,
+}
+
+/// The shortest first, so that numbers are in order.
+fn names(folder: &std::path::Path) -> Vec<String> {
+    let mut names = crate::store::durable::names_in(folder).unwrap_or_default();
+    names.sort_by_key(|name| (name.len(), name.clone()));
+    names
 }
 
 fn valid(exponent: u32, work: Work) -> ValidTask {
@@ -72,6 +80,10 @@ impl TaskResult {
         }
     }
 
+    fn res64(&self) -> u64 {
+        self.residue().res64()
+    }
+
     fn shift(&self) -> u32 {
         if let Finding::Ll { shift, .. } = self.finding { shift } else { 0 }
     }
@@ -84,75 +96,90 @@ impl TaskResult {
 impl Harness {
     /// A Lucas-Lehmer test has a shift of 77.
     fn new(exponent: u32, work: Work) -> Self {
-        let (dir, checkpoint_every) = (tempfile::tempdir().unwrap(), Duration::MAX);
-        let (proof, memory, ll_once) = Default::default();
-        Self {
-            dir,
-            task: valid(exponent, work),
-            checkpoint_every,
-            proof,
-            memory,
-            ll_once,
-            ll_shift: Some(77),
-        }
+        let options =
+            Options { checkpoint_every: Duration::MAX, ll_shift: Some(77), ..Options::default() };
+        Self { dir: tempfile::tempdir().unwrap(), task: valid(exponent, work), options }
     }
 
-    fn shifted(self, ll_shift: Option<u32>) -> Self {
-        Self { ll_shift, ..self }
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.options);
+        self
+    }
+
+    fn shifted(self, shift: Option<u32>) -> Self {
+        self.with(|options| options.ll_shift = shift)
     }
 
     fn task_lock(&self) -> TaskLock {
         TaskLock::take(self.dir.path(), self.task.id()).unwrap().unwrap()
     }
 
-    fn options(&self) -> Options {
-        Options {
-            checkpoint_every: self.checkpoint_every,
-            stop_at_iteration: None,
-            proof: self.proof.clone(),
-            memory: self.memory,
-            b1: None,
-            b2: None,
-            ll_once: self.ll_once,
-            ll_shift: self.ll_shift,
-            share_left: 1.0,
-        }
+    /// Raises the flag of `stop` once `should_stop` says so. Also gives all the run's reports.
+    fn run_with(
+        &self,
+        engines: &dyn EngineFactory,
+        options: &Options,
+        stop: impl for<'a> FnOnce(&'a AtomicBool) -> Stop<'a>,
+        mut should_stop: impl FnMut(&Progress) -> bool,
+    ) -> (Result<Outcome, Error>, Vec<Progress>) {
+        let (flag, mut reports) = (AtomicBool::new(false), Vec::new());
+        let observer = &mut |progress: &Progress| {
+            flag.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
+            reports.push(*progress);
+        };
+        (run(&self.task, &self.task_lock(), options, engines, &stop(&flag), observer), reports)
     }
 
-    /// Raises the stop flag once `should_stop` says so.
     fn watch(
         &self,
         engines: &dyn EngineFactory,
-        stop_at_iteration: Option<u32>,
-        mut should_stop: impl FnMut(&Progress) -> bool,
+        should_stop: impl FnMut(&Progress) -> bool,
     ) -> Result<Outcome, Error> {
-        let options = Options { stop_at_iteration, ..self.options() };
-        let stop = AtomicBool::new(false);
-        run(&self.task, &self.task_lock(), &options, engines, &Stop::new(&stop), &mut |progress| {
-            stop.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
-        })
+        self.run_with(engines, &self.options, |flag| Stop::new(flag), should_stop).0
+    }
+
+    /// Gives the reports of a run that must end by stopping.
+    fn stop_when(
+        &self,
+        engines: &dyn EngineFactory,
+        should_stop: impl FnMut(&Progress) -> bool,
+    ) -> Vec<Progress> {
+        let (outcome, reports) =
+            self.run_with(engines, &self.options, |flag| Stop::new(flag), should_stop);
+        assert!(matches!(outcome, Ok(Outcome::Stopped)), "{outcome:?}");
+        reports
+    }
+
+    fn fail(&self, engines: &dyn EngineFactory) -> Error {
+        self.watch(engines, |_| false).unwrap_err()
     }
 
     fn finish(&self, engines: &dyn EngineFactory) -> TaskResult {
-        self.finish_from(engines).1
+        self.finish_with_reports(engines).1
     }
 
     /// Also gives the iteration at which the run set out.
     fn finish_from(&self, engines: &dyn EngineFactory) -> (u32, TaskResult) {
-        let mut start = None;
-        let outcome = self.watch(engines, None, |progress| {
-            start.get_or_insert(progress.iteration);
-            false
-        });
-        match outcome.unwrap() {
-            Outcome::Finished(result) => (start.unwrap_or(0), result),
-            other => panic!("{other:?}"),
+        let (reports, result) = self.finish_with_reports(engines);
+        (reports.first().map_or(0, |first| first.iteration), result)
+    }
+
+    fn finish_with_reports(&self, engines: &dyn EngineFactory) -> (Vec<Progress>, TaskResult) {
+        match self.run_with(engines, &self.options, |flag| Stop::new(flag), |_| false) {
+            (Ok(Outcome::Finished(result)), reports) => (reports, result),
+            (Ok(Outcome::PendingGcd(gcd)), reports) => (reports, gcd.wait(|| false).unwrap()),
+            (other, _) => panic!("{other:?}"),
         }
     }
 
     fn reach(&self, iteration: u32) -> u64 {
-        match self.watch(&BuiltinEngines, Some(iteration), |_| false).unwrap() {
-            Outcome::Reached(interim) if interim.iteration == iteration => interim.res64,
+        self.reach_on(SOUND, iteration)
+    }
+
+    fn reach_on(&self, engines: &dyn EngineFactory, iteration: u32) -> u64 {
+        let options = Options { stop_at_iteration: Some(iteration), ..self.options.clone() };
+        match self.run_with(engines, &options, |flag| Stop::new(flag), |_| false).0 {
+            Ok(Outcome::Reached(interim)) if interim.iteration == iteration => interim.res64,
             other => panic!("{other:?}"),
         }
     }
@@ -174,17 +201,11 @@ impl Harness {
     }
 
     fn saved(&self) -> Vec<u32> {
-        let task_lock = self.task_lock();
-        let names =
-            fs::read_dir(task_lock.folder()).unwrap().map(|entry| entry.unwrap().file_name());
-        let mut iterations: Vec<u32> = names
-            .filter_map(|name| match name.to_str()?.split(['-', '.']).collect::<Vec<_>>()[..] {
-                [stem, iteration, "prp" | "ll"] if stem != "unchecked" => iteration.parse().ok(),
-                _ => None,
-            })
-            .collect();
-        iterations.sort_unstable();
-        iterations
+        let iteration = |name: &String| match name.split(['-', '.']).collect::<Vec<_>>()[..] {
+            [stem, iteration, "prp" | "ll"] if stem != "unchecked" => iteration.parse().ok(),
+            _ => None,
+        };
+        names(&self.folder()).iter().filter_map(iteration).collect()
     }
 
     /// The residue after so many iterations, straight from the definition.

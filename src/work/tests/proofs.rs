@@ -5,23 +5,21 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 use crate::gimps::proof::{Proof, md5_of_file};
 
 /// Of M1277 at power 3.
-const MD5: &str = "f552f388aa55d749a9c91dd0102545f0";
+pub(super) const MD5: &str = "f552f388aa55d749a9c91dd0102545f0";
 const POINTS: [u32; 7] = [160, 320, 480, 639, 799, 959, 1119];
 
 impl Harness {
     pub(super) fn proving(exponent: u32, power: u32) -> Self {
-        let proof = ProofOptions { power: Some(power), ..ProofOptions::default() };
-        Self { proof, ..Self::new(exponent, PRP) }
+        Self::new(exponent, PRP).with(|options| options.proof.power = Some(power))
     }
 
     /// Finishes with a proof, and reads it.
     pub(super) fn prove(&self) -> Proof {
-        let PublishedProof { power, md5 } = self.finish(&BuiltinEngines).proof().cloned().unwrap();
+        let PublishedProof { power, md5 } = self.finish(SOUND).proof().cloned().unwrap();
         let path = self.dir.path().join(format!("proof/{}-{power}.proof", self.task.exponent));
         assert_eq!(md5_of_file(&path).unwrap(), md5);
         Proof::read(&path).unwrap()
@@ -38,20 +36,12 @@ impl Harness {
     /// Finishes M1277, whose result and proof must be right. Gives the power.
     fn finish_at_some_power(&self, engines: &dyn EngineFactory) -> u32 {
         let result = self.finish(engines);
-        assert_eq!(result.residue().res64(), KNOWN[0].1);
+        assert_eq!(result.res64(), KNOWN[0].1);
         let power = result.proof().map_or(0, |proof| proof.power);
-        assert_eq!(result.proof(), Self::proving(1277, power).finish(&BuiltinEngines).proof());
+        assert_eq!(result.proof(), Self::proving(1277, power).finish(SOUND).proof());
         assert_eq!(self.published().len(), usize::from(power > 0));
         power
     }
-}
-
-fn names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten();
-    let mut names: Vec<_> =
-        entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort_by_key(|name| (name.len(), name.clone()));
-    names
 }
 
 /// A residue file in PRPLL's layout.
@@ -99,7 +89,7 @@ fn one_bad_residue_leaves_the_power_of_its_level() {
             let harness = Harness::proving(1277, 5);
             harness.reach(1000);
             damage(&harness.residue(point));
-            assert_eq!(harness.finish_at_some_power(&BuiltinEngines), level);
+            assert_eq!(harness.finish_at_some_power(SOUND), level);
         }
     }
 }
@@ -108,20 +98,10 @@ fn one_bad_residue_leaves_the_power_of_its_level() {
 fn no_residue_from_an_unchecked_stretch_survives() {
     let harness = Harness::proving(1277, 3);
     harness.reach(400);
-    let mut squarings = 0;
-    let engines = FaultInjector::always(move |mut site| {
-        // The first 20 or so rebuild the state from its checkpoint.
-        squarings += u32::from(site.operation == EngineCall::Square);
-        if site.operation == EngineCall::Square && squarings % 500 == 50 {
-            site.corrupt();
-        }
-    });
-    let mut furthest = 0;
-    let outcome = harness.watch(&engines, None, |progress| {
-        furthest = furthest.max(progress.iteration);
-        progress.errors.total() > 0
-    });
-    assert_eq!((outcome.unwrap(), furthest), (Outcome::Stopped, 1260));
+    // The first 20 or so squarings rebuild the state from its checkpoint.
+    let engines = FaultInjector::at(Square, |nth| nth % 500 == 50, CORRUPT);
+    let reports = harness.stop_when(&engines, |progress| progress.errors.total() > 0);
+    assert_eq!(reports.iter().map(|progress| progress.iteration).max(), Some(1260));
     assert_eq!(names(&harness.residue("")), ["160", "320"]);
     assert_eq!(harness.prove().md5(), MD5);
 }
@@ -147,21 +127,11 @@ fn residues_that_another_program_left_are_used_up_to_its_savefile_and_no_further
 
 #[test]
 fn an_error_in_any_operation_changes_neither_the_result_nor_the_proof() {
-    let right = Harness::proving(67, 2).finish(&BuiltinEngines);
-    for (operation, every) in [
-        (EngineCall::Load, 1),
-        (EngineCall::Read, 1),
-        (EngineCall::Prepare, 1),
-        (EngineCall::Multiply, 7),
-        (EngineCall::Square, 13),
-    ] {
-        let total = Rc::new(Cell::new(0));
-        let counter = total.clone();
-        Harness::proving(67, 2).finish(&FaultInjector::always(move |site| {
-            counter.update(|count| count + u32::from(site.operation == operation));
-        }));
-        for nth in (1..=total.get()).step_by(every) {
-            let engines = FaultInjector::once(operation, nth, |mut site| site.corrupt());
+    let right = Harness::proving(67, 2).finish(SOUND);
+    for (operation, every) in [(Load, 1), (Read, 1), (Prepare, 1), (Multiply, 7), (Square, 13)] {
+        let total = FaultInjector::count(&[operation], |it| Harness::proving(67, 2).finish(it));
+        for nth in (1..=total).step_by(every) {
+            let engines = FaultInjector::once(operation, nth, CORRUPT);
             let result = Harness::proving(67, 2).finish(&engines);
             let outcome = (result.residue(), result.proof());
             assert_eq!(outcome, (right.residue(), right.proof()), "{operation:?} {nth}");
@@ -174,12 +144,8 @@ fn a_device_that_dies_during_the_proof_does_not_cost_it() {
     let harness = Harness::proving(1277, 3);
     let is_dead = Rc::new(Cell::new(false));
     let flag = is_dead.clone();
-    let engines = FaultInjector::always(move |mut site| {
-        if flag.get() && site.operation == EngineCall::Square {
-            site.corrupt();
-        }
-    });
-    let outcome = harness.watch(&engines, None, |progress| {
+    let engines = FaultInjector::at(Square, move |_| flag.get(), CORRUPT);
+    let outcome = harness.watch(&engines, |progress| {
         is_dead.set(progress.stage != Stage::Testing);
         false
     });
@@ -194,15 +160,10 @@ fn a_stop_in_any_stage_is_heeded_at_once_and_loses_nothing() {
     for (stage, at) in
         [(Stage::Testing, 650), (Stage::BuildingProof, 4), (Stage::VerifyingProof, 1)]
     {
-        let mut later_reports = None;
-        let outcome = harness.watch(&BuiltinEngines, None, |progress| {
-            later_reports = later_reports.map(|count| count + 1);
-            let is_there = progress.stage == stage && progress.iteration >= at;
-            later_reports = later_reports.or(is_there.then_some(0));
-            is_there
-        });
-        assert_eq!(outcome.unwrap(), Outcome::Stopped);
-        assert_eq!(later_reports, Some(u32::from(stage == Stage::Testing)));
+        let is_there = |progress: &Progress| progress.stage == stage && progress.iteration >= at;
+        let reports = harness.stop_when(SOUND, is_there);
+        let later_reports = reports.iter().skip_while(|progress| !is_there(progress)).count() - 1;
+        assert_eq!(later_reports, usize::from(stage == Stage::Testing));
         assert!(harness.published().is_empty());
     }
     assert_eq!(harness.prove().md5(), MD5);
@@ -211,13 +172,13 @@ fn a_stop_in_any_stage_is_heeded_at_once_and_loses_nothing() {
 #[test]
 fn a_proof_that_went_out_before_a_crash_is_the_one_reported() {
     let mut harness = Harness::proving(1277, 3);
-    let first = harness.finish(&BuiltinEngines);
+    let first = harness.finish(SOUND);
     let receipt = include_str!("../../../tests/fixtures/receipt-1/1277-proof.json");
     assert_eq!(fs::read_to_string(harness.folder().join("1277-proof.json")).unwrap(), receipt);
 
-    harness.proof.power = Some(0);
-    let again = harness.watch(&BuiltinEngines, None, |progress| progress.stage != Stage::Testing);
-    assert_eq!(again.unwrap(), Outcome::Finished(first));
+    harness.options.proof.power = Some(0);
+    let again = harness.watch(SOUND, |progress| progress.stage != Stage::Testing);
+    assert!(matches!(&again, Ok(Outcome::Finished(again)) if *again == first), "{again:?}");
 
     let staged = harness.dir.path().join("proof-tmp/1277.proof.new");
     fs::rename(harness.dir.path().join("proof/1277-3.proof"), &staged).unwrap();
@@ -229,14 +190,13 @@ fn a_proof_that_went_out_before_a_crash_is_the_one_reported() {
 fn a_proof_that_cannot_be_written_holds_back_the_result_until_it_can() {
     let mut harness = Harness::proving(1277, 3);
     let pool = tempfile::tempdir().unwrap();
-    harness.proof.pool = Some(pool.path().into());
+    harness.options.proof.pool = Some(pool.path().into());
     let folder = pool.path().join("proof");
     fs::write(&folder, "a file in the folder's place").unwrap();
-    let outcome = harness.watch(&BuiltinEngines, None, |_| false);
-    assert!(matches!(outcome, Err(Error::File(FileError { path, .. })) if path == folder));
+    assert!(matches!(harness.fail(SOUND), Error::File(FileError { path, .. }) if path == folder));
 
     fs::remove_file(&folder).unwrap();
-    assert_eq!(harness.finish(&BuiltinEngines).proof().unwrap().md5, MD5);
+    assert_eq!(harness.finish(SOUND).proof().unwrap().md5, MD5);
     assert_eq!((names(&folder), harness.published()), (vec!["1277-3.proof".into()], vec![]));
 }
 
@@ -245,7 +205,7 @@ fn the_proof_of_another_cofactor_is_not_replaced() {
     let mut harness = Harness::proving(47, 2);
     for factors in [&["2351"][..], &["2351", "4513"], &["2351"]] {
         harness.task = valid(47, prp_work(factors, 0));
-        harness.finish(&BuiltinEngines);
+        harness.finish(SOUND);
         harness.task_lock().clean_up(&PRP, false, &[]).unwrap();
     }
     assert_eq!(harness.published(), ["47-2.proof", "47-2-2.proof"]);
@@ -255,8 +215,8 @@ fn the_proof_of_another_cofactor_is_not_replaced() {
 fn a_disk_allowance_lowers_the_power_and_frees_what_is_no_longer_needed() {
     let mut harness = Harness::proving(1277, 5);
     harness.reach(700);
-    harness.proof.disk = Some(2000);
-    assert_eq!(harness.finish_at_some_power(&BuiltinEngines), 3);
+    harness.options.proof.disk = Some(2000);
+    assert_eq!(harness.finish_at_some_power(SOUND), 3);
     assert_eq!(names(&harness.residue("")), POINTS.map(|point| point.to_string()));
 }
 
@@ -264,10 +224,10 @@ fn a_disk_allowance_lowers_the_power_and_frees_what_is_no_longer_needed() {
 fn an_allowance_too_small_for_any_proof_removes_no_residue() {
     let mut harness = Harness::proving(1277, 5);
     harness.reach(700);
-    harness.proof.disk = Some(20);
+    harness.options.proof.disk = Some(20);
     harness.reach(700);
-    harness.proof.disk = None;
-    assert_eq!(harness.finish_at_some_power(&BuiltinEngines), 5);
+    harness.options.proof.disk = None;
+    assert_eq!(harness.finish_at_some_power(SOUND), 5);
 }
 
 #[test]
@@ -275,12 +235,18 @@ fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
     let harness = Harness::proving(1277, 4);
     harness.reach(500);
     let (staged, mut is_planted) = (harness.residue("639.mersennary.new"), false);
-    let outcome = harness.watch(&BuiltinEngines, Some(700), |_| {
-        if !std::mem::replace(&mut is_planted, true) {
-            symlink("/dev/full", &staged).unwrap();
-        }
-        false
-    });
+    let options = Options { stop_at_iteration: Some(700), ..harness.options.clone() };
+    let (outcome, _) = harness.run_with(
+        SOUND,
+        &options,
+        |flag| Stop::new(flag),
+        |_| {
+            if !std::mem::replace(&mut is_planted, true) {
+                symlink("/dev/full", &staged).unwrap();
+            }
+            false
+        },
+    );
     assert!(matches!(outcome, Ok(Outcome::Reached(_))));
-    assert_eq!(harness.finish_at_some_power(&BuiltinEngines), 4);
+    assert_eq!(harness.finish_at_some_power(SOUND), 4);
 }

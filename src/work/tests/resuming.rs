@@ -5,7 +5,6 @@ use std::thread;
 
 use sha2::{Digest, Sha256};
 
-use super::fault_injector::{EngineCall, FaultInjector};
 use super::*;
 use crate::gimps::Pm1Params;
 use crate::store::checkpoint::{Extension, Form, State};
@@ -19,6 +18,13 @@ fn bare(header: &str, value: &Modular) -> Vec<u8> {
     [header.as_bytes(), b"\n", &crc32fast::hash(&words).to_le_bytes(), &words].concat()
 }
 
+/// PRPLL's savefile for M1277 at iteration 400, under a header that may say otherwise.
+fn bare_prp(harness: &Harness, k: u32, res64_error: u32) -> Vec<u8> {
+    let res64 = harness.expected(400).to_residue().res64() ^ u64::from(res64_error);
+    let header = format!("OWL PRP 13 N=1*2^1277-1 k={k} block=200 res64={res64:016x} err=3 time=1");
+    bare(&header, &harness.expected(0).times(&harness.expected(200)))
+}
+
 fn is_set_aside(harness: &Harness, iteration: u32) -> bool {
     harness.checkpoint(iteration).with_added_extension("bad").exists()
 }
@@ -27,39 +33,29 @@ fn is_set_aside(harness: &Harness, iteration: u32) -> bool {
 fn a_stop_saves_all_the_work_and_the_next_run_goes_on_from_there() {
     for (work, res64) in KNOWN {
         let harness = Harness::new(1277, work);
-        let mut stopped_at = None;
-        let outcome = harness.watch(&BuiltinEngines, None, |progress| {
-            stopped_at = stopped_at.or(Some(progress.iteration).filter(|&at| at > 100));
-            stopped_at.is_some()
-        });
-        assert_eq!(outcome.unwrap(), Outcome::Stopped);
-        let (start, result) = harness.finish_from(&BuiltinEngines);
+        let reports = harness.stop_when(SOUND, |progress| progress.iteration > 100);
+        let stopped_at = reports.iter().map(|progress| progress.iteration).find(|&at| at > 100);
+        let (start, result) = harness.finish_from(SOUND);
         assert!((0..=20).contains(&(start - stopped_at.unwrap())));
-        assert_eq!(result.residue().res64(), res64);
+        assert_eq!(result.res64(), res64);
     }
 }
 
 #[test]
 fn a_stop_does_not_begin_a_check_that_cannot_fit() {
     // The check would take 2,000 squarings of at least 10 ms.
-    let slow = FaultInjector::always(|site| {
-        if site.operation == EngineCall::Square {
-            thread::sleep(Duration::from_millis(10));
-        }
-    });
+    let slow = FaultInjector::at(Square, |_| true, |_| thread::sleep(Duration::from_millis(10)));
     let harness = Harness::new(859_447, PRP);
-    let outcome = harness.watch(&slow, None, |progress| progress.iteration > 0);
-    assert_eq!((outcome.unwrap(), harness.saved()), (Outcome::Stopped, vec![]));
+    harness.stop_when(&slow, |progress| progress.iteration > 0);
+    assert!(harness.saved().is_empty());
 }
 
 #[test]
 fn a_state_is_saved_as_unconfirmed_while_its_jacobi_check_lasts() {
     let harness = Harness::new(1277, Work::Ll);
     let (task_lock, flag) = (harness.task_lock(), AtomicBool::new(true));
-    let (checkpoints, stop) = (
-        CheckpointDir::open(task_lock.folder(), 1277, Extension::Of(WorkType::Ll)).unwrap(),
-        Stop::new(&flag),
-    );
+    let checkpoints = CheckpointDir::open(task_lock.folder(), 1277, Extension::Of(WorkType::Ll));
+    let (checkpoints, stop) = (checkpoints.unwrap(), Stop::new(&flag));
     let endless: JacobiCheck = |_| loop {
         thread::park();
     };
@@ -74,7 +70,7 @@ fn a_state_is_saved_as_unconfirmed_while_its_jacobi_check_lasts() {
 
     let is_confirmed = || checkpoints.newest(&(1275..=1275)).unwrap().unwrap().confirmed;
     assert!(!is_confirmed());
-    assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), KNOWN[1].1);
+    assert_eq!(harness.finish(SOUND).res64(), KNOWN[1].1);
     assert!(is_confirmed());
 }
 
@@ -83,8 +79,8 @@ fn a_finished_test_gives_the_same_result_again_with_little_work() {
     for work in [PRP, Work::Ll] {
         for exponent in [1277, 1279] {
             let harness = Harness::new(exponent, work.clone()).shifted(None);
-            let first = harness.finish(&BuiltinEngines);
-            let (start, second) = harness.finish_from(&BuiltinEngines);
+            let first = harness.finish(SOUND);
+            let (start, second) = harness.finish_from(SOUND);
             assert!(start >= 1260);
             assert_eq!(first, second);
         }
@@ -93,17 +89,16 @@ fn a_finished_test_gives_the_same_result_again_with_little_work() {
 
 #[test]
 fn a_resumed_test_keeps_its_shift() {
-    let mut harness = Harness::new(1277, Work::Ll);
+    let harness = Harness::new(1277, Work::Ll);
     harness.reach(600);
-    harness.ll_shift = Some(5);
-    assert_eq!(harness.finish(&BuiltinEngines).shift(), 77);
+    assert_eq!(harness.shifted(Some(5)).finish(SOUND).shift(), 77);
 }
 
 #[test]
 fn checkpoints_come_by_the_clock_and_three_are_kept() {
     for (work, res64) in KNOWN {
-        let harness = Harness { checkpoint_every: Duration::ZERO, ..Harness::new(1277, work) };
-        assert_eq!(harness.finish(&BuiltinEngines).residue().res64(), res64);
+        let harness = Harness::new(1277, work).with(|it| it.checkpoint_every = Duration::ZERO);
+        assert_eq!(harness.finish(SOUND).res64(), res64);
         assert_eq!(harness.saved().len(), 3);
     }
 }
@@ -121,8 +116,8 @@ fn a_damaged_or_misnamed_checkpoint_is_set_aside_for_the_one_before() {
         let unfinished = harness.checkpoint(1000).with_added_extension("mersennary.new");
         fs::write(&unfinished, "OWL").unwrap();
 
-        let (start, result) = harness.finish_from(&BuiltinEngines);
-        assert_eq!((start, result.residue().res64()), (200, res64));
+        let (start, result) = harness.finish_from(SOUND);
+        assert_eq!((start, result.res64()), (200, res64));
         assert!([400, 600, 800].iter().all(|&iteration| is_set_aside(&harness, iteration)));
         assert!(!unfinished.exists());
     }
@@ -134,7 +129,7 @@ fn a_checkpoint_from_a_newer_version_is_refused_and_left_intact() {
     let mut newer = b"any header\nany body\nMERSENNARY 2\nany trailer".to_vec();
     newer.extend(Sha256::digest(&newer));
     harness.plant(600, &newer);
-    let error = harness.watch(&BuiltinEngines, None, |_| false).unwrap_err();
+    let error = harness.fail(SOUND);
     assert!(matches!(error, Error::File(_)) && error.to_string().contains("format 2"));
     assert_eq!(fs::read(harness.checkpoint(600)).unwrap(), newer);
 }
@@ -146,8 +141,8 @@ fn checkpoints_of_format_1_resume() {
         let harness = Harness::new(1277, work);
         let name = harness.checkpoint(600).file_name().unwrap().to_owned();
         harness.plant(600, &fs::read(fixtures.join(name)).unwrap());
-        let (start, result) = harness.finish_from(&BuiltinEngines);
-        assert_eq!((start, result.residue().res64()), (600, res64));
+        let (start, result) = harness.finish_from(SOUND);
+        assert_eq!((start, result.res64()), (600, res64));
         assert_eq!((result.shift(), result.errors.total()), (shift, errors));
     }
 }
@@ -155,17 +150,9 @@ fn checkpoints_of_format_1_resume() {
 #[test]
 fn a_bare_prp_savefile_resumes_with_its_own_block_length_if_its_res64_is_right() {
     let harness = Harness::new(1277, PRP);
-    let product = harness.expected(0).times(&harness.expected(200));
-    let res64 = harness.expected(400).to_residue().res64();
-    for k in [400, 600] {
-        let header = format!(
-            "OWL PRP 13 N=1*2^1277-1 k={k} block=200 res64={:016x} err=3 time=1.0",
-            res64 ^ u64::from(k - 400)
-        );
-        harness.plant(k, &bare(&header, &product));
-    }
-    let (start, result) = harness.finish_from(&BuiltinEngines);
-    assert_eq!((start, result.residue().res64(), result.errors.total()), (400, KNOWN[0].1, 3));
+    [400, 600].into_iter().for_each(|k| harness.plant(k, &bare_prp(&harness, k, k - 400)));
+    let (start, result) = harness.finish_from(SOUND);
+    assert_eq!((start, result.res64(), result.errors.total()), (400, KNOWN[0].1, 3));
     assert!(is_set_aside(&harness, 600));
 }
 
@@ -179,13 +166,13 @@ fn the_savefiles_of_gpuowl_7_and_older_prpll_builds_resume() {
     let header =
         format!("OWL PRP 12 1277 800 400 {:016x} 2 ", harness.expected(800).to_residue().res64());
     harness.plant(800, &older(header, harness.expected(0).times(&harness.expected(400))));
-    let (start, result) = harness.finish_from(&BuiltinEngines);
-    assert_eq!((start, result.residue().res64(), result.errors.gerbicz), (800, KNOWN[0].1, 2));
+    let (start, result) = harness.finish_from(SOUND);
+    assert_eq!((start, result.res64(), result.errors.gerbicz), (800, KNOWN[0].1, 2));
 
     let harness = Harness::new(1277, Work::Ll);
     harness.plant(300, &older("OWL LL 1 E=1277 k=300 CRC=".into(), harness.expected(300)));
-    let (start, result) = harness.finish_from(&BuiltinEngines);
-    assert_eq!((start, result.residue().res64()), (300, KNOWN[1].1));
+    let (start, result) = harness.finish_from(SOUND);
+    assert_eq!((start, result.res64()), (300, KNOWN[1].1));
 }
 
 #[test]
@@ -193,14 +180,10 @@ fn the_unverified_savefile_of_prpll_resumes_only_if_it_is_right() {
     for (error, expected_start) in [(0, 400), (1, 100)] {
         let harness = Harness::new(1277, PRP);
         harness.reach(100);
-        let res64 = harness.expected(400).to_residue().res64() ^ error;
-        let header =
-            format!("OWL PRP 13 N=1*2^1277-1 k=400 block=200 res64={res64:016x} err=0 time=1");
         let path = harness.folder().join("1277-unverified.prp");
-        fs::write(&path, bare(&header, &harness.expected(0).times(&harness.expected(200))))
-            .unwrap();
-        let (start, result) = harness.finish_from(&BuiltinEngines);
-        assert_eq!((start, result.residue().res64()), (expected_start, KNOWN[0].1));
+        fs::write(&path, bare_prp(&harness, 400, error)).unwrap();
+        let (start, result) = harness.finish_from(SOUND);
+        assert_eq!((start, result.res64()), (expected_start, KNOWN[0].1));
         assert!(!path.exists());
     }
 }
@@ -215,11 +198,8 @@ fn a_bare_ll_savefile_resumes_unshifted_if_it_passes_the_jacobi_check() {
     {
         harness.plant(k, &bare(&format!("OWL LL 13 N=1*2^1277-1 k={k} time=1.0"), &value));
     }
-    let result = harness.finish(&BuiltinEngines);
-    assert_eq!(
-        (result.residue().res64(), result.shift(), result.errors.jacobi),
-        (KNOWN[1].1, 0, 1)
-    );
+    let result = harness.finish(SOUND);
+    assert_eq!((result.res64(), result.shift(), result.errors.jacobi), (KNOWN[1].1, 0, 1));
     assert!([600, 900, 1275].iter().all(|&iteration| is_set_aside(&harness, iteration)));
 }
 
@@ -245,7 +225,7 @@ fn a_test_finishes_even_if_no_checkpoint_can_be_written() {
     for (work, res64) in KNOWN {
         let harness = Harness::new(1277, work);
         let folder = harness.folder();
-        let outcome = harness.watch(&BuiltinEngines, None, |progress| {
+        let outcome = harness.watch(SOUND, |progress| {
             if progress.iteration == 0 {
                 fs::remove_dir_all(&folder).unwrap();
                 fs::write(&folder, "a file in the folder's place").unwrap();
@@ -253,16 +233,13 @@ fn a_test_finishes_even_if_no_checkpoint_can_be_written() {
             false
         });
         let Ok(Outcome::Finished(result)) = outcome else { panic!("{outcome:?}") };
-        assert_eq!(result.residue().res64(), res64);
-        assert!(matches!(
-            TaskLock::take(harness.dir.path(), harness.task.id()),
-            Err(FileError { .. })
-        ));
+        assert_eq!(result.res64(), res64);
+        assert!(TaskLock::take(harness.dir.path(), harness.task.id()).is_err());
     }
 }
 
 #[test]
-fn a_claim_keeps_others_out_while_it_lasts() {
+fn a_task_lock_keeps_others_out_while_it_lasts() {
     let harness = Harness::new(1277, PRP);
     let is_free = |test| TaskLock::take(harness.dir.path(), test).unwrap().is_some();
     let task_lock = harness.task_lock();
@@ -271,25 +248,6 @@ fn a_claim_keeps_others_out_while_it_lasts() {
     drop(task_lock);
     assert!(is_free(harness.task.id()));
     assert_eq!(fs::read_dir(harness.dir.path()).unwrap().count(), 0);
-}
-
-#[test]
-fn cleaning_up_spares_the_checkpoints_of_a_prime_and_the_files_of_a_user() {
-    let cleaned = |exponent, users_file: Option<&str>| {
-        let harness = Harness::new(exponent, PRP);
-        let (result, folder) = (harness.finish(&BuiltinEngines), harness.folder());
-        if let Some(name) = users_file {
-            fs::write(folder.join(name), "").unwrap();
-        }
-        harness.task_lock().clean_up(&PRP, result.is_prime(), &[]).unwrap();
-        let names = fs::read_dir(folder).ok()?.map(|entry| entry.unwrap().file_name());
-        let mut names: Vec<_> = names.collect();
-        names.sort();
-        Some(names)
-    };
-    assert_eq!(cleaned(1277, None), None);
-    assert_eq!(cleaned(1277, Some("notes.txt")).unwrap(), ["notes.txt"]);
-    assert_eq!(cleaned(1279, None).unwrap(), ["1279-000001260.prp", "reported"]);
 }
 
 #[test]
@@ -317,10 +275,7 @@ fn the_end_of_one_attempt_at_p_minus_1_spares_what_a_queued_one_could_resume() {
         let tasks = queued.iter().map(|work| Task { exponent: 1277, work: work.clone() });
         task_lock.clean_up(&harness.task.work, keep, &Vec::from_iter(tasks)).unwrap();
         task_lock.prepare(&harness.task.work).unwrap();
-        assert_eq!(
-            names.map(|name| task_lock.folder().join(name).exists()),
-            expected,
-            "{queued:?}"
-        );
+        let left = names.map(|name| task_lock.folder().join(name).exists());
+        assert_eq!(left, expected, "{queued:?}");
     }
 }

@@ -2,7 +2,6 @@
 
 use sha3::{Digest, Sha3_256};
 
-use super::fault_injector::{EngineCall, FaultInjector, Site};
 use super::*;
 use crate::gimps::proof::{Part, Proof};
 
@@ -35,28 +34,23 @@ fn in_parts(exponent: u32, parts: u32, hash_bits: u32) -> Proof {
 fn a_proof_in_parts_or_with_a_shorter_hash_holds_until_any_residue_changes() {
     for (parts, hash_bits) in [(1, 64), (2, 32), (3, 64), (4, 47)] {
         let proof = in_parts(127, parts, hash_bits);
-        assert_eq!(
-            check(&proof, &BuiltinEngines).unwrap(),
-            Some(Proven { is_prime: true, res64: 1 })
-        );
+        assert_eq!(check(&proof, SOUND).unwrap(), Some(Proven { is_prime: true, res64: 1 }));
         for index in 0..3 * parts as usize {
             let mut damaged = proof.clone();
             let Part { end, middles } = &mut damaged.parts[index / 3];
             let residue = middles.get_mut(index % 3).unwrap_or(end);
             *residue = Modular::from(&*residue).minus_power_of_two(99).to_residue();
-            assert_eq!(check(&damaged, &BuiltinEngines).unwrap(), None, "{parts}: {index}");
+            assert_eq!(check(&damaged, SOUND).unwrap(), None, "{parts}: {index}");
         }
     }
 }
 
 #[test]
 fn a_cofactor_proof_gives_the_result_on_the_cofactor() {
-    let mut harness = Harness::proving(47, 2);
     for (factors, is_prime) in [(&["2351"][..], false), (&["2351", "4513"], true)] {
-        harness.task = valid(47, prp_work(factors, 0));
-        let proven = check(&harness.prove(), &BuiltinEngines).unwrap();
+        let harness = Harness { task: valid(47, prp_work(factors, 0)), ..Harness::proving(47, 2) };
+        let proven = check(&harness.prove(), SOUND).unwrap();
         assert_eq!(proven, Some(Proven { is_prime, res64: 0x0000421b7bf90ca4 }));
-        harness = Harness::proving(47, 2);
     }
 }
 
@@ -65,17 +59,14 @@ fn middles_that_multiply_to_zero_prove_nothing() {
     let [end, first, second] = [9, 23, 89].map(|value| Residue::from_u64(11, value));
     let parts = vec![Part { end, middles: vec![first, second] }];
     let forged = Proof { exponent: 11, factors: Vec::new(), hash_bits: 64, parts };
-    assert_eq!(check(&forged, &BuiltinEngines).unwrap(), None);
+    assert_eq!(check(&forged, SOUND).unwrap(), None);
 }
 
 #[test]
 fn a_faulty_device_is_never_taken_for_a_faulty_proof() {
     let proof = in_parts(127, 1, 64);
-    let tampers: [fn(Site); 2] = [|mut site| site.corrupt(), |mut site| site.zero()];
-    for tamper in tampers {
-        assert!(
-            check(&proof, &FaultInjector::once(EngineCall::Square, 99, tamper)).unwrap().is_some()
-        );
+    for tamper in [CORRUPT, ZERO] {
+        assert!(check(&proof, &FaultInjector::once(Square, 99, tamper)).unwrap().is_some());
         let outcome = check(&proof, &FaultInjector::always(tamper));
         assert!(matches!(outcome, Err(Error::KeepsFailing { .. })), "{outcome:?}");
     }

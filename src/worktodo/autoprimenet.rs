@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::{fs, io};
 
+use super::files::WorkFileId;
+use crate::store::durable;
+
 const SETTINGS: &str = "prime.ini";
 /// AutoPrimeNet writes this only with `--prpll`, whatever its settings file is called.
 const SENT_FOR_PRPLL: &str = "results_sent-0.txt";
@@ -18,19 +21,13 @@ pub(crate) enum AutoPrimeNet {
 impl AutoPrimeNet {
     pub(crate) fn find(folder: &Path) -> io::Result<Option<Self>> {
         use io::ErrorKind::{NotFound, PermissionDenied};
-        let mut paths = Vec::new();
-        for entry in fs::read_dir(folder)? {
-            paths.extend(
-                Some(entry?.path()).filter(|path| path.extension() == Some("ini".as_ref())),
-            );
-        }
         // AutoPrimeNet's option `-l` gives the settings file another name.
-        paths.sort_by_key(|path| (!path.ends_with(SETTINGS), path.clone()));
-        for path in paths {
-            let settings = match path
-                .metadata()
-                .and_then(|file| file.is_file().then(|| fs::read(path)).transpose())
-            {
+        let mut names = durable::names_in(folder)?;
+        names.retain(|name| name.ends_with(".ini"));
+        names.sort_by_key(|name| (name != SETTINGS, name.clone()));
+        for path in names.iter().map(|name| folder.join(name)) {
+            let read = |file: fs::Metadata| file.is_file().then(|| fs::read(&path)).transpose();
+            let settings = match path.metadata().and_then(read) {
                 Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => continue,
                 settings => settings?.unwrap_or_default(),
             };
@@ -39,6 +36,15 @@ impl AutoPrimeNet {
             }
         }
         Ok(folder.join(SENT_FOR_PRPLL).try_exists()?.then_some(Self::Prpll { workers: u32::MAX }))
+    }
+
+    /// The work file whose results file it reads: `own`, unless it would pass that over.
+    pub(super) fn reads_for(self, own: WorkFileId) -> WorkFileId {
+        match (self, own) {
+            (Self::Prpll { workers }, WorkFileId::Worker(number)) if number < workers => own,
+            (Self::Prpll { .. }, _) => WorkFileId::Worker(0),
+            (Self::GpuOwl, _) => WorkFileId::Shared,
+        }
     }
 
     /// The keys that matter here occur in one section only.

@@ -1,0 +1,42 @@
+//! A value on a thread of its own, so that no disk holds up the engine.
+
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+
+type Request<T> = Box<dyn FnOnce(&mut T) + Send>;
+
+/// Requests take effect in order, and a sender waits once `depth` of them do.
+pub(crate) struct Background<T>(Sender<Request<T>>);
+
+impl<T: Send + 'static> Background<T> {
+    /// Calls `retry` whenever no request has come for `pause`.
+    pub(crate) fn start(mut value: T, depth: usize, pause: Duration, retry: fn(&mut T)) -> Self {
+        let (sender, requests) = bounded::<Request<T>>(depth);
+        thread::spawn(move || {
+            loop {
+                match requests.recv_timeout(pause) {
+                    Ok(request) => request(&mut value),
+                    Err(RecvTimeoutError::Timeout) => retry(&mut value),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    pub(crate) fn send<R: Send + 'static>(
+        &self,
+        request: impl FnOnce(&mut T) -> R + Send + 'static,
+    ) -> Receiver<R> {
+        let (done, answer) = bounded(1);
+        let sent = self.0.send(Box::new(move |value| drop(done.send(request(value)))));
+        assert!(sent.is_ok() || thread::panicking(), "a background thread panicked");
+        answer
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        !self.0.is_empty()
+    }
+}
