@@ -3,7 +3,7 @@
 use std::fmt;
 
 use malachite_base::num::arithmetic::traits::{Gcd, ModPow};
-use malachite_base::num::logic::traits::{BitAccess, BitConvertible, LowMask, SignificantBits};
+use malachite_base::num::logic::traits::{BitAccess, LowMask, SignificantBits};
 use malachite_nz::natural::Natural;
 
 use crate::residue::Residue;
@@ -67,11 +67,6 @@ impl Integer {
     /// Whether this is a divisor of 2^exponent - 1 other than 1.
     pub(crate) fn divides_mersenne(&self, exponent: u32) -> bool {
         self.0 > 2u32 && Self::from(2).power_mod(&exponent.into(), self).is_one()
-    }
-
-    /// The bits, from the highest one down.
-    pub(crate) fn bits(&self) -> Vec<bool> {
-        self.0.to_bits_desc()
     }
 
     /// The bit worth 2^index.

@@ -43,7 +43,7 @@ pub(super) struct Timing {
     exponent: u32,
     us_per_iteration: f64,
     iterations: u32,
-    /// In words.
+    /// The transform length in words.
     length: Option<u32>,
     roundoff: f64,
     engine: String,
@@ -59,8 +59,8 @@ struct KernelTiming {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let engines =
-        if args.profile { Selector::profiling } else { Selector::new }(args.engine.settings());
+    let mut engines = Selector::new(args.engine.settings());
+    engines.profile = args.profile;
     let step = if args.ll { Step::MinusPowerOfTwo(1) } else { Step::Plain };
     anyhow::ensure!(args.iters != Some(0), "--iters must be at least 1");
     for exponent in args.exponents {

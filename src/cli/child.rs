@@ -9,14 +9,14 @@ use indicatif::ProgressDrawTarget;
 use super::logging::BARS;
 use super::report::Console;
 use super::{exit, signals};
-use crate::daemon::child::Reporter;
 use crate::daemon::ipc::{self, ChildConfig, ChildMessage, Role};
 use crate::daemon::lock::WorkerLock;
+use crate::daemon::reporter::Reporter;
 use crate::daemon::watchdog::{self, Watched};
 use crate::device::Survey;
 use crate::worker::Worker;
 use crate::worker::events::WorkerEvent;
-use crate::worktodo::queue::Sources;
+use crate::worktodo::Sources;
 use crate::{opencl, os};
 
 /// Returns only if no daemon started this process.

@@ -132,18 +132,12 @@ impl<'a> Layers<'a> {
     }
 
     fn matches(&self) -> clap::error::Result<ArgMatches> {
-        self.parse(self.flags.values().flatten())
+        self.parse(&Vec::from_iter(self.flags.values().flatten().cloned()))
     }
 
-    fn parse<'b>(
-        &self,
-        flags: impl IntoIterator<Item = &'b OsString>,
-    ) -> clap::error::Result<ArgMatches> {
-        let (program_and_subcommand, typed) = self.arguments.split_at(2);
-        let flags = Vec::from_iter(flags.into_iter().cloned());
-        self.definition
-            .clone()
-            .try_get_matches_from([program_and_subcommand, &flags, typed].concat())
+    fn parse(&self, flags: &[OsString]) -> clap::error::Result<ArgMatches> {
+        let (command, typed) = self.arguments.split_at(2);
+        self.definition.clone().try_get_matches_from([command, flags, typed].concat())
     }
 
     fn add_config_txt(&mut self, folder: &Path) -> Result<()> {
@@ -152,7 +146,9 @@ impl<'a> Layers<'a> {
             return Ok(());
         }
         let in_file = || path.display().to_string();
-        let options = parse_file(&path, prpll::PrpllOptions::from_lines).with_context(in_file)?;
+        let options = read_lines(&path)
+            .and_then(|lines| prpll::PrpllOptions::from_lines(&lines))
+            .with_context(in_file)?;
         self.task = options.task.or(self.task.take());
         self.ignored.extend(options.ignored);
         self.add_settings(&options.settings, folder).with_context(in_file)
@@ -169,10 +165,10 @@ impl<'a> Layers<'a> {
         if !exists(&path)? {
             return Ok(());
         }
-        let read_table = |lines: &[String]| {
-            Ok(lines.iter().map(|line| with_plain_spaces(line)).collect::<String>().parse()?)
-        };
-        parse_file(&path, read_table)
+        read_lines(&path)
+            .and_then(|lines| {
+                Ok(String::from_iter(lines.iter().map(|line| with_plain_spaces(line))).parse()?)
+            })
             .and_then(|table| self.add_table(&table, folder))
             .with_context(|| path.display().to_string())
     }
@@ -229,7 +225,7 @@ fn is_absence(cause: &io::Error) -> bool {
     matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied)
 }
 
-fn parse_file<T>(path: &Path, parse: impl Fn(&[String]) -> Result<T>) -> Result<T> {
+fn read_lines(path: &Path) -> Result<Vec<String>> {
     let contents = text::open(path)?.map(|file| Text::read(file, MAX_FILE_MIB)).transpose()?;
     let lines = Vec::from_iter(contents.unwrap_or_default().lines().map(|line| line.text));
     // Bytes that are not UTF-8 do no harm in a comment.
@@ -237,7 +233,7 @@ fn parse_file<T>(path: &Path, parse: impl Fn(&[String]) -> Result<T>) -> Result<
     if let Some(index) = lines.iter().position(is_garbled) {
         bail!("line {}: {}", index + 1, text::GARBLED);
     }
-    parse(&lines)
+    Ok(lines)
 }
 
 /// Text copied from a web page has no-break spaces, which TOML allows only inside a value.

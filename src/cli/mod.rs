@@ -8,6 +8,7 @@ mod devices;
 mod exit;
 mod logging;
 mod manual;
+mod one_test;
 mod options;
 mod parse;
 mod pm1;
@@ -18,10 +19,10 @@ mod run;
 mod selftest;
 mod signals;
 mod status;
-mod test;
 mod tune;
 mod verify;
 mod watchdog;
+mod worker_options;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -45,9 +46,9 @@ enum Command {
     /// Show what each worker of a folder's daemon is doing, and the queue
     Status(status::Args),
     /// Run one probable-prime test of 2^P - 1
-    Prp(test::PrpArgs),
+    Prp(one_test::PrpArgs),
     /// Run one Lucas-Lehmer test of 2^P - 1
-    Ll(test::LlArgs),
+    Ll(one_test::LlArgs),
     /// Look for a factor of 2^P - 1 by the P-1 method
     Pm1(pm1::Args),
     /// Check a PRP proof
@@ -107,8 +108,8 @@ fn execute() -> anyhow::Result<()> {
     match command {
         Command::Run(args) => run::run(args, folder),
         Command::Status(args) => status::run(args, folder),
-        Command::Prp(args) => test::prp(args, folder),
-        Command::Ll(args) => test::ll(args, folder),
+        Command::Prp(args) => one_test::prp(args, folder),
+        Command::Ll(args) => one_test::ll(args, folder),
         Command::Pm1(args) => pm1::run(args, folder),
         Command::Verify(args) => verify::run(args),
         Command::Devices { json, device } => devices::run(verbose, json, &device.selection()),

@@ -48,7 +48,7 @@ pub(super) fn exponent(text: &str) -> Parsed<u32> {
     count(text.trim().strip_prefix(['M', 'm']).unwrap_or(text))
 }
 
-/// For the commands that make no `ValidTask`, which would refuse a composite.
+/// An exponent for a command that makes no `ValidTask`, and so must refuse a composite itself.
 pub(super) fn prime(text: &str) -> anyhow::Result<u32> {
     let exponent = exponent(text).map_err(anyhow::Error::msg)?;
     Ok(crate::work::check_exponent(exponent).map(|()| exponent)?)

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::one_test::{known_factors, run_task};
 use super::parse;
-use super::test::{WorkerOptions, known_factors, run_task};
+use super::worker_options::WorkerOptions;
 use crate::gimps::{Factors, Hundredths, Pm1Params, Task, Work};
 use crate::work::ValidTask;
 

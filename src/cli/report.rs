@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::logging::{BARS, write_past_bars};
-use crate::daemon::child::Reporter;
 use crate::daemon::ipc::{self, ChildMessage};
+use crate::daemon::reporter::Reporter;
 use crate::gimps::{TaskId, WorkType};
 use crate::work::{Interim, Progress, Stage};
 use crate::worker::events::WorkerEvent;
-use crate::worktodo::pending_result::PendingResult;
+use crate::worktodo::PendingResult;
 
 /// The gap between progress lines doubles, from the first to the longest.
 const FIRST_LOG_AFTER: Duration = Duration::from_secs(5);
@@ -75,13 +75,6 @@ struct ProgressLog {
     iteration: u32,
 }
 
-impl ProgressLog {
-    fn new(task_id: TaskId, iteration: u32) -> Self {
-        let bar = Bar::new(task_id.to_string());
-        Self { bar, logged_at: Instant::now(), log_gap: FIRST_LOG_AFTER, iteration }
-    }
-}
-
 impl Console {
     pub(super) fn new(log_every: Option<u32>, reporter: Option<Reporter>) -> Self {
         Self { running: None, log_every, reporter }
@@ -105,8 +98,10 @@ impl Console {
     }
 
     fn progress(&mut self, task_id: TaskId, progress: &Progress) {
-        let running =
-            self.running.get_or_insert_with(|| ProgressLog::new(task_id, progress.iteration));
+        let running = self.running.get_or_insert_with(|| {
+            let (bar, iteration) = (Bar::new(task_id.to_string()), progress.iteration);
+            ProgressLog { bar, logged_at: Instant::now(), log_gap: FIRST_LOG_AFTER, iteration }
+        });
         if self.reporter.is_none() {
             running.bar.show(progress.iteration, progress.total, pace(progress));
         }

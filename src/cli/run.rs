@@ -12,7 +12,7 @@ use super::parse;
 use super::pm1::FactoringOptions;
 use super::report::{Bar, print_line};
 use super::status::task_summary;
-use super::test::{ProofArgs, WorkerOptions};
+use super::worker_options::{ProofArgs, WorkerOptions};
 use crate::daemon::ipc::{ChildConfig, ChildMessage};
 use crate::daemon::{Daemon, Timeouts};
 use crate::device::Selection;

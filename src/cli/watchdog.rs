@@ -9,7 +9,7 @@ use crate::os;
 
 pub(super) fn start(limit: Duration) {
     watchdog::monitor(move |silence, is_opening| {
-        let limit = if is_opening { watchdog::opening_limit(limit) } else { limit };
+        let limit = watchdog::allowed_silence(limit, is_opening);
         if silence >= limit {
             log::error!(
                 "the device hung: its driver has not answered for {}. A test resumes from its last \

@@ -11,6 +11,7 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
+use super::hook::HookEvent;
 use crate::device::{Card, Survey};
 use crate::gimps::TaskId;
 use crate::os;
@@ -57,12 +58,8 @@ pub(crate) enum ChildMessage {
     /// Whether the worker is opening an engine, which takes far longer than any other call.
     Opening(bool),
     Running(TaskId, Running),
-    Result {
-        task_id: TaskId,
-        line: String,
-        is_prime: bool,
-        has_factor: bool,
-    },
+    /// A task has its result, which is an event if it is a prime or a factor.
+    Result(TaskId, Option<HookEvent>),
     /// The test has got past a check with no error since it was resumed.
     Advanced,
     RunEnded,

@@ -83,7 +83,7 @@ impl WorkerLock {
         Self { _lock: file.filter(|file| file.try_lock_shared().is_ok()) }
     }
 
-    /// For a daemon that has the folder's lock, and no worker yet.
+    /// Waits for the last daemon's workers. The caller has the folder's lock, and no worker yet.
     pub(super) fn await_none(folder: &Path, give_up: impl Fn() -> bool) {
         let opened = access::open(&folder.join(WORKERS_FILE), File::options().append(true));
         let Ok(file) = opened else { return };

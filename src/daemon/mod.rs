@@ -2,11 +2,11 @@
 //! and watches over them.
 
 mod card_slots;
-pub(crate) mod child;
 mod hook;
 pub(crate) mod ipc;
 pub(crate) mod lock;
 mod process;
+pub(crate) mod reporter;
 mod supervisor;
 pub(crate) mod watchdog;
 mod worker_state;

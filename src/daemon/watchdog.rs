@@ -60,12 +60,12 @@ pub(crate) fn send_heartbeats() {
     });
 }
 
-/// How long the driver may be silent in [`opening`], if it may be for `limit` in other calls.
-pub(crate) fn opening_limit(limit: Duration) -> Duration {
-    limit.saturating_mul(STARTING_FACTOR).max(LEAST_OPENING_LIMIT)
+/// How long the driver may be silent in the present call, if `--watchdog` is `limit`.
+pub(crate) fn allowed_silence(limit: Duration, is_opening: bool) -> Duration {
+    if is_opening { limit.saturating_mul(STARTING_FACTOR).max(LEAST_OPENING_LIMIT) } else { limit }
 }
 
-/// For a call that may find devices, build kernels and time plans.
+/// Watches a call that may find devices, build kernels and time plans.
 pub(crate) fn opening<T>(call: impl FnOnce() -> T) -> T {
     let announce = |is_opening| {
         IS_OPENING.store(is_opening, SeqCst);
@@ -168,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_short_watchdog_still_leaves_time_to_build_kernels() {
-        let limits = [2, 60].map(|seconds| opening_limit(Duration::from_secs(seconds)).as_secs());
-        assert_eq!(limits, [120, 600]);
+        let limits = [2, 60].map(|seconds| allowed_silence(Duration::from_secs(seconds), true));
+        assert_eq!(limits, [120, 600].map(Duration::from_secs));
     }
 }

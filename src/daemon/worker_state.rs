@@ -93,10 +93,7 @@ impl WorkerState {
             Life::Waiting(_) => return self.start(launcher, tag),
             Life::Alive(alive) => {
                 alive.silence += time;
-                let limit = match alive.is_opening {
-                    true => watchdog::opening_limit(self.timeouts.watchdog),
-                    false => self.timeouts.watchdog,
-                };
+                let limit = watchdog::allowed_silence(self.timeouts.watchdog, alive.is_opening);
                 if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
                     // The kernel cannot end a process that is stuck inside its driver.
                     let cause =
@@ -148,16 +145,10 @@ impl WorkerState {
             ChildMessage::Gauges(gauges) => row.gauges = gauges,
             ChildMessage::Checkpointed(time) => row.gauges.checkpointed = time,
             ChildMessage::Advanced => self.streak = 0,
-            ChildMessage::Result { task_id, line, is_prime, has_factor } => {
-                (row.results, self.streak) = (row.results + 1, 0);
+            ChildMessage::Result(task_id, news) => {
+                (row.results, self.streak, event) = (row.results + 1, 0, news);
                 // P-1's result may come while the next task is running.
                 row.task.take_if(|_| alive.task_id == Some(task_id));
-                let result = serde_json::from_str(&line).unwrap_or_default();
-                if is_prime {
-                    event = Some(HookEvent::Prime { result });
-                } else if has_factor {
-                    event = Some(HookEvent::Factor { result });
-                }
             }
             ChildMessage::Done => alive.outcome = Some(Ok(())),
             ChildMessage::Failed(failure) => alive.outcome = Some(Err(failure)),

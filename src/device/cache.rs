@@ -64,14 +64,11 @@ impl CacheEntry {
     }
 
     pub(crate) fn remove(&self) {
-        if let Err(error) = fs::remove_file(self.path()) {
-            log::debug!("cannot remove {}: {error}", self.path().display());
-        }
+        durable::discard(&self.path());
     }
 
     fn path(&self) -> PathBuf {
-        let name: String = self.key.iter().map(|byte| format!("{byte:02x}")).collect();
-        self.folder.join(name).with_extension(EXTENSION)
+        self.folder.join(crate::gimps::proof::hex(self.key)).with_extension(EXTENSION)
     }
 
     fn checksum(&self, contents: &[u8]) -> [u8; 32] {

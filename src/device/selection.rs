@@ -68,7 +68,7 @@ impl Selection {
         self.device.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case("all"))
     }
 
-    /// For the worker that is given `card`. A CPU that `all` took in does not count as named.
+    /// The selection of the worker that has `card`. A CPU that `all` took in is not named by it.
     pub(crate) fn pinned_to(self, card: Option<Card>) -> Self {
         let device = if self.is_of_all() { None } else { self.device };
         Self { device, card, ..self }

@@ -45,7 +45,7 @@ impl Sensors {
     }
 }
 
-/// In bytes. NVIDIA's OpenCL driver has no query for this.
+/// The free bytes, for which NVIDIA's OpenCL driver has no query.
 pub(crate) fn nvidia_free_memory(info: &DeviceInfo) -> Option<u64> {
     let device = nvml_device(info.uuid.as_deref(), info.pci.map(|address| address.to_string()))?;
     device.memory_info().ok().map(|memory| memory.free)

@@ -58,17 +58,13 @@ pub(crate) struct EngineSettings {
 
 pub(crate) struct Selector {
     settings: EngineSettings,
-    profile: bool,
+    /// Whether the engines time each kernel, and are a little slower for it.
+    pub(crate) profile: bool,
 }
 
 impl Selector {
     pub(crate) fn new(settings: EngineSettings) -> Self {
         Self { settings, profile: false }
-    }
-
-    /// Makes engines that time each kernel, and are a little slower for it.
-    pub(crate) fn profiling(settings: EngineSettings) -> Self {
-        Self { settings, profile: true }
     }
 
     /// Finds at once what would otherwise fail only when work arrives, with nobody watching.
@@ -96,7 +92,7 @@ impl Selector {
         Ok(())
     }
 
-    /// Those of the engine, or the one that `--define FIELD=...` names.
+    /// The fields of the engine, or the one that `--define FIELD=...` names.
     fn fields(&self) -> Result<Vec<Field>> {
         let mut fields = match self.settings.kind {
             EngineKind::Auto | EngineKind::Builtin => Field::ALL.to_vec(),
@@ -115,7 +111,7 @@ impl Selector {
         Ok(fields)
     }
 
-    /// Those of any field, in order.
+    /// The lengths that any of the fields has, in order.
     fn lengths(&self, of_field: impl Fn(Field) -> Vec<u32>) -> Result<BTreeSet<u32>> {
         Ok(self.fields()?.into_iter().flat_map(of_field).collect())
     }
@@ -177,7 +173,7 @@ impl Selector {
         }
     }
 
-    /// For the device, and for the plans that the settings allow.
+    /// A planner for the device and the plans that the settings allow.
     pub(crate) fn planner(&self, exponent: u32, needs: Needs) -> Result<Planner<'_>> {
         if self.settings.kind == EngineKind::Builtin {
             return Err(Error::Unsupported("the built-in engine has no plans".into()));

@@ -8,7 +8,7 @@ use crate::residue::Residue;
 const X: Register = Register(0);
 /// Long enough for a GPU to reach its working clock.
 pub(crate) const WARM_UP: Duration = Duration::from_millis(100);
-/// As many as a test squares between its multiplications.
+/// A test squares this often between its multiplications.
 const STEPS_PER_CALL: u32 = 1000;
 
 #[derive(Clone, Copy, Debug)]

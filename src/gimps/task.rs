@@ -121,10 +121,8 @@ impl TaskId {
 
     pub(crate) fn from_file_name(name: &str) -> Option<Self> {
         let (work_type, exponent) = name.split_once('-')?;
-        let id = Self {
-            exponent: exponent.parse().ok()?,
-            work_type: WorkType::from_file_name(work_type)?,
-        };
+        let work_type = WorkType::from_file_name(work_type)?;
+        let id = Self { exponent: exponent.parse().ok()?, work_type };
         (id.file_name() == name).then_some(id)
     }
 

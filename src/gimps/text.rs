@@ -126,8 +126,8 @@ pub(crate) fn unquoted(line: &str) -> &str {
     line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line)
 }
 
-/// Also trims what web pages, DOS and `cat` leave behind: zero-width spaces, NUL, Ctrl-Z and byte
-/// order marks.
+/// Trims white space, and what web pages, DOS and `cat` leave behind: zero-width spaces, NUL,
+/// Ctrl-Z and byte order marks.
 pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || "\0\x1a\u{200b}\u{feff}".contains(c))
 }
@@ -140,20 +140,13 @@ pub(super) mod tests {
         text.encode_utf16().flat_map(order).collect()
     }
 
-    fn texts(bytes: &[u8]) -> Vec<String> {
-        Text::read(bytes, 1).unwrap().lines().map(|line| line.text).collect()
-    }
-
     #[test]
-    fn every_line_ending_ends_one_line() {
-        assert_eq!(texts(b"a\nb\r\nc\rd\n\ne"), ["a", "b", "c", "d", "", "e"]);
-    }
-
-    #[test]
-    fn utf16_may_hold_the_bytes_of_a_line_ending() {
+    fn every_line_ending_ends_one_line_but_its_bytes_in_utf16_do_not() {
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            let file = utf16("\u{feff}# 上不\r\nЖ\r\n中文\r\n一\r\nend", order);
-            assert_eq!(texts(&file), ["# 上不", "Ж", "中文", "一", "end"]);
+            let file = utf16("\u{feff}# 上不\r\nЖ\r\n中文\r\n一\r\na\nb\rc\n\nend", order);
+            let lines =
+                Vec::from_iter(Text::read(&file[..], 1).unwrap().lines().map(|line| line.text));
+            assert_eq!(lines, ["# 上不", "Ж", "中文", "一", "a", "b", "c", "", "end"]);
         }
     }
 }

@@ -34,7 +34,7 @@ pub(crate) trait Literal {
 
 /// Integers up to 32 bits and sizes get no suffix, so that they can be pasted into names and do
 /// not turn signed arithmetic unsigned.
-macro_rules! integer_literals {
+macro_rules! displayed_literals {
     ($($type:ty => $suffix:literal),*) => {$(
         impl Literal for $type {
             fn literal(&self) -> String {
@@ -43,7 +43,7 @@ macro_rules! integer_literals {
         }
     )*};
 }
-integer_literals!(i32 => "", u32 => "", usize => "", i64 => "L", u64 => "UL");
+displayed_literals!(i32 => "", u32 => "", usize => "", i64 => "L", u64 => "UL", str => "", String => "");
 
 impl Literal for bool {
     fn literal(&self) -> String {
@@ -61,18 +61,6 @@ impl Literal for f64 {
             0 => format!("{sign}0x0.{fraction:013x}p-1022"),
             biased => format!("{sign}0x1.{fraction:013x}p{}", biased - 1023),
         }
-    }
-}
-
-impl Literal for str {
-    fn literal(&self) -> String {
-        self.to_owned()
-    }
-}
-
-impl Literal for String {
-    fn literal(&self) -> String {
-        self.clone()
     }
 }
 

@@ -44,7 +44,7 @@ impl Context {
             return portable();
         }
         let with_asm = Build::new(self, source, settings, true)?;
-        if with_asm.is_known_to_fail() {
+        if with_asm.stored.as_ref().is_some_and(Vec::is_empty) {
             log::info!("{}: inline assembly did not build before; using NO_ASM=1", source.name);
             return portable();
         }
@@ -53,8 +53,8 @@ impl Context {
                 log::warn!("{failure}\nretrying without inline assembly (-DNO_ASM=1)");
                 let program = portable()?;
                 // Other codes, such as a lack of memory, say nothing about the next attempt.
-                if code == CL_BUILD_PROGRAM_FAILURE {
-                    with_asm.remember_failure();
+                if let (CL_BUILD_PROGRAM_FAILURE, Some(entry)) = (code, &with_asm.entry) {
+                    entry.store(&[]);
                 }
                 Ok(program)
             }
@@ -89,16 +89,6 @@ impl<'a> Build<'a> {
         // A dump needs the compiler's log, which the cache does not have.
         let stored = entry.as_ref().filter(|_| settings.dump.is_none()).and_then(CacheEntry::load);
         Ok(Self { context, settings, name: &source.name, text, options, stored, entry })
-    }
-
-    fn is_known_to_fail(&self) -> bool {
-        self.stored.as_ref().is_some_and(Vec::is_empty)
-    }
-
-    fn remember_failure(&self) {
-        if let Some(entry) = &self.entry {
-            entry.store(&[]);
-        }
     }
 
     fn run(&self) -> Result<Program> {

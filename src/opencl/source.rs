@@ -56,12 +56,12 @@ impl BuildSettings {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProgramSource {
-    /// For logs, and the stem of dumped files.
+    /// The name in logs, and the stem of dumped files.
     pub(crate) name: String,
     /// The name and embedded text of each file, in order.
     pub(crate) files: Vec<(&'static str, &'static str)>,
     pub(crate) defines: Defines,
-    /// For the compiler, beyond the language version.
+    /// The compiler's options, beyond the language version.
     pub(crate) options: Vec<String>,
 }
 

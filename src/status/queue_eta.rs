@@ -9,9 +9,8 @@ use serde::Serialize;
 use super::snapshot::{Row, Speed};
 use crate::gimps::Work;
 use crate::work::ValidTask;
-use crate::worktodo::Result;
 use crate::worktodo::files::{self, WorkFileId};
-use crate::worktodo::line_reader::{EXPONENTS_CHECKED_AHEAD, Watch, tasks_for};
+use crate::worktodo::{EXPONENTS_CHECKED_AHEAD, Result, Watch, tasks_for};
 
 /// Reads the files again only when they have changed.
 pub(crate) struct QueueEstimator {
@@ -133,7 +132,7 @@ impl QueueEstimator {
     }
 }
 
-/// In seconds. The time of a squaring grows as p log p.
+/// The seconds of one squaring, which grow as p log p.
 fn iteration_time(exponent: u32, speed: Speed) -> f64 {
     let cost = |exponent: u32| f64::from(exponent) * f64::from(exponent).ln();
     speed.us_per_iteration / 1e6 * cost(exponent) / cost(speed.exponent)

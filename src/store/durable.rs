@@ -121,25 +121,17 @@ mod tests {
     }
 
     #[test]
-    fn replacing_clears_what_a_killed_attempt_left_and_nothing_else() {
+    fn replacing_follows_a_link_and_clears_only_what_a_killed_attempt_left() {
         let folder = tempfile::tempdir().unwrap();
-        let [path, left, users] =
-            ["file", "file.mersennary.new", "file.new"].map(|name| folder.path().join(name));
-        fs::write(&left, "half of a longer text").unwrap();
+        let [path, link, left, users] = ["file", "link", "file.mersennary.new", "file.new"]
+            .map(|name| folder.path().join(name));
         fs::write(&users, "").unwrap();
-        replace(&path, b"whole").unwrap();
-        assert_eq!(fs::read(&path).unwrap(), b"whole");
-        assert!(!left.exists() && users.exists());
-    }
-
-    #[test]
-    fn replacing_goes_through_a_symbolic_link() {
-        let folder = tempfile::tempdir().unwrap();
-        let (target, link) = (folder.path().join("target"), folder.path().join("link"));
-        fs::write(&target, "old").unwrap();
-        std::os::unix::fs::symlink(&target, &link).unwrap();
-        replace(&link, b"new").unwrap();
-        assert!(link.is_symlink());
-        assert_eq!(fs::read(&target).unwrap(), b"new");
+        std::os::unix::fs::symlink(&path, &link).unwrap();
+        for (name, text) in [(&path, "whole"), (&link, "new")] {
+            fs::write(&left, "half of a longer text").unwrap();
+            replace(name, text.as_bytes()).unwrap();
+            assert_eq!(fs::read_to_string(&path).unwrap(), text);
+            assert!(!left.exists() && users.exists() && link.is_symlink());
+        }
     }
 }

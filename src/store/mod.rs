@@ -1,25 +1,33 @@
 //! Files that must survive a crash.
 
 pub(crate) mod access;
-pub(crate) mod background;
-pub(crate) mod checkpoint;
+mod checkpoint;
 pub(crate) mod checkpoint_dir;
-pub(crate) mod disk_budget;
+mod checkpoint_writer;
+mod disk_budget;
 pub(crate) mod disk_retry;
+mod disk_thread;
 pub(crate) mod durable;
 pub(crate) mod file_lock;
 pub(crate) mod foreign;
-pub(crate) mod gpuowl6;
-pub(crate) mod residues;
+mod gpuowl6;
+mod residues;
 mod savefile;
-pub(crate) mod task_dir;
+mod task_dir;
 pub(crate) mod unchecked;
-pub(crate) mod writer;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::checkpoint::{Checkpoint, Extension, Form, History, State};
+pub(crate) use self::checkpoint_dir::{CheckpointDir, stages_in};
+pub(crate) use self::checkpoint_writer::CheckpointWriter;
+pub(crate) use self::disk_budget::{Budget, LEAST_POWER, Reservation, Shortage};
 use self::disk_retry::MaybeTransient;
+pub(crate) use self::disk_thread::DiskThread;
+pub(crate) use self::residues::{Damage, Residues};
+pub(crate) use self::task_dir::TaskLock;
+pub(crate) use self::unchecked::{Unchecked, UncheckedForm};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {}: {cause}", path.display())]

@@ -6,22 +6,14 @@ use std::path::Path;
 
 use sha3::{Digest, Sha3_256};
 
-use super::gerbicz::{Chain, ChainEnds};
+use super::gerbicz::{Chain, Start};
 use super::runner::{self, CheckedEngine, Result, RunContext};
 use super::{Error, Interim, Outcome};
 use crate::bignum::Modular;
-use crate::engine::{Multiplicand, Needs, Register};
-use crate::gimps::{Finding, WorkType};
+use crate::gimps::Finding;
 use crate::residue::{Residue, byte_form_size};
 use crate::store::FileError;
 use crate::store::disk_retry::MaybeTransient;
-
-struct Cert {
-    start: Residue,
-    /// The first 8 bytes of the start value's SHA3-256, which tie checkpoints to it.
-    digest: u64,
-    squarings: u32,
-}
 
 pub(super) fn run(context: RunContext, squarings: u32) -> Result<Outcome, Error> {
     let RunContext { task, task_lock, goal, .. } = context;
@@ -34,8 +26,11 @@ pub(super) fn run(context: RunContext, squarings: u32) -> Result<Outcome, Error>
         return Ok(Outcome::Reached(Interim { iteration: 0, res64: start.res64() }));
     }
     let digest = *Sha3_256::digest(start.to_byte_form()).first_chunk().expect("it has 32 bytes");
-    let cert = Cert { start, digest: u64::from_be_bytes(digest), squarings };
-    Ok(runner::run(&mut Chain::new(cert, task.exponent, goal), context)?.0)
+    let start = Start::Given(start, u64::from_be_bytes(digest));
+    let conclude = &mut |_: &mut CheckedEngine, end: Modular| {
+        Ok(Finding::Cert { residue: end.to_residue(), squarings })
+    };
+    Ok(runner::run(&mut Chain::new(start, task.exponent, goal, conclude), context)?.0)
 }
 
 fn read_start(path: &Path, exponent: u32) -> io::Result<Residue> {
@@ -48,24 +43,4 @@ fn read_start(path: &Path, exponent: u32) -> io::Result<Residue> {
     file.read_exact(&mut bytes)?;
     let start = Residue::from_byte_form(exponent, &bytes).filter(|start| !start.is_zero());
     start.ok_or_else(|| io::Error::other("its value is zero or out of range"))
-}
-
-impl ChainEnds for Cert {
-    const NEEDS: Needs = Needs { registers: 4, multiplicands: 3 };
-    const WORK_TYPE: WorkType = WorkType::Cert;
-    const START: Multiplicand = Multiplicand(2);
-
-    /// The load is read back, since a wrong start value would satisfy the Gerbicz check.
-    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
-        engine.load(target, &(&self.start).into())?;
-        Ok(engine.raw.prepare(Self::START, target)?)
-    }
-
-    fn start_digest(&self) -> Option<u64> {
-        Some(self.digest)
-    }
-
-    fn conclude(&mut self, _: &mut CheckedEngine, end: Modular) -> Result<Finding> {
-        Ok(Finding::Cert { residue: end.to_residue(), squarings: self.squarings })
-    }
 }

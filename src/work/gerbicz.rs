@@ -6,47 +6,47 @@
 use std::iter;
 use std::ops::RangeInclusive;
 
-use super::proof::ResidueWriter;
+use super::proof::{self, Prover, ResidueWriter};
 use super::runner::{
-    Algorithm, Capture, CheckedEngine, FACTOR, Fault, Interrupt, Reading, Result, SCRATCH,
+    Algorithm, Capture, CheckedEngine, FACTOR, Fault, Interrupt, Reading, Result, SCRATCH, THREE,
     block_length,
 };
 use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register, Step};
+use crate::gimps::proof::BASE;
 use crate::gimps::{Finding, WorkType};
 use crate::residue::Residue;
-use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
-use crate::store::unchecked::{Unchecked, UncheckedForm};
+use crate::store::{Checkpoint, Extension, Form, State, Unchecked, UncheckedForm};
 
-const X: Register = Register(1);
-const C: Register = Register(2);
+pub(super) const X: Register = Register(1);
+pub(super) const C: Register = Register(2);
 const NEXT_C: Register = Register(3);
 
-/// The start value of a chain, and the meaning of its last residue.
-pub(super) trait ChainEnds {
-    const NEEDS: Needs;
-    const WORK_TYPE: WorkType;
-    /// Holds the start value a.
-    const START: Multiplicand;
+/// Holds a start value other than 3.
+pub(super) const START: Multiplicand = Multiplicand(2);
 
-    /// Sets `target`, and [`Self::START`] if need be, to the start value.
-    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<()>;
-
-    /// Ties checkpoints to a start value other than 3.
-    fn start_digest(&self) -> Option<u64> {
-        None
-    }
-
-    /// Begins keeping residues for a proof, with the chain at `iteration`.
-    fn residue_writer(&self, _iteration: u32) -> Option<ResidueWriter> {
-        None
-    }
-
-    fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding>;
+/// The last steps of a check: fails unless `start` times [`SCRATCH`] is C x.
+pub(super) fn end_check(engine: &mut CheckedEngine, start: Multiplicand) -> Result<()> {
+    engine.raw.multiply(SCRATCH, start)?;
+    engine.raw.copy(NEXT_C, X)?;
+    engine.multiply(NEXT_C, C)?;
+    engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
 }
 
-pub(super) struct Chain<E> {
-    pub(super) ends: E,
+/// The start value a.
+pub(super) enum Start<'a> {
+    /// A PRP test's 3. The prover is given the residues for its proof.
+    Three(&'a Prover<'a>),
+    /// A certification's value, and a digest that ties checkpoints to it.
+    Given(Residue, u64),
+}
+
+/// Interprets the last residue of a chain.
+type Conclude<'a> = &'a mut dyn FnMut(&mut CheckedEngine, Modular) -> Result<Finding>;
+
+pub(super) struct Chain<'a> {
+    start: Start<'a>,
+    conclude: Conclude<'a>,
     pub(super) residue_writer: Option<ResidueWriter>,
     exponent: u32,
     goal: u32,
@@ -56,17 +56,30 @@ pub(super) struct Chain<E> {
     last_block: Option<[Reading; 2]>,
 }
 
-impl<E: ChainEnds> Chain<E> {
-    pub(super) fn new(ends: E, exponent: u32, goal: u32) -> Self {
-        Self {
-            ends,
-            residue_writer: None,
-            exponent,
-            goal,
-            block: 1,
-            iteration: 0,
-            last_block: None,
-        }
+impl Start<'_> {
+    /// Sets `target` and [`Self::multiplicand`] to a.
+    fn load(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
+        let Self::Given(value, _) = self else {
+            return Ok(engine.raw.load(target, &Residue::from_u64(engine.exponent(), BASE))?);
+        };
+        // The load is read back, since a wrong start value would satisfy the Gerbicz check.
+        engine.load(target, &value.into())?;
+        Ok(engine.raw.prepare(START, target)?)
+    }
+
+    fn multiplicand(&self) -> Multiplicand {
+        if self.digest().is_some() { START } else { THREE }
+    }
+
+    fn digest(&self) -> Option<u64> {
+        if let Self::Given(_, digest) = *self { Some(digest) } else { None }
+    }
+}
+
+impl<'a> Chain<'a> {
+    pub(super) fn new(start: Start<'a>, exponent: u32, goal: u32, conclude: Conclude<'a>) -> Self {
+        let (residue_writer, iteration, last_block) = Default::default();
+        Self { start, conclude, residue_writer, exponent, goal, block: 1, iteration, last_block }
     }
 
     /// The block length of a new chain. A goal below L gets a block of that size, which is cheaper
@@ -80,14 +93,14 @@ impl<E: ChainEnds> Chain<E> {
     }
 
     fn start_residue_writer(&mut self) {
-        if self.residue_writer.is_none() {
-            self.residue_writer = self.ends.residue_writer(self.iteration);
+        if let (None, Start::Three(prover)) = (&self.residue_writer, &self.start) {
+            self.residue_writer = prover.residue_writer(self.iteration);
         }
     }
 
     fn begin(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         (self.iteration, self.block) = (0, self.first_block());
-        self.ends.load_start(engine, X)?;
+        self.start.load(engine, X)?;
         Ok(engine.raw.load(C, &Residue::from_u64(self.exponent, 1))?)
     }
 
@@ -96,7 +109,7 @@ impl<E: ChainEnds> Chain<E> {
         let Form::Gerbicz { block, res64, start } = state.form else {
             unreachable!("the extension fixes the form")
         };
-        if start != self.ends.start_digest() {
+        if start != self.start.digest() {
             return Err(Interrupt::BadCheckpoint("it comes from another start value"));
         }
         (self.iteration, self.block) = (state.iteration, block);
@@ -112,7 +125,7 @@ impl<E: ChainEnds> Chain<E> {
 
     /// x = a C^(2^L - 1), by doubling and incrementing n in C^(2^n - 1). Gives the res64 of x.
     fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64> {
-        self.ends.load_start(engine, X)?;
+        self.start.load(engine, X)?;
         engine.raw.load(C, product)?;
         engine.raw.copy(X, C)?;
         for bit in (0..self.block.ilog2()).rev() {
@@ -124,7 +137,7 @@ impl<E: ChainEnds> Chain<E> {
                 engine.multiply(X, C)?;
             }
         }
-        engine.raw.multiply(X, E::START)?;
+        engine.raw.multiply(X, self.start.multiplicand())?;
         let x = engine.read(X)?;
         engine.settle()?;
         Ok(x.nonzero()?.to_residue().res64())
@@ -142,7 +155,7 @@ impl<E: ChainEnds> Chain<E> {
 
     /// The checkpoint of x and C as they were read at `iteration`.
     fn capture(&self, iteration: u32, [x, product]: [Reading; 2]) -> Capture {
-        let (block, start) = (self.block, self.ends.start_digest());
+        let (block, start) = (self.block, self.start.digest());
         self.after_residues(Box::new(move || {
             let form = Form::Gerbicz { block, res64: x.nonzero()?.to_residue().res64(), start };
             Ok(State { iteration, residue: product.nonzero()?.to_residue().into(), form })
@@ -154,10 +167,7 @@ impl<E: ChainEnds> Chain<E> {
     fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.copy(SCRATCH, C)?;
         engine.square(SCRATCH, self.block, |_| Step::Plain)?;
-        engine.raw.multiply(SCRATCH, E::START)?;
-        engine.raw.copy(NEXT_C, X)?;
-        engine.multiply(NEXT_C, C)?;
-        engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
+        end_check(engine, self.start.multiplicand())
     }
 
     /// Makes the capture wait for the proof residues so far, so that no saved state reaches the
@@ -171,21 +181,19 @@ impl<E: ChainEnds> Chain<E> {
     }
 }
 
-impl<E: ChainEnds> Algorithm for Chain<E> {
+impl Algorithm for Chain<'_> {
     type Output = Finding;
 
+    /// A PRP test fits in the storage that its proof needs.
     fn needs(&self) -> Needs {
-        E::NEEDS
-    }
-
-    fn extension(&self) -> Extension {
-        Extension::Of(E::WORK_TYPE)
+        self.start.digest().map_or(proof::NEEDS, |_| Needs { registers: 4, multiplicands: 3 })
     }
 
     /// A checkpoint below the first block is ignored: redoing it is cheap, and its block length
     /// would be too short for a long test.
-    fn resumable(&self) -> RangeInclusive<u32> {
-        self.first_block()..=self.goal
+    fn resumes_from(&self) -> (Extension, RangeInclusive<u32>) {
+        let work_type = self.start.digest().map_or(WorkType::Prp, |_| WorkType::Cert);
+        (Extension::Of(work_type), self.first_block()..=self.goal)
     }
 
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
@@ -210,7 +218,7 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
             None => (self.iteration, [engine.read(X)?, engine.read(C)?]),
         };
         engine.settle()?;
-        let form = UncheckedForm::Gerbicz { block: self.block, start: self.ends.start_digest() };
+        let form = UncheckedForm::Gerbicz { block: self.block, start: self.start.digest() };
         Ok(Some(self.after_residues(Box::new(move || {
             let residues =
                 [x.nonzero()?, product.nonzero()?].map(|value| value.to_residue().into()).into();
@@ -224,14 +232,14 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
         else {
             return Ok(false);
         };
-        if start != self.ends.start_digest()
+        if start != self.start.digest()
             || block.max(from.iteration) < self.first_block()
             || from.iteration > self.goal - self.goal % block
         {
             return Ok(false);
         }
         (self.iteration, self.block) = (from.iteration, block);
-        self.ends.load_start(engine, X)?;
+        self.start.load(engine, X)?;
         engine.raw.load(X, x)?;
         engine.raw.load(C, product)?;
         self.start_residue_writer();
@@ -283,6 +291,6 @@ impl<E: ChainEnds> Algorithm for Chain<E> {
     }
 
     fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding> {
-        self.ends.conclude(engine, end)
+        (self.conclude)(engine, end)
     }
 }

@@ -16,7 +16,7 @@ use super::{Error, Interim, Outcome};
 use crate::bignum::Modular;
 use crate::engine::{Needs, Register, Step};
 use crate::gimps::{Finding, WorkType};
-use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
+use crate::store::{Checkpoint, Extension, Form, State};
 
 const S: Register = Register(1);
 const TWIN: Register = Register(2);
@@ -90,12 +90,8 @@ impl Algorithm for Ll {
         if self.once { 1 } else { 2 }
     }
 
-    fn extension(&self) -> Extension {
-        Extension::Of(WorkType::Ll)
-    }
-
-    fn resumable(&self) -> RangeInclusive<u32> {
-        1..=self.goal
+    fn resumes_from(&self) -> (Extension, RangeInclusive<u32>) {
+        (Extension::Of(WorkType::Ll), 1..=self.goal)
     }
 
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {

@@ -29,10 +29,8 @@ pub(crate) use self::valid_task::{InvalidTask, ValidTask, check_exponent};
 use crate::engine::{self, EngineFactory};
 use crate::gimps::{ErrorCounts, Finding, TaskId, TaskResult, Work};
 use crate::residue::Residue;
-use crate::store::FileError;
-use crate::store::disk_budget::Shortage;
 use crate::store::disk_retry::MaybeTransient;
-use crate::store::task_dir::TaskLock;
+use crate::store::{FileError, Shortage, TaskLock};
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Options {
@@ -51,7 +49,7 @@ pub(crate) struct Options {
     /// The shift count that a Lucas-Lehmer result reports, below the exponent, and random by
     /// default. A test that resumes keeps the shift that it began with.
     pub(crate) ll_shift: Option<u32>,
-    /// For P-1 that a test owes: the share of that test which is done, from 0 to 1.
+    /// The share that is done, from 0 to 1, of the test that owes this P-1.
     pub(crate) share_done: f64,
 }
 

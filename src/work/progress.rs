@@ -11,9 +11,9 @@ pub(crate) enum Stage {
     BuildingProof,
     /// Progress counts squarings.
     VerifyingProof,
-    /// Of P-1. Progress counts squarings.
+    /// P-1's first stage. Progress counts squarings.
     Stage1,
-    /// Of P-1. Progress counts primes.
+    /// P-1's second stage. Progress counts primes.
     Stage2,
 }
 

@@ -3,25 +3,15 @@
 use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 
-use super::gerbicz::{Chain, ChainEnds};
-use super::proof::{self, Prover, ResidueWriter};
-use super::runner::{
-    self, CheckedEngine, Fault, Interrupt, Result, RunContext, Stop, THREE, doubled,
-};
+use super::gerbicz::{Chain, Start};
+use super::proof::{self, Prover};
+use super::runner::{self, CheckedEngine, Fault, Interrupt, Result, RunContext, Stop, doubled};
 use super::{Error, Interim, Outcome, Progress, ValidTask};
 use crate::bignum::{Integer, Modular};
-use crate::engine::{EngineFactory, Multiplicand, Needs, Register, Step};
+use crate::engine::{EngineFactory, Register, Step};
 use crate::gimps::proof::{BASE, Proof};
-use crate::gimps::{Finding, TaskResult, WorkType};
+use crate::gimps::{Finding, TaskResult};
 use crate::residue::Residue;
-
-struct Prp<'a> {
-    task: &'a ValidTask,
-    residue_type: u32,
-    prover: &'a Prover<'a>,
-    /// x(p), once the test has concluded.
-    end: Option<Residue>,
-}
 
 /// What a valid proof shows.
 #[derive(Debug, PartialEq)]
@@ -44,9 +34,14 @@ pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Err
         return Ok(Outcome::Reached(Interim { iteration: 0, res64: BASE }));
     }
 
-    let prp = Prp { task, residue_type, prover, end: None };
-    let ends_early = goal == task.exponent && prp.reports_square_root();
-    let mut chain = Chain::new(prp, task.exponent, goal - u32::from(ends_early));
+    let ends_early = goal == task.exponent && reports_square_root(residue_type);
+    let mut end = None;
+    let conclude = &mut |engine: &mut CheckedEngine, last: Modular| {
+        end = Some(if ends_early { last.squared() } else { last.clone() }.to_residue());
+        finding(engine, task, residue_type, last)
+    };
+    let mut chain =
+        Chain::new(Start::Three(prover), task.exponent, goal - u32::from(ends_early), conclude);
     let (mut outcome, mut engine) = runner::run(&mut chain, context)?;
     if let Outcome::Finished(TaskResult { finding: Finding::Prp { proof, .. }, errors, .. }) =
         &mut outcome
@@ -56,7 +51,7 @@ pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Err
         else {
             return Ok(Outcome::Stopped);
         };
-        let end = chain.ends.end.expect("the test has concluded");
+        let end = end.expect("the test has concluded");
         *proof = match prover.publish(&mut engine, end, power, *errors, observer) {
             Ok(published) => published,
             Err(Interrupt::Failed(error)) => return Err(error),
@@ -92,48 +87,29 @@ pub(crate) fn verify(
     })
 }
 
-impl Prp<'_> {
-    /// Residue types 2 and 4 come from x(p - 1), the square root of the last residue.
-    fn reports_square_root(&self) -> bool {
-        matches!(self.residue_type, 2 | 4)
-    }
+/// Residue types 2 and 4 come from x(p - 1), the square root of the last residue.
+fn reports_square_root(residue_type: u32) -> bool {
+    matches!(residue_type, 2 | 4)
 }
 
-impl ChainEnds for Prp<'_> {
-    /// The chain fits in the storage that its proof needs.
-    const NEEDS: Needs = proof::NEEDS;
-    const WORK_TYPE: WorkType = WorkType::Prp;
-    const START: Multiplicand = THREE;
-
-    fn load_start(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
-        Ok(engine.raw.load(target, &Residue::from_u64(self.task.exponent, BASE))?)
-    }
-
-    fn residue_writer(&self, iteration: u32) -> Option<ResidueWriter> {
-        self.prover.residue_writer(iteration)
-    }
-
-    /// x(p) = 3^(M + 1), and x(p - 1) = 3^((M + 1)/2).
-    fn conclude(&mut self, engine: &mut CheckedEngine, last: Modular) -> Result<Finding> {
-        let (end, is_prime) = if self.reports_square_root() {
-            let three = Modular::from_u64(self.task.exponent, BASE);
-            (last.squared(), last == three || last == three.negated())
-        } else {
-            (last.clone(), is_probable_prime(engine, self.task, &last)?)
-        };
-        self.end = Some(end.to_residue());
-        let residue = match self.residue_type {
-            2 => last.third(),
-            3 | 4 => last,
-            _ => last.third().third(),
-        };
-        Ok(Finding::Prp {
-            is_prime,
-            residue: residue.to_residue(),
-            residue_type: self.residue_type,
-            proof: None,
-        })
-    }
+/// `last` is x(p) = 3^(M + 1), or x(p - 1) = 3^((M + 1)/2).
+fn finding(
+    engine: &mut CheckedEngine,
+    task: &ValidTask,
+    residue_type: u32,
+    last: Modular,
+) -> Result<Finding> {
+    let three = Modular::from_u64(task.exponent, BASE);
+    let is_prime = match reports_square_root(residue_type) {
+        true => last == three || last == three.negated(),
+        false => is_probable_prime(engine, task, &last)?,
+    };
+    let residue = match residue_type {
+        2 => last.third(),
+        3 | 4 => last,
+        _ => last.third().third(),
+    };
+    Ok(Finding::Prp { is_prime, residue: residue.to_residue(), residue_type, proof: None })
 }
 
 /// Decides from `end` = x(p). If N = M/F is prime, then x(p) = 3^(N F + 1) = 3^(F + 1) mod N, and
@@ -152,12 +128,12 @@ fn is_probable_prime(engine: &mut CheckedEngine, task: &ValidTask, end: &Modular
 /// 3^n, which the engine holds times a power of two that begins as 2^shift.
 fn power_of_three(engine: &mut CheckedEngine, n: &Integer, shift: u32) -> Result<Modular> {
     const POWER: Register = Register(1);
-    let (exponent, bits) = (engine.exponent(), n.bits());
+    let (exponent, bits) = (engine.exponent(), n.bit_length() as u32);
     engine.raw.load(POWER, &Residue::from_u64(exponent, 1 << shift))?;
-    let step = |index| if bits[index as usize] { Step::Tripled } else { Step::Plain };
-    engine.square(POWER, bits.len() as u32, step)?;
+    let step = |index| if n.bit(bits - 1 - index) { Step::Tripled } else { Step::Plain };
+    engine.square(POWER, bits, step)?;
     let power = engine.read(POWER)?;
     engine.settle()?;
-    let shift = bits.iter().fold(shift, |shift, _| doubled(shift, exponent));
+    let shift = (0..bits).fold(shift, |shift, _| doubled(shift, exponent));
     Ok(power.nonzero()?.times_power_of_two(exponent - shift))
 }

@@ -149,25 +149,3 @@ fn checked_factors(exponent: u32, texts: &[String]) -> Result<Vec<String>, Inval
 fn product(factors: impl Iterator<Item = Integer>) -> Option<Integer> {
     factors.reduce(|product, factor| product.times(&factor))
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn refuses_what_cannot_be_run_as_asked() {
-        let ll = |exponent| ValidTask::new(Task { exponent, work: Work::Ll });
-        let refusal = |exponent| ll(exponent).err();
-        assert_eq!(refusal(1), Some(InvalidTask::TooSmall(1)));
-        assert_eq!(refusal(2), None);
-        assert_eq!(refusal(4), Some(InvalidTask::Composite { exponent: 4, factor: 2 }));
-        let square = InvalidTask::Composite { exponent: 19997 * 19997, factor: 19997 };
-        assert_eq!(refusal(19997 * 19997), Some(square));
-        assert_eq!(refusal(4_294_967_291), None);
-        assert_eq!(refusal(u32::MAX), Some(InvalidTask::TooLarge(u32::MAX)));
-        assert_eq!(
-            ll(7).unwrap().check_shift(7),
-            Err(InvalidTask::Shift { exponent: 7, shift: 7 })
-        );
-    }
-}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gimps::TaskId;
 use crate::work::{Interim, Progress};
-use crate::worktodo::pending_result::PendingResult;
+use crate::worktodo::PendingResult;
 
 #[derive(Clone, Copy)]
 pub(crate) enum WorkerEvent<'a> {

@@ -3,15 +3,13 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::POLL_EVERY;
 use crate::work::Stop;
-use crate::worktodo::queue::{Next, TaskQueue};
-use crate::worktodo::results::ResultQueue;
+use crate::worktodo::{Next, ResultQueue, TaskQueue};
 
 /// The longest delay in passing on a request to stop.
 const TICK: Duration = Duration::from_millis(50);
@@ -54,49 +52,36 @@ impl<'a> Signals<'a> {
     }
 }
 
-pub(super) struct FilePoller<'a> {
-    pub(super) results: &'a mut ResultQueue,
-    pub(super) queue: Option<&'a mut TaskQueue>,
-    pub(super) signals: &'a Signals<'a>,
-}
-
-impl FilePoller<'_> {
-    pub(super) fn poll_during<T>(self, run: impl FnOnce() -> T) -> T {
-        thread::scope(|scope| {
-            let (running, ended) = crossbeam_channel::bounded(0);
-            scope.spawn(move || self.work_until(&ended));
-            let outcome = run();
-            drop(running);
-            outcome
-        })
-    }
-
-    fn work_until(mut self, ended: &Receiver<()>) {
-        let mut last_round = Instant::now();
-        // Holding the urgent line's lock keeps other workers from stopping their tasks for it.
-        let mut urgent = Next::Nothing;
-        while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            self.signals.pass_on_stop();
-            let is_ending =
-                self.signals.abort.load(Relaxed) || self.signals.gives_way.load(Relaxed);
-            if last_round.elapsed() < POLL_EVERY || is_ending {
-                continue;
-            }
-            self.results.advance();
-            if let Some(queue) = &mut self.queue {
-                if self.signals.has_progressed.swap(false, Relaxed) {
-                    queue.show_progress();
-                }
-                if self.signals.may_give_way.load(Relaxed) {
-                    // An error is ignored here, since the worker meets it again after the run.
-                    urgent = queue.lock_urgent().unwrap_or(Next::Nothing);
-                }
-            }
-            if let Next::Run(queued, _) = &urgent {
-                log::info!("{}: goes ahead of the running test", queued.task.id());
-                self.signals.gives_way.store(true, Relaxed);
-            }
-            last_round = Instant::now();
+/// Returns once the sender of `ended` is dropped.
+pub(super) fn poll_until(
+    ended: Receiver<()>,
+    results: &mut ResultQueue,
+    mut queue: Option<&mut TaskQueue>,
+    signals: &Signals,
+) {
+    let mut last_round = Instant::now();
+    // Holding the urgent line's lock keeps other workers from stopping their tasks for it.
+    let mut urgent = Next::Nothing;
+    while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+        signals.pass_on_stop();
+        let is_ending = signals.abort.load(Relaxed) || signals.gives_way.load(Relaxed);
+        if last_round.elapsed() < POLL_EVERY || is_ending {
+            continue;
         }
+        results.advance();
+        if let Some(queue) = &mut queue {
+            if signals.has_progressed.swap(false, Relaxed) {
+                queue.show_progress();
+            }
+            if signals.may_give_way.load(Relaxed) {
+                // An error is ignored here, since the worker meets it again after the run.
+                urgent = queue.lock_urgent().unwrap_or(Next::Nothing);
+            }
+        }
+        if let Next::Run(queued, _) = &urgent {
+            log::info!("{}: goes ahead of the running test", queued.task.id());
+            signals.gives_way.store(true, Relaxed);
+        }
+        last_round = Instant::now();
     }
 }

@@ -13,18 +13,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use self::events::WorkerEvent;
-use self::file_poller::{FilePoller, Signals};
+use self::file_poller::Signals;
 use self::pm1_overlap::{Pm1Overlap, finish};
 use self::settings::WorkerSettings;
 use crate::engine::EngineFactory;
 use crate::gimps::{Task, TaskId, TaskResult};
-use crate::store::disk_retry;
-use crate::store::task_dir::TaskLock;
+use crate::store::{TaskLock, disk_retry};
 use crate::work::{self, Outcome, Progress, ValidTask};
-use crate::worktodo::pending_result::{Origin, PendingResult};
-use crate::worktodo::queue::TaskQueue;
-use crate::worktodo::results::ResultQueue;
-use crate::worktodo::{Error, Result};
+use crate::worktodo::{Error, Origin, PendingResult, Result, ResultQueue, TaskQueue};
 
 /// How often a worker looks at the work files and the locks.
 const POLL_EVERY: Duration = Duration::from_millis(500);
@@ -56,15 +52,12 @@ impl<'a> Worker<'a> {
     /// Runs a task from the command line, and waits until its result is delivered.
     pub(crate) fn run_one(mut self, task: &ValidTask) -> Result<()> {
         let (task_id, is_stopping) = (task.id(), || self.stop.load(Relaxed));
-        let take_lock = || TaskLock::take(self.folder, task_id);
-        let Some(task_lock) = disk_retry::retry(task_id, is_stopping, take_lock)? else {
-            return Ok(());
+        let lock_and_look = || {
+            let task_lock = TaskLock::take(self.folder, task_id)?.ok_or(Error::Locked(task_id))?;
+            PendingResult::exists(&task_lock).map(|is_pending| (task_lock, is_pending))
         };
-        let task_lock = task_lock.ok_or(Error::Locked(task_id))?;
-        let is_pending = || PendingResult::exists(&task_lock);
-        let Some(is_pending) = disk_retry::retry(task_id, is_stopping, is_pending)? else {
-            return Ok(());
-        };
+        let found = disk_retry::retry(task_id, is_stopping, lock_and_look)?;
+        let Some((task_lock, is_pending)) = found else { return Ok(()) };
         if is_pending
             && self.settings.options.stop_at_iteration.is_none_or(|n| n >= task.iterations())
         {
@@ -128,7 +121,9 @@ impl<'a> Worker<'a> {
                 sender.send(result).expect("the result queue holds the other end");
             }
         };
-        let outcome = FilePoller { results, queue, signals: &signals }.poll_during(|| {
+        let outcome = thread::scope(|scope| {
+            let (_running, ended) = crossbeam_channel::bounded(0);
+            scope.spawn(|| file_poller::poll_until(ended, results, queue, &signals));
             work::run(task, task_lock, &options, *engines, &signals.run_stop(), &mut on_progress)
         });
         on_event(WorkerEvent::RunEnded);

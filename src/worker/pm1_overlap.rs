@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use super::Worker;
 use crate::gimps::{Identity, Task, TaskId};
-use crate::store::task_dir::TaskLock;
+use crate::store::TaskLock;
 use crate::work::PendingGcd;
-use crate::worktodo::line_reader::QueuedTask;
-use crate::worktodo::pending_result::{Origin, PendingResult};
-use crate::worktodo::queue::TaskQueue;
+use crate::worktodo::{Origin, PendingResult, QueuedTask, TaskQueue};
 
 /// The next task waits this long for the GCD, which at a small exponent spares the overlap.
 const BRIEF_GCD: Duration = Duration::from_millis(300);

@@ -7,14 +7,12 @@ use std::time::Duration;
 
 use super::events::{Pause, WorkerEvent};
 use super::{POLL_EVERY, Worker};
+use crate::store::TaskLock;
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
-use crate::store::task_dir::TaskLock;
 use crate::work::Outcome;
-use crate::worktodo::line_reader::{QueuedTask, Watch};
-use crate::worktodo::pending_result::{Origin, PendingResult};
-use crate::worktodo::queue::{Next, Sources, TaskQueue};
-use crate::worktodo::recovery::Recovery;
-use crate::worktodo::{Error, Result};
+use crate::worktodo::{
+    Error, Next, Origin, PendingResult, QueuedTask, Recovery, Result, Sources, TaskQueue, Watch,
+};
 
 impl Worker<'_> {
     /// Works through the work files until stopped.
@@ -136,10 +134,7 @@ impl Worker<'_> {
             }
             Ok(Outcome::Reached(_)) => return Ok(Break(())),
             Ok(Outcome::Stopped) => {}
-            Err(Error::Engine(cause)) if cause.is_task_error() => {
-                queue.importer.refused(&queued);
-                queue.reader.skipped.until_restart(queued.place, cause);
-            }
+            Err(Error::Engine(cause)) if cause.is_task_error() => queue.refuse(queued, cause),
             Err(Error::NoRoom(shortage)) => {
                 queue.reader.skipped.until_room(queued.place, shortage);
             }

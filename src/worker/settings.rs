@@ -11,7 +11,7 @@ pub(crate) struct WorkerSettings {
     pub(crate) options: work::Options,
     pub(crate) more_iterations: Option<u32>,
     pub(crate) keep_checkpoints: bool,
-    /// In iterations. `None` logs progress by time.
+    /// The iterations between progress lines. `None` logs progress by time.
     pub(crate) log_every: Option<u32>,
     pub(crate) identity: Identity,
     pub(crate) engine: EngineSettings,

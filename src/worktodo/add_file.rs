@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::{self, WorkFileId};
 use super::late_lines::LateFile;
-use super::line_reader::{QueuedTask, Watch};
+use super::line_reader::Watch;
 use super::lock::Lock;
 use super::pool::Pool;
 use super::queue::Sources;
@@ -20,7 +20,7 @@ use crate::store::durable::{self, if_there};
 pub(crate) struct LineImporter {
     folder: PathBuf,
     own: WorkFileId,
-    pool: Option<Pool>,
+    pub(super) pool: Option<Pool>,
     /// The files whose locks were found taken, and have been reported.
     blocked_on: HashSet<PathBuf>,
     is_blocked: bool,
@@ -42,7 +42,7 @@ impl LineImporter {
         self.is_blocked
     }
 
-    /// Also true if a file cannot be looked at, so that [`Self::collect`] meets the error.
+    /// Whether [`Self::collect`] has lines to bring in, or an error to meet.
     pub(crate) fn has_changed(&self) -> bool {
         let has_additions = |file_id: WorkFileId| {
             let path = self.folder.join(file_id.additions());
@@ -96,15 +96,10 @@ impl LineImporter {
         Ok(has_line)
     }
 
-    pub(crate) fn refused(&mut self, queued: &QueuedTask) {
-        self.pool.iter_mut().for_each(|pool| pool.refused(&queued.assignment));
-    }
-
     /// The late files in the work folder and in the pool.
     fn late_files(&self) -> Result<Vec<LateFile>> {
-        let mut files = Vec::new();
-        for folder in [&self.folder].into_iter().chain(self.pool.as_ref().map(|pool| &pool.folder))
-        {
+        let mut files = LateFile::all(&self.folder).map_err(at(&self.folder))?;
+        if let Some(Pool { folder, .. }) = &self.pool {
             files.extend(LateFile::all(folder).map_err(at(folder))?);
         }
         Ok(files)
@@ -120,9 +115,7 @@ impl LineImporter {
         match merged {
             Ok(true) => {}
             Ok(false) => self.block(late.work().to_owned()),
-            Err(error) if self.is_fault_of(&path, &error) => {
-                self.skip_source(&path, watches, &error)
-            }
+            Err(error) if self.skips_source(&path, watches, &error) => {}
             Err(error) => return Err(error),
         }
         Ok(())
@@ -135,10 +128,7 @@ impl LineImporter {
         while !self.is_unusable(source) && has_text(source)? {
             let watches = [source, &work].map(|file| Watch::new(file.to_owned()));
             let attempt = match self.copy(source, key, file_id) {
-                Err(error) if self.is_fault_of(source, &error) => {
-                    self.skip_source(source, watches, &error);
-                    break;
-                }
+                Err(error) if self.skips_source(source, watches, &error) => break,
                 // Other lines can run meanwhile, but one that is in both files would run twice.
                 Err(error) if !self.lacks_lines(source, file_id)? => return Err(error),
                 attempt => attempt,
@@ -159,16 +149,14 @@ impl LineImporter {
         Ok(())
     }
 
-    /// Whether `source` cannot be read, or is too much for its work file.
-    fn is_fault_of(&self, source: &Path, error: &Error) -> bool {
-        matches!(error, Error::File(file) if file.is_oversized())
-            || unusable_path(error, &self.folder) == Some(source)
-    }
-
-    fn skip_source(&mut self, source: &Path, watches: [Watch; 2], error: &Error) {
-        if self.unusable.insert(source.to_owned(), watches).is_none() {
+    /// Sets `source` aside if it cannot be read, or is too much for its work file.
+    fn skips_source(&mut self, source: &Path, watches: [Watch; 2], error: &Error) -> bool {
+        let is_at_fault = matches!(error, Error::File(file) if file.is_oversized())
+            || unusable_path(error, &self.folder) == Some(source);
+        if is_at_fault && self.unusable.insert(source.to_owned(), watches).is_none() {
             log::warn!("the lines of {} are not added and stay: {error}", source.display());
         }
+        is_at_fault
     }
 
     fn is_unusable(&self, source: &Path) -> bool {

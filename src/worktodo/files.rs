@@ -46,7 +46,7 @@ impl WorkFileId {
         opened.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
     }
 
-    /// Also true if the file cannot be read.
+    /// Whether the work file has a work line, or cannot be read.
     pub(crate) fn has_work(self, folder: &Path) -> bool {
         let has_lines = |file: WorkFile| file.assignments().next().is_some();
         read(&folder.join(self.work())).map_or(true, |file| file.is_some_and(has_lines))

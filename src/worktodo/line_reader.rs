@@ -105,13 +105,11 @@ impl LineReader {
             }
             let mut batch = Vec::new();
             for ParsedLine { number, line, assignment } in lines.entries() {
-                let line = (file_id, line.text);
+                let (line, place) = ((file_id, line.text), |text| Place { file_id, number, text });
                 match assignment {
-                    Err(cause) => invalid.add(Place { file_id, number, text: line.1 }, cause),
+                    Err(cause) => invalid.add(place(line.1), cause),
                     Ok(_) if self.skipped.has(&line) => drop(still_skipped.insert(line)),
-                    Ok(assignment) => {
-                        batch.push((assignment, Place { file_id, number, text: line.1 }))
-                    }
+                    Ok(assignment) => batch.push((assignment, place(line.1))),
                 }
                 if batch.len() == BATCH {
                     self.keep_first(&mut tasks, std::mem::take(&mut batch), &mut invalid);

@@ -7,7 +7,7 @@
 //! the record is held in memory.
 
 use std::fs;
-use std::io::{self, Cursor};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -20,9 +20,9 @@ use super::lock::Lock;
 use super::removal::Removal;
 use super::{Error, Result, at};
 use crate::gimps::{self, Aid, Identity, Task, TaskId, TaskResult, Work, text};
+use crate::store::TaskLock;
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
-use crate::store::task_dir::TaskLock;
 
 /// The stored form. `append` and `remove` are the steps still to do.
 #[derive(Serialize, Deserialize)]
@@ -60,13 +60,6 @@ impl Origin {
         let first = lines.into_iter().min_by_key(|(_, aid)| aid.is_none());
         Ok(first.map_or(Self::CommandLine, |(file_id, aid)| Self::Line(file_id, aid)))
     }
-
-    pub(crate) fn aid(&self) -> Option<&Aid> {
-        match self {
-            Self::CommandLine => None,
-            Self::Line(_, aid) => aid.as_ref(),
-        }
-    }
 }
 
 pub(crate) struct PendingResult {
@@ -99,13 +92,13 @@ impl PendingResult {
         result: &TaskResult,
         identity: &Identity,
     ) -> Self {
-        let line = result.line(task, identity, origin.aid(), SystemTime::now());
         let (file_id, remove) = match origin {
             Origin::CommandLine => (WorkFileId::Shared, None),
             Origin::Line(file_id, aid) => (file_id, Some(Removal { aid })),
         };
+        let aid = remove.as_ref().and_then(|removal| removal.aid.as_ref());
         let record = StoredResult {
-            result: line,
+            result: result.line(task, identity, aid, SystemTime::now()),
             is_prime: result.is_prime(),
             factors: result.new_factors().to_vec(),
             work: task.work.clone(),
@@ -118,7 +111,8 @@ impl PendingResult {
     /// Takes up the result that an earlier process left for the locked task.
     pub(crate) fn resume(task_lock: TaskLock) -> Result<Self> {
         let path = record_path(&task_lock);
-        let record = read_record(&path).map_err(at(&path))?;
+        let record = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        let record = record.map_err(at(&path))?;
         log::info!("{}: delivering the result that an earlier run left", task_lock.task_id());
         Ok(Self::of_record(task_lock, record, None))
     }
@@ -330,14 +324,10 @@ pub(super) fn append_once(path: &Path, size_before: u64, result: &str) -> io::Re
     let Some(_lock) = Lock::try_take(path)? else { return Ok(false) };
     let missing = match text::open(path)? {
         Some(file) => gimps::missing_from_results(file, size_before, result)?,
-        None => gimps::missing_from_results(Cursor::new([]), 0, result)?,
+        None => format!("{result}\n").into(),
     };
     // Even with nothing missing, this syncs what a killed process wrote.
     durable::append(path, &missing).map(|()| true)
-}
-
-fn read_record(path: &Path) -> io::Result<StoredResult> {
-    Ok(serde_json::from_slice(&fs::read(path)?)?)
 }
 
 fn record_path(task_lock: &TaskLock) -> PathBuf {
@@ -385,11 +375,9 @@ mod tests {
         assert_eq!(task_ids.len(), 4);
         for task_id in task_ids {
             let path = fixtures.join(format!("pending-{}.json", task_id.file_name()));
-            let record = read_record(&path).unwrap();
-            assert_eq!(
-                serde_json::to_string(&record).unwrap() + "\n",
-                fs::read_to_string(path).unwrap()
-            );
+            let stored = fs::read_to_string(path).unwrap();
+            let record: StoredResult = serde_json::from_str(&stored).unwrap();
+            assert_eq!(serde_json::to_string(&record).unwrap() + "\n", stored);
             assert_eq!(Task { exponent: task_id.exponent, work: record.work }.id(), task_id);
         }
     }

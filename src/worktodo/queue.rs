@@ -9,7 +9,7 @@ use super::files::WorkFileId;
 use super::line_reader::{LineReader, Place, QueuedTask, Watch};
 use super::{Error, Result, unusable_path};
 use crate::gimps::Work;
-use crate::store::task_dir::TaskLock;
+use crate::store::TaskLock;
 use crate::work::{is_worth_factoring, with_share_done};
 
 /// Where a worker finds its lines.
@@ -80,6 +80,12 @@ impl TaskQueue {
     pub(crate) fn show_progress(&self) {
         let log = File::options().append(true).open(self.folder.join(self.own.log()));
         let _ = log.and_then(|log| log.set_modified(SystemTime::now()));
+    }
+
+    /// Skips a line that this worker's device cannot run.
+    pub(crate) fn refuse(&mut self, queued: QueuedTask, cause: impl std::fmt::Display) {
+        self.importer.pool.iter_mut().for_each(|pool| pool.refused(&queued.assignment));
+        self.reader.skipped.until_restart(queued.place, cause);
     }
 
     /// Skips the line if the error is about its own files. Gives any other error back.

@@ -10,7 +10,7 @@ use super::pending_result::PendingResult;
 use super::results::ResultQueue;
 use super::{Result, at, unusable_path};
 use crate::gimps::TaskId;
-use crate::store::task_dir::TaskLock;
+use crate::store::TaskLock;
 
 pub(crate) struct Recovery {
     folder: PathBuf,

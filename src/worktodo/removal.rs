@@ -9,8 +9,8 @@ use super::late_lines::LateFile;
 use super::lock::Lock;
 use super::{Result, at, unusable_path};
 use crate::gimps::{Aid, Assignment, Task, TaskId, WorkFile};
+use crate::store::TaskLock;
 use crate::store::durable::folder_of;
-use crate::store::task_dir::TaskLock;
 use crate::work::ValidTask;
 
 /// Part of the stored form of a pending result.

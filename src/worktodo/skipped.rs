@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::files::WorkFileId;
 use super::line_reader::{Place, Watch};
-use crate::store::disk_budget::Shortage;
+use crate::store::Shortage;
 
 /// Past so many lines that no worker could run, the log gives only their number.
 const MAX_REPORTED: usize = 100;

@@ -7,8 +7,11 @@ use crate::engine::{
 };
 use crate::residue::Residue;
 
-#[derive(Clone, Copy, Debug)]
+use Flaw::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Flaw {
+    Nothing,
     FlipsBit(u32),
     SkipsTripling,
     SkipsSubtracting,
@@ -23,12 +26,10 @@ enum Flaw {
 const EXPONENT: u32 = 9941;
 
 /// The built-in engine, with at most one flaw.
-struct Flawed(Builtin, Option<Flaw>);
+struct Flawed(Builtin, Flaw);
 
-impl Flawed {
-    fn new(flaw: Option<Flaw>) -> Self {
-        Self(Builtin::new(EXPONENT, cross_check::NEEDS), flaw)
-    }
+fn flawed(flaw: Flaw) -> Flawed {
+    Flawed(Builtin::new(EXPONENT, cross_check::NEEDS), flaw)
 }
 
 impl Engine for Flawed {
@@ -46,8 +47,8 @@ impl Engine for Flawed {
 
     fn read(&mut self, source: Register) -> Result<Readback> {
         match self.1 {
-            Some(Flaw::ReadsZeros) => Ok(Readback::new(|| Residue::from_u64(EXPONENT, 0))),
-            Some(Flaw::FlipsBit(bit)) => {
+            ReadsZeros => Ok(Readback::new(|| Residue::from_u64(EXPONENT, 0))),
+            FlipsBit(bit) => {
                 let mut limbs = self.0.read(source)?.into_residue().limbs().to_vec();
                 limbs[bit as usize / 64] ^= 1 << (bit % 64);
                 Ok(Readback::new(|| Residue::from_limbs(EXPONENT, limbs).unwrap()))
@@ -57,16 +58,14 @@ impl Engine for Flawed {
     }
 
     fn copy(&mut self, target: Register, source: Register) -> Result<()> {
-        match self.1 {
-            Some(Flaw::SkipsCopying) => Ok(()),
-            _ => self.0.copy(target, source),
-        }
+        if self.1 == SkipsCopying { Ok(()) } else { self.0.copy(target, source) }
     }
 
     fn square(&mut self, target: Register, steps: &[Step]) -> Result<()> {
         let taken = |&step: &Step| match (self.1, step) {
-            (Some(Flaw::SkipsTripling), Step::Tripled)
-            | (Some(Flaw::SkipsSubtracting), Step::MinusPowerOfTwo(_)) => Step::Plain,
+            (SkipsTripling, Step::Tripled) | (SkipsSubtracting, Step::MinusPowerOfTwo(_)) => {
+                Step::Plain
+            }
             _ => step,
         };
         let steps: Vec<Step> = steps.iter().map(taken).collect();
@@ -78,15 +77,12 @@ impl Engine for Flawed {
     }
 
     fn multiply(&mut self, target: Register, factor: Multiplicand) -> Result<()> {
-        match self.1 {
-            Some(Flaw::SkipsMultiplying) => Ok(()),
-            _ => self.0.multiply(target, factor),
-        }
+        if self.1 == SkipsMultiplying { Ok(()) } else { self.0.multiply(target, factor) }
     }
 
     fn multiply_by_differences(&mut self, target: Register, pairs: &[Difference]) -> Result<()> {
         match self.1 {
-            Some(Flaw::SkipsDifferences) => {
+            SkipsDifferences => {
                 pairs.iter().try_for_each(|&(minuend, _)| self.0.multiply(target, minuend))
             }
             _ => self.0.multiply_by_differences(target, pairs),
@@ -94,46 +90,40 @@ impl Engine for Flawed {
     }
 
     fn compare(&mut self, left: Register, right: Register) -> Result<Comparison> {
-        match self.1 {
-            Some(Flaw::FindsAllEqual) => Ok(Comparison::Equal),
-            _ => self.0.compare(left, right),
-        }
+        if self.1 == FindsAllEqual { Ok(Comparison::Equal) } else { self.0.compare(left, right) }
     }
 
     fn settle(&mut self) -> Result<Health> {
-        match self.1 {
-            Some(Flaw::Reports(health)) => Ok(health),
-            _ => self.0.settle(),
-        }
+        if let Reports(health) = self.1 { Ok(health) } else { self.0.settle() }
     }
 }
 
 #[test]
 fn both_checks_pass_a_right_engine_and_reject_wrong_ones() {
     let verdicts = |flaw| {
-        let agrees = cross_check::agrees(&mut Flawed::new(flaw), EXPONENT).unwrap().is_some();
-        (known_answer::holds(&mut Flawed::new(flaw), EXPONENT).unwrap(), agrees)
+        let agrees = cross_check::agrees(&mut flawed(flaw), EXPONENT).unwrap().is_some();
+        (known_answer::holds(&mut flawed(flaw), EXPONENT).unwrap(), agrees)
     };
-    assert_eq!(verdicts(None), (true, true));
-    let flips = (0..EXPONENT).step_by(497).map(Flaw::FlipsBit);
+    assert_eq!(verdicts(Nothing), (true, true));
+    let flips = (0..EXPONENT).step_by(497).map(FlipsBit);
     let others = [
-        Flaw::SkipsTripling,
-        Flaw::SkipsSubtracting,
-        Flaw::SkipsMultiplying,
-        Flaw::SkipsDifferences,
-        Flaw::SkipsCopying,
-        Flaw::FindsAllEqual,
-        Flaw::ReadsZeros,
+        SkipsTripling,
+        SkipsSubtracting,
+        SkipsMultiplying,
+        SkipsDifferences,
+        SkipsCopying,
+        FindsAllEqual,
+        ReadsZeros,
     ];
     for flaw in flips.chain(others) {
-        assert_eq!(verdicts(Some(flaw)), (false, false), "{flaw:?}");
+        assert_eq!(verdicts(flaw), (false, false), "{flaw:?}");
     }
 }
 
 #[test]
 fn a_right_answer_from_an_unhealthy_engine_is_rejected() {
     for (roundoff, faulted) in [(0.45, false), (f32::NAN, false), (0.0, true)] {
-        let flaw = Flaw::Reports(Health { roundoff, faulted });
-        assert!(!known_answer::holds(&mut Flawed::new(Some(flaw)), EXPONENT).unwrap(), "{flaw:?}");
+        let flaw = Reports(Health { roundoff, faulted });
+        assert!(!known_answer::holds(&mut flawed(flaw), EXPONENT).unwrap(), "{flaw:?}");
     }
 }

@@ -126,19 +126,16 @@ impl Assignment {
         let Some((keyword, rest)) = line.split_once('=') else {
             return Err(line.parse().map_or(InvalidLine::NotWork, InvalidLine::BareExponent));
         };
-        let read_fields = match trim(keyword).to_ascii_lowercase().as_str() {
-            "prp" | "prpdc" => prp_fields,
-            "test" | "advancedtest" => {
-                |fields: &[&str], factors| lucas_lehmer_fields(fields, factors, FIRST_TEST)
-            }
-            "doublecheck" => {
-                |fields: &[&str], factors| lucas_lehmer_fields(fields, factors, DOUBLE_CHECK)
-            }
-            "cert" => cert_fields,
-            "pminus1" => pminus1_fields,
-            "pfactor" => pfactor_fields,
-            _ => return Err(InvalidLine::Keyword(excerpt(trim(keyword)))),
-        };
+        let read_fields: fn(&[&str], Vec<String>) -> Fields =
+            match trim(keyword).to_ascii_lowercase().as_str() {
+                "prp" | "prpdc" => prp_fields,
+                "test" | "advancedtest" => |fields, factors| ll_fields(fields, factors, FIRST_TEST),
+                "doublecheck" => |fields, factors| ll_fields(fields, factors, DOUBLE_CHECK),
+                "cert" => cert_fields,
+                "pminus1" => pminus1_fields,
+                "pfactor" => pfactor_fields,
+                _ => return Err(InvalidLine::Keyword(excerpt(trim(keyword)))),
+            };
         let (rest, factors) = split_factors(rest)?;
         let mut fields: Vec<&str> = rest.split(',').map(trim).collect();
         while fields.pop_if(|field| field.is_empty()).is_some() {}
@@ -246,7 +243,7 @@ fn prp_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     Ok((Task { exponent, work }, params.tests_saved.map(|_| params)))
 }
 
-fn lucas_lehmer_fields(fields: &[&str], factors: Vec<String>, tests_saved: &str) -> Fields {
+fn ll_fields(fields: &[&str], factors: Vec<String>, tests_saved: &str) -> Fields {
     const SHAPE: InvalidLine = InvalidLine::Shape("p[,bits[,pm1done]]");
     if !factors.is_empty() {
         return Err(InvalidLine::KnownFactors);

@@ -35,7 +35,7 @@ pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
     Ok(id(file.metadata()?) == id(path.metadata()?))
 }
 
-/// Of the disk that holds `path` or its nearest existing folder. `None` if the disk does not tell.
+/// The space on the disk that holds `path` or its nearest existing folder, if the disk tells.
 /// nix asks through the C library, where the tests' stand-in can answer; fs4 and rustix do not.
 pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
     let disk = path.ancestors().find_map(|path| statvfs(path).ok())?;

@@ -4,7 +4,7 @@ use super::chance::chance;
 use super::layout::Layout;
 use super::{B1_RANGE, MAX_B2};
 use crate::gimps::{Hundredths, Pm1Params};
-use crate::store::checkpoint::Extension;
+use crate::store::Extension;
 
 /// The tests that a factor saves before a first test, as Prime95 counts them.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;
@@ -160,11 +160,8 @@ mod tests {
 
     fn cost_model(exponent: u32, depth: f64, tests_saved: f64, table_room: usize) -> CostModel {
         let (depth, tests_saved) = (Hundredths::positive(depth), Hundredths::positive(tests_saved));
-        CostModel::new(
-            exponent,
-            Pm1Params { depth, tests_saved, ..Pm1Params::default() },
-            table_room,
-        )
+        let params = Pm1Params { depth, tests_saved, b1: None, b2: None };
+        CostModel::new(exponent, params, table_room)
     }
 
     #[test]

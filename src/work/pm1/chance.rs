@@ -8,7 +8,7 @@ const RESOLUTION: usize = 128;
 const LARGEST_ARGUMENT: usize = 16;
 const SLICES: u32 = 16;
 
-/// For M = 2^exponent - 1 with no factor of up to `depth` bits. With `b2` = `b1`, of stage 1 alone.
+/// The chance for an M with no factor of up to `depth` bits. `b2` = `b1` leaves out stage 2.
 ///
 /// M has about db / b prime factors of b to b + db bits, and none but the cofactor above its root.
 /// Each is 2kp + 1, where k is taken to factor like any number of its size.

@@ -33,7 +33,7 @@ use super::{Error, Outcome, Progress, Stage};
 use crate::bignum::Integer;
 use crate::gimps::{ErrorCounts, Finding, Pm1Params, TaskResult};
 use crate::residue::Residue;
-use crate::store::checkpoint_dir::{CheckpointDir, stages_in};
+use crate::store::{CheckpointDir, stages_in};
 
 pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
 /// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
@@ -61,13 +61,10 @@ fn table_room(RunContext { task, options, engines, .. }: RunContext) -> Result<u
 
 pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Error> {
     let RunContext { task, task_lock, options, stop, .. } = context;
-    let params = with_share_done(params, options.share_done);
-    let params = match params {
-        Pm1Params { b1: None, b2: None, .. } => {
-            Pm1Params { b1: options.b1, b2: options.b2, ..params }
-        }
-        given => given,
-    };
+    let mut params = with_share_done(params, options.share_done);
+    if (params.b1, params.b2) == (None, None) {
+        (params.b1, params.b2) = (options.b1, options.b2);
+    }
     let (task_id, exponent) = (task.id(), task.exponent);
     let cost_model = CostModel::new(exponent, params, table_room(context)?);
     let bounds = cost_model.best(&stages_in(task_lock.folder(), exponent)?);
@@ -180,7 +177,8 @@ fn run_stage<A: Algorithm<Output = Arc<Residue>>>(
 ) -> Result<Option<StageEnd>, Error> {
     let RunContext { task_lock, goal, .. } = context;
     let (task_id, number) = (task_lock.task_id(), if A::STAGE == Stage::Stage1 { 1 } else { 2 });
-    let checkpoints = CheckpointDir::open(task_lock.folder(), task_id.exponent, stage.extension())?;
+    let checkpoints =
+        CheckpointDir::open(task_lock.folder(), task_id.exponent, stage.resumes_from().0)?;
     if let Some(last) = checkpoints.newest(&(goal..=goal))? {
         log::info!("{task_id}: stage {number} is complete in {}", checkpoints.path(goal).display());
         let (finding, errors) = (last.state.residue, last.history.errors);

@@ -9,20 +9,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::bignum::{Integer, Modular, primes_up_to};
-use crate::engine::{Multiplicand, Needs, Register, Step};
+use crate::engine::{Needs, Step};
 use crate::residue::Residue;
-use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
-use crate::store::unchecked::{Unchecked, UncheckedForm};
+use crate::store::{Checkpoint, Extension, Form, State, Unchecked, UncheckedForm};
 use crate::work::Stage;
-use crate::work::runner::{
-    Algorithm, Capture, CheckedEngine, Fault, Result, SCRATCH, block_length,
-};
-
-const X: Register = Register(1);
-const C: Register = Register(2);
-const NEXT_C: Register = Register(3);
-/// Holds x(0).
-const START: Multiplicand = Multiplicand(2);
+use crate::work::gerbicz::{C, START, X, end_check};
+use crate::work::runner::{Algorithm, Capture, CheckedEngine, Result, SCRATCH, block_length};
 
 /// The primes of E, each as often as it divides: 2, p, and every largest prime power up to B1.
 pub(super) fn exponent_primes(exponent: u32, b1: u32) -> impl Iterator<Item = u32> {
@@ -82,10 +74,7 @@ impl Stage1 {
         engine.square(SCRATCH, high_bits, |done| step(high >> (high_bits - 1 - done) & 1 == 1))?;
         engine.multiply(SCRATCH, C)?;
         engine.square(SCRATCH, self.block(), |done| step(low[low.len() - 1 - done as usize]))?;
-        engine.raw.multiply(SCRATCH, START)?;
-        engine.raw.copy(NEXT_C, X)?;
-        engine.multiply(NEXT_C, C)?;
-        engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
+        end_check(engine, START)
     }
 
     /// x(0) and x are loaded apart, so that the check notices if either is wrong.
@@ -109,12 +98,8 @@ impl Algorithm for Stage1 {
         Needs { registers: 4, multiplicands: 3 }
     }
 
-    fn extension(&self) -> Extension {
-        Extension::Stage1 { b1: self.b1 }
-    }
-
-    fn resumable(&self) -> RangeInclusive<u32> {
-        1..=self.bit_count()
+    fn resumes_from(&self) -> (Extension, RangeInclusive<u32>) {
+        (Extension::Stage1 { b1: self.b1 }, 1..=self.bit_count())
     }
 
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {

@@ -23,8 +23,7 @@ use crate::bignum::Modular;
 use crate::engine::{Multiplicand, Needs, Register};
 use crate::gimps::TaskId;
 use crate::residue::Residue;
-use crate::store::checkpoint::{Checkpoint, Extension, Form, State};
-use crate::store::unchecked::{Unchecked, UncheckedForm};
+use crate::store::{Checkpoint, Extension, Form, State, Unchecked, UncheckedForm};
 use crate::work::Stage;
 use crate::work::runner::{
     Algorithm, Capture, CheckedEngine, FACTOR, Fault, Reading, Result, SCRATCH, wait,
@@ -67,13 +66,8 @@ pub(super) struct Stage2 {
     terms: Peekable<vec::IntoIter<Term>>,
     /// The k of [`GIANT`], once it holds one.
     giant: Option<u32>,
-    /// What this run has done, undone work included.
-    tally: Tally,
-}
-
-#[derive(Default)]
-struct Tally {
-    primes: u64,
+    /// The primes and multiplications of this run, undone work included.
+    primes_done: u64,
     multiplications: u64,
 }
 
@@ -92,7 +86,8 @@ impl Stage2 {
             windows: crossbeam_channel::never(),
             terms: Vec::new().into_iter().peekable(),
             giant: None,
-            tally: Tally::default(),
+            primes_done: 0,
+            multiplications: 0,
         }
     }
 
@@ -101,7 +96,7 @@ impl Stage2 {
     }
 
     pub(super) fn log_tally(&self, task_id: TaskId) {
-        let Tally { primes, multiplications } = self.tally;
+        let Self { primes_done: primes, multiplications, .. } = *self;
         if primes > 0 {
             let each = multiplications as f64 / primes as f64;
             log::info!(
@@ -127,7 +122,7 @@ impl Stage2 {
         base: Register,
         n: u64,
     ) -> Result<()> {
-        self.tally.multiplications +=
+        self.multiplications +=
             n.checked_ilog2().map_or(0, |top| u64::from(top + n.count_ones() - 1));
         engine.raw.copy(target, base)?;
         engine.raise(target, n)
@@ -157,11 +152,11 @@ impl Stage2 {
                 for bit in (0..bits).filter(|bit| gap >> bit & 1 == 1) {
                     engine.raw.multiply(GIANT, table_entry(first + bit))?;
                 }
-                self.tally.multiplications += u64::from(gap.count_ones());
+                self.multiplications += u64::from(gap.count_ones());
             } else {
                 self.power(engine, SPARE, DIFFERENCE, gap)?;
                 engine.multiply(GIANT, SPARE)?;
-                self.tally.multiplications += 1;
+                self.multiplications += 1;
             }
             engine.raw.prepare(table_entry(index), GIANT)?;
         }
@@ -183,10 +178,9 @@ impl Stage2 {
         engine.load(PRODUCT, product)?;
         let three = Modular::from_u64(engine.exponent(), 3);
         engine.raw.load(TRIPLED_PRODUCT, &product.times(&three).to_residue())?;
-        let before = self.tally.multiplications;
+        let before = self.multiplications;
         self.fill_table(engine)?;
-        let (Layout { stride, entries, .. }, count) =
-            (self.layout, self.tally.multiplications - before);
+        let (Layout { stride, entries, .. }, count) = (self.layout, self.multiplications - before);
         log::info!(
             "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
             engine.task_id()
@@ -204,8 +198,7 @@ impl Stage2 {
         if let Some(from) = self.giant.filter(|from| giant - from <= LONGEST_WALK) {
             return (from..giant).try_for_each(|step| {
                 engine.require_time_for(2)?;
-                (self.giant, self.tally.multiplications) =
-                    (Some(step + 1), self.tally.multiplications + 2);
+                (self.giant, self.multiplications) = (Some(step + 1), self.multiplications + 2);
                 engine.multiply(GIANT, DIFFERENCE)?;
                 Ok(engine.raw.multiply(DIFFERENCE, SECOND_DIFFERENCE)?)
             });
@@ -234,8 +227,8 @@ impl Stage2 {
             engine.raw.multiply_by_differences(product, &differences)?;
         }
         self.covered += primes;
-        self.tally.primes += u64::from(primes);
-        self.tally.multiplications += 2 * differences.len() as u64;
+        self.primes_done += u64::from(primes);
+        self.multiplications += 2 * differences.len() as u64;
         engine.count(primes)
     }
 
@@ -264,7 +257,7 @@ impl Stage2 {
             engine.require_time_for((self.offsets.len() - index) as u32)?;
             engine.raw.multiply(SCRATCH, table_entry(index))?;
         }
-        self.tally.multiplications += self.offsets.len() as u64;
+        self.multiplications += self.offsets.len() as u64;
         self.verify_power(engine, SCRATCH, self.offsets.iter().map(|&j| u64::from(j).pow(2)).sum())
     }
 
@@ -298,12 +291,8 @@ impl Algorithm for Stage2 {
         Some(self.needs())
     }
 
-    fn extension(&self) -> Extension {
-        Extension::Stage2 { b1: self.layout.b1, b2: self.layout.b2 }
-    }
-
-    fn resumable(&self) -> RangeInclusive<u32> {
-        1..=self.prime_count
+    fn resumes_from(&self) -> (Extension, RangeInclusive<u32>) {
+        (Extension::Stage2 { b1: self.layout.b1, b2: self.layout.b2 }, 1..=self.prime_count)
     }
 
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {

@@ -13,8 +13,7 @@ use super::{NEEDS, ProofProgress, retry};
 use crate::engine::Register;
 use crate::gimps::proof::{HASH_BITS, leaves};
 use crate::residue::Residue;
-use crate::store::FileError;
-use crate::store::residues::{Damage, Residues};
+use crate::store::{Damage, FileError, Residues};
 use crate::work::Stage;
 use crate::work::runner::{CheckedEngine, Interrupt, Result};
 

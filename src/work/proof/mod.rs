@@ -21,10 +21,7 @@ use crate::engine::Needs;
 use crate::gimps::proof::{HASH_BITS, MAX_PROOF_POWER, Part, Proof, points, span};
 use crate::gimps::{ErrorCounts, PublishedProof, TaskId};
 use crate::residue::Residue;
-use crate::store::disk_budget::{Budget, LEAST_POWER};
-use crate::store::residues::Residues;
-use crate::store::task_dir::TaskLock;
-use crate::store::{FileError, disk_retry};
+use crate::store::{Budget, FileError, LEAST_POWER, Residues, TaskLock, disk_retry};
 
 /// The storage for building or verifying a proof.
 pub(super) const NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
@@ -152,21 +149,18 @@ impl<'a> Prover<'a> {
         power: u32,
         progress: &ProofProgress,
     ) -> Result<()> {
-        let mismatch = |engine: &mut CheckedEngine, proof: &Proof, progress: &ProofProgress| {
-            if proof.power() == 0 { Ok(None) } else { check::mismatch(engine, proof, progress) }
-        };
         let mut holds = check::holds(engine, |engine| {
             let Part { end, middles } = &mut proof.parts[0];
             middles.clear();
             *middles = build::middles(engine, &self.residues, end, power, progress)?;
-            mismatch(engine, proof, progress)
+            if middles.is_empty() { Ok(None) } else { check::mismatch(engine, proof, progress) }
         })?;
         // A residue is wrong in spite of its CRC. The middles below its level are still right.
         while !holds {
             proof.parts[0].middles.pop();
             let (task_id, lower) = (self.task_id, proof.power());
             log::warn!("{task_id}: a residue is wrong, so the proof power drops to {lower}");
-            holds = mismatch(engine, proof, progress)?.is_none();
+            holds = proof.power() == 0 || check::mismatch(engine, proof, progress)?.is_none();
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::gimps::proof::{MAX_PROOF_POWER, points, span};
-use crate::store::disk_budget::LEAST_POWER;
+use crate::store::LEAST_POWER;
 use crate::work::ProofOptions;
 
 /// Past each exponent, Prime95's default power rises by one, from none to 5 and on to 10.

@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::gimps::PublishedProof;
 use crate::gimps::proof::{Proof, md5_of_file};
 use crate::os;
-use crate::store::task_dir::TaskLock;
-use crate::store::{FileError, access, checkpoint_dir, durable};
+use crate::store::{FileError, TaskLock, access, checkpoint_dir, durable};
 
 /// The stored form of `<p>-proof.json`.
 #[derive(Serialize, Deserialize)]
@@ -72,9 +71,8 @@ impl ProofPublisher {
         let published = PublishedProof { power: proof.power(), md5: proof.md5() };
         durable::create(&self.staged, proof.encode()).map_err(FileError::at(&self.staged))?;
         if md5_of_file(&self.staged).map_err(FileError::at(&self.staged))? != published.md5 {
-            return Err(FileError::at(&self.staged)(io::Error::other(
-                "it differs from what was written",
-            )));
+            let cause = io::Error::other("it differs from what was written");
+            return Err(FileError::at(&self.staged)(cause));
         }
 
         let file = self.free_name(proof, &published.md5)?;

@@ -8,10 +8,8 @@ use super::write_queue::WriteQueue;
 use crate::engine::Register;
 use crate::gimps::TaskId;
 use crate::gimps::proof::points;
-use crate::store::background::Background;
-use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::{RETRY_EVERY, Wait};
-use crate::store::residues::Residues;
+use crate::store::{Budget, DiskThread, LEAST_POWER, Residues};
 use crate::work::runner::{CheckedEngine, Fault, Interrupt, Result};
 
 /// The most bytes of residues that wait in memory for the disk.
@@ -26,14 +24,14 @@ pub(in crate::work) struct ResidueWriter {
     file_size: u64,
     /// The bytes sent since all residues were last known to be on disk.
     bytes_sent: Cell<u64>,
-    queue: Background<WriteQueue>,
+    queue: DiskThread<WriteQueue>,
 }
 
 impl ResidueWriter {
     pub(super) fn start(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
         let (file_size, bytes_sent) = (residues.file_size(), Cell::new(0));
         let queue = WriteQueue::new(task_id, residues, budget, power);
-        let queue = Background::start(queue, 2, RETRY_EVERY, WriteQueue::write);
+        let queue = DiskThread::start(queue, 2, RETRY_EVERY, WriteQueue::write);
         let [points, required] = [power, LEAST_POWER].map(|power| points(task_id.exponent, power));
         Self { task_id, points, required, file_size, bytes_sent, queue }
     }

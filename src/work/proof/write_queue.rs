@@ -6,10 +6,8 @@ use std::time::{Duration, Instant};
 use crate::gimps::TaskId;
 use crate::gimps::proof::points;
 use crate::residue::Residue;
-use crate::store::FileError;
-use crate::store::disk_budget::{Budget, LEAST_POWER};
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
-use crate::store::residues::Residues;
+use crate::store::{Budget, FileError, LEAST_POWER, Residues};
 use crate::work::runner::{Fault, Reading};
 
 /// A disk that stays full may be full of residues, and then only a lower power makes room.
@@ -173,7 +171,7 @@ mod tests {
 
     use super::*;
     use crate::gimps::WorkType;
-    use crate::store::task_dir::TaskLock;
+    use crate::store::TaskLock;
 
     #[test]
     fn a_disk_that_stays_full_costs_one_level_at_a_time_down_to_power_5() {

@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 use super::{CheckedEngine, Fault, Result};
 use crate::bignum::Modular;
 use crate::engine::Needs;
-use crate::store::checkpoint::{Checkpoint, Extension, State};
-use crate::store::unchecked::Unchecked;
+use crate::store::{Checkpoint, Extension, State, Unchecked};
 use crate::work::Stage;
 
 /// Converts what was read from the engine into a state. This is slow, so another thread calls it.
@@ -36,10 +35,8 @@ pub(crate) trait Algorithm {
         1
     }
 
-    fn extension(&self) -> Extension;
-
-    /// The iterations whose checkpoints lead to the goal.
-    fn resumable(&self) -> RangeInclusive<u32>;
+    /// The extension of its checkpoints, and the iterations whose checkpoints lead to the goal.
+    fn resumes_from(&self) -> (Extension, RangeInclusive<u32>);
 
     /// Sets the registers from a checkpoint, or for iteration 0.
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()>;

@@ -23,7 +23,7 @@ pub(crate) const FACTOR: Multiplicand = Multiplicand(1);
 const MAX_STREAK: u32 = 6;
 
 pub(crate) struct CheckedEngine<'a> {
-    /// For the operations that need no pacing or checking.
+    /// The engine itself, for the operations that need no pacing or checking.
     pub(crate) raw: Box<dyn Engine>,
     task_id: TaskId,
     needs: Needs,
@@ -138,7 +138,7 @@ impl<'a> CheckedEngine<'a> {
         Ok(self.raw.prepare(THREE, SCRATCH)?)
     }
 
-    /// As many steps as can run between two looks at the stop flag.
+    /// The most steps that can run between two looks at the stop flag.
     pub(crate) fn stride(&self) -> u32 {
         self.pace.stride()
     }

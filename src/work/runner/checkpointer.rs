@@ -8,11 +8,9 @@ use crossbeam_channel::Receiver;
 
 use super::{Capture, Fault, Interrupt, JacobiCheck, Result, Stop, spawn, wait};
 use crate::gimps::TaskId;
-use crate::store::background::Background;
-use crate::store::checkpoint::{Checkpoint, History, State};
-use crate::store::checkpoint_dir::CheckpointDir;
-use crate::store::unchecked::{self, Unchecked};
-use crate::store::writer::Writer;
+use crate::store::{
+    Checkpoint, CheckpointDir, CheckpointWriter, DiskThread, History, State, Unchecked, unchecked,
+};
 use crate::work::Error;
 
 /// The pause after a Jacobi check is this many times its duration, so checks take a tenth of a
@@ -28,11 +26,11 @@ pub(crate) struct Checkpointer<'a> {
     resumable: RangeInclusive<u32>,
     /// The iteration of the file that the run resumed from, or 0.
     resumed_at: u32,
-    writer: Background<Writer>,
+    writer: DiskThread<CheckpointWriter>,
     /// The newest state that passed its check in the engine. `None` is iteration 0.
     latest: Option<Checkpoint>,
     /// The unchecked state that the last stop saved beyond `latest`, until the engine loads it.
-    unchecked: Option<(Unchecked, History)>,
+    pub(super) unchecked: Option<(Unchecked, History)>,
     /// When the engine last loaded a saved state.
     clock: Instant,
     converting: Option<Receiver<Result<State, Fault>>>,
@@ -63,7 +61,7 @@ impl<'a> Checkpointer<'a> {
             history: History::default(),
             task_id,
             stop,
-            writer: Writer::new(checkpoints.clone(), unchecked_at).in_background(),
+            writer: CheckpointWriter::new(checkpoints.clone(), unchecked_at).on_own_thread(),
             checkpoints,
             resumable,
             resumed_at: 0,
@@ -82,10 +80,6 @@ impl<'a> Checkpointer<'a> {
         Ok(this)
     }
 
-    pub(super) fn take_unchecked(&mut self) -> Option<(Unchecked, History)> {
-        self.unchecked.take()
-    }
-
     /// Saves a state for the next run to check, unless a checked one is as new.
     pub(super) fn save_unchecked(&mut self, capture: Capture<Unchecked>) -> Result<()> {
         let state = spawn(capture);
@@ -98,10 +92,6 @@ impl<'a> Checkpointer<'a> {
             self.writer.send(move |writer| writer.save_unchecked(&state, history));
         }
         Ok(())
-    }
-
-    pub(crate) fn discard_unchecked(&self) {
-        self.writer.send(|writer| writer.discard_unchecked_up_to(u32::MAX));
     }
 
     pub(super) fn latest(&self) -> Option<&Checkpoint> {
@@ -170,7 +160,10 @@ impl<'a> Checkpointer<'a> {
     }
 
     /// Makes `latest` the state to go back to after the fault.
-    pub(super) fn roll_back(&mut self, fault: Fault) {
+    pub(super) fn roll_back(&mut self, fault: Fault, from_unchecked: bool) {
+        if from_unchecked {
+            self.writer.send(|writer| writer.discard_unchecked_up_to(u32::MAX));
+        }
         if fault == Fault::Jacobi {
             self.discard_unconfirmed();
             self.latest = self.confirmed.clone();
@@ -274,12 +267,12 @@ impl<'a> Checkpointer<'a> {
 
     fn discard_unconfirmed(&mut self) {
         (self.converting, self.jacobi) = (None, None);
-        self.writer.send(Writer::discard_unconfirmed);
+        self.writer.send(CheckpointWriter::discard_unconfirmed);
         self.flush();
     }
 
     /// Waits until all requests are done, and a failed write has had another try.
     fn flush(&self) -> bool {
-        wait(&self.writer.send(Writer::retry), || self.stop.is_overdue()).is_some()
+        wait(&self.writer.send(CheckpointWriter::retry), || self.stop.is_overdue()).is_some()
     }
 }

@@ -4,9 +4,7 @@ use std::io::ErrorKind::PermissionDenied;
 
 use super::Stop;
 use crate::engine::{EngineFactory, Needs};
-use crate::store::disk_budget::{Budget, Reservation};
-use crate::store::disk_retry;
-use crate::store::task_dir::TaskLock;
+use crate::store::{Budget, Reservation, TaskLock, disk_retry};
 use crate::work::{Error, Options, Outcome, Progress, ValidTask};
 
 /// A device that cannot hold this much, a PRP test's storage, is too small for the exponent.

@@ -24,7 +24,7 @@ pub(crate) use self::stop::Stop;
 use self::stopwatch::Stopwatch;
 use super::{Error, Interim, Outcome, Progress};
 use crate::gimps::{TaskId, TaskResult};
-use crate::store::checkpoint_dir::CheckpointDir;
+use crate::store::CheckpointDir;
 
 /// An interim residue waits only this long for its Jacobi check, since it is not a result.
 const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
@@ -36,10 +36,9 @@ pub(super) fn run<'a, A: Algorithm>(
 ) -> Result<(Outcome<A::Output>, CheckedEngine<'a>), Error> {
     let RunContext { task_lock, goal, options, engines, stop, .. } = context;
     let (task_id, opened_at) = (task_lock.task_id(), Instant::now());
-    let checkpoints =
-        CheckpointDir::open(task_lock.folder(), task_id.exponent, algorithm.extension())?;
-    let checkpointer =
-        Checkpointer::open(task_id, checkpoints, algorithm.resumable(), A::JACOBI_CHECK, stop)?;
+    let (extension, resumable) = algorithm.resumes_from();
+    let checkpoints = CheckpointDir::open(task_lock.folder(), task_id.exponent, extension)?;
+    let checkpointer = Checkpointer::open(task_id, checkpoints, resumable, A::JACOBI_CHECK, stop)?;
     let steps_left = goal - checkpointer.latest_iteration();
     let engine = CheckedEngine::open(task_id, algorithm.needs(), steps_left, engines, stop)?;
     let schedule = Schedule::new(options.checkpoint_every, block_length(task_id.exponent), goal);
@@ -117,7 +116,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
 
     fn restore(&mut self) -> Result<()> {
         self.engine.reset()?;
-        let mut unchecked = self.checkpointer.take_unchecked();
+        let mut unchecked = self.checkpointer.unchecked.take();
         self.unchecked_at = unchecked.as_ref().map(|(from, _)| from.iteration);
         if let Some((from, _)) = &unchecked
             && !self.algorithm.restore_unchecked(&mut self.engine, from)?
@@ -191,15 +190,12 @@ impl<A: Algorithm> Runner<'_, '_, A> {
     }
 
     fn recover(&mut self, fault: Fault) -> Result<(), Error> {
-        self.checkpointer.roll_back(fault);
+        self.checkpointer.roll_back(fault, self.unchecked_at.is_some());
         let good = self.checkpointer.latest_iteration();
-        let reached = self.algorithm.iteration().max(self.unchecked_at.unwrap_or(0));
+        let reached = self.algorithm.iteration().max(self.unchecked_at.take().unwrap_or(0));
         log::warn!("{}: {fault} by iteration {reached}; going back to {good}", self.task_id);
         self.schedule.failed();
         self.mark(good);
-        if self.unchecked_at.take().is_some() {
-            self.checkpointer.discard_unchecked();
-        }
         let failures = self.streak.extend(good..reached, fault);
         self.streak.count(&mut self.checkpointer.history.errors);
         if let Some(outgrown) = self.engine.escalate(fault, failures, || self.algorithm.shrink())? {

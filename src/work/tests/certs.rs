@@ -1,9 +1,7 @@
 //! Certifications.
 
 use super::*;
-use crate::store::checkpoint::Extension;
-use crate::store::checkpoint_dir::CheckpointDir;
-use crate::store::writer::Writer;
+use crate::store::{CheckpointDir, CheckpointWriter, Extension};
 
 const HASH: &str = "f27cfcb3701773ed961d3b9c6b78532cd8779af47a4a118b5d727c994c536bf4";
 
@@ -71,7 +69,7 @@ fn the_last_block_may_end_past_32_bits() {
         CheckpointDir::open(&harness.folder(), 1277, Extension::Of(WorkType::Cert)).unwrap();
     let mut checkpoint = checkpoints.newest(&(100..=100)).unwrap().unwrap();
     checkpoint.state.iteration = 4_294_967_200;
-    Writer::new(checkpoints, None).save(checkpoint);
+    CheckpointWriter::new(checkpoints, None).save(checkpoint);
     let right = cert(&start, 191).finish(SOUND);
     let result = harness.finish(SOUND);
     assert_eq!((result.residue(), result.errors), (right.residue(), right.errors));

@@ -1,4 +1,4 @@
-//! Cofactors and residue types.
+//! Cofactors, residue types, and the tasks that are refused.
 
 use super::*;
 
@@ -60,6 +60,17 @@ fn another_residue_type_or_a_cofactor_stops_and_resumes() {
     assert_eq!((start > 500, result.residue()), (true, &type_4.expected(1062).to_residue()));
     let (start, result) = cofactor.finish_from(SOUND);
     assert!(start > 500 && result.is_prime());
+}
+
+#[test]
+fn only_a_prime_exponent_within_the_limit_is_taken() {
+    let refusal = |exponent| ValidTask::new(Task { exponent, work: Work::Ll }).err();
+    assert_eq!(refusal(1), Some(InvalidTask::TooSmall(1)));
+    assert_eq!([2, 4_294_967_291].map(refusal), [None, None]);
+    assert_eq!(refusal(u32::MAX), Some(InvalidTask::TooLarge(u32::MAX)));
+    for (exponent, factor) in [(4, 2), (19997 * 19997, 19997)] {
+        assert_eq!(refusal(exponent), Some(InvalidTask::Composite { exponent, factor }));
+    }
 }
 
 #[test]

@@ -4,9 +4,9 @@ use super::*;
 use crate::bignum::{Integer, primes_up_to};
 use crate::gimps::Pm1Params;
 
-/// Of M541, with B1 = 899.
+/// A factor of M541, found with B1 = 899.
 pub(super) const FROM_STAGE_1: &str = "4312790327";
-/// Of M569, with B1 = 9 and B2 = 677.
+/// A factor of M569, found with B1 = 9 and B2 = 677.
 pub(super) const FROM_STAGE_2: &str = "55470673";
 
 pub(super) fn harness(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Harness {
@@ -88,13 +88,14 @@ fn no_prime_is_skipped_however_often_it_stops() {
         let mut harness = harness(569, 9 + b2 % 60, b2, &[]);
         let outcome = loop {
             harness.options.memory = Some(random.u64(..8000));
-            let (mut reports_left, mut stage) = (random.u32(2..8), Stage::Testing);
-            let outcome = harness.watch(SOUND, |progress| {
-                (reports_left, stage) = (reports_left.saturating_sub(1), progress.stage);
+            let mut reports_left = random.u32(2..8);
+            let (outcome, reports) = harness.run(SOUND, None, |_| {
+                reports_left = reports_left.saturating_sub(1);
                 reports_left == 0
             });
+            let stage = reports.last().map(|last| last.stage);
             match outcome {
-                Ok(Outcome::Stopped) if stage == Stage::Stage1 => stops_in_stage_1 += 1,
+                Ok(Outcome::Stopped) if stage == Some(Stage::Stage1) => stops_in_stage_1 += 1,
                 Ok(Outcome::Stopped) => stops_in_stage_2 += 1,
                 outcome => break outcome,
             }
@@ -132,12 +133,12 @@ fn stage_1_goes_back_only_to_its_last_check() {
 }
 
 fn after_stage_1(harness: Harness) -> Harness {
-    harness.watch(SOUND, |at| at.stage == Stage::Stage1 && at.iteration == at.total).unwrap();
+    harness.run(SOUND, None, |at| at.stage == Stage::Stage1 && at.iteration == at.total).0.unwrap();
     harness
 }
 
 /// Only stage 2 runs on `engines`.
-fn in_stage_2(exponent: u32, b1: u32, b2: u32, engines: &dyn EngineFactory) -> TaskResult {
+fn in_stage_2(exponent: u32, b1: u32, b2: u32, engines: Engines) -> TaskResult {
     after_stage_1(harness(exponent, b1, b2, &[])).finish(engines)
 }
 
@@ -145,10 +146,8 @@ fn in_stage_2(exponent: u32, b1: u32, b2: u32, engines: &dyn EngineFactory) -> T
 fn a_wrong_power_in_stage_2_is_noticed() {
     for nth in 1..40 {
         let found = in_stage_2(569, 9, 677, &FaultInjector::once(Square, nth, CORRUPT));
-        assert!(
-            found.new_factors() == [FROM_STAGE_2] && found.errors.total() == 1,
-            "{nth}: {found:?}"
-        );
+        assert_eq!(found.new_factors(), [FROM_STAGE_2], "{nth}");
+        assert_eq!(found.errors.total(), 1, "{nth}");
     }
 }
 
@@ -224,7 +223,7 @@ fn stage_2_takes_few_multiplications_for_each_prime() {
 #[test]
 fn a_gcd_that_was_cut_off_is_done_again_without_a_device() {
     let second = harness(569, 9, 677, &[]);
-    assert!(matches!(second.watch(SOUND, |_| false), Ok(Outcome::PendingGcd(_))));
+    assert!(matches!(second.run(SOUND, None, |_| false).0, Ok(Outcome::PendingGcd(_))));
     assert_eq!(second.finish(&Builtins(0)).new_factors(), [FROM_STAGE_2]);
     assert_eq!(in_stage_2(541, 899, 5000, &Builtins(0)).new_factors(), [FROM_STAGE_1]);
 }
@@ -232,11 +231,10 @@ fn a_gcd_that_was_cut_off_is_done_again_without_a_device() {
 #[test]
 fn checkpoints_of_format_1_resume() {
     let harness = harness(569, 9, 677, &[]);
-    let (task_lock, fixtures) = (harness.task_lock(), "/tests/fixtures/checkpoint-1/pm1-569");
-    for file in fs::read_dir(env!("CARGO_MANIFEST_DIR").to_owned() + fixtures).unwrap().flatten() {
-        fs::copy(file.path(), task_lock.folder().join(file.file_name())).unwrap();
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/checkpoint-1/pm1-569");
+    for file in fs::read_dir(fixtures).unwrap().flatten() {
+        harness.write(file.file_name(), &fs::read(file.path()).unwrap());
     }
-    drop(task_lock);
     let (reports, found) = harness.finish_with_reports(SOUND);
     assert!(reports[0].stage == Stage::Stage2 && reports[0].iteration > 30, "{:?}", reports[0]);
     assert_eq!(found.new_factors(), [FROM_STAGE_2]);

@@ -53,7 +53,12 @@ struct Harness {
     dir: tempfile::TempDir,
     task: ValidTask,
     options: Options,
+    /// Makes a run's stop from the flag that a test raises.
+    stop: fn(&AtomicBool) -> Stop,
 }
+
+type Engines<'a> = &'a dyn EngineFactory;
+type Ending = (Result<Outcome, Error>, Vec<Progress>);
 
 /// The shortest first, so that numbers are in order.
 fn names(folder: &std::path::Path) -> Vec<String> {
@@ -98,7 +103,8 @@ impl Harness {
     fn new(exponent: u32, work: Work) -> Self {
         let options =
             Options { checkpoint_every: Duration::MAX, ll_shift: Some(77), ..Options::default() };
-        Self { dir: tempfile::tempdir().unwrap(), task: valid(exponent, work), options }
+        let (dir, task) = (tempfile::tempdir().unwrap(), valid(exponent, work));
+        Self { dir, task, options, stop: |flag| Stop::new(flag) }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
@@ -114,58 +120,46 @@ impl Harness {
         TaskLock::take(self.dir.path(), self.task.id()).unwrap().unwrap()
     }
 
-    /// Raises the flag of `stop` once `should_stop` says so. Also gives all the run's reports.
-    fn run_with(
+    /// Raises the stop flag once `stop` says so. Gives the outcome, and all the run's reports.
+    fn run(
         &self,
-        engines: &dyn EngineFactory,
-        options: &Options,
-        stop: impl for<'a> FnOnce(&'a AtomicBool) -> Stop<'a>,
-        mut should_stop: impl FnMut(&Progress) -> bool,
-    ) -> (Result<Outcome, Error>, Vec<Progress>) {
+        engines: Engines,
+        goal: Option<u32>,
+        mut stop: impl FnMut(&Progress) -> bool,
+    ) -> Ending {
+        let options = Options { stop_at_iteration: goal, ..self.options.clone() };
         let (flag, mut reports) = (AtomicBool::new(false), Vec::new());
         let observer = &mut |progress: &Progress| {
-            flag.fetch_or(should_stop(progress), std::sync::atomic::Ordering::Relaxed);
+            flag.fetch_or(stop(progress), std::sync::atomic::Ordering::Relaxed);
             reports.push(*progress);
         };
-        (run(&self.task, &self.task_lock(), options, engines, &stop(&flag), observer), reports)
-    }
-
-    fn watch(
-        &self,
-        engines: &dyn EngineFactory,
-        should_stop: impl FnMut(&Progress) -> bool,
-    ) -> Result<Outcome, Error> {
-        self.run_with(engines, &self.options, |flag| Stop::new(flag), should_stop).0
+        let stop = (self.stop)(&flag);
+        (run(&self.task, &self.task_lock(), &options, engines, &stop, observer), reports)
     }
 
     /// Gives the reports of a run that must end by stopping.
-    fn stop_when(
-        &self,
-        engines: &dyn EngineFactory,
-        should_stop: impl FnMut(&Progress) -> bool,
-    ) -> Vec<Progress> {
-        let (outcome, reports) =
-            self.run_with(engines, &self.options, |flag| Stop::new(flag), should_stop);
+    fn stop_when(&self, engines: Engines, stop: impl FnMut(&Progress) -> bool) -> Vec<Progress> {
+        let (outcome, reports) = self.run(engines, None, stop);
         assert!(matches!(outcome, Ok(Outcome::Stopped)), "{outcome:?}");
         reports
     }
 
-    fn fail(&self, engines: &dyn EngineFactory) -> Error {
-        self.watch(engines, |_| false).unwrap_err()
+    fn fail(&self, engines: Engines) -> Error {
+        self.run(engines, None, |_| false).0.unwrap_err()
     }
 
-    fn finish(&self, engines: &dyn EngineFactory) -> TaskResult {
+    fn finish(&self, engines: Engines) -> TaskResult {
         self.finish_with_reports(engines).1
     }
 
     /// Also gives the iteration at which the run set out.
-    fn finish_from(&self, engines: &dyn EngineFactory) -> (u32, TaskResult) {
+    fn finish_from(&self, engines: Engines) -> (u32, TaskResult) {
         let (reports, result) = self.finish_with_reports(engines);
         (reports.first().map_or(0, |first| first.iteration), result)
     }
 
-    fn finish_with_reports(&self, engines: &dyn EngineFactory) -> (Vec<Progress>, TaskResult) {
-        match self.run_with(engines, &self.options, |flag| Stop::new(flag), |_| false) {
+    fn finish_with_reports(&self, engines: Engines) -> (Vec<Progress>, TaskResult) {
+        match self.run(engines, None, |_| false) {
             (Ok(Outcome::Finished(result)), reports) => (reports, result),
             (Ok(Outcome::PendingGcd(gcd)), reports) => (reports, gcd.wait(|| false).unwrap()),
             (other, _) => panic!("{other:?}"),
@@ -176,9 +170,8 @@ impl Harness {
         self.reach_on(SOUND, iteration)
     }
 
-    fn reach_on(&self, engines: &dyn EngineFactory, iteration: u32) -> u64 {
-        let options = Options { stop_at_iteration: Some(iteration), ..self.options.clone() };
-        match self.run_with(engines, &options, |flag| Stop::new(flag), |_| false).0 {
+    fn reach_on(&self, engines: Engines, iteration: u32) -> u64 {
+        match self.run(engines, Some(iteration), |_| false).0 {
             Ok(Outcome::Reached(interim)) if interim.iteration == iteration => interim.res64,
             other => panic!("{other:?}"),
         }
@@ -193,11 +186,14 @@ impl Harness {
         self.folder().join(format!("{}-{iteration:09}.{extension}", self.task.exponent))
     }
 
+    fn write(&self, name: impl AsRef<std::path::Path>, bytes: &[u8]) {
+        let task_lock = self.task_lock();
+        fs::write(task_lock.folder().join(name), bytes).unwrap();
+    }
+
     /// Writes a checkpoint file.
     fn plant(&self, iteration: u32, bytes: &[u8]) {
-        let path = self.checkpoint(iteration);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, bytes).unwrap();
+        self.write(self.checkpoint(iteration), bytes);
     }
 
     fn saved(&self) -> Vec<u32> {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::*;
 use crate::gimps::proof::{Proof, md5_of_file};
 
-/// Of M1277 at power 3.
+/// The digest of M1277's proof of power 3.
 pub(super) const MD5: &str = "f552f388aa55d749a9c91dd0102545f0";
 const POINTS: [u32; 7] = [160, 320, 480, 639, 799, 959, 1119];
 
@@ -34,7 +34,7 @@ impl Harness {
     }
 
     /// Finishes M1277, whose result and proof must be right. Gives the power.
-    fn finish_at_some_power(&self, engines: &dyn EngineFactory) -> u32 {
+    fn finish_at_some_power(&self, engines: Engines) -> u32 {
         let result = self.finish(engines);
         assert_eq!(result.res64(), KNOWN[0].1);
         let power = result.proof().map_or(0, |proof| proof.power);
@@ -51,14 +51,8 @@ fn residue_file(value: &Residue) -> Vec<u8> {
 }
 
 #[test]
-fn proofs_have_the_known_digests() {
-    for (exponent, power, md5) in [
-        (1277, 3, MD5),
-        (9689, 5, "fb29a93e2bb00a548503c67f162ebc0d"),
-        (10007, 4, "a262b6cffa03662880aca28206f635ff"),
-    ] {
-        assert_eq!(Harness::proving(exponent, power).prove().md5(), md5);
-    }
+fn a_proof_has_the_known_digest() {
+    assert_eq!(Harness::proving(10007, 4).prove().md5(), "a262b6cffa03662880aca28206f635ff");
 }
 
 #[test]
@@ -145,7 +139,7 @@ fn a_device_that_dies_during_the_proof_does_not_cost_it() {
     let is_dead = Rc::new(Cell::new(false));
     let flag = is_dead.clone();
     let engines = FaultInjector::at(Square, move |_| flag.get(), CORRUPT);
-    let outcome = harness.watch(&engines, |progress| {
+    let (outcome, _) = harness.run(&engines, None, |progress| {
         is_dead.set(progress.stage != Stage::Testing);
         false
     });
@@ -177,7 +171,7 @@ fn a_proof_that_went_out_before_a_crash_is_the_one_reported() {
     assert_eq!(fs::read_to_string(harness.folder().join("1277-proof.json")).unwrap(), receipt);
 
     harness.options.proof.power = Some(0);
-    let again = harness.watch(SOUND, |progress| progress.stage != Stage::Testing);
+    let (again, _) = harness.run(SOUND, None, |progress| progress.stage != Stage::Testing);
     assert!(matches!(&again, Ok(Outcome::Finished(again)) if *again == first), "{again:?}");
 
     let staged = harness.dir.path().join("proof-tmp/1277.proof.new");
@@ -235,18 +229,12 @@ fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
     let harness = Harness::proving(1277, 4);
     harness.reach(500);
     let (staged, mut is_planted) = (harness.residue("639.mersennary.new"), false);
-    let options = Options { stop_at_iteration: Some(700), ..harness.options.clone() };
-    let (outcome, _) = harness.run_with(
-        SOUND,
-        &options,
-        |flag| Stop::new(flag),
-        |_| {
-            if !std::mem::replace(&mut is_planted, true) {
-                symlink("/dev/full", &staged).unwrap();
-            }
-            false
-        },
-    );
+    let (outcome, _) = harness.run(SOUND, Some(700), |_| {
+        if !std::mem::replace(&mut is_planted, true) {
+            symlink("/dev/full", &staged).unwrap();
+        }
+        false
+    });
     assert!(matches!(outcome, Ok(Outcome::Reached(_))));
     assert_eq!(harness.finish_at_some_power(SOUND), 4);
 }

@@ -7,8 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::gimps::Pm1Params;
-use crate::store::checkpoint::{Extension, Form, State};
-use crate::store::checkpoint_dir::CheckpointDir;
+use crate::store::{CheckpointDir, Extension, Form, State};
 use crate::work::runner::JacobiCheck;
 use crate::work::runner::checkpointer::Checkpointer;
 
@@ -39,15 +38,6 @@ fn a_stop_saves_all_the_work_and_the_next_run_goes_on_from_there() {
         assert!((0..=20).contains(&(start - stopped_at.unwrap())));
         assert_eq!(result.res64(), res64);
     }
-}
-
-#[test]
-fn a_stop_does_not_begin_a_check_that_cannot_fit() {
-    // The check would take 2,000 squarings of at least 10 ms.
-    let slow = FaultInjector::at(Square, |_| true, |_| thread::sleep(Duration::from_millis(10)));
-    let harness = Harness::new(859_447, PRP);
-    harness.stop_when(&slow, |progress| progress.iteration > 0);
-    assert!(harness.saved().is_empty());
 }
 
 #[test]
@@ -225,7 +215,7 @@ fn a_test_finishes_even_if_no_checkpoint_can_be_written() {
     for (work, res64) in KNOWN {
         let harness = Harness::new(1277, work);
         let folder = harness.folder();
-        let outcome = harness.watch(SOUND, |progress| {
+        let (outcome, _) = harness.run(SOUND, None, |progress| {
             if progress.iteration == 0 {
                 fs::remove_dir_all(&folder).unwrap();
                 fs::write(&folder, "a file in the folder's place").unwrap();

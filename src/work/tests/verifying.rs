@@ -5,7 +5,7 @@ use sha3::{Digest, Sha3_256};
 use super::*;
 use crate::gimps::proof::{Part, Proof};
 
-fn check(proof: &Proof, engines: &dyn EngineFactory) -> Result<Option<Proven>, Error> {
+fn check(proof: &Proof, engines: Engines) -> Result<Option<Proven>, Error> {
     verify(proof, &valid(proof.exponent, Work::prp(proof.factors.clone(), 0)), engines, &mut |_| {})
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use super::hook::HookEvent;
 use super::ipc::{self, ChildMessage};
 use crate::device::Card;
 use crate::device::sensors::Sensors;
@@ -77,12 +78,14 @@ impl Reporter {
                 ipc::send(&ChildMessage::RunEnded);
             }
             WorkerEvent::Interim(..) => {}
-            WorkerEvent::Result(result) => ipc::send(&ChildMessage::Result {
-                task_id: result.task_id(),
-                line: result.line().to_owned(),
-                is_prime: result.is_prime(),
-                has_factor: !result.new_factors().is_empty(),
-            }),
+            WorkerEvent::Result(found) => {
+                let result = serde_json::from_str(found.line()).unwrap_or_default();
+                let event = match found.is_prime() {
+                    true => Some(HookEvent::Prime { result }),
+                    false => found.new_factors().first().map(|_| HookEvent::Factor { result }),
+                };
+                ipc::send(&ChildMessage::Result(found.task_id(), event));
+            }
             WorkerEvent::Paused(why) => {
                 self.task.set(None);
                 ipc::send(&ChildMessage::Checkpointed(None));
@@ -111,7 +114,7 @@ impl Reporter {
     }
 }
 
-/// For a stage that has no measure of progress.
+/// Reports a stage that has no measure of progress.
 fn name_stage(task_id: TaskId, stage: &str) {
     let (work, exponent, stage) = (task_id.to_string(), task_id.exponent, stage.into());
     let running = Running { work, exponent, stage, ..Running::default() };

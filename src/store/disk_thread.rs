@@ -8,9 +8,9 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 type Request<T> = Box<dyn FnOnce(&mut T) + Send>;
 
 /// Requests take effect in order, and a sender waits once `depth` of them do.
-pub(crate) struct Background<T>(Sender<Request<T>>);
+pub(crate) struct DiskThread<T>(Sender<Request<T>>);
 
-impl<T: Send + 'static> Background<T> {
+impl<T: Send + 'static> DiskThread<T> {
     /// Calls `retry` whenever no request has come for `pause`.
     pub(crate) fn start(mut value: T, depth: usize, pause: Duration, retry: fn(&mut T)) -> Self {
         let (sender, requests) = bounded::<Request<T>>(depth);

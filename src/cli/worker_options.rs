@@ -1,4 +1,4 @@
-//! `mersennary prp` and `ll`, and the options that they share with `run`.
+//! The options that `run` shares with `prp`, `ll` and `pm1`.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -8,30 +8,12 @@ use anyhow::Result;
 use clap::value_parser;
 
 use super::options::EngineOptions;
-use super::report::Console;
 use super::{logging, parse, signals};
-use crate::daemon::watchdog::Watched;
+use crate::gimps::Identity;
 use crate::gimps::proof::MAX_PROOF_POWER;
-use crate::gimps::{Identity, Task, Work};
-use crate::store::access;
-use crate::work::{self, ValidTask};
-use crate::worker::Worker;
+use crate::work::{self};
 use crate::worker::settings::WorkerSettings;
 use crate::worktodo;
-
-#[derive(clap::Args)]
-pub(super) struct PrpArgs {
-    /// Known factors of 2^P - 1; the test is then of what they leave
-    #[arg(long, value_name = "F1,F2", value_delimiter = ',')]
-    factors: Vec<String>,
-    /// The residue type of the result, 1 to 5 [default: 5 with factors, else 1]
-    #[arg(long, value_name = "N", value_parser = parse::count)]
-    residue_type: Option<u32>,
-    #[command(flatten)]
-    proof: ProofArgs,
-    #[command(flatten)]
-    one: OneTest,
-}
 
 #[derive(clap::Args, Default)]
 pub(super) struct ProofArgs {
@@ -41,27 +23,6 @@ pub(super) struct ProofArgs {
     /// The most disk space for one test's proof, such as 20G; the power is lowered to fit
     #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     proof_disk: Option<u64>,
-}
-
-#[derive(clap::Args)]
-pub(super) struct LlArgs {
-    /// The shift count that the result reports, below P [default: random]
-    #[arg(long, value_name = "S", value_parser = parse::count)]
-    shift: Option<u32>,
-    #[command(flatten)]
-    one: OneTest,
-}
-
-#[derive(clap::Args)]
-struct OneTest {
-    /// The exponent, a prime
-    #[arg(value_name = "P", value_parser = parse::exponent)]
-    exponent: u32,
-    /// Stop at this iteration, counted from the start of the test, and print its residue
-    #[arg(long, value_name = "N", value_parser = parse::count)]
-    iters: Option<u32>,
-    #[command(flatten)]
-    worker: WorkerOptions,
 }
 
 #[derive(clap::Args)]
@@ -122,42 +83,4 @@ impl WorkerOptions {
             engine: self.engine.settings(),
         }
     }
-}
-
-pub(super) fn prp(args: PrpArgs, folder: &Path) -> Result<()> {
-    let work = Work::prp(known_factors(&args.factors), args.residue_type.unwrap_or(0));
-    let task = ValidTask::new(Task { exponent: args.one.exponent, work })?;
-    run_task(&task, args.one.worker, args.proof, folder, |options| {
-        options.stop_at_iteration = args.one.iters
-    })
-}
-
-pub(super) fn ll(args: LlArgs, folder: &Path) -> Result<()> {
-    let task = ValidTask::new(Task { exponent: args.one.exponent, work: Work::Ll })?;
-    args.shift.map_or(Ok(()), |shift| task.check_shift(shift))?;
-    run_task(&task, args.one.worker, ProofArgs::default(), folder, |options| {
-        (options.stop_at_iteration, options.ll_shift) = (args.one.iters, args.shift)
-    })
-}
-
-pub(super) fn known_factors(typed: &[String]) -> Vec<String> {
-    let factors = typed.iter().map(|text| text.trim().trim_matches('"').to_owned());
-    factors.filter(|text| !text.is_empty()).collect()
-}
-
-pub(super) fn run_task(
-    task: &ValidTask,
-    worker: WorkerOptions,
-    proof: ProofArgs,
-    folder: &Path,
-    adjust: impl FnOnce(&mut work::Options),
-) -> Result<()> {
-    access::create_dir_all(folder).map_err(worktodo::at(folder))?;
-    let stop = worker.begin(folder)?;
-    let mut settings = worker.settings(proof);
-    adjust(&mut settings.options);
-    let engines = Watched::checked(settings.engine.clone())?;
-    let mut console = Console::new(settings.log_every, None);
-    Ok(Worker::new(folder, &settings, &engines, stop, &mut |event| console.handle(event))
-        .run_one(task)?)
 }

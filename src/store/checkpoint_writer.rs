@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::background::Background;
 use super::checkpoint::{Checkpoint, History, KEPT};
 use super::checkpoint_dir::CheckpointDir;
+use super::disk_thread::DiskThread;
 use super::durable;
 use super::unchecked::{self, Unchecked};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Writer {
+pub(crate) struct CheckpointWriter {
     checkpoints: CheckpointDir,
     /// The iterations written since the newest confirmed one, oldest first.
     unconfirmed: Vec<u32>,
@@ -19,13 +19,13 @@ pub(crate) struct Writer {
     unchecked_at: Option<u32>,
 }
 
-impl Writer {
+impl CheckpointWriter {
     pub(crate) fn new(checkpoints: CheckpointDir, unchecked_at: Option<u32>) -> Self {
         Self { checkpoints, unconfirmed: Vec::new(), unwritten: None, unchecked_at }
     }
 
-    pub(crate) fn in_background(self) -> Background<Self> {
-        Background::start(self, 4, RETRY_PAUSE, Self::retry)
+    pub(crate) fn on_own_thread(self) -> DiskThread<Self> {
+        DiskThread::start(self, 4, RETRY_PAUSE, Self::retry)
     }
 
     /// Removes what this writer saved after its newest confirmed checkpoint.
@@ -92,8 +92,8 @@ mod tests {
         Checkpoint { state, confirmed, history: Default::default() }
     }
 
-    fn writer(folder: &tempfile::TempDir) -> Writer {
-        Writer::new(
+    fn writer(folder: &tempfile::TempDir) -> CheckpointWriter {
+        CheckpointWriter::new(
             CheckpointDir::open(folder.path(), 127, Extension::Of(WorkType::Ll)).unwrap(),
             None,
         )
