@@ -77,6 +77,15 @@ fn an_unchecked_state_of_format_1_resumes() {
 }
 
 #[test]
+fn a_stop_does_not_begin_a_check_that_cannot_fit() {
+    // The check would take 2,000 squarings of at least 10 ms.
+    let pause: fn(fault_injector::Site) = |_| std::thread::sleep(Duration::from_millis(10));
+    let slow = FaultInjector::at(Square, |n| n == 1 || panic!("it squared after the stop"), pause);
+    let harness = Harness::new(859_447, PRP);
+    assert_eq!((harness.stop_after(&slow, 1), harness.saved()), (1, vec![]));
+}
+
+#[test]
 fn ll_needs_no_time_for_its_check() {
     let harness = Harness::new(1277, Work::Ll).with_no_time_to_check();
     let reached = harness.stop_after(SOUND, 700);

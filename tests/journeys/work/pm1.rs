@@ -92,22 +92,35 @@ fn owed_factoring_runs_first_and_a_factor_cancels_the_test() {
         format!("B1=9;Test={OTHER_AID},1277,60,0"),
         // Trial division has gone too deep for P-1 to pay.
         "PRP=1,2,1279,-1,99,2".into(),
-        // The GCD of this one takes long enough for the test to begin. 2p + 1 is a factor.
-        "B1=2,B2=0;PRP=1,2,6000119,-1,60,2".into(),
     ];
     scratch.write("worktodo-0.txt", lines.join("\n"));
-    let run = scratch.run(&format!("{RUN} --proof-power 0")).succeeded();
-    let has_begun = run.stderr.contains("M6000119 PRP: taken");
-    assert_eq!(run.stderr.contains("M6000119 PRP: cancelled"), has_begun, "{}", run.stderr);
+    scratch.run(&format!("{RUN} --proof-power 0")).succeeded();
 
     let results = scratch.results("results-0.txt");
-    let expected = ["P-1 569 null", "P-1 1277 null", &ll(1277), &prp(1279), "P-1 6000119 null"];
+    let expected = ["P-1 569 null", "P-1 1277 null", &ll(1277), &prp(1279)];
     assert_eq!(summaries(&results), expected);
     let fields = |name: &str| Value::from_iter(results.iter().map(|result| result[name].clone()));
-    assert_eq!(fields("status"), json!(["F", "NF", "C", "P", "F"]));
-    assert_eq!(fields("aid"), json!([AID, OTHER_AID, OTHER_AID, null, null]));
+    assert_eq!(fields("status"), json!(["F", "NF", "C", "P"]));
+    assert_eq!(fields("aid"), json!([AID, OTHER_AID, OTHER_AID, null]));
     assert_eq!(scratch.read("worktodo-0.txt"), "");
-    assert!(!scratch.has("6000119"));
+}
+
+/// The test begins only beside a GCD that takes a while, so a faster host needs a larger exponent.
+/// Each has the factor 2p + 1.
+#[test]
+fn a_factor_cancels_a_test_that_began_during_the_gcd() {
+    let has_begun = |p: u32| {
+        let scratch = Scratch::new();
+        scratch.write("worktodo.txt", format!("B1=2,B2=0;PRP=1,2,{p},-1,60,2\n"));
+        let run = scratch.run(&format!("{RUN} --proof-power 0"));
+        assert_eq!([&run.json()["worktype"], &run.json()["status"]], ["P-1", "F"]);
+        assert_eq!(scratch.read("results.txt"), run.stdout);
+        assert_eq!((scratch.read("worktodo.txt"), scratch.has(&p.to_string())), ("".into(), false));
+        let has_begun = run.stderr.contains("PRP: taken");
+        assert_eq!(run.stderr.contains("PRP: cancelled"), has_begun, "{}", run.stderr);
+        has_begun
+    };
+    assert!([6_000_119, 24_000_083, 96_001_211].into_iter().any(has_begun));
 }
 
 #[test]
@@ -137,8 +150,9 @@ fn a_line_that_is_withdrawn_during_its_factoring_gets_no_test() {
     daemon.wait_for_log("stage 1 has");
     scratch.write("worktodo.txt", "");
     daemon.wait_until(|daemon| daemon.has_ended() || daemon.stderr().contains("PRP: taken"));
-    let run = daemon.end_with(SIGTERM);
+    let run = daemon.end_with(SIGTERM).succeeded();
     assert!(!run.stderr.contains("PRP: taken"), "{}", run.stderr);
+    assert_eq!(summaries(&[run.json()]), ["P-1 6972593 null"]);
 }
 
 #[test]
