@@ -1,13 +1,11 @@
 // Passing carries from each work-group to the next within one launch.
 //
-// A group posts its carries before it waits for its own, and waits only for groups with lower ids.
+// A group sends its carries before it waits for its own, and waits only for groups with lower ids.
 // GPUs start those first, so there is no deadlock. OpenCL does not promise that order, so every wait
 // is bounded.
 //
 // An inbox has a slot for each column. Each slot is its own flag, and is emptied by its reader, so
 // nothing depends on the order of stores.
-
-#define ROW_PAIRS (WORDS / WIDTH / RUN)
 
 // A wait that runs out is a fault, after which no other wait lasts long.
 INLINE bool may_poll_again(uint polls, volatile global uint *status) {
@@ -37,7 +35,7 @@ typedef struct {
 #define INBOXES ROW_PAIRS
 #endif
 
-// Whether the group's own inbox, and the one that it posts to, are done with their earlier laps.
+// Whether the group's own inbox, and the one that it sends to, are done with their earlier laps.
 INLINE bool are_inboxes_ready(Handover handover, uint group) {
   if (INBOXES == ROW_PAIRS) return true;
   const bool may_send = group == ROW_PAIRS || handover.flags[group % INBOXES] == group / INBOXES;
@@ -94,7 +92,7 @@ INLINE void send_carries(Handover handover, uint sender, const long *carries) {
   }
   const uint next_column = block_frequency(thread()) + 1;
   long moved[RUNS];
-  FOR(run, RUNS) moved[run] = next_column == LAST_BLOCKS ? carries[(run + RUNS - 1) % RUNS] : carries[run];
+  FOR(run, RUNS) moved[run] = select(carries[run], carries[(run + RUNS - 1) % RUNS], (long)(next_column == LAST_BLOCKS));
   write_slots(handover, sender, frequency_block(next_column % LAST_BLOCKS), moved);
 }
 

@@ -9,7 +9,7 @@ typedef struct {
   Weight first_weight;
 } Position;
 
-// What is done to a product, and whether its roundoff is measured.
+// What is done to a product. Only a step whose round-off is measured can subtract a power of two.
 typedef struct {
   bool tripled, measured;
   uint subtracted_word, subtracted_bit;  // the word is WORDS for none
@@ -19,28 +19,22 @@ typedef struct {
 #define ROUNDOFF 0
 #define FAULT 1
 
-INLINE Position locate(uint row_pair, const global MajorWeight *weights) {
+INLINE Position locate(uint row_pair, const global Part *weights) {
   Position at;
   at.first_word = first_word(row_pair);
   at.first_phase = phase(at.first_word);
-  at.first_weight = first_weight(weights, row_pair, at.first_phase);
+  at.first_weight = first_weight(weights, row_pair, at.first_phase < phase(row_pair * RUN));
   return at;
 }
 
-INLINE Weight weight_of(Position at, int run, int i) {
-  return word_weight(at.first_weight, run, i, wraps(at.first_phase, run, i));
-}
-
-// Returns the largest roundoff, if that is measured. A carry is `narrow` when the plan has bounded it
-// to 32 bits, and watching checks that bound too.
-INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step,
-                            bool narrow) {
+// Returns the largest round-off, if that is measured. A carry is `narrow` when the plan has bounded
+// it to 32 bits, and measuring checks that bound too.
+INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step, bool narrow) {
   uint roundoff = 0;
   FOR(run, RUNS) {
     long carry = 0;
     FOR(i, RUN) {
-      Sum sum = unweigh(x[i / 2 * RUNS + run], i % 2, weight_of(at, run, i), &roundoff);
-      if (step.tripled) sum = triple(sum);
+      const Sum sum = unweigh(x[i / 2 * RUNS + run], at.first_weight, run * RUN + i, wraps(at.first_phase, run, i), &roundoff);
       words[run * RUN + i] = split_sum(sum, word_bits(at.first_phase, run, i), &carry);
       if (narrow) {
         roundoff |= (carry - (int)carry) >> 32 ? UINT_MAX : 0;
@@ -49,6 +43,11 @@ INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Positi
     }
     carries[run] = carry;
     if (step.measured) roundoff = computed_here(roundoff);
+  }
+  if (step.tripled) FOR(run, RUNS) {
+    long carry = 0;
+    FOR(i, RUN) words[run * RUN + i] = split(3 * words[run * RUN + i] + (Word)carry, word_bits(at.first_phase, run, i), &carry);
+    carries[run] = 3 * carries[run] + carry;
   }
   if (!step.measured) return 0;
 
@@ -67,9 +66,8 @@ INLINE void absorb_carry(Word *run_words, long carry, uint first_phase, int run)
 }
 
 INLINE void weigh_row(Element *x, const Word *words, Position at, int row) {
-  FOR(run, RUNS) {
-    const Word *pair = words + run * RUN + 2 * row;
-    x[row * RUNS + run] =
-        weigh(pair[0], weight_of(at, run, 2 * row), pair[1], weight_of(at, run, 2 * row + 1));
+  FOR(run, RUNS) FOR(part, 2) {
+    const int i = 2 * row + part;
+    weigh(x + row * RUNS + run, words[run * RUN + i], at.first_weight, run * RUN + i, wraps(at.first_phase, run, i));
   }
 }

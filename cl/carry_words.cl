@@ -7,6 +7,7 @@
 
 #define RUNS LAST_RADIX
 #define RUN 4
+#define ROW_PAIRS (WORDS / WIDTH / RUN)
 
 INLINE uint phase(uint word) { return (ulong)word * (WORDS - EXPONENT % WORDS) % WORDS; }
 

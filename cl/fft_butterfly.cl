@@ -1,8 +1,8 @@
 // The discrete Fourier transform of RADIX points in registers. Included once for each stage.
 
 #define radix_root STAGED(radix_root)
-#define radix_root_parts STAGED(radix_root_parts)
 #define times_radix_root STAGED(times_radix_root)
+#define needs_reducing STAGED(needs_reducing)
 #define inner_dft STAGED(inner_dft)
 #define dft STAGED(dft)
 
@@ -12,70 +12,83 @@
 #define COPRIME (OUTER == 1 || INNER % (OUTER == 4 ? 2 : OUTER) != 0)
 #define QUARTER_TURN (RADIX % 4 == 0 ? RADIX / 4 : RADIX)
 
+// The power of w between output k of outer transform i and the inner transform. Coprime factors need
+// none, once the points are in the order of the prime-factor algorithm.
+#define MIDDLE_POWER(k, i) (COPRIME ? 0 : (k) * (i))
+
 // w^power, where w is the root of unity of order RADIX.
 INLINE Element radix_root(int power) {
   const ulong roots[] = STAGED(RADIX_ROOTS);
-  return from_bits(roots + power * ELEMENT_LONGS);
+  return from_parts(roots + power * ELEMENT_LONGS);
 }
 
-INLINE Element radix_root_parts(int power) {
-  const ulong parts[] = STAGED(RADIX_ROOT_PARTS);
-  return from_bits(parts + power * ELEMENT_LONGS);
-}
-
-// a w^power, from wide to tight. Quarter turns are cheap. So are eighth turns, which come out loose:
-// a `dft4` takes two of those at most. Only what comes from a `dft4` needs reducing if it is not turned.
+// a w^power. Quarter turns are free, and eighth turns are cheap.
 INLINE Element times_radix_root(Element a, int power) {
   const int rest = power % QUARTER_TURN;
-  if (8 * rest == RADIX) a = times_eighth_root(a);
-  else if (rest != 0) a = times_constant(a, radix_root(rest));
-  else if (OUTER == 4) a = reduce(a);
+  if (8 * rest == RADIX) a = times_eighth_root(a, radix_root(rest));
+  else if (rest != 0) a = mul(a, radix_root(rest));
   return times_power_of_i(a, power / QUARTER_TURN);
 }
 
-// At an odd size, outputs k and -k share the sums and the differences of inputs j and -j.
+// Whether input i of inner transform k must be reduced, lest an output overflow. Inputs that no root
+// has made small stay as they are for as long as the bounds allow. Those are counted in U / 2 here.
+INLINE bool needs_reducing(int k, int i) {
+  const int unreduced = OUTER == 3 ? 8 : 2 * OUTER;
+  if (OUTER == 1) return false;
+  if (MIDDLE_POWER(k, i) % QUARTER_TURN != 0) return false;
+  if (INNER > 4) return unreduced > HEADROOM ? true : i == 0;
+  int bound = INNER == 3 ? 2 : 0;
+  FOR(j, INNER) {
+    const int rest = MIDDLE_POWER(k, j) % QUARTER_TURN;
+    bound += 8 * rest == RADIX ? 3 : rest != 0 ? 2 : j <= i ? unreduced : 1;
+  }
+  return bound > 2 * HEADROOM;
+}
+
+// At an odd size, outputs k and -k share the sums and the differences of inputs j and -j. From a tight
+// first input and others within HEADROOM / 2, each sum of products comes to 1.25 q at most.
 INLINE void inner_dft(Element *x) {
 #if INNER == 2
   dft2(x);
 #elif INNER == 3
-  dft3(x, radix_root_parts(OUTER));
+  dft3(x, radix_root(OUTER));
 #elif INNER == 4
   dft4(x);
 #elif INNER > 1
   const Element first = x[0];
   Element sums[INNER / 2], differences[INNER / 2];
+  Product total = to_product(first);
   FOR(j, INNER / 2) {
-    sums[j] = reduce(add(x[j + 1], x[INNER - 1 - j]));
-    differences[j] = reduce(sub(x[j + 1], x[INNER - 1 - j]));
+    sums[j] = add(x[j + 1], x[INNER - 1 - j]);
+    differences[j] = sub(x[j + 1], x[INNER - 1 - j]);
     x[0] = add(x[0], sums[j]);
+    total = add_times_real_part(total, sums[j], radix_root(0));
   }
-  x[0] = reduce(x[0]);
+  // Where the plain sum could overflow, multiplying by 1 reduces it.
+  if (RADIX > HEADROOM) x[0] = from_product(total);
   FOR(k, INNER / 2) {
-    Element even = first, odd = zero();
+    Product even = to_product(first), odd = to_product(zero());
     FOR(j, INNER / 2) {
-      const Element parts = radix_root_parts((j + 1) * (k + 1) % INNER * OUTER);
-      const Element term = times_odd_part(differences[j], parts);
-      even = add(even, times_even_part(sums[j], parts));
-      odd = j == 0 ? term : add(odd, term);
+      const Element root = radix_root((j + 1) * (k + 1) % INNER * OUTER);
+      even = add_times_real_part(even, sums[j], root);
+      odd = add_times_imaginary_part(odd, differences[j], root);
     }
-    x[k + 1] = reduce(add(reduce(even), odd));
-    x[INNER - 1 - k] = reduce(sub(reduce(even), odd));
+    x[k + 1] = add(from_product(even), from_product(odd));
+    x[INNER - 1 - k] = sub(from_product(even), from_product(odd));
   }
 #endif
 }
 
-// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse: from tight to wide. Coprime
-// factors need no twiddles between them, once the points are in the order of the prime-factor algorithm.
+// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse: from tight to wide.
 INLINE void dft(Element *x, bool inverse) {
   Element middle[RADIX];
   FOR(i, INNER) {
     Element part[4];
     FOR(j, OUTER) part[j] = x[(j * INNER + i * (COPRIME ? OUTER : 1)) % RADIX];
     if (OUTER == 2) dft2(part);
-    if (OUTER == 3) dft3(part, radix_root_parts(INNER));
+    if (OUTER == 3) dft3(part, radix_root(INNER));
     if (OUTER == 4) dft4(part);
-    // One input of a last sum may stay at 4 U, if the sum has only two.
-    FOR(k, OUTER) middle[k * INNER + i] = INNER <= 2 && i == 0 ? part[k] : times_radix_root(part[k], COPRIME ? 0 : i * k);
+    FOR(k, OUTER) middle[k * INNER + i] = times_radix_root(needs_reducing(k, i) ? reduce(part[k]) : part[k], MIDDLE_POWER(k, i));
   }
   FOR(k, OUTER) inner_dft(middle + k * INNER);
   FOR(k, RADIX) {

@@ -3,7 +3,7 @@
 
 INLINE bool holds_last_block(void) { return THREADS == LAST_BLOCKS || thread() < LAST_BLOCKS; }
 
-// For tables, where a spare thread may read any entry.
+// The block whose entries a thread reads from a table. A spare thread may read any.
 INLINE uint last_block(void) { return holds_last_block() ? thread() : 0; }
 
 INLINE bool works_in_last_stage(void) { return THREADS <= WHOLE_WARPS(LAST_BLOCKS) || thread() < WHOLE_WARPS(LAST_BLOCKS); }
@@ -27,16 +27,19 @@ typedef struct {
   Element powers[RADIX];
 } LastTwiddles;
 
-// Products of w, w^2, w^4... are nearly as accurate as the other powers, and take fewer registers.
-INLINE bool is_loaded(int j) { return LOAD_ALL_ROOTS ? j > 0 : j > 0 && j == (j & -j); }
+// In FP64, products of w, w^2, w^4... are nearly as accurate as the other powers, and take fewer
+// registers. FP32 would lose a tenth of a bit a word by them.
+INLINE bool is_loaded(int j) { return PRIMES > 0 ? j > 0 : j > 0 && j == (j & -j); }
 
-// Load them with the points. A load in mid-transform queues behind those of the next group on the
-// multiprocessor, which come from memory.
-INLINE LastTwiddles load_last_roots(const global Element *roots) {
+// FP64 loads the roots with the points: a load in mid-transform queues behind those of the next group
+// on the multiprocessor, which come from memory. With primes, registers are the scarcer thing.
+#define LATE_ROOTS (PRIMES > 0)
+
+INLINE LastTwiddles load_last_roots(const global Part *roots) {
   LastTwiddles w;
   FOR(j, RADIX) {
-    const uint place = FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + last_block();
-    w.powers[j] = is_loaded(j) ? roots[place] : zero();
+    const int place = FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + (int)last_block();
+    w.powers[j] = is_loaded(j) ? load_root(roots, place) : zero();
   }
   return w;
 }
@@ -45,23 +48,26 @@ INLINE void complete_last_twiddles(LastTwiddles *w, local const Shared *shared) 
   FOR(j, RADIX) if (j > 0) {
     const int lowest_bit = j & -j;
     if (!is_loaded(j)) w->powers[j] = mul(w->powers[j - lowest_bit], w->powers[lowest_bit]);
-    else if (TWISTED) w->powers[j] = twist(w->powers[j], shared->last_twists[j]);
+    else if (TWISTED) w->powers[j] = twist(w->powers[j], unpack(shared->last_twists[j]));
   }
 }
 
-// (1 + y) / 4, for the root y at which output k is the value of the line. Roots that lie quarter
-// turns apart share their work.
+// -(1 + y) / 4, for the root y at which output k is the value of the line. It is within 1.55 U. Roots
+// that lie quarter turns apart share their work.
 INLINE Element pairing_factor(const LastTwiddles *w, int k) {
-  const Element quarter = reduce(times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN));
-  return plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN));
+  const Element quarter = times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN);
+  return negate(plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN)));
 }
 
+// With primes, the rows' twiddles also bear a weight, which powers[0] holds. See carry_sums_primes.cl.
+#define WEIGHTED_TWIDDLES (PRIMES > 0 && !TWISTED)
+
 INLINE void forward_last_stage(Element *line, const LastTwiddles *w) {
-  FOR(j, RADIX) line[j] = twiddled_once(line[j], j, w->powers[j]);
+  FOR(j, RADIX) line[j] = WEIGHTED_TWIDDLES && j == 0 ? times_real_part(line[0], w->powers[0]) : twiddled(line[j], j, w->powers[j]);
   dft(line, false);
 }
 
 INLINE void inverse_last_stage(Element *line, const LastTwiddles *w) {
   dft(line, true);
-  FOR(j, RADIX) line[j] = twiddled_once(line[j], j, conjugate(w->powers[j]));
+  FOR(j, RADIX) line[j] = WEIGHTED_TWIDDLES && j == 0 ? times_real_part(line[0], w->powers[0]) : untwiddled(line[j], j, w->powers[j]);
 }

@@ -28,7 +28,7 @@ INLINE uint frequency_block(uint frequency) {
   return block;
 }
 
-// The first groups are loading their own lines already.
+// Prefetching skips the first groups, which are loading their own lines already.
 INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
 
 // ---- Local memory ----
@@ -37,18 +37,18 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 #define PADDED(item) ((item) + (item) / (2 * LAST_RADIX))
 
 // There may be too little room for whole elements, so they cross a slice at a time.
-#define SLICES (int)(sizeof(Element) / sizeof(SLICE))
+#define SLICES (int)(sizeof(Packed) / sizeof(SLICE))
 typedef struct {
   SLICE slices[SLICES];
 } Sliced;
 
 typedef union {
-  Element element;
+  Packed packed;
   Sliced sliced;
 } Sliceable;
 
-INLINE Sliced to_slices(Element element) {
-  const Sliceable both = {element};
+INLINE Sliced to_slices(Element element, bool is_fp32) {
+  const Sliceable both = {pack(element, is_fp32)};
   Sliced sliced;
   FOR(i, SLICES) sliced.slices[i] = both.sliced.slices[i];
   return sliced;
@@ -57,12 +57,12 @@ INLINE Sliced to_slices(Element element) {
 INLINE Element from_slices(Sliced sliced) {
   Sliceable both;
   FOR(i, SLICES) both.sliced.slices[i] = sliced.slices[i];
-  return both.element;
+  return unpack(both.packed);
 }
 
 typedef struct {
-  Twiddle twiddles[SHARED_TWIDDLES];  // of all stages but the last
-  Element last_twists[LAST_RADIX];
+  Packed twiddles[SHARED_TWIDDLES];  // of all stages but the last
+  Packed last_twists[LAST_RADIX];
   SLICE slices[SLOTS];
   // Which lines these are. Reading it back for the stores makes the compiler work out their
   // addresses afresh; it would otherwise keep those of the loads, and spill them.
@@ -74,7 +74,7 @@ typedef struct {
 #define WHOLE_WARPS(threads) (THREADS < 32 ? (threads) : ((threads) + 31) / 32 * 32)
 
 INLINE void clear_spare_slots(local Shared *shared) {
-  for (uint i = PADDED(2 * LINE) + thread(); i < SLOTS; i += THREADS) shared->slices[i] = to_slices(zero()).slices[0];
+  for (uint i = PADDED(2 * LINE) + thread(); i < SLOTS; i += THREADS) shared->slices[i] = to_slices(zero(), false).slices[0];
 }
 
 // ---- Twiddles ----
@@ -88,23 +88,24 @@ INLINE void clear_spare_slots(local Shared *shared) {
 
 #define HAS_TWIDDLES(stage) ((stage) > 0 || TWISTED)
 
-// Twin stages share a table, in which they differ only by a constant.
-INLINE int shared_place(int stage, int j, int block) {
-  return TWIN_STAGES ? j * (RADIX_0 + 1) + (stage ? block : RADIX_0) : FIRST_TWIDDLE_OF(stage) + j * BLOCKS_OF(stage) + block;
+INLINE Element load_root(const global Part *roots, int place) { return load(roots, place, FIRST_TWIDDLE_OF(LAST) + LINE); }
+
+INLINE Element load_twist(const global Part *twists, int stage, uint j) {
+  return load(twists, (piece() * STAGES + stage) * MAX_RADIX + j, PIECES * STAGES * MAX_RADIX);
 }
 
 // Many threads use each twiddle of the earlier stages, so the group works them out once. Spare
 // threads repeat the work, since a branch would keep the loads from being issued together.
-INLINE void set_up_shared(local Shared *shared, const global Element *roots, const global Element *twists) {
+INLINE void set_up_shared(local Shared *shared, const global Part *roots, const global Part *twists, bool is_fp32) {
   clear_spare_slots(shared);
   FOR(stage, LAST) if (HAS_TWIDDLES(stage)) {
-    const uint i = thread() % BLOCKS_OF(stage + 1), j = i / BLOCKS_OF(stage);
-    const uint place = FIRST_TWIDDLE_OF(stage) + i, twist_place = stage * MAX_RADIX + j;
-    shared->twiddles[shared_place(stage, j, i - j * BLOCKS_OF(stage))] =
-        to_twiddle(stage == 0 ? twists[twist_place] : TWISTED ? twist(roots[place], twists[twist_place]) : roots[place]);
+    const uint i = thread() % BLOCKS_OF(stage + 1), j = i / BLOCKS_OF(stage), place = FIRST_TWIDDLE_OF(stage) + i;
+    const Element twiddle = !TWISTED ? load_root(roots, place)
+                          : stage == 0 ? load_twist(twists, 0, j) : twist(load_root(roots, place), load_twist(twists, stage, j));
+    shared->twiddles[place] = pack(twiddle, is_fp32);
   }
-  if (TWISTED) FOR(turn, (LAST_RADIX + THREADS - 1) / THREADS) {
-    const uint j = (thread() + turn * THREADS) % LAST_RADIX;
-    shared->last_twists[j] = twists[LAST * MAX_RADIX + j];
+  if (TWISTED) FOR(batch, (LAST_RADIX + THREADS - 1) / THREADS) {
+    const uint j = (thread() + batch * THREADS) % LAST_RADIX;
+    shared->last_twists[j] = pack(load_twist(twists, LAST, j), is_fp32);
   }
 }

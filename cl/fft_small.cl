@@ -1,25 +1,25 @@
-// The transforms that butterflies are made of, in any field.
+// The transforms that butterflies are made of, in any field. Bounds are as in field_prime.cl.
 
 INLINE Element times_power_of_i(Element a, int power) {
   if (power & 1) a = times_i(a);
   return power & 2 ? negate(a) : a;
 }
 
-// It doubles the bounds, and so does each half of `dft4`.
+// The bound of an output of `dft2` or `dft4` is the sum of the inputs' bounds.
 INLINE void dft2(Element *x) {
   const Element sum = add(x[0], x[1]);
   x[1] = sub(x[0], x[1]);
   x[0] = sum;
 }
 
-// From loose to tight.
-INLINE void dft3(Element *x, Element cube_root_parts) {
+// The bound of an output is at most 1 U above the sum of the inputs' bounds.
+INLINE void dft3(Element *x, Element cube_root) {
   const Element sum = add(x[1], x[2]);
   const Element even = sub(x[0], halve(sum));
-  const Element odd = times_odd_part(sub(x[1], x[2]), cube_root_parts);
-  x[0] = reduce(add(x[0], sum));
-  x[1] = reduce(add(even, odd));
-  x[2] = reduce(sub(even, odd));
+  const Element odd = times_imaginary_part(sub(x[1], x[2]), cube_root);
+  x[0] = add(x[0], sum);
+  x[1] = add(even, odd);
+  x[2] = sub(even, odd);
 }
 
 INLINE void dft4(Element *x) {
@@ -31,9 +31,6 @@ INLINE void dft4(Element *x) {
   x[3] = sub(even_difference, odd_difference);
 }
 
-// The input j of a butterfly times its twiddle w^j, or times w^-j: from wide to tight.
-INLINE Element twiddled(Element a, int j, Twiddle power) { return j == 0 ? reduce(a) : mul(a, power); }
-INLINE Element untwiddled(Element a, int j, Twiddle power) { return j == 0 ? reduce(a) : mul_conjugate(a, power); }
-
-// The same for a twiddle that serves too few points to be worth converting.
-INLINE Element twiddled_once(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(reduce(a), power); }
+// Input j of a butterfly times its twiddle w^j, or times w^-j: from wide to tight.
+INLINE Element twiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(a, power); }
+INLINE Element untwiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul_conjugate(a, power); }

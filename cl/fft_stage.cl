@@ -1,8 +1,10 @@
 // A stage of a line, other than the last. Included once for each.
 //
-// The butterflies are dealt out to the threads in turns, and x[batch RADIX + j] is input j of one.
+// The butterflies are dealt out to the threads in batches, and x[batch RADIX + j] is input j of one.
 
 #define butterfly STAGED(butterfly)
+#define dealt STAGED(dealt)
+#define is_mirrored STAGED(is_mirrored)
 #define has_batch STAGED(has_batch)
 #define block STAGED(block)
 #define slot STAGED(slot)
@@ -11,30 +13,50 @@
 #define sync STAGED(sync)
 #define exchange STAGED(exchange)
 #define shared_twiddle STAGED(shared_twiddle)
-#define split_block STAGED(split_block)
-#define merge_block STAGED(merge_block)
 #define forward_fft STAGED(forward_fft)
 #define inverse_fft STAGED(inverse_fft)
 
 #define BUTTERFLIES (2 * LINE / RADIX)
-#define BATCHES ((BUTTERFLIES + THREADS - 1) / THREADS)
+#define BATCHES_OF(stage) ((2 * LINE / RADIX_OF(stage) + THREADS - 1) / THREADS)
+#define BATCHES BATCHES_OF(STAGE)
 #define FOR_BATCHES(batch) FOR(batch, BATCHES) if (has_batch(batch))
 
 // The distance in items between the inputs of a butterfly.
 #define STRIDE (BUTTERFLIES / BLOCKS)
 
-INLINE uint butterfly(int batch) { return thread() + batch * THREADS; }
+// After stage 0, a warp takes consecutive butterflies, so that it can keep whole blocks to itself.
+#define BY_WARPS (STAGE > 0 && BATCHES > 1 && THREADS % 32 == 0)
+
+INLINE uint dealt(int batch) {
+  return BY_WARPS ? (thread() / 32 * BATCHES + batch) * 32 + thread() % 32 : thread() + batch * THREADS;
+}
+
+// The rows write half a tile for each column. Half a tile of 8-byte parts is less than a sector of the
+// cache, and costs as much as a whole one. So there, in stage 0, runs of MIRROR_RUN threads take turns
+// between the first half of the butterflies and their mirror images, and a warp writes whole tiles.
+#define MIRRORS (STAGE == 0 && !TWISTED && PRIMES > 0)
+#define MIRROR_RUN (STRIDE % 16 == 0 ? 8 : 4)
+
+INLINE bool is_mirrored(int batch) { return MIRRORS ? dealt(batch) / MIRROR_RUN % 2 : false; }
+
+INLINE uint butterfly(int batch) {
+  if (!MIRRORS) return dealt(batch);
+  const uint item = dealt(batch) / (2 * MIRROR_RUN) * MIRROR_RUN + dealt(batch) % MIRROR_RUN;
+  // Points 0 and STRIDE / 4 mirror themselves, and so stand in for each other.
+  const uint mirror_point = item < 2 ? STRIDE / 4 : STRIDE / 2 - item / 2;
+  return is_mirrored(batch) ? 2 * mirror_point + item % 2 : item;
+}
 
 INLINE bool has_batch(int batch) {
   const uint count = STAGE == 0 ? BUTTERFLIES : WHOLE_WARPS(BUTTERFLIES);
-  return (batch + 1) * THREADS <= count || butterfly(batch) < count;
+  return (BY_WARPS ? BATCHES : batch + 1) * THREADS <= count || dealt(batch) < count;
 }
 
 INLINE uint block(int batch) { return STAGE == 0 ? 0 : butterfly(batch) / STRIDE; }
 
 // ---- The exchange with the next stage ----
 
-// Signed, so that compilers need not allow for wrapping, and reach every j from one address.
+// The slot of input j. It is signed, so that compilers need not allow for wrapping, and reach every j from one address.
 INLINE int slot(int batch, int j) {
   const int first = block(batch) * RADIX * PADDED(STRIDE) + PADDED(butterfly(batch) - block(batch) * STRIDE);
   return first + j * PADDED(STRIDE);
@@ -48,9 +70,11 @@ INLINE void take(Sliced *items, local const Shared *shared, int slice) {
   FOR_BATCHES(batch) FOR(j, RADIX) items[batch * RADIX + j].slices[slice] = shared->slices[slot(batch, j)];
 }
 
-// A warp's barrier will do if the threads that split a block are in one, and also hold its parts next.
+#define HELD_IN(stage) (RADIX_OF(stage) * ((stage) == LAST ? 2 : BATCHES_OF(stage)))
+
+// A warp's barrier will do if each warp holds whole blocks, and the same items in the next stage.
 INLINE void sync(void) {
-#if STAGE > 0 && BATCHES == 1 && 32 % STRIDE == 0 && RADIX == RADIX_OF(NEXT_STAGE) * (NEXT_STAGE == LAST ? 2 : 1)
+#if STAGE > 0 && 32 * BATCHES % STRIDE == 0 && HELD_IN(STAGE) == HELD_IN(NEXT_STAGE)
   sync_warp();
 #else
   sync_group();
@@ -58,9 +82,9 @@ INLINE void sync(void) {
 }
 
 // A thread first writes the slots that it read last, so two exchanges need no barrier between them.
-INLINE void exchange(Element *x, local Shared *shared, bool forward) {
+INLINE void exchange(Element *x, local Shared *shared, bool forward, bool is_fp32) {
   Sliced items[POINTS];
-  FOR(i, POINTS) items[i] = to_slices(x[i]);
+  FOR(i, POINTS) items[i] = to_slices(x[i], is_fp32);
   FOR(slice, SLICES) {
     if (slice > 0) sync();
     if (forward) put(items, shared, slice);
@@ -74,59 +98,32 @@ INLINE void exchange(Element *x, local Shared *shared, bool forward) {
 
 // ---- This stage and all after it, up to the last ----
 
-INLINE Twiddle shared_twiddle(local const Shared *shared, int stage, uint number, int j) {
-  return shared->twiddles[shared_place(stage, j, min(number, BLOCKS_OF(TWIN_STAGES ? 1 : STAGE) - 1u))];
+INLINE Element shared_twiddle(local const Shared *shared, int batch, int j) {
+  return unpack(shared->twiddles[FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + (int)min(block(batch), BLOCKS - 1u)]);
 }
 
-INLINE void split_block(Element *x, local const Shared *shared, int stage, uint number) {
-  if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) x[j] = twiddled(x[j], j, shared_twiddle(shared, stage, number, j));
-  dft(x, false);
-}
-
-INLINE void merge_block(Element *x, local const Shared *shared, int stage, uint number) {
-  dft(x, true);
-  if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) x[j] = untwiddled(x[j], j, shared_twiddle(shared, stage, number, j));
-}
-
-#if STAGE == 0 && TWIN_STAGES
-
-// The two stages before the last are alike, and share their arithmetic in a loop. Unrolled, M61
-// would outgrow the instruction cache: beyond 8,192 instructions an H100 runs at half speed.
-
-INLINE void forward_fft(Element *x, local Shared *shared) {
-  LOOP(stage, 2) {
-    if (has_batch_1(0)) split_block(x, shared, stage, block_1(0));
-    if (stage) exchange_1(x, shared, true);
-    else exchange_0(x, shared, true);
+// From stage 0, this passes at least one barrier of the whole group.
+INLINE void forward_fft(Element *x, local Shared *shared, bool is_fp32) {
+  FOR_BATCHES(batch) {
+    Element *inputs = x + batch * RADIX;
+    if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) inputs[j] = twiddled(inputs[j], j, shared_twiddle(shared, batch, j));
+    dft(inputs, false);
   }
-}
-
-INLINE void inverse_fft(Element *x, local Shared *shared) {
-  LOOP(done, 2) {
-    if (done) exchange_0(x, shared, false);
-    else exchange_1(x, shared, false);
-    if (has_batch_1(0)) merge_block(x, shared, 1 - done, block_1(0));
-  }
-}
-
-#else
-
-// From stage 0, it passes at least one barrier of the whole group.
-INLINE void forward_fft(Element *x, local Shared *shared) {
-  FOR_BATCHES(batch) split_block(x + batch * RADIX, shared, STAGE, block(batch));
-  exchange(x, shared, true);
+  exchange(x, shared, true, is_fp32);
 #if NEXT_STAGE < LAST
-  OF_NEXT_STAGE(forward_fft)(x, shared);
+  OF_NEXT_STAGE(forward_fft)(x, shared, is_fp32);
 #endif
 }
 
 // Undoes `forward_fft`, up to a factor.
-INLINE void inverse_fft(Element *x, local Shared *shared) {
+INLINE void inverse_fft(Element *x, local Shared *shared, bool is_fp32) {
 #if NEXT_STAGE < LAST
-  OF_NEXT_STAGE(inverse_fft)(x, shared);
+  OF_NEXT_STAGE(inverse_fft)(x, shared, is_fp32);
 #endif
-  exchange(x, shared, false);
-  FOR_BATCHES(batch) merge_block(x + batch * RADIX, shared, STAGE, block(batch));
+  exchange(x, shared, false, is_fp32);
+  FOR_BATCHES(batch) {
+    Element *inputs = x + batch * RADIX;
+    dft(inputs, true);
+    if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) inputs[j] = untwiddled(inputs[j], j, shared_twiddle(shared, batch, j));
+  }
 }
-
-#endif

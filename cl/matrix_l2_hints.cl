@@ -1,8 +1,8 @@
-// Hints that keep a part of the matrix in the L2 cache from one pass to the next.
+// Loads and stores of the matrix, with hints that keep a part of it in the L2 cache between passes.
 //
 // Left alone, a cache that is smaller than the matrix drops every point just before its next use. So
 // all that a pass reads, and most that it writes, is marked to go first. The KEPT sixteenths that the
-// next pass starts on then stay.
+// next pass starts on then stay. Only FP64 waits for memory, and takes these hints.
 
 #if PTX && KEPT < 16
 
@@ -12,30 +12,33 @@ INLINE ulong evict_first(void) {
   return policy;
 }
 
-INLINE Major load_major(const global Major *source) {
+INLINE Element load_point(const global Part *matrix, int place) {
   long x, y;
-  __asm volatile("ld.global.L2::cache_hint.v2.b64 {%0, %1}, [%2], %3;" : "=l"(x), "=l"(y) : "l"(source), "l"(evict_first()));
-  return __builtin_astype((long2)(x, y), Major);
+  __asm volatile("ld.global.L2::cache_hint.v2.b64 {%0, %1}, [%2], %3;" : "=l"(x), "=l"(y) : "l"(matrix + place), "l"(evict_first()));
+  return __builtin_astype((long2)(x, y), Element);
 }
 
-INLINE void store_major(global Major *target, Major a, bool is_kept) {
-  if (is_kept) *target = a;
+INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept, bool is_fp32) {
+  if (is_kept) matrix[place] = a;
   else __asm volatile("st.global.L2::cache_hint.v2.b64 [%0], {%1, %2}, %3;"
-                      :: "l"(target), "l"(as_long(a.x)), "l"(as_long(a.y)), "l"(evict_first()) : "memory");
+                      :: "l"(matrix + place), "l"(as_long(a.x)), "l"(as_long(a.y)), "l"(evict_first()) : "memory");
 }
 
 #else
 
-INLINE Major load_major(const global Major *source) { return *source; }
-INLINE void store_major(global Major *target, Major a, bool is_kept) { *target = a; }
+INLINE Element load_point(const global Part *matrix, int place) { return load(matrix, place, PLACES); }
+
+INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept, bool is_fp32) {
+  store(matrix, place, PLACES, a, is_fp32);
+}
 
 #endif
 
-// Whether the next pass starts on this one of so many parts.
+// Whether the next pass starts on this one of so many parts of the matrix.
 INLINE bool is_kept(int part, int parts) { return 16 * part < KEPT * parts; }
 
-INLINE void prefetch_to_l2(const global Major *source, uint count) {
+INLINE void prefetch_to_l2(const global Part *source, uint count) {
 #if PTX && LOOK_AHEAD > 0
-  __asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(source), "r"(count * (uint)sizeof(Major)) : "memory");
+  __asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(source), "r"(count * (uint)sizeof(Part)) : "memory");
 #endif
 }

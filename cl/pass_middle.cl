@@ -1,24 +1,26 @@
 // The middle pass, for columns too long for a work-group: their first stage, of radix MIDDLE, as a
 // launch of its own on either side of the column pass. A thread does one butterfly.
 
-#define PART (PLACES / MIDDLE)
+#define SECTION (PLACES / MIDDLE)
 
 // `twists` has the twiddles of each tile. Neighbouring threads take neighbouring places.
-INLINE void middle_stage(global Major *matrix, const global Element *twists, bool inverse) {
-  const uint place = get_global_id(0), tile = place % PITCH / 4;
-  if (place >= PART || tile >= TILES) return;
+INLINE void middle_stage(global Part *matrix, const global Part *twists, bool inverse, bool is_fp32) {
+  const int place = piece() * THREADS + thread(), tile = tile_of_place(place);
+  if (place >= SECTION || tile >= TILES) return;
   Element x[RADIX];
-  FOR(j, RADIX) x[j] = load(matrix, place + j * PART);
-  if (!inverse) FOR(j, RADIX) x[j] = twiddled_once(x[j], j, twists[j * TILES + tile]);
+  FOR(j, RADIX) x[j] = load_point(matrix, place + j * SECTION);
+  if (!inverse) FOR(j, RADIX) x[j] = twiddled(x[j], j, load(twists, j * TILES + tile, RADIX * TILES));
   dft(x, inverse);
-  if (inverse) FOR(j, RADIX) x[j] = twiddled_once(x[j], j, conjugate(twists[j * TILES + tile]));
-  FOR(j, RADIX) store(matrix, place + j * PART, x[j], false);
+  if (inverse) FOR(j, RADIX) x[j] = untwiddled(x[j], j, load(twists, j * TILES + tile, RADIX * TILES));
+  FOR(j, RADIX) store_point(matrix, place + j * SECTION, x[j], false, is_fp32);
 }
 
-KERNEL split_columns(global Major *restrict matrix, const global Element *restrict twists) {
-  middle_stage(matrix, twists, false);
+KERNEL split_columns(global Part *restrict matrix, const global Part *restrict twists) {
+  if (takes_fp32()) middle_stage(matrix, twists, false, true);
+  else middle_stage(matrix, twists, false, false);
 }
 
-KERNEL merge_columns(global Major *restrict matrix, const global Element *restrict twists) {
-  middle_stage(matrix, twists, true);
+KERNEL merge_columns(global Part *restrict matrix, const global Part *restrict twists) {
+  if (takes_fp32()) middle_stage(matrix, twists, true, true);
+  else middle_stage(matrix, twists, true, false);
 }

@@ -1,61 +1,72 @@
 // The row pass: finish the inverse transform, round and carry, start the next forward transform.
-// A group takes a pair of rows. `forward_fft` is the inverse here, so it is the words that are scrambled.
+// A group takes a pair of rows. Their transform has the conjugate roots, so `forward_fft` undoes it, and
+// it is the words that are in digit-reversed order.
 
-// Where column `butterfly / 2 + j stride / 2` of the thread's row lies. See matrix_layout.cl.
-typedef struct {
-  uint place, column;
-  bool conjugated;
-} Cell;
+// The column of input j of one of the thread's butterflies in stage 0.
+INLINE int input_column(int batch, int j) { return (int)(butterfly(batch) / 2) + j * STRIDE / 2; }
 
-INLINE Cell cell(uint row_pair, int batch, int j) {
-  const uint item = butterfly(batch);
-  const int start = j * STRIDE / 2, end = start + STRIDE / 2;
-  Cell cell;
-  cell.column = start + item / 2;
-  cell.conjugated = end <= WIDTH / 2 || (start < WIDTH / 2 && cell.column < WIDTH / 2);
-  const uint tile = cell.conjugated ? cell.column : WIDTH - cell.column;
-  cell.place = tile_place(row_pair, item % 2, tile, cell.conjugated);
-  return cell;
+// Whether the matrix has that input conjugated. Most inputs know that at compile time.
+INLINE bool is_conjugated(int batch, int j) {
+  return (j + 1) * STRIDE <= WIDTH || (j * STRIDE < WIDTH && input_column(batch, j) < WIDTH / 2);
+}
+
+// The place of input j, or of input RADIX - 1 - j if the thread is mirrored. Mirror images then meet
+// in one access. See matrix_layout.cl.
+INLINE int access_place(uint row_pair, int batch, int j) {
+  const bool mirrored = is_mirrored(batch), is_lower = MIRRORS ? 2 * j < RADIX : is_conjugated(batch, j);
+  const int column = (mirrored ? STRIDE / 2 - input_column(batch, 0) : input_column(batch, 0)) + j * STRIDE / 2;
+  return tile_place(row_pair, butterfly(batch) % 2, is_lower ? column : WIDTH - column, is_lower != mirrored);
 }
 
 // Leaves the thread's points of row r in x[r RUNS + run].
-INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, const global Major *matrix,
-                               uint row_pair, const global Element *roots) {
+INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, const global Part *matrix,
+                                            uint row_pair, const global Part *roots, Position at) {
   FOR(i, POINTS) x[i] = zero();
-  FOR_BATCHES(batch) FOR(j, RADIX) {
-    const Cell source = cell(row_pair, batch, j);
-    const Element point = load(matrix, source.place);
-    x[batch * RADIX + j] = source.conjugated ? conjugate(point) : point;
+  FOR_BATCHES(batch) {
+    Element points[RADIX];
+    FOR(j, RADIX) points[j] = load_point(matrix, access_place(row_pair, batch, j));
+    FOR(j, RADIX) {
+      const Element point = choose(is_mirrored(batch), points[RADIX - 1 - j], points[j]);
+      x[batch * RADIX + j] = choose(is_conjugated(batch, j), conjugate(point), point);
+    }
   }
 #if LOOK_AHEAD > 0 && GROUPS_PER_UNIT == 1
   // Where groups share a multiprocessor, one computes while another loads, and this gains nothing.
   const uint ahead = row_pair + LOOK_AHEAD;
   if (thread() == 0 && is_worth_prefetching(ahead, ROW_PAIRS)) prefetch_to_l2(matrix + tile_place(ahead, 0, 0, 0), PITCH);
 #endif
-  set_up_shared(shared, roots, 0);
+  set_up_shared(shared, roots, 0, false);
   LastTwiddles w = load_last_roots(roots);
-  forward_fft(x, shared);
+  forward_fft(x, shared, false);
+  if (LATE_ROOTS) w = load_last_roots(roots);
   if (works_in_last_stage()) {
     complete_last_twiddles(&w, shared);
-    FOR(row, 2) forward_last_stage(x + row * RUNS, &w);
+    const LastTwiddles unweighting = weighted_twiddles(w, at.first_weight, true);
+    FOR(row, 2) forward_last_stage(x + row * RUNS, &unweighting);
   }
   return w;
 }
 
 INLINE void start_row(Element *x, const Word *words, Position at, int row, const LastTwiddles *w) {
   weigh_row(x, words, at, row);
-  inverse_last_stage(x + row * RUNS, w);
+  const LastTwiddles weighting = weighted_twiddles(*w, at.first_weight, false);
+  inverse_last_stage(x + row * RUNS, &weighting);
 }
 
-INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
-  FOR_BATCHES(batch) FOR(j, RADIX) {
-    const Cell target = cell(row_pair, batch, j);
-    const Element point = x[batch * RADIX + j];
-    // The first tiles have the columns at both ends.
-    const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
-    store(matrix, target.place, target.conjugated ? conjugate(point) : point, kept);
-    if (j == 0 && target.column == 0) store(matrix, target.place - 2, point, kept);
-    if (j == RADIX / 2 && target.column == WIDTH / 2) store(matrix, target.place + 2, conjugate(point), kept);
+INLINE void store_rows(const Element *x, global Part *matrix, uint row_pair) {
+  FOR_BATCHES(batch) {
+    const Element *inputs = x + batch * RADIX;
+    Element points[RADIX];
+    FOR(j, RADIX) points[j] = choose(is_conjugated(batch, j), conjugate(inputs[j]), inputs[j]);
+    FOR(j, RADIX) {
+      // The first tiles have the columns at both ends.
+      const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
+      const Element point = choose(is_mirrored(batch), points[RADIX - 1 - j], points[j]);
+      const int place = access_place(row_pair, batch, j), column = input_column(batch, j);
+      store_point(matrix, place, point, kept, false);
+      if (j == 0 && column == 0) store_point(matrix, place - 2, conjugate(point), kept, false);
+      if (j == RADIX / 2 && column == WIDTH / 2) store_point(matrix, place + 2, conjugate(point), kept, false);
+    }
   }
 }
 
@@ -67,18 +78,18 @@ INLINE void store_rows(const Element *x, global Major *matrix, uint row_pair) {
 // doubles leave no registers for that if the carries are wide.
 #define SECOND_ROW_FIRST (CARRY_REACH < 2 && (NARROW_CARRY || !SPECIALISED))
 
-// The first rows need the carries of the last. So the first group only posts its carries, and one
+// The first rows need the carries of the last. So the first group only sends its carries, and one
 // extra group at the end does its work again.
-INLINE void carry_between_groups(global Major *matrix, const global Element *roots,
-                                 const global MajorWeight *weights, Handover handover,
+INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
+                                 const global Part *weights, Handover handover,
                                  volatile global uint *status, Step step, local Shared *shared) {
   const uint group = get_group_id(0), row_pair = group == ROW_PAIRS ? 0 : group;
   if (thread() == 0) shared->lines = row_pair;
-  // The first look goes out with the loads, and is almost always the last.
+  // The first poll of the inboxes goes out with the loads, and is almost always the last.
   bool is_ready = are_inboxes_ready(handover, group);
   Element x[POINTS];
   const Position at = locate(row_pair, weights);
-  const LastTwiddles w = load_and_transform_rows(x, shared, matrix, row_pair, roots);
+  LastTwiddles w = load_and_transform_rows(x, shared, matrix, row_pair, roots, at);
 
   Word words[RUNS * RUN] = {0};
   long carries[RUNS];
@@ -86,16 +97,17 @@ INLINE void carry_between_groups(global Major *matrix, const global Element *roo
     for (uint polls = 1; !is_ready && may_poll_again(polls, status); ++polls) is_ready = are_inboxes_ready(handover, group);
     const uint roundoff = round_and_carry(words, carries, x, at, step, handover.narrow);
     if (group < ROW_PAIRS) send_carries(handover, group, carries);
-    // The look spares nearly all atomics. It may be stale, but the value only rises.
+    // Reading first avoids almost every atomic, since the maximum rarely rises.
     if (step.measured && roundoff > status[ROUNDOFF]) atomic_max(status + ROUNDOFF, roundoff);
   }
   // The extra group must not overwrite the first rows before the first group has read them.
   if (group == 0 && thread() == 0) announce_first_group(handover);
-  // A CPU runs the threads in batch, and all must post before any waits.
+  // A CPU runs the threads in turn, and all must send before any waits.
   if (!ON_A_GPU) barrier(CLK_GLOBAL_MEM_FENCE);
 
   if (holds_last_block() && group > 0) {
     if (group == ROW_PAIRS && thread() == 0) await_first_group(handover, status);
+    if (LATE_ROOTS) w = load_last_roots(roots);
     if (SECOND_ROW_FIRST) start_row(x, words, at, 1, &w);
     receive_carries(carries, handover, group, status);
     FOR(run, RUNS) absorb_carry(words + run * RUN, carries[run], at.first_phase, run);
@@ -103,14 +115,14 @@ INLINE void carry_between_groups(global Major *matrix, const global Element *roo
     start_row(x, words, at, 0, &w);
   }
   if (group == 0) return;
-  inverse_fft(x, shared);
+  inverse_fft(x, shared, false);
   release_inbox(handover, group);
   store_rows(x, matrix, shared->lines);
 }
 
-// If SPECIALISED, the two kernels below take most steps off this one, and run a little faster.
-KERNEL carry_rows_measured(global Major *matrix, const global Element *roots,
-                          const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
+// Does any step. If SPECIALISED, the two kernels below do all that need no measuring, a little faster.
+KERNEL carry_rows_measured(global Part *matrix, const global Part *roots,
+                          const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status, uint tripled, uint subtracted_word, uint subtracted_bit) {
   local Shared shared;
   const Step step = {SPECIALISED ? false : tripled, true, subtracted_word, subtracted_bit};
@@ -119,8 +131,8 @@ KERNEL carry_rows_measured(global Major *matrix, const global Element *roots,
 
 #if SPECIALISED
 
-KERNEL carry_rows(global Major *matrix, const global Element *roots,
-                  const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
+KERNEL carry_rows(global Part *matrix, const global Part *roots,
+                  const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                   volatile global uint *status) {
   local Shared shared;
   const Step plain = {false, false, WORDS, 0};
@@ -128,8 +140,8 @@ KERNEL carry_rows(global Major *matrix, const global Element *roots,
 }
 
 // Tripled carries might not be narrow.
-KERNEL carry_rows_tripled(global Major *matrix, const global Element *roots,
-                          const global MajorWeight *weights, volatile global int4 *inboxes, volatile global uint *flags,
+KERNEL carry_rows_tripled(global Part *matrix, const global Part *roots,
+                          const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status) {
   local Shared shared;
   const Step tripled = {true, false, WORDS, 0};
@@ -146,16 +158,16 @@ typedef union {
   Word words[RUN];
 } StoredRun;
 
-KERNEL rows_to_words(const global Major *restrict matrix, const global Element *roots,
-                     const global MajorWeight *weights, global Run *restrict runs,
+KERNEL rows_to_words(const global Part *restrict matrix, const global Part *roots,
+                     const global Part *weights, global Run *restrict runs,
                      global long *restrict run_carries, volatile global uint *status, uint tripled,
                      uint subtracted_word, uint subtracted_bit) {
   local Shared shared;
   Element x[POINTS];
-  load_and_transform_rows(x, &shared, matrix, get_group_id(0), roots);
+  const Position at = locate(get_group_id(0), weights);
+  load_and_transform_rows(x, &shared, matrix, get_group_id(0), roots, at);
   if (!holds_last_block()) return;
 
-  const Position at = locate(get_group_id(0), weights);
   const Step step = {tripled, true, subtracted_word, subtracted_bit};
   Word words[RUNS * RUN];
   long carries[RUNS];
@@ -178,12 +190,12 @@ KERNEL absorb_carries(global Run *restrict runs, const global long *restrict run
   runs[index] = stored.run;
 }
 
-KERNEL words_to_rows(global Major *restrict matrix, const global Element *roots,
-                     const global MajorWeight *weights, const global Run *restrict runs) {
+KERNEL words_to_rows(global Part *restrict matrix, const global Part *roots,
+                     const global Part *weights, const global Run *restrict runs) {
   local Shared shared;
   Element x[POINTS];
   FOR(i, POINTS) x[i] = zero();
-  set_up_shared(&shared, roots, 0);
+  set_up_shared(&shared, roots, 0, false);
   if (holds_last_block()) {
     const Position at = locate(get_group_id(0), weights);
     Word words[RUNS * RUN];
@@ -196,6 +208,6 @@ KERNEL words_to_rows(global Major *restrict matrix, const global Element *roots,
     FOR(row, 2) start_row(x, words, at, row, &w);
   }
   sync_group();
-  inverse_fft(x, &shared);
+  inverse_fft(x, &shared, false);
   store_rows(x, matrix, get_group_id(0));
 }

@@ -1,8 +1,28 @@
-// What every kernel file builds on. docs/engine.md describes the transform as a whole.
+// What every kernel file builds on. docs/engine.md derives the transform.
 //
-// Sizes arrive as defines, functions are inlined and every FOR is unrolled. So arrays are
-// registers, and tests on loop counters cost nothing. The bound of a FOR must be a constant
-// expression: with one that comes from an argument, compilers leave the arrays in memory.
+// A program is one pass. The host joins its files in this order, which is that of
+// src/engine/gpu/programs.rs:
+//
+//   prelude
+//   field_fp64, field_complex                          for FP64
+//   field_fp32, field_complex, field_prime, field_joined   for FP32 and primes
+//   matrix_layout, matrix_l2_hints, fft_small
+//   fft_line, then for each stage from the last: fft_butterfly, and fft_last_stage or fft_stage
+//   pass_columns, or: carry_words, carry_sums_fp64 or carry_sums_primes, carry_runs, carry_handover, pass_rows
+//
+// The middle pass has fft_butterfly and pass_middle after fft_small. The host defines:
+//
+//   Device   ON_A_GPU, NO_ASM, GROUPS_PER_UNIT, GROUPS_AT_ONCE (on the whole device), MAX_POLLS
+//   Field    PRIMES (0 for FP64), PRIME_LIST, HEADROOM, ONE_COMPONENT
+//   Matrix   WIDTH, PIECES, TILES, PITCH, PLACES, MIDDLE, KEPT, LOOK_AHEAD
+//   Line     LINE, STAGES, RADIX_n, RADIX_ROOTS_n, MAX_RADIX, TWISTED
+//   Group    THREADS, POINTS (that a thread holds), SLICE (a type), SLOTS, SHARED_TWIDDLES
+//   Words    EXPONENT, WORDS, OFFSET_WEIGHTS, OFFSET_INVERSES, COFACTOR_DIGITS, MODULUS_DIGITS
+//   Carries  CARRY_REACH, HANDOVER, NARROW_CARRY, SPECIALISED
+//
+// Functions are inlined and every FOR is unrolled. So arrays are registers, and tests on loop
+// counters cost nothing. The bound of a FOR must be a constant expression: with one that comes from
+// an argument, compilers leave the arrays in memory.
 
 #if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
 #define NVIDIA_COMPILER 1
@@ -16,17 +36,15 @@
 #endif
 #define PTX (NVIDIA_COMPILER && !NO_ASM)
 
-// Every field has an `add`, a `mul` and so on, told apart by their types.
+// Every kind of number has an `add`, a `mul` and so on, told apart by their types.
 #define INLINE static inline __attribute__((always_inline, overloadable))
 #define FOR(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
-// A CPU's compiler would take minutes to inline the longest arithmetic, or over barriers in a loop.
+// A CPU's compiler would take minutes to inline the longest arithmetic.
 #if ON_A_GPU
 #define INLINE_ON_GPU INLINE
-#define LOOP(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); ++i)
 #else
-#define INLINE_ON_GPU static __attribute__((noinline, overloadable))
-#define LOOP FOR
+#define INLINE_ON_GPU static __attribute__((noinline, const, overloadable))
 #endif
 
 // A file that is included once for each stage gives its functions names like `dft_1`. After the
@@ -52,6 +70,29 @@ INLINE uint computed_here(uint value) {
 }
 
 INLINE uint thread(void) { return get_local_id(0); }
+
+// A pass has PIECES of work. With ONE_COMPONENT, each has a group for each component of the field:
+// 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
+#if ONE_COMPONENT
+
+// FP32 waits for memory and the primes for arithmetic, so in the first half of the pieces they run side
+// by side. In the second half FP32 comes last, where its short groups even out the end of the launch.
+// A condition here would make NVIDIA's compiler work out every address twice.
+#define LATE_PIECES (PIECES - PIECES / 2)
+
+INLINE uint mixed_groups_before(void) { return min((uint)get_group_id(0), (uint)(PIECES / 2 * (1 + PRIMES))); }
+INLINE uint late_groups_before(void) { return get_group_id(0) - mixed_groups_before(); }
+
+INLINE uint piece(void) { return mixed_groups_before() / (1 + PRIMES) + late_groups_before() % LATE_PIECES; }
+INLINE uint component(void) { return PRIMES - mixed_groups_before() % (1 + PRIMES) - late_groups_before() / LATE_PIECES; }
+INLINE bool takes_fp32(void) { return component() == 0; }
+
+#else
+
+INLINE uint piece(void) { return get_group_id(0); }
+INLINE bool takes_fp32(void) { return false; }
+
+#endif
 
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 

@@ -74,8 +74,7 @@ impl Comparison {
 /// How the arithmetic went since the previous [`Engine::settle`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Health {
-    /// The largest distance of any rounded value from an integer, 0 to 0.5. For an integer
-    /// transform it is the largest sum as a fraction of the modulus, which goes wrong at 0.5 too.
+    /// The largest distance of any rounded value from an integer, 0 to 0.5.
     pub(crate) roundoff: f32,
     /// The engine saw a fault of its own, so every register is suspect. It is fit for use again
     /// once they are reloaded.

@@ -96,8 +96,8 @@ impl Selector {
     fn fields(&self) -> Result<Vec<Field>> {
         let mut fields = match self.settings.kind {
             EngineKind::Auto | EngineKind::Builtin => Field::ALL.to_vec(),
-            EngineKind::Fp64 => vec![Field::Fp64],
-            EngineKind::Ntt => vec![Field::M61, Field::M61M31],
+            EngineKind::Fp64 => vec![Field::FP64],
+            EngineKind::Ntt => Field::ALL.into_iter().filter(|field| !field.needs_fp64()).collect(),
         };
         if let Some((_, name)) = self.settings.build.defines.iter().rfind(|(key, _)| key == "FIELD")
         {
@@ -118,10 +118,13 @@ impl Selector {
 
     fn check_length_fits(&self, exponent: u32) -> Result<()> {
         let fitting = self.lengths(|field| lengths::for_exponent(field, exponent).collect())?;
-        if fitting.is_empty() || exponent < SMALLEST_ON_A_DEVICE {
+        if exponent < SMALLEST_ON_A_DEVICE {
             return Err(Error::Unsupported(format!(
                 "M{exponent} is too small for a transform; use the built-in engine"
             )));
+        }
+        if fitting.is_empty() {
+            return Err(Error::Unsupported(format!("M{exponent} is too large for this FIELD")));
         }
         match self.settings.length.filter(|length| !fitting.contains(length)) {
             None => Ok(()),
@@ -195,7 +198,7 @@ impl Selector {
         if !self.settings.build.wants_asm(device.info()) {
             limits.steerable_cache_bytes = None;
         }
-        fields.retain(|field| field.is_finite() || limits.doubles != Doubles::Absent);
+        fields.retain(|field| !field.needs_fp64() || limits.doubles != Doubles::Absent);
         if fields.is_empty() {
             return Err(Error::Unusable(format!(
                 "{device} has no double-precision arithmetic; use --engine auto or ntt"

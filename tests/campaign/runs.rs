@@ -33,16 +33,16 @@ pub const KINDS: [Kind; 5] = [
     Kind { name: "stage1", runs: 200, command: "pm1 9697 --b1 8087 --b2 0", start: "stage 1 has", known: FACTOR },
 ];
 
-/// Every field with both carry paths, and each engine as often as the other. Seeds take them in turn.
+/// Every field, and each engine with each carry path equally often. Seeds take them in turn.
 const PLANS: [&str; 8] = [
     "--engine fp64 --define HANDOVER=1",
-    "--engine ntt --define FIELD=M61 --define HANDOVER=0",
+    "--engine ntt --define FIELD=FP32+2P28 --define HANDOVER=0",
     "--engine fp64 --define HANDOVER=0",
-    "--engine ntt --define FIELD=M61 --define HANDOVER=1",
+    "--engine ntt --define FIELD=FP32+2P29 --define HANDOVER=1",
     "--engine fp64 --define HANDOVER=1",
-    "--engine ntt --define FIELD=M61+M31 --define HANDOVER=0",
+    "--engine ntt --define FIELD=FP32+3P29 --define HANDOVER=0",
     "--engine fp64 --define HANDOVER=0",
-    "--engine ntt --define FIELD=M61+M31 --define HANDOVER=1",
+    "--engine ntt --define FIELD=FP32+3P28 --define HANDOVER=1",
 ];
 
 /// The fields of a result that no flip may change.

@@ -62,13 +62,16 @@ cases! { fp64:
 }
 
 cases! { ntt:
-    m61_at_the_top: "6K", Top, 1, "FIELD=M61 HANDOVER=1 ROWS=8x4 COLUMNS=16x6";
-    m61_with_radix_9_at_the_bottom: "1.125M", Bottom, 3,
-        "FIELD=M61 HANDOVER=0 ROWS=4x8x8x4 COLUMNS=4x16x9";
-    joined_with_twin_stages_at_the_top: "8K", Top, 1,
-        "FIELD=M61+M31 HANDOVER=1 ROWS=4x4 COLUMNS=8x8x4/s8";
-    joined_with_a_middle_pass_at_the_bottom: "6K", Bottom, 2,
-        "FIELD=M61+M31 HANDOVER=0 ROWS=4x4/s8 MIDDLE=8 COLUMNS=2x4x3";
+    two_small_primes_at_the_top: "6K", Top, 1, "FIELD=FP32+2P28 HANDOVER=1 ROWS=8x4 COLUMNS=6x4x4";
+    #[ignore = "takes long to build"]
+    slow_two_large_primes_at_the_top: "5K", Top, 1, "FIELD=FP32+2P29 HANDOVER=0 ROWS=8x4 COLUMNS=10x8";
+    three_large_primes_at_the_top: "8K", Top, 1, "FIELD=FP32+3P29 HANDOVER=1 ROWS=4x4 COLUMNS=8x8x4/s4";
+    three_small_primes_with_a_middle_pass_at_the_bottom: "6K", Bottom, 2,
+        "FIELD=FP32+3P28 HANDOVER=0 ROWS=4x4/s8 MIDDLE=8 COLUMNS=3x2x4";
+    #[ignore = "a long transform"]
+    slow_radix_7_at_the_top: "1.75M", Top, 1, "FIELD=FP32+3P28 HANDOVER=0 ROWS=8x4x4x4 COLUMNS=14x16x8";
+    #[ignore = "a long transform"]
+    slow_radix_9_at_the_bottom: "1.125M", Bottom, 3, "FIELD=FP32+2P28 HANDOVER=0 ROWS=8x4x4x4 COLUMNS=9x16x8";
 }
 
 fn agrees(engine: &str, case: &Case) {

@@ -8,10 +8,10 @@ fn misrounding(condition: &str) -> Scratch {
     let wrapper = format!(
         "#if WORDS == 512
         INLINE Sum misround(Sum sum) {{ return sum + ({condition}); }}
-        #define unweigh(a, b, c, d) misround(unweigh(a, b, c, d))
+        #define unweigh(a, b, c, d, e) misround(unweigh(a, b, c, d, e))
         #endif"
     );
-    Scratch::prebuilt().with_kernel_ending("carry_weights.cl", &wrapper)
+    Scratch::prebuilt().with_kernel_ending("carry_sums_fp64.cl", &wrapper)
 }
 
 /// Runs a Lucas-Lehmer test in which the second group sends no carries where `condition` holds.
@@ -32,8 +32,8 @@ fn test_losing_carries(condition: &str) -> Finished {
 fn a_wrong_kernel_is_never_used() {
     let scratch = misrounding("sum % 64 == 1");
     let cause = "wrong answer to a known problem";
-    scratch.run(&format!("prp {PRIME} --kernel-dir cl")).failed(3, cause);
-    scratch.run(&format!("selftest {PRIME} --kernel-dir cl")).failed(1, cause);
+    scratch.run(&format!("prp {PRIME} --engine fp64 --kernel-dir cl")).failed(3, cause);
+    scratch.run(&format!("selftest {PRIME} --engine fp64 --kernel-dir cl")).failed(1, cause);
     assert_eq!(scratch.names("../cache/mersennary/kernels"), [""; 0]);
 }
 
@@ -42,7 +42,7 @@ fn a_wrong_kernel_is_never_used() {
 fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
     let scratch = Scratch::new().with_kernel_ending("pass_columns.cl", "");
     let right = scratch.read("cl/pass_columns.cl");
-    let wrong = right.replace("reduce(sub(point, ", "reduce(add(point, ");
+    let wrong = right.replace("? sub(point, ", "? add(point, ");
     assert_ne!(wrong, right);
     scratch.write("cl/pass_columns.cl", wrong);
     let run = scratch.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");

@@ -24,7 +24,8 @@ fn oclgrind_findings(scratch: Scratch, options: &str) -> Vec<String> {
     let run = scratch
         .with("OCL_ICD_VENDORS", installed("*/liboclgrind-rt-icd.so").1)
         .with("OCLGRIND_DATA_RACES", "1")
-        .with("OCLGRIND_UNINITIALIZED", "1")
+        // That check lacks the `freeze` instruction, which the columns with primes compile to.
+        .with("OCLGRIND_UNINITIALIZED", if options.contains("--engine fp64") { "1" } else { "0" })
         .with("OCLGRIND_CHECK_API", "1")
         // Artefacts count towards the limit too.
         .with("OCLGRIND_MAX_ERRORS", "1000000")
@@ -47,9 +48,19 @@ fn is_artefact(report: &str) -> bool {
 
 #[test]
 fn oclgrind_finds_nothing_in_the_path_without_waits() {
-    // With three stages, slices and idle threads.
-    let plan = "19997 --length 2K --define ROWS=2x4x4/s8/t12 --define COLUMNS=2x4x4/s8/t12";
-    let findings = oclgrind_findings(Scratch::new(), plan);
+    assert_oclgrind_finds_nothing("--engine fp64 --define COLUMNS=2x4x4/s8/t12");
+}
+
+#[test]
+#[ignore = "Oclgrind takes long over the primes"]
+fn slow_oclgrind_finds_nothing_in_the_kernels_with_primes() {
+    assert_oclgrind_finds_nothing("--engine ntt --define COLUMNS=2x4x4/s4/t12");
+}
+
+/// With three stages, slices and idle threads.
+fn assert_oclgrind_finds_nothing(options: &str) {
+    let plan = format!("19997 --length 2K --define ROWS=2x4x4/s8/t12 {options}");
+    let findings = oclgrind_findings(Scratch::new(), &plan);
     assert!(findings.is_empty(), "{} findings, such as:\n{}", findings.len(), findings[0]);
 }
 
@@ -57,32 +68,36 @@ fn oclgrind_finds_nothing_in_the_path_without_waits() {
 #[ignore = "Oclgrind reports every race"]
 fn slow_oclgrind_finds_missing_barriers() {
     let scratch = Scratch::new().with_kernel_ending("prelude.cl", "#define sync_group()");
-    let findings = oclgrind_findings(scratch, &format!("{PRIME} --kernel-dir cl"));
+    let findings = oclgrind_findings(scratch, &format!("{PRIME} --engine fp64 --kernel-dir cl"));
     assert!(findings.iter().any(|finding| finding.contains("data race at local memory")));
 }
 
 #[test]
 fn the_fp64_kernels_need_no_scratch_memory_on_amd_gpus() {
-    assert_no_scratch_on_amd_gpus("fp64", &["rows-M136279841", "columns-7864320"]);
+    assert_no_scratch_on_amd_gpus("fp64", 136_279_841);
 }
 
 #[test]
 #[ignore = "takes long to build"]
-fn slow_the_integer_kernels_need_no_scratch_memory_on_amd_gpus() {
-    let programs = ["rows-M136279841", "columns-4194304", "columns-4194304-M31"];
-    assert_no_scratch_on_amd_gpus("ntt", &programs);
+fn slow_the_kernels_with_primes_need_no_scratch_memory_on_amd_gpus() {
+    for exponent in [85_000_007, 148_800_013] {
+        assert_no_scratch_on_amd_gpus("ntt", exponent);
+    }
 }
 
-/// For the kernels in the main loop of the largest known prime.
-fn assert_no_scratch_on_amd_gpus(engine: &str, programs: &[&str]) {
+/// For the kernels in the main loop.
+fn assert_no_scratch_on_amd_gpus(engine: &str, exponent: u32) {
     let scratch = Scratch::new().with_devices("amd");
-    scratch.run(&format!("compile 136279841 --engine {engine} --dump . --source-only")).succeeded();
+    let options = format!("--engine {engine} --dump cl --source-only");
+    scratch.run(&format!("compile {exponent} {options}")).succeeded();
     let (package, ocml) = installed("*/ocml.bc");
     let libraries = scratch.path("bitcode");
     link_device_libraries(ocml.parent().unwrap(), &libraries);
 
+    let programs = scratch.names("cl");
+    assert_eq!(programs.len(), 2, "{programs:?}");
     for program in programs {
-        let source = format!("{program}.cl");
+        let source = format!("cl/{program}");
         for definition in ["#define NO_ASM 0\n", "#define ON_A_GPU 1\n"] {
             assert!(scratch.read(&source).contains(definition), "{source} lacks {definition}");
         }

@@ -7,7 +7,7 @@ use crate::{PRIME, assert_logged};
 fn a_test_begun_on_one_engine_finishes_on_another() {
     let scratch = Scratch::prebuilt();
     for (command, first, second, field) in
-        [("prp", "fp64", "ntt", "M61"), ("ll", "ntt", "fp64", "FP64")]
+        [("prp", "fp64", "ntt", "FP32+2P28"), ("ll", "ntt", "fp64", "FP64")]
     {
         scratch.run(&format!("{command} {PRIME} --engine {first} --iters 5000")).succeeded();
         let run = scratch.run(&format!("{command} {PRIME} --engine {second}"));
@@ -21,20 +21,20 @@ fn a_test_begun_on_one_engine_finishes_on_another() {
 fn a_small_gpu_without_doubles_runs_a_whole_test_by_default() {
     let scratch = Scratch::new().with_devices("gpu small no-fp64");
     let run = scratch.run(&format!("prp {PRIME}"));
-    assert_logged(&run, "M61, 512 words");
+    assert_logged(&run, "FP32+2P28, 512 words");
     assert_eq!(run.json()["status"], "P");
     scratch.run(&format!("prp {PRIME} --engine fp64")).failed(3, "no double-precision");
 }
 
 #[test]
 fn a_plan_that_does_not_build_or_is_wrong_is_passed_over() {
-    let wrong = "#define recover(value, weight, roundoff) (recover(value, weight, roundoff) + 1)";
+    let wrong = "#define unweigh(a, b, c, d, e) (unweigh(a, b, c, d, e) + 1)";
     for (ending, cause) in [("#error no doubles", "no doubles"), (wrong, "wrong answer")] {
-        let scratch = Scratch::prebuilt().with_kernel_ending("carry_weights_fp64.cl", ending);
+        let scratch = Scratch::prebuilt().with_kernel_ending("carry_sums_fp64.cl", ending);
         let run = scratch.run(&format!("compile {PRIME} --kernel-dir cl")).succeeded();
         assert_logged(&run, "passing over FP64");
         assert_logged(&run, cause);
-        assert_logged(&run, &format!("M{PRIME}: M61, 512 words"));
+        assert_logged(&run, &format!("M{PRIME}: FP32+2P28, 512 words"));
     }
 }
 

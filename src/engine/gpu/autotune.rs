@@ -231,7 +231,7 @@ mod tests {
     #[test]
     fn a_search_takes_30_seconds_and_2_percent_at_most_and_is_seldom_repeated() {
         let seconds = |job, earlier: Option<Option<u64>>| {
-            let plan = candidates::likeliest(9941, Field::Fp64, 512, &NVIDIA).unwrap();
+            let plan = candidates::likeliest(9941, Field::FP64, 512, &NVIDIA).unwrap();
             let known =
                 earlier.map(|spent| CachedPlan { plan, budget: spent.map(Duration::from_secs) });
             budget(Duration::from_secs(job), known.as_ref()).map(|budget| budget.as_secs())

@@ -1,11 +1,10 @@
-//! The column pass: a launch for each part of the field, between those of any middle pass.
+//! The column pass, between the two launches of any middle pass.
 
 use std::thread;
 
 use super::passes::{Elements, launch};
 use super::programs::{self, MIDDLE_THREADS};
-use super::tables;
-use crate::engine::plan::Field;
+use super::tables::Tables;
 use crate::engine::plan::Plan;
 use crate::opencl::{Arg, BuildSettings, Context, Kernel, Program, Queue, Result};
 
@@ -18,72 +17,21 @@ pub(super) enum Columns<'a> {
     Multiply(&'a Elements, Option<&'a Elements>),
 }
 
-struct ComponentKernels {
-    program: Program,
-    square: Kernel,
-    prepare: Kernel,
-    multiply: Kernel,
-    roots: Elements,
-    twists: Elements,
-}
-
-impl ComponentKernels {
-    fn new(context: &Context, part: Field, plan: &Plan, build: &BuildSettings) -> Result<Self> {
-        let source = programs::columns(part, plan, context.device().info());
-        let (program, twists) = thread::scope(|scope| {
-            let twists = scope.spawn(|| tables::twists(part, plan));
-            (context.build(&source, build), twists.join().expect("tables cannot fail"))
-        });
-        let program = program?;
-        Ok(Self {
-            square: program.kernel("square_columns")?,
-            prepare: program.kernel("prepare_columns")?,
-            multiply: program.kernel("multiply_columns")?,
-            roots: context.table(&tables::roots(part, &plan.columns))?,
-            twists: context.table(&twists)?,
-            program,
-        })
-    }
-
-    fn launch(
-        &self,
-        queue: &mut Queue,
-        plan: &Plan,
-        matrix: &Elements,
-        work: Columns,
-    ) -> Result<()> {
-        let mut args = Vec::from([matrix, &self.roots, &self.twists].map(Arg::from));
-        let kernel = match work {
-            Columns::Square => &self.square,
-            Columns::Prepare(target) => {
-                args.push(target.into());
-                &self.prepare
-            }
-            Columns::Multiply(factor, subtrahend) => {
-                args.extend([factor, subtrahend.unwrap_or(factor)].map(Arg::from));
-                args.push(u32::from(subtrahend.is_some()).into());
-                &self.multiply
-            }
-        };
-        launch(queue, kernel, plan.column_groups(), plan.columns.threads, &args)
-    }
-}
-
 /// See `cl/pass_middle.cl`.
-struct Middle {
+struct MiddlePass {
     program: Program,
     split: Kernel,
     merge: Kernel,
     twists: Elements,
 }
 
-impl Middle {
+impl MiddlePass {
     fn new(context: &Context, plan: &Plan, build: &BuildSettings) -> Result<Self> {
         let program = context.build(&programs::middle(plan, context.device().info()), build)?;
         Ok(Self {
             split: program.kernel("split_columns")?,
             merge: program.kernel("merge_columns")?,
-            twists: context.table(&tables::middle_twists(plan))?,
+            twists: context.table(&Tables::new(plan).middle_twists())?,
             program,
         })
     }
@@ -95,42 +43,57 @@ impl Middle {
         matrix: &Elements,
         kernel: &Kernel,
     ) -> Result<()> {
-        let groups = (plan.places() / plan.middle).div_ceil(MIDDLE_THREADS);
+        let groups = programs::middle_pieces(plan) * components(plan);
         launch(queue, kernel, groups, MIDDLE_THREADS, &[matrix, &self.twists].map(Arg::from))
     }
 }
 
+fn components(plan: &Plan) -> u32 {
+    plan.field.components.len() as u32
+}
+
 pub(super) struct ColumnPass {
-    parts: Vec<ComponentKernels>,
-    middle: Option<Middle>,
+    program: Program,
+    square: Kernel,
+    prepare: Kernel,
+    multiply: Kernel,
+    roots: Elements,
+    twists: Elements,
+    middle: Option<MiddlePass>,
 }
 
 impl ColumnPass {
     pub(super) fn new(context: &Context, plan: &Plan, build: &BuildSettings) -> Result<Self> {
-        let parts = plan
-            .field
-            .parts()
-            .into_iter()
-            .map(|part| ComponentKernels::new(context, part, plan, build));
+        let source = programs::columns(plan, context.device().info());
+        let tables = Tables::new(plan);
+        let (program, twists) = thread::scope(|scope| {
+            let twists = scope.spawn(|| tables.twists());
+            (context.build(&source, build), twists.join().expect("tables cannot fail"))
+        });
+        let program = program?;
         Ok(Self {
-            parts: parts.collect::<Result<_>>()?,
-            middle: (plan.middle > 1).then(|| Middle::new(context, plan, build)).transpose()?,
+            square: program.kernel("square_columns")?,
+            prepare: program.kernel("prepare_columns")?,
+            multiply: program.kernel("multiply_columns")?,
+            roots: context.table(&tables.roots(&plan.columns))?,
+            twists: context.table(&twists)?,
+            middle: (plan.middle > 1).then(|| MiddlePass::new(context, plan, build)).transpose()?,
+            program,
         })
     }
 
     pub(super) fn reload_tables(&mut self, context: &Context, plan: &Plan) -> Result<()> {
-        for (part, field) in self.parts.iter_mut().zip(plan.field.parts()) {
-            part.roots = context.table(&tables::roots(field, &plan.columns))?;
-            part.twists = context.table(&tables::twists(field, plan))?;
-        }
+        let tables = Tables::new(plan);
+        self.roots = context.table(&tables.roots(&plan.columns))?;
+        self.twists = context.table(&tables.twists())?;
         if let Some(middle) = &mut self.middle {
-            middle.twists = context.table(&tables::middle_twists(plan))?;
+            middle.twists = context.table(&tables.middle_twists())?;
         }
         Ok(())
     }
 
     pub(super) fn forget_programs(&self) {
-        self.parts.iter().for_each(|part| part.program.forget());
+        self.program.forget();
         self.middle.iter().for_each(|middle| middle.program.forget());
     }
 
@@ -144,7 +107,26 @@ impl ColumnPass {
         if let Some(middle) = &self.middle {
             middle.launch(queue, plan, matrix, &middle.split)?;
         }
-        self.parts.iter().try_for_each(|part| part.launch(queue, plan, matrix, work))?;
+        let mut args = Vec::from([matrix, &self.roots, &self.twists].map(Arg::from));
+        let kernel = match work {
+            Columns::Square => &self.square,
+            Columns::Prepare(target) => {
+                args.push(target.into());
+                &self.prepare
+            }
+            Columns::Multiply(factor, subtrahend) => {
+                args.extend([factor, subtrahend.unwrap_or(factor)].map(Arg::from));
+                args.push(u32::from(subtrahend.is_some()).into());
+                &self.multiply
+            }
+        };
+        launch(
+            queue,
+            kernel,
+            plan.column_groups() * components(plan),
+            plan.columns.threads,
+            &args,
+        )?;
         match (&self.middle, work) {
             (None, _) | (_, Columns::Prepare(_)) => Ok(()),
             (Some(middle), _) => middle.launch(queue, plan, matrix, &middle.merge),

@@ -1,145 +1,237 @@
-//! The kernels' finite fields against 128-bit integers, at the edges of the bounds that they state.
-//! On an NVIDIA GPU this tests the inline assembly, and elsewhere its portable twin.
+//! The kernels' arithmetic mod a prime against 128-bit integers, at the edges of the bounds that
+//! `cl/field_prime.cl` and `cl/fft_butterfly.cl` state. On an NVIDIA GPU this tests the inline
+//! assembly, and elsewhere its portable twin.
 
-use super::programs::field_files;
+use super::prime_roots::PrimeRoots;
+use super::programs::{embedded, field_files};
 use crate::device::Selection;
 use crate::engine::plan::Field;
-use crate::opencl::{BuildSettings, Context, Defines, ProgramSource, Queue};
+use crate::opencl::{self, BuildSettings, Context, Defines, ProgramSource, Queue};
 
 /// x and y
 type Pair = [i128; 2];
+type Expected = Box<dyn Fn(&[Pair]) -> Vec<Pair>>;
 
-/// See `cl/field_m61.cl`.
-const U: i64 = (1 << 60) + (1 << 44);
-const HALF: i64 = 1 << 31;
-const Q31: i64 = HALF - 1;
-const Q61: i64 = (1 << 61) - 1;
+const MOST_OPERANDS: usize = 16;
+/// Enough for the 8 terms of a sum to be at the same edge together, many times over.
+const CASES: usize = 4000;
 
 struct Operation {
-    /// Of the elements `a`, `b` and `c`.
-    expression: String,
-    /// The bounds of those that it uses, in U.
-    takes: &'static [i64],
+    /// Works on the elements `x`, and leaves its outcomes at their start.
+    statement: String,
+    /// The bound of each operand.
+    takes: Vec<i64>,
     gives: i64,
-    /// Of the same, each already reduced, and of the prime's bits.
-    expected: Box<dyn Fn([Pair; 3], u32) -> Pair>,
+    expected: Expected,
 }
 
-fn operation(
-    expression: &str,
-    (takes, gives): (&'static [i64], i64),
-    expected: impl Fn([Pair; 3], u32) -> Pair + 'static,
-) -> Operation {
-    Operation { expression: expression.into(), takes, gives, expected: Box::new(expected) }
+/// The largest prime of a kind that has roots of some order, which is the worst case of its bounds.
+struct Prime {
+    roots: PrimeRoots,
+    field: Field,
 }
 
-fn product_less([ax, ay]: Pair, [bx, by]: Pair, [cx, cy]: Pair) -> Pair {
-    [ax * bx - ay * by - cx, ax * by + ay * bx - cy]
-}
-
-fn operations() -> Vec<Operation> {
-    let shifted = |a: Pair, power: u32| a.map(|part| part << power);
-    let mut all = vec![
-        operation("add(a, b)", (&[3, 3], 6), |[a, b, _], _| [a[0] + b[0], a[1] + b[1]]),
-        operation("sub(a, b)", (&[3, 3], 6), |[a, b, _], _| [a[0] - b[0], a[1] - b[1]]),
-        operation("negate(a)", (&[6], 6), |[[x, y], ..], _| [-x, -y]),
-        operation("conjugate(a)", (&[6], 6), |[[x, y], ..], _| [x, -y]),
-        operation("times_i(a)", (&[6], 6), |[[x, y], ..], _| [-y, x]),
-        operation("reduce(a)", (&[6], 1), |[a, ..], _| a),
-        operation("halve(a)", (&[4], 3), move |[a, ..], bits| shifted(a, bits - 1)),
-        operation("mul(a, b)", (&[2, 1], 1), |[a, b, _], _| product_less(a, b, [0, 0])),
-        operation("mul(a, to_twiddle(b))", (&[6, 1], 1), |[a, b, _], _| product_less(a, b, [0, 0])),
-        operation("mul_conjugate(a, to_twiddle(b))", (&[6, 1], 1), |[a, [x, y], _], _| {
-            product_less(a, [x, -y], [0, 0])
-        }),
-        operation("times_constant(a, b)", (&[6, 1], 1), |[a, b, _], _| product_less(a, b, [0, 0])),
-        operation("scale(a, b.x)", (&[6, 1], 1), |[a, b, _], _| a.map(|part| part * b[0])),
-        operation("mul_sub(a, b, c)", (&[1, 1, 1], 1), |[a, b, c], _| product_less(a, b, c)),
-        operation("sqr_sub(a, b)", (&[1, 1], 1), |[a, b, _], _| product_less(a, a, b)),
-        operation("plus_quarter(a)", (&[1], 2), |[[x, y], ..], bits| [x + (1 << (bits - 2)), y]),
-        operation("times_eighth_root(a)", (&[6], 2), move |[[x, y], ..], bits| {
-            shifted([x - y, x + y], bits / 2)
-        }),
-    ];
-    all.extend([0, 1, 29, 30, 31].map(|power| {
-        let expression = format!("times_power_of_two(a, {power}u)");
-        operation(&expression, (&[2], 2), move |[a, ..], _| shifted(a, power))
-    }));
-    all
-}
-
-/// The ends of the range, with each kind of low limb at its own ends, and every form of zero.
-fn edges(field: Field, bound: i64) -> Vec<i64> {
-    if field == Field::M31 {
-        return vec![0, 1, 1 << 15, Q31 / 2, Q31 / 2 + 1, Q31 - 1, Q31];
+impl Prime {
+    fn new(field: &str, order: u32) -> Self {
+        let field = Field::parse(field).unwrap();
+        Self { roots: PrimeRoots::new(field.primes(2 * order).unwrap()[0]), field }
     }
-    let end = bound * U;
-    let zeros = (-3..=3).map(|laps| laps * Q61).filter(|zero: &i64| zero.abs() <= end);
-    let limbs = [end - 1, Q31 - end, end - HALF, end - HALF / 4, HALF / 4 - 1 - end];
-    [end, -end, 1 << 60, -1, Q31].into_iter().chain(limbs).chain(zeros).collect()
+
+    /// Just within so many U.
+    fn bound(&self, units: f64) -> i64 {
+        (units * 2f64.powi(31) / f64::from(self.field.headroom())) as i64 - 1
+    }
+
+    fn wide(&self) -> f64 {
+        self.field.headroom().into()
+    }
 }
 
-/// Every combination of edges.
-fn operands(field: Field, bounds: &[i64]) -> Vec<[i64; 6]> {
-    let mut all = vec![[0; 6]];
-    for part in 0..2 * bounds.len() {
-        let with = |mut scalars: [i64; 6], edge| {
-            scalars[part] = edge;
-            scalars
+fn times([ax, ay]: Pair, [bx, by]: Pair) -> Pair {
+    [ax * bx - ay * by, ax * by + ay * bx]
+}
+
+fn plus(a: Pair, b: Pair) -> Pair {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+fn minus(a: Pair, b: Pair) -> Pair {
+    [a[0] - b[0], a[1] - b[1]]
+}
+
+fn field_operations(prime: &Prime) -> Vec<Operation> {
+    let q = i128::from(prime.roots.q);
+    let over = |divisor: u64| i128::from(prime.roots.quotient(1, divisor));
+    let (half, unit) = (over(2), over(1 << 32));
+    // The Montgomery product.
+    let mul = move |a: Pair, b: Pair| times(a, b).map(|part| part % q * unit % q);
+    let (wide, twiddle) = (prime.wide(), 1.0 - q as f64 / 2.0 / prime.bound(1.0) as f64);
+
+    let mut all = Vec::new();
+    let mut add =
+        |expression: &str, takes: &[f64], gives, expected: Box<dyn Fn(&[Pair]) -> Pair>| {
+            all.push(Operation {
+                statement: format!("x[0] = {expression};"),
+                takes: takes.iter().map(|&units| prime.bound(units)).collect(),
+                gives: prime.bound(gives),
+                expected: Box::new(move |x| vec![expected(x)]),
+            });
         };
-        let edges = edges(field, bounds[part / 2]);
-        all =
-            all.iter().flat_map(|&scalars| edges.iter().map(move |&e| with(scalars, e))).collect();
+    add("reduce(x[0])", &[wide], 0.5, Box::new(|x| x[0]));
+    add("halve(x[0])", &[wide - 1.0], wide / 2.0, Box::new(move |x| x[0].map(|part| part * half)));
+    add("plus_quarter(x[0])", &[1.0], 1.5, Box::new(|x| plus(x[0], [1 << 30, 0])));
+    for takes in [[wide, twiddle], [1.0, 2.0]] {
+        add("mul(x[0], x[1])", &takes, 1.0, Box::new(move |x| mul(x[0], x[1])));
     }
+    add("sqr(x[0])", &[1.0], 1.0, Box::new(move |x| mul(x[0], x[0])));
+    type Factor = fn(Pair) -> Pair;
+    let with_twiddles: [(&str, f64, Factor); 4] = [
+        ("mul_conjugate", 1.0, |[x, y]| [x, -y]),
+        ("times_real_part", 0.75, |[x, _]| [x, 0]),
+        ("times_imaginary_part", 0.75, |[_, y]| [0, y]),
+        ("times_eighth_root", 1.5, |[x, _]| [x, x]),
+    ];
+    for (name, gives, factor) in with_twiddles {
+        let expected = Box::new(move |x: &[Pair]| mul(x[0], factor(x[1])));
+        add(&format!("{name}(x[0], x[1])"), &[wide, twiddle], gives, expected);
+    }
+    // The two steps of `cl/pass_columns.cl`, with the pairing factor in x[2].
+    add(
+        "from_product(add_square(product(x[2], sqr(sub(x[0], x[1]))), x[0]))",
+        &[0.5, 0.5, 1.55],
+        1.0,
+        Box::new(move |x| {
+            plus(mul(x[2], mul(minus(x[0], x[1]), minus(x[0], x[1]))), mul(x[0], x[0]))
+        }),
+    );
+    add(
+        "from_product(add_product(product(x[2], mul(sub(x[0], x[1]), sub(x[3], x[4]))), x[0], x[3]))",
+        &[0.5, 0.5, 1.55, 1.0, 1.0],
+        1.0,
+        Box::new(move |x| {
+            plus(mul(x[2], mul(minus(x[0], x[1]), minus(x[3], x[4]))), mul(x[0], x[3]))
+        }),
+    );
     all
+}
+
+/// An overflow on the way would leave a wrong residue.
+fn butterfly(prime: &Prime, radix: u32) -> Operation {
+    let root = |power| prime.roots.root_of_unity(power, radix).map(i128::from);
+    let roots = Vec::from_iter((0..radix.into()).map(root));
+    Operation {
+        statement: format!("dft_{radix}(x, false);"),
+        takes: vec![prime.bound(1.0); roots.len()],
+        gives: prime.bound(prime.wide()),
+        expected: Box::new(move |x| {
+            let term = |j: usize, k: usize| times(x[j], roots[j * k % roots.len()]);
+            (0..x.len()).map(|k| (0..x.len()).map(|j| term(j, k)).fold([0, 0], plus)).collect()
+        }),
+    }
 }
 
 const KERNEL: &str = "
-    kernel void apply(global long2 *results, const global long2 *operands, uint operation) {
-      const size_t i = get_global_id(0);
-      const ELEMENT a = FROM(operands[3 * i]), b = FROM(operands[3 * i + 1]), c = FROM(operands[3 * i + 2]);
-      results[i] = convert_long2(CHOICES a);
+    kernel void apply(global int2 *results, const global int2 *operands, uint operation) {
+      Element x[OPERANDS];
+      FOR(i, OPERANDS) x[i] = (Element){(Complex)(0), {operands[get_global_id(0) * OPERANDS + i]}};
+      STATEMENTS
+      FOR(i, OPERANDS) results[get_global_id(0) * OPERANDS + i] = x[i].residues[0];
     }";
 
-fn check(field: Field, bits: u32, [element, conversion]: [&str; 2]) {
-    let context = Context::new(&crate::opencl::select(&Selection::default()).unwrap()).unwrap();
-    let operations = operations();
-    let choice = |(i, o): (usize, &Operation)| format!("operation == {i} ? {} : ", o.expression);
+fn source(prime: &Prime, radices: &[u32], operations: &[Operation]) -> ProgramSource {
+    let mut files = [field_files(prime.field), embedded(&["fft_small.cl"])].concat();
     let mut defines = Defines::default();
-    defines.set("ON_A_GPU", true).set("THREADS", 1).set("ELEMENT", element).set("FROM", conversion);
-    defines.set("CHOICES", operations.iter().enumerate().map(choice).collect::<String>());
-    let files = [field_files(field), vec![("test.cl", KERNEL)]].concat();
-    let source = ProgramSource { name: "test".into(), files, defines, options: Vec::new() };
+    for &radix in radices {
+        files.push(("(stage)", format!("#undef STAGE\n#define STAGE {radix}").leak()));
+        files.extend(embedded(&["fft_butterfly.cl"]));
+        let root =
+            |power| prime.roots.root_of_unity(power, radix).map(|x| prime.roots.montgomery(x));
+        let roots = (0..radix.into()).flat_map(|power| [0u64, bytemuck::cast(root(power))]);
+        defines.set(&format!("RADIX_ROOTS_{radix}"), Vec::from_iter(roots));
+    }
+    files.push(("test.cl", KERNEL));
+    let choice = |(i, o): (usize, &Operation)| format!("if (operation == {i}) {} ", o.statement);
+    defines
+        .set("ON_A_GPU", false)
+        .set("THREADS", 1)
+        .set("PRIMES", 1)
+        .set("PRIME_LIST", [prime.roots.q as u32])
+        .set("HEADROOM", prime.field.headroom())
+        .set("ONE_COMPONENT", false)
+        .set("RADIX", "STAGE")
+        .set("OPERANDS", MOST_OPERANDS)
+        .set("STATEMENTS", operations.iter().enumerate().map(choice).collect::<String>());
+    ProgramSource { name: "test".into(), files, defines, options: Vec::new() }
+}
+
+/// Mostly the ends of the range. A third of the cases have nothing else.
+fn scalar(rng: &mut fastrand::Rng, bound: i64, case: usize) -> i32 {
+    let magnitude = match rng.u8(..8) {
+        0 if !case.is_multiple_of(3) => 0,
+        1 | 2 if !case.is_multiple_of(3) => rng.i64(0..=bound),
+        3 => bound - rng.i64(0..1 << 16),
+        _ => bound,
+    };
+    (if rng.bool() { magnitude } else { -magnitude }) as i32
+}
+
+fn check(prime: &Prime, radices: &[u32], mut operations: Vec<Operation>) {
+    operations.extend(radices.iter().map(|&radix| butterfly(prime, radix)));
+    let context = Context::new(&opencl::select(&Selection::default()).unwrap()).unwrap();
+    let source = source(prime, radices, &operations);
     let program = context.build(&source, &BuildSettings::default()).unwrap();
     let (kernel, mut queue) =
         (program.kernel("apply").unwrap(), Queue::new(&context, false).unwrap());
+    let modulo = |pair: Pair| pair.map(|part| part.rem_euclid(prime.roots.q.into()));
+    let mut rng = fastrand::Rng::with_seed(1);
 
-    let modulo = |part: i128| part.rem_euclid((1 << bits) - 1);
-    for (number, Operation { expression, takes, gives, expected }) in (0u32..).zip(operations) {
-        let operands = operands(field, takes);
+    for (number, Operation { statement, takes, gives, expected }) in (0u32..).zip(operations) {
+        let mut operands = vec![[[0; 2]; MOST_OPERANDS]; CASES];
+        for (case, elements) in operands.iter_mut().enumerate() {
+            for (element, &bound) in elements.iter_mut().zip(&takes) {
+                *element = [0; 2].map(|_| scalar(&mut rng, bound, case));
+            }
+        }
         let table = context.table(operands.as_flattened()).unwrap();
-        let results = context.buffer::<i64>(2 * operands.len()).unwrap();
-        let mut copy = context.pinned(2 * operands.len()).unwrap();
-        let args = [(&results).into(), (&table).into(), number.into()];
-        queue.launch(&kernel, operands.len(), 1, &args).unwrap();
+        let results = context.buffer::<[i32; 2]>(CASES * MOST_OPERANDS).unwrap();
+        let mut copy = context.pinned(CASES * MOST_OPERANDS).unwrap();
+        queue
+            .launch(&kernel, CASES, 1, &[(&results).into(), (&table).into(), number.into()])
+            .unwrap();
         queue.read(&results, &mut copy).unwrap();
 
-        let range = if field == Field::M31 { 0..=Q31 } else { -gives * U..=gives * U };
-        for (scalars, result) in operands.iter().zip(copy.as_chunks::<2>().0) {
-            let reduced = [0, 2, 4].map(|i| [scalars[i], scalars[i + 1]].map(|s| modulo(s.into())));
-            let is_right = result.map(|s| modulo(s.into())) == expected(reduced, bits).map(modulo);
-            let is_in_range = result.iter().all(|part| range.contains(part));
-            assert!(is_right && is_in_range, "{expression} of {scalars:?} gave {result:?}");
+        for (elements, outcomes) in operands.iter().zip(copy.chunks(MOST_OPERANDS)) {
+            let x = Vec::from_iter(elements[..takes.len()].iter().map(|pair| pair.map(i128::from)));
+            for (outcome, right) in outcomes.iter().zip(expected(&x)) {
+                let is_right = modulo(outcome.map(i128::from)) == modulo(right);
+                let is_in_range = outcome.iter().all(|&part| i64::from(part).abs() <= gives);
+                assert!(is_right && is_in_range, "{statement} of {x:?} gave {outcome:?}");
+            }
         }
     }
 }
 
+const FIELDS: [&str; 2] = ["FP32+2P28", "FP32+2P29"];
+
 #[test]
-fn m61_is_exact_and_keeps_its_bounds() {
-    check(Field::M61, 61, ["Major", "convert_long2"]);
+fn the_arithmetic_is_exact_and_keeps_its_bounds() {
+    for prime in FIELDS.map(|field| Prime::new(field, 16)) {
+        check(&prime, &[2, 4, 8, 16], field_operations(&prime));
+    }
 }
 
 #[test]
-fn m31_is_exact_and_keeps_its_bounds() {
-    check(Field::M31, 31, ["M31", "convert_uint2"]);
+fn butterflies_of_the_usual_odd_factors_are_exact_at_their_bounds() {
+    for prime in FIELDS.map(|field| Prime::new(field, 4 * 9 * 5 * 7)) {
+        check(&prime, &[3, 5, 6, 7, 9, 10, 12, 14], Vec::new());
+    }
+}
+
+#[test]
+fn butterflies_of_the_longest_transforms_are_exact_at_their_bounds() {
+    for (order, radices) in [(4 * 11 * 15, &[11, 15][..]), (4 * 13, &[13])] {
+        for prime in FIELDS.map(|field| Prime::new(field, order)) {
+            check(&prime, radices, Vec::new());
+        }
+    }
 }

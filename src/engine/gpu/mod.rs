@@ -9,9 +9,9 @@ mod column_pass;
 mod double_double;
 #[cfg(test)]
 mod field_tests;
-mod galois;
 mod passes;
 mod plan_cache;
+mod prime_roots;
 mod programs;
 mod staging;
 mod tables;

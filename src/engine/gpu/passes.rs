@@ -2,7 +2,7 @@
 
 use super::column_pass::{ColumnPass, Columns};
 use super::programs;
-use super::tables::{self, Weight};
+use super::tables::Tables;
 use super::words;
 use crate::engine::plan::{Plan, RUN};
 use crate::engine::{Health, Step};
@@ -61,7 +61,7 @@ pub(super) struct Passes {
     matrix: Elements,
     run_carries: Buffer<i64>,
     row_roots: Elements,
-    weights: Buffer<Weight>,
+    weights: Elements,
     status: Buffer<u32>,
     status_copy: Pinned<u32>,
 }
@@ -84,6 +84,7 @@ impl Passes {
         let rows = context.build(&programs::rows(&plan, context.device().info()), build)?;
         let mut queue = Queue::new(context, profile)?;
         let handover = plan.handover.then(|| Handover::new(context, &mut queue, &rows, &plan));
+        let tables = Tables::new(&plan);
         let mut passes = Self {
             words_to_rows: rows.kernel("words_to_rows")?,
             rows_to_words: rows.kernel("rows_to_words")?,
@@ -92,8 +93,8 @@ impl Passes {
             handover: handover.transpose()?,
             matrix: context.buffer(plan.matrix_bytes() as usize / size_of::<u64>())?,
             run_carries: context.buffer((plan.length() / RUN) as usize)?,
-            row_roots: context.table(&tables::roots(plan.field, &plan.rows))?,
-            weights: context.table(&tables::weights(&plan))?,
+            row_roots: context.table(&tables.roots(&plan.rows))?,
+            weights: context.table(&tables.weights())?,
             status: context.buffer(STATUS_WORDS)?,
             status_copy: context.pinned(STATUS_WORDS)?,
             queue,
@@ -108,9 +109,9 @@ impl Passes {
 
     /// The inboxes and flags are made anew too, since each launch relies on how the last left them.
     pub(super) fn reload_tables(&mut self, context: &Context) -> Result<()> {
-        let plan = &self.plan;
-        self.row_roots = context.table(&tables::roots(plan.field, &plan.rows))?;
-        self.weights = context.table(&tables::weights(plan))?;
+        let (plan, tables) = (&self.plan, Tables::new(&self.plan));
+        self.row_roots = context.table(&tables.roots(&plan.rows))?;
+        self.weights = context.table(&tables.weights())?;
         if self.handover.take().is_some() {
             self.handover = Some(Handover::new(context, &mut self.queue, &self.rows, plan)?);
         }
@@ -210,10 +211,10 @@ impl Passes {
         self.queue.read(&self.status, &mut self.status_copy)?;
         self.queue.fill(&self.status, 0)?;
         let bits = self.status_copy[ROUNDOFF];
-        let roundoff = if !self.plan.field.is_finite() {
+        let roundoff = if self.plan.field.needs_fp64() {
             f64::from_bits(u64::from(bits) << 32)
         } else {
-            f64::from(bits) / 2f64.powi(32)
+            f32::from_bits(bits).into()
         };
         // NaN, and the mark of a carry that overflowed, count as the worst round-off.
         let roundoff = roundoff.abs().min(0.5);

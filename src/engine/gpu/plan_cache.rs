@@ -26,11 +26,12 @@ pub(super) struct CachedPlan {
 pub(super) struct PlanCache(CacheEntry);
 
 impl PlanCache {
-    /// Exponents that start from the same fields and lengths share a plan_cache. `None` if nothing is
+    /// Exponents that start from the same fields and lengths share an entry. `None` if nothing is
     /// cached, or if the kernels are not the embedded ones.
     pub(super) fn new(device: &DeviceInfo, build: &BuildSettings, starts: &[Plan]) -> Option<Self> {
         let kernels = build.cache_dir.as_ref().filter(|_| build.kernel_dir.is_none())?;
-        let starts: Vec<_> = starts.iter().map(|plan| (plan.field, plan.length())).collect();
+        let starts: Vec<_> =
+            starts.iter().map(|plan| (plan.field.to_string(), plan.length())).collect();
         let (version, no_asm, defines) = (env!("CARGO_PKG_VERSION"), build.no_asm, &build.defines);
         let question = format!("{version} {starts:?} {no_asm} {defines:?}");
         let folder = kernels.with_file_name("plans");

@@ -1,13 +1,9 @@
 //! Specialises the kernels for a plan. Each pass is a program of its own, with one shape of line.
 
-use super::galois::{M31, M61};
-use super::tables;
+use super::tables::Tables;
 use crate::device::{DeviceInfo, DeviceKind};
-use crate::engine::plan::Field;
-use crate::engine::plan::Limits;
-use crate::engine::plan::Plan;
-use crate::engine::plan::lengths::odd_factor;
 use crate::engine::plan::shape::{MOST_STAGES, Shape};
+use crate::engine::plan::{Field, Limits, Plan};
 use crate::opencl::{Defines, ProgramSource};
 
 pub(super) const MIDDLE_THREADS: u32 = 128;
@@ -23,13 +19,14 @@ macro_rules! embedded {
 }
 
 const EMBEDDED: &[(&str, &str)] = embedded! {
-    "fft_butterfly.cl" "matrix_l2_hints.cl" "carry_runs.cl" "pass_columns.cl" "field_element.cl" "field_fp64.cl" "field_m31.cl"
-    "field_m61.cl" "carry_handover.cl" "fft_last_stage.cl" "matrix_layout.cl" "fft_line.cl" "pass_middle.cl"
-    "prelude.cl" "pass_rows.cl" "fft_small.cl" "fft_stage.cl" "carry_sums.cl" "carry_shifts.cl"
-    "carry_weights.cl" "carry_weights_fp64.cl" "carry_weights_m61.cl" "carry_words.cl"
+    "carry_handover.cl" "carry_runs.cl" "carry_sums_fp64.cl" "carry_sums_primes.cl" "carry_words.cl"
+    "fft_butterfly.cl" "fft_last_stage.cl" "fft_line.cl" "fft_small.cl" "fft_stage.cl"
+    "field_complex.cl" "field_fp32.cl" "field_fp64.cl" "field_joined.cl" "field_prime.cl"
+    "matrix_l2_hints.cl" "matrix_layout.cl" "pass_columns.cl" "pass_middle.cl" "pass_rows.cl"
+    "prelude.cl"
 };
 
-fn embedded(names: &[&str]) -> Files {
+pub(super) fn embedded(names: &[&str]) -> Files {
     let find = |name| EMBEDDED.iter().find(|(known, _)| known == name).expect("it is embedded");
     names.iter().map(find).copied().collect()
 }
@@ -44,28 +41,33 @@ const GPU_POLLS: u32 = 1 << 21;
 const CPU_POLLS: u32 = u32::MAX;
 
 /// The source of every program of a plan.
-pub(super) fn all(plan: &Plan, device: &DeviceInfo) -> Vec<ProgramSource> {
-    let columns = plan.field.parts().into_iter().map(|part| columns(part, plan, device));
+pub(crate) fn all(plan: &Plan, device: &DeviceInfo) -> Vec<ProgramSource> {
     let middle = (plan.middle > 1).then(|| middle(plan, device));
-    [rows(plan, device)].into_iter().chain(columns).chain(middle).collect()
+    [rows(plan, device), columns(plan, device)].into_iter().chain(middle).collect()
 }
 
 pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
-    let is_gpu = device.kind == Some(DeviceKind::Gpu);
-    let mut source = pass(format!("rows-M{}", plan.exponent), plan.field, plan, &plan.rows, device);
-    source.files.extend(embedded(&["carry_words.cl", "carry_sums.cl"]));
-    add_weights(&mut source, plan);
-    source.files.extend(embedded(&[
-        "carry_weights.cl",
-        "carry_runs.cl",
-        "carry_handover.cl",
-        "pass_rows.cl",
-    ]));
+    let (is_gpu, tables) = (device.kind == Some(DeviceKind::Gpu), Tables::new(plan));
+    let mut source = line_pass(format!("rows-M{}", plan.exponent), plan, &plan.rows, device);
+    let sums = if plan.field.needs_fp64() {
+        source.defines.set("OFFSET_WEIGHTS", tables.fp64_offset_weights());
+        "carry_sums_fp64.cl"
+    } else {
+        source
+            .defines
+            .set("OFFSET_WEIGHTS", tables.offset_weights())
+            .set("OFFSET_INVERSES", tables.offset_inverses())
+            .set("COFACTOR_DIGITS", tables.cofactor_digits())
+            .set("MODULUS_DIGITS", tables.modulus_digits());
+        "carry_sums_primes.cl"
+    };
+    let files = ["carry_words.cl", sums, "carry_runs.cl", "carry_handover.cl", "pass_rows.cl"];
+    source.files.extend(embedded(&files));
     source
         .defines
+        .set("ONE_COMPONENT", false)
         .set("TWISTED", false)
-        .set("TWIN_STAGES", false)
-        .set("LOAD_ALL_ROOTS", plan.field.is_finite())
+        .set("PIECES", plan.row_pairs())
         .set("EXPONENT", format!("{}u", plan.exponent))
         .set("WORDS", plan.length())
         .set("WIDTH", plan.width())
@@ -77,72 +79,46 @@ pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     source
 }
 
-fn add_weights(source: &mut ProgramSource, plan: &Plan) {
-    let length = plan.length();
-    if !plan.field.is_finite() {
-        source.files.extend(embedded(&["carry_weights_fp64.cl"]));
-        source.defines.set("OFFSET_WEIGHTS", tables::offset_weights(plan));
-        return;
-    }
-    let inverse_mod = |prime| (1..prime).find(|x| length % prime * x % prime == 1).unwrap_or(0);
-    let odd = odd_factor(length).into();
-    source.files.extend(embedded(&["carry_shifts.cl", "carry_weights_m61.cl"]));
-    source
-        .defines
-        .set("INVERSE_WORDS_MOD_31", inverse_mod(31))
-        .set("INVERSE_WORDS_MOD_61", inverse_mod(61))
-        .set("TWOS_IN_POINTS", length.trailing_zeros() - 1)
-        .set("INVERSE_ODD_FACTOR_M31", M31.inverse(odd))
-        .set("INVERSE_ODD_FACTOR_M61", tables::tight(M61.inverse(odd)));
-}
-
-/// For one part of the field. It does not depend on the exponent, so one build serves the length.
-pub(super) fn columns(part: Field, plan: &Plan, device: &DeviceInfo) -> ProgramSource {
-    let (suffix, shape) = match part {
-        Field::M31 => ("-M31", plan.columns.for_m31()),
-        _ => ("", plan.columns.clone()),
-    };
-    let mut source = pass(format!("columns-{}{suffix}", plan.length()), part, plan, &shape, device);
+/// The column pass does not depend on the exponent, so one build serves the length.
+pub(super) fn columns(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
+    let mut source = line_pass(format!("columns-{}", plan.length()), plan, &plan.columns, device);
     source.files.extend(embedded(&["pass_columns.cl"]));
-    source
-        .defines
-        .set("TWISTED", true)
-        .set("TWIN_STAGES", part == Field::M61 && shape.has_twin_stages())
-        .set("LOAD_ALL_ROOTS", false);
+    source.defines.set("TWISTED", true).set("PIECES", plan.column_groups());
     source
 }
 
 pub(super) fn middle(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
-    let mut source = on_matrix(format!("middle-{}", plan.length()), plan.field, plan, device);
+    let mut source = any_pass(format!("middle-{}", plan.length()), plan, device);
     source.files.extend(embedded(&["fft_butterfly.cl", "pass_middle.cl"]));
     source.defines.set("STAGE", 0).set("RADIX", plan.middle).set("THREADS", MIDDLE_THREADS);
-    set_radix(&mut source.defines, plan.field, 0, plan.middle);
+    source.defines.set("PIECES", middle_pieces(plan));
+    source.defines.set("RADIX_ROOTS_0", Tables::new(plan).radix_roots(plan.middle));
     source
 }
 
-pub(super) fn field_files(field: Field) -> Files {
-    let mut files = embedded(&["prelude.cl"]);
-    files.extend(embedded(match field {
-        Field::Fp64 => &["field_fp64.cl"],
-        Field::M61 => &["field_m61.cl"],
-        Field::M31 | Field::M61M31 => &["field_m61.cl", "field_m31.cl"],
-    }));
-    files
+/// A thread of the middle pass does one butterfly.
+pub(super) fn middle_pieces(plan: &Plan) -> u32 {
+    (plan.places() / plan.middle).div_ceil(MIDDLE_THREADS)
 }
 
-fn on_matrix(name: String, field: Field, plan: &Plan, device: &DeviceInfo) -> ProgramSource {
-    let mut files = field_files(field);
-    files.extend(embedded(&[
-        "matrix_l2_hints.cl",
-        "field_element.cl",
-        "fft_small.cl",
-        "matrix_layout.cl",
-    ]));
+pub(super) fn field_files(field: Field) -> Files {
+    embedded(if field.needs_fp64() {
+        &["prelude.cl", "field_fp64.cl", "field_complex.cl"]
+    } else {
+        &["prelude.cl", "field_fp32.cl", "field_complex.cl", "field_prime.cl", "field_joined.cl"]
+    })
+}
+
+fn any_pass(name: String, plan: &Plan, device: &DeviceInfo) -> ProgramSource {
+    let mut files = field_files(plan.field);
+    files.extend(embedded(&["matrix_layout.cl", "matrix_l2_hints.cl", "fft_small.cl"]));
     let mut defines = Defines::default();
     defines
         .set("ON_A_GPU", device.kind == Some(DeviceKind::Gpu))
-        .set("JOINED", field.is_joined())
-        .set("ONLY_M31", field == Field::M31)
+        .set("PRIMES", plan.field.prime_count())
+        .set("PRIME_LIST", plan.primes())
+        .set("HEADROOM", plan.field.headroom())
+        .set("ONE_COMPONENT", plan.field.components.len() > 1)
         .set("KEPT", plan.hints.kept)
         .set("LOOK_AHEAD", plan.hints.look_ahead)
         .set("TILES", plan.tiles())
@@ -152,29 +128,18 @@ fn on_matrix(name: String, field: Field, plan: &Plan, device: &DeviceInfo) -> Pr
     ProgramSource { name, files, defines, options: Vec::new() }
 }
 
-fn set_radix(defines: &mut Defines, field: Field, stage: usize, radix: u32) {
-    defines
-        .set(&format!("RADIX_{stage}"), radix)
-        .set(&format!("RADIX_ROOTS_{stage}"), tables::radix_roots(field, radix))
-        .set(&format!("RADIX_ROOT_PARTS_{stage}"), tables::radix_root_parts(field, radix));
-}
-
-fn pass(
-    name: String,
-    field: Field,
-    plan: &Plan,
-    shape: &Shape,
-    device: &DeviceInfo,
-) -> ProgramSource {
+fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> ProgramSource {
     let slice = match shape.slice_bytes {
+        bytes if bytes == shape.element_bytes => "Packed",
         2 => "ushort",
         4 => "uint",
-        8 if field != Field::M31 => "Scalar",
-        _ => "Element",
+        8 if plan.field.needs_fp64() => "Real",
+        8 => "int2",
+        _ => "int4",
     };
     // Too low a count costs only speed.
     let compute_units = device.compute_units.unwrap_or(MOST_UNITS).clamp(1, MOST_UNITS);
-    let mut source = on_matrix(name, field, plan, device);
+    let mut source = any_pass(name, plan, device);
     source.files.extend(line_files(shape.radices.len()));
     source
         .defines
@@ -188,9 +153,11 @@ fn pass(
         .set("SLICE", slice)
         .set("SLOTS", shape.slots())
         .set("SHARED_TWIDDLES", shape.shared_twiddles());
+    let tables = Tables::new(plan);
     for stage in 0..MOST_STAGES {
         let radix = shape.radices.get(stage).copied().unwrap_or(1);
-        set_radix(&mut source.defines, field, stage, radix);
+        source.defines.set(&format!("RADIX_{stage}"), radix);
+        source.defines.set(&format!("RADIX_ROOTS_{stage}"), tables.radix_roots(radix));
     }
     if Limits::of(device).limits_registers {
         source.options =

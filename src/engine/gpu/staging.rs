@@ -26,7 +26,7 @@ impl Staging {
     pub(super) fn new(context: &Context, plan: &Plan) -> Result<Self> {
         Ok(Self {
             exponent: plan.exponent,
-            has_long_words: plan.field.is_joined(),
+            has_long_words: plan.field.word_bytes() == 8,
             pinned: context.pinned(plan.register_bytes() as usize / size_of::<u64>())?,
             spares: bounded(SPARES_KEPT),
         })

@@ -1,50 +1,178 @@
-//! The constants of a transform, in the order in which the kernels read them. Elements are given by
-//! their bits: two words for FP64 or M61, and one for M31.
+//! The constants of a transform, as the bits that the kernels read. See "In memory" in
+//! `cl/field_joined.cl` for their order.
 
+use bytemuck::cast;
 use twofloat::TwoFloat;
 
 use super::double_double::{root_of_two, root_of_unity};
-use super::galois::{Galois, Gaussian, M31, M61};
-use crate::engine::plan::Field;
+use super::prime_roots::{Gaussian, PrimeRoots};
+use crate::engine::plan::field::Arithmetic;
 use crate::engine::plan::shape::Shape;
 use crate::engine::plan::{Plan, RUN};
 
-/// A weight and its inverse.
-pub(super) type Weight = [f64; 2];
-
-/// An M61 scalar as the kernels want a factor: within 2^60 of zero.
-pub(super) fn tight(scalar: u64) -> i64 {
-    scalar as i64 - if scalar > M61.q / 2 { M61.q as i64 } else { 0 }
+/// An entry of a table, before it is rounded or reduced for any component.
+struct Entry {
+    complex: [TwoFloat; 2],
+    /// One for each prime.
+    residues: Vec<Gaussian>,
 }
 
-fn element(
-    field: Field,
-    complex: impl Fn() -> [TwoFloat; 2],
-    finite: impl Fn(&Galois) -> Gaussian,
-) -> Vec<u64> {
-    let of_part = |part| match part {
-        Field::Fp64 => complex().map(|scalar| scalar.hi().to_bits()).to_vec(),
-        Field::M31 => vec![bytemuck::cast(finite(&M31).map(|scalar| scalar as u32))],
-        _ => finite(&M61).map(|scalar| tight(scalar) as u64).to_vec(),
-    };
-    field.parts().into_iter().flat_map(of_part).collect()
+pub(super) struct Tables<'a> {
+    plan: &'a Plan,
+    primes: Vec<PrimeRoots>,
 }
 
-fn twiddle(field: Field, power: u64, order: u32) -> Vec<u64> {
-    element(field, || root_of_unity(power, order), |finite| finite.twiddle(power, order))
-}
+impl<'a> Tables<'a> {
+    pub(super) fn new(plan: &'a Plan) -> Self {
+        Self { plan, primes: plan.primes().into_iter().map(PrimeRoots::new).collect() }
+    }
 
-/// The roots within a butterfly.
-pub(super) fn radix_roots(field: Field, radix: u32) -> Vec<u64> {
-    let root = |j| element(field, || root_of_unity(j, radix), |finite| finite.root(j, radix));
-    (0..radix.into()).flat_map(root).collect()
-}
+    fn entry(&self, complex: [TwoFloat; 2], residue: impl Fn(&PrimeRoots) -> Gaussian) -> Entry {
+        Entry { complex, residues: self.primes.iter().map(residue).collect() }
+    }
 
-/// What `times_even_part` and `times_odd_part` take for those of odd order.
-pub(super) fn radix_root_parts(field: Field, radix: u32) -> Vec<u64> {
-    let parts =
-        |j| element(field, || root_of_unity(j, radix), |finite| finite.odd_root_parts(j, radix));
-    (0..radix.into()).flat_map(parts).collect()
+    fn bits(&self, entry: &Entry, component: usize) -> Vec<u64> {
+        match self.plan.field.components[component].arithmetic {
+            Arithmetic::Fp64 => entry.complex.map(|part| part.hi().to_bits()).to_vec(),
+            Arithmetic::Fp32 => vec![cast(entry.complex.map(|part| part.hi() as f32))],
+            Arithmetic::Prime { .. } => {
+                let (prime, residue) = (&self.primes[component - 1], entry.residues[component - 1]);
+                vec![cast(residue.map(|part| prime.montgomery(part)))]
+            }
+        }
+    }
+
+    /// For a global buffer: by component, then entry.
+    fn buffer(&self, entries: impl Iterator<Item = Entry>) -> Vec<u64> {
+        let entries = Vec::from_iter(entries);
+        let components = 0..self.plan.field.components.len();
+        components.flat_map(|c| entries.iter().flat_map(move |entry| self.bits(entry, c))).collect()
+    }
+
+    /// For a definition: by entry, then component.
+    fn constants(&self, entries: impl Iterator<Item = Entry>) -> Vec<u64> {
+        entries.flat_map(|entry| self.buffer([entry].into_iter())).collect()
+    }
+
+    fn root(&self, power: u64, order: u32) -> Entry {
+        self.entry(root_of_unity(power, order), |prime| prime.root_of_unity(power, order))
+    }
+
+    /// The roots within a butterfly.
+    pub(super) fn radix_roots(&self, radix: u32) -> Vec<u64> {
+        self.constants((0..radix.into()).map(|power| self.root(power, radix)))
+    }
+
+    /// The twiddles of a line, by stage, then input, then block.
+    pub(super) fn roots(&self, shape: &Shape) -> Vec<u64> {
+        let inputs = stage_inputs(shape).filter(|&(stage, j)| j < shape.radices[stage]);
+        self.buffer(inputs.flat_map(|(stage, j)| {
+            (0..shape.blocks(stage)).map(move |block| {
+                let power = shape.frequency(stage, block) * j * shape.stride(stage);
+                self.root(power.into(), shape.line())
+            })
+        }))
+    }
+
+    /// The twiddles between the passes, for each group of the column pass, as factors of a line's own.
+    /// After the first stage the complex ones are close to 1, and stand as their offsets from it.
+    pub(super) fn twists(&self) -> Vec<u64> {
+        let plan = self.plan;
+        self.buffer((0..plan.column_groups()).flat_map(|group| {
+            let frequency = group % plan.tiles() + group / plan.tiles() * plan.width();
+            stage_inputs(&plan.columns).map(move |(stage, j)| {
+                let power = u64::from(frequency) * u64::from(j * plan.columns.stride(stage));
+                let mut twist = self.root(power, plan.length() / 2);
+                twist.complex[0] -= f64::from(stage > 0);
+                twist
+            })
+        }))
+    }
+
+    /// The twiddles of the middle pass, by input and then tile.
+    pub(super) fn middle_twists(&self) -> Vec<u64> {
+        let plan = self.plan;
+        let powers = (0..plan.middle).flat_map(|j| (0..plan.tiles()).map(move |tile| tile * j));
+        self.buffer(powers.map(|power| self.root(power.into(), plan.width() * plan.middle)))
+    }
+
+    /// The weight of a word over 2^halvings in x, and the inverse of that in y.
+    fn weight(&self, word: u32, halvings: i64) -> Entry {
+        let length = self.plan.length();
+        let power = i64::from(self.plan.phase(word)) - halvings * i64::from(length);
+        let complex = [power, -power].map(|power| root_of_two(power, length));
+        self.entry(complex, |prime| [power, -power].map(|power| prime.root_of_two(power, length)))
+    }
+
+    /// Of the first word in each block of the rows' last stage, then in each pair of rows, and then
+    /// the latter halved.
+    pub(super) fn weights(&self) -> Vec<u64> {
+        let Plan { rows, .. } = self.plan;
+        let column = |block| rows.frequency(rows.radices.len() - 1, block);
+        let columns = (0..rows.last_blocks()).map(|b| (2 * self.plan.height() * column(b), 0));
+        let pairs = |halvings| (0..self.plan.row_pairs()).map(move |pair| (RUN * pair, halvings));
+        self.buffer(columns.chain(pairs(0)).chain(pairs(1)).map(|(word, n)| self.weight(word, n)))
+    }
+
+    /// The weights of a thread's words, relative to its first.
+    fn offsets(&self) -> impl Iterator<Item = Entry> {
+        let runs = self.plan.rows.last_radix();
+        let starts = (0..runs).map(move |run| run * (self.plan.length() / runs));
+        starts.flat_map(|start| start..start + RUN).map(|word| self.weight(word, 0))
+    }
+
+    /// See `word_weight` in `cl/carry_sums_fp64.cl`.
+    pub(super) fn fp64_offset_weights(&self) -> Vec<u64> {
+        self.constants(self.offsets().map(|mut offset| {
+            offset.complex[1] /= f64::from(self.plan.length() / 2);
+            offset
+        }))
+    }
+
+    /// FP32 holds words divided by this, so that no sum leaves its range.
+    fn word_range(&self) -> f64 {
+        f64::from(self.plan.exponent / self.plan.length()).exp2()
+    }
+
+    /// See `weigh` in `cl/carry_sums_primes.cl`.
+    pub(super) fn offset_weights(&self) -> Vec<u64> {
+        self.constants(self.offsets().map(|mut offset| {
+            offset.complex[0] /= 2.0 * self.word_range();
+            for ([x, y], prime) in offset.residues.iter_mut().zip(&self.primes) {
+                *x = prime.quotient(*x, 2);
+                *y = *x << 32;
+            }
+            offset
+        }))
+    }
+
+    /// See `unweigh` in `cl/carry_sums_primes.cl`. The residues also make up for the factor 2^-32
+    /// that the column pass leaves in a product.
+    pub(super) fn offset_inverses(&self) -> Vec<u64> {
+        let points = self.plan.length() / 2;
+        self.constants(self.offsets().map(|mut offset| {
+            let mut inverse = offset.complex[1] * self.word_range().powi(2) / f64::from(points);
+            for ([x, y], prime) in offset.residues.iter_mut().zip(&self.primes) {
+                *x = prime.quotient(prime.quotient(*y << 32, points.into()), self.cofactor(prime));
+                inverse /= prime.q as f64;
+            }
+            Entry { complex: [inverse; 2], ..offset }
+        }))
+    }
+
+    /// The product of the other primes.
+    fn cofactor(&self, prime: &PrimeRoots) -> u64 {
+        self.primes.iter().map(|other| other.q).filter(|&q| q != prime.q).product()
+    }
+
+    /// See `split_sum` in `cl/carry_sums_primes.cl`.
+    pub(super) fn cofactor_digits(&self) -> Vec<[i32; 2]> {
+        self.primes.iter().map(|prime| signed_digits(self.cofactor(prime).into())).collect()
+    }
+
+    pub(super) fn modulus_digits(&self) -> [i32; 3] {
+        signed_digits(self.primes.iter().map(|prime| i128::from(prime.q)).product())
+    }
 }
 
 /// Each stage and each j below the largest radix.
@@ -52,59 +180,11 @@ fn stage_inputs(shape: &Shape) -> impl Iterator<Item = (usize, u32)> {
     (0..shape.radices.len()).flat_map(|stage| (0..shape.max_radix()).map(move |j| (stage, j)))
 }
 
-/// The twiddles of a line, by stage, then input, then block.
-pub(super) fn roots(field: Field, shape: &Shape) -> Vec<u64> {
-    let of_input = |(stage, j): (usize, u32)| {
-        (0..shape.blocks(stage)).flat_map(move |block| {
-            let power = shape.frequency(stage, block) * j * shape.stride(stage);
-            twiddle(field, power.into(), shape.line())
-        })
-    };
-    stage_inputs(shape).filter(|&(stage, j)| j < shape.radices[stage]).flat_map(of_input).collect()
-}
-
-/// The twiddles between the passes, for each group of the column pass, as factors of a line's own.
-/// After the first stage the complex ones are close to 1, and stand as their offsets from it.
-pub(super) fn twists(part: Field, plan: &Plan) -> Vec<u64> {
-    let points = plan.length() / 2;
-    let twist = |group: u32, (stage, j): (usize, u32)| {
-        let frequency = group % plan.tiles() + group / plan.tiles() * plan.width();
-        let power = u64::from(frequency) * u64::from(j * plan.columns.stride(stage));
-        let complex = || {
-            let [cos, sin] = root_of_unity(power, points);
-            [if stage == 0 { cos } else { cos - 1.0 }, sin]
-        };
-        element(part, complex, |finite| finite.twiddle(power, points))
-    };
-    (0..plan.column_groups())
-        .flat_map(|group| stage_inputs(&plan.columns).flat_map(move |input| twist(group, input)))
-        .collect()
-}
-
-/// The twiddles of the middle pass, by input and then tile.
-pub(super) fn middle_twists(plan: &Plan) -> Vec<u64> {
-    let powers = (0..plan.middle).flat_map(|j| (0..plan.tiles()).map(move |tile| tile * j));
-    powers.flat_map(|power| twiddle(plan.field, power.into(), plan.width() * plan.middle)).collect()
-}
-
-fn weight(plan: &Plan, word: u32, inverse_divisor: u32) -> Weight {
-    let phase = i64::from(plan.phase(word));
-    let inverse = root_of_two(-phase, plan.length()) / f64::from(inverse_divisor);
-    [root_of_two(phase, plan.length()).hi(), inverse.hi()]
-}
-
-/// For doubles: of the first word in each block of the rows' last stage, then in each pair of rows.
-pub(super) fn weights(plan: &Plan) -> Vec<Weight> {
-    let last = plan.rows.radices.len() - 1;
-    let columns = (0..plan.rows.last_blocks()).map(|block| plan.rows.frequency(last, block));
-    let words = columns.map(|column| 2 * plan.height() * column);
-    let words = words.chain((0..plan.row_pairs()).map(|pair| RUN * pair));
-    words.map(|word| weight(plan, word, 1)).collect()
-}
-
-/// For doubles: of a thread's words, relative to its first. See `cl/carry_weights_fp64.cl`.
-pub(super) fn offset_weights(plan: &Plan) -> Vec<Weight> {
-    let runs = plan.rows.last_radix();
-    let words = (0..runs).flat_map(|run| (0..RUN).map(move |i| run * (plan.length() / runs) + i));
-    words.map(|word| weight(plan, word, plan.length() / 2)).collect()
+/// In base 2^32, lowest first.
+fn signed_digits<const N: usize>(mut number: i128) -> [i32; N] {
+    [0; N].map(|_| {
+        let digit = number as i32;
+        number = (number - i128::from(digit)) >> 32;
+        digit
+    })
 }

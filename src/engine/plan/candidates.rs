@@ -1,8 +1,10 @@
 //! The plans that are worth timing, likeliest first. None of this needs a device.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::Plan;
+use super::cost::guessed_time;
 use super::field::Field;
 use super::l2_hints::L2Hints;
 use super::lengths::{self, odd_factor};
@@ -12,8 +14,16 @@ use crate::engine::{Error, Result};
 
 const SHORTEST_LINE: u32 = 16;
 
+/// The shapes for primes that beat those of [`Shape::ending_in`] on an H200.
+const PRIME_ROWS: [&str; 2] = ["8x4x4x4", "8x4x8x4"];
+const PRIME_COLUMNS: [&str; 5] =
+    ["9x4x8x8/t288/r72", "16x16x10/r96", "6x8x8x8/t384/r80", "7x8x8x8/r64", "8x8x8x8/r64"];
+
+/// Beyond this share of the best guess, a plan has never won. The guesses are within 7%.
+const PLAUSIBLE_RATIO: f64 = 1.12;
+
 /// A plan for each field at its shortest length within `allowed`, and at the next if that has a
-/// cheaper odd factor.
+/// cheaper odd factor. Of those without FP64, only the plausible ones stay.
 pub(crate) fn starts(
     exponent: u32,
     fields: &[Field],
@@ -29,18 +39,19 @@ pub(crate) fn starts(
         outcomes.extend(lengths.map(|length| likeliest(exponent, field, length, limits)));
     }
     let mut plans: Vec<Plan> = outcomes.iter().flatten().cloned().collect();
-    // At one length, a second field is only more work.
-    let in_m61 = plans.iter().filter(|plan| plan.field == Field::M61);
-    let in_m61: Vec<u32> = in_m61.map(Plan::length).collect();
-    plans.retain(|plan| !plan.field.is_joined() || !in_m61.contains(&plan.length()));
-    plans.sort_by(|a, b| guessed_cost(a, limits).total_cmp(&guessed_cost(b, limits)));
+    plans.sort_by(|a, b| guessed_time(a, limits).total_cmp(&guessed_time(b, limits)));
+    let with_primes = plans.iter().find(|plan| !plan.field.needs_fp64());
+    let most = with_primes.map_or(0.0, |best| PLAUSIBLE_RATIO * guessed_time(best, limits));
+    // At one length, more or larger primes are only more work.
+    let mut lengths = HashSet::new();
+    plans.retain(|plan| {
+        plan.field.needs_fp64()
+            || guessed_time(plan, limits) <= most && lengths.insert(plan.length())
+    });
     // A driver may hold groups to the local memory that it reports.
-    let with_reported_local_memory =
-        plans.first().and_then(|first| with_reported_local_memory(first, limits));
-    if let Some(with_reported_local_memory) = with_reported_local_memory
-        .filter(|with_reported_local_memory| !plans.contains(with_reported_local_memory))
-    {
-        plans.insert(1, with_reported_local_memory);
+    let fallback = plans.first().and_then(|first| with_reported_local_memory(first, limits));
+    if let Some(fallback) = fallback.filter(|fallback| !plans.contains(fallback)) {
+        plans.insert(1, fallback);
     }
     match outcomes.into_iter().find_map(Result::err) {
         _ if !plans.is_empty() => Ok(plans),
@@ -57,13 +68,16 @@ fn with_reported_local_memory(plan: &Plan, limits: &Limits) -> Option<Plan> {
     Some(Plan { rows, columns, hints: L2Hints::NONE, ..plan.clone() })
 }
 
-/// Those that a short search should try. Doubles that are known to be fast rule some out.
+/// The plans that a short search should try. Where FP64 is not known to be fast, it may be faster
+/// than guessed, so nothing is ruled out.
 pub(crate) fn plausible(plans: &[Plan], limits: &Limits) -> Vec<Plan> {
     let most = match plans.first() {
-        Some(first) if limits.doubles == Doubles::Fast => 1.1 * guessed_cost(first, limits),
+        Some(first) if limits.doubles == Doubles::Fast => {
+            PLAUSIBLE_RATIO * guessed_time(first, limits)
+        }
         _ => f64::INFINITY,
     };
-    plans.iter().filter(|plan| guessed_cost(plan, limits) <= most).cloned().collect()
+    plans.iter().filter(|plan| guessed_time(plan, limits) <= most).cloned().collect()
 }
 
 /// The plan for one of [`lengths::all`] that is likeliest to be the fastest.
@@ -79,23 +93,6 @@ pub(crate) fn likeliest(exponent: u32, field: Field, length: u32, limits: &Limit
     })
 }
 
-/// A guess at the time of a squaring, in no particular unit, to put plans in order.
-fn guessed_cost(plan: &Plan, limits: &Limits) -> f64 {
-    let (field, length) = (plan.field, plan.length());
-    let per_word = match (field, limits.doubles) {
-        (Field::Fp64, Doubles::Fast) => 1.0,
-        (Field::Fp64, _) => 5.0,
-        (Field::M61, _) => 2.7,
-        _ => 3.7,
-    };
-    let for_odd_radix = match odd_factor(length) {
-        _ if !field.is_finite() => 1.0,
-        1 => 1.0,
-        _ => 1.1,
-    };
-    f64::from(length) * per_word * for_odd_radix
-}
-
 /// Plans that differ from `plan` in one choice, likeliest first. With `all`, also those that seldom pay.
 pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     let Plan { exponent, field, .. } = *plan;
@@ -109,10 +106,15 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     vary(&|shape, are_rows| {
         shapes(shape.line(), field, are_rows, limits).take(if all { 9 } else { 2 }).collect()
     });
+    if !field.needs_fp64() {
+        vary(&|shape, _| shape.with_smaller_slices().into_iter().collect());
+    }
     if all && limits.limits_registers {
         vary(&|shape, _| shape.with_other_register_limits().collect());
     }
-    plans.extend(plan.hints.neighbours(limits).map(|hints| Plan { hints, ..plan.clone() }));
+    if field.needs_fp64() {
+        plans.extend(plan.hints.neighbours(limits).map(|hints| Plan { hints, ..plan.clone() }));
+    }
     if all {
         plans.extend(plan.clone().without_waits());
     }
@@ -128,8 +130,7 @@ fn each_split(
     limits: &Limits,
 ) -> impl Iterator<Item = Plan> {
     // Beyond these, a thread's points leave it too few registers.
-    let longest_line = if field.is_finite() { 2304 } else { 4096 };
-    let lines = SHORTEST_LINE..=longest_line;
+    let lines = SHORTEST_LINE..=4096;
     let points = length / 2;
     let mut splits: Vec<[u32; 3]> = lines
         .clone()
@@ -138,13 +139,22 @@ fn each_split(
         .map(|[width, middle]| [width, middle, points / width / middle])
         .filter(|[_, _, line]| lines.contains(line))
         .collect();
-    // Few passes, then short lines. The odd factor goes where there is less else to do.
-    splits.sort_by_key(|&[width, middle, line]| {
-        // Up to 2048 points, a line takes the threads of the next power of two anyway.
-        let longest = width.max(line);
-        let size = if longest <= 2048 { longest.next_power_of_two() } else { longest };
-        (middle > 1, size, odd_factor(width), odd_factor(line), width)
-    });
+    if field.needs_fp64() {
+        // Few passes, then short lines. The odd factor goes where there is less else to do.
+        splits.sort_by_key(|&[width, middle, line]| {
+            // Up to 2048 points, a line takes the threads of the next power of two anyway.
+            let longest = width.max(line);
+            let size = if longest <= 2048 { longest.next_power_of_two() } else { longest };
+            (middle > 1, size, odd_factor(width), odd_factor(line), width)
+        });
+    } else {
+        // A row group holds every component, so beyond 1024 points only one fits a multiprocessor.
+        splits.retain(|&[width, ..]| width <= 1024 && width.is_power_of_two());
+        // Few passes, then columns of up to 2048 points that are about four times the rows.
+        splits.sort_by_key(|&[width, middle, line]| {
+            (middle > 1, line > 2048, odd_factor(line), line.max(4 * width), line)
+        });
+    }
     splits.into_iter().filter_map(move |[width, middle, line]| {
         let rows = shapes(width, field, true, limits).next()?;
         let columns = shapes(line, field, false, limits).next()?;
@@ -159,23 +169,31 @@ fn each_split(
             narrow_carries: None,
             hints: L2Hints::NONE,
         };
-        let hints = L2Hints::likeliest(plan.matrix_bytes(), middle > 1, limits);
+        let hints = match field.needs_fp64() {
+            true => L2Hints::likeliest(plan.matrix_bytes(), middle > 1, limits),
+            false => L2Hints::NONE,
+        };
         plan.flaw().is_none().then_some(Plan { hints, ..plan })
     })
 }
 
+/// Likeliest first.
 fn shapes(line: u32, field: Field, are_rows: bool, limits: &Limits) -> impl Iterator<Item = Shape> {
-    let last_radices: &[u32] = match odd_factor(line) {
-        _ if !field.is_finite() && line > 2048 => &[16, 8],
-        _ if !field.is_finite() => &[8, 16, 4],
-        // Sixteen points a thread fit the instruction cache only in twin stages.
-        1 if line == 2048 && !are_rows => &[8, 4],
-        1 => &[4, 8],
-        _ if are_rows => &[],
-        3 if line == 1536 => &[6, 3],
-        3 => &[3, 6],
-        _ => &[9],
+    let element_bytes = if are_rows { field.element_bytes() } else { field.part_bytes() };
+    let (measured, last_radices): (&[&str], &[u32]) = match (field.needs_fp64(), are_rows) {
+        (true, _) if line > 2048 => (&[], &[16, 8]),
+        (true, _) => (&[], &[8, 16, 4]),
+        (false, true) => (&PRIME_ROWS, &[4]),
+        (false, false) if line <= 256 => (&[], &[4, 8]),
+        (false, false) => (&PRIME_COLUMNS, &[8, 4, 16]),
     };
-    let field = if are_rows { field } else { field.parts()[0] };
-    last_radices.iter().filter_map(move |&last| Shape::ending_in(last, line, field, limits))
+    // The cards that run primes have no local memory beyond what they report.
+    let unreported_local_bytes = limits.unreported_local_bytes.filter(|_| field.needs_fp64());
+    let limits = Limits { unreported_local_bytes, ..*limits };
+    let measured =
+        measured.iter().filter_map(move |text| Shape::parse(text, element_bytes, &limits));
+    let by_rule = move |&last: &u32| Shape::ending_in(last, line, element_bytes, &limits);
+    measured
+        .filter(move |shape| shape.line() == line)
+        .chain(last_radices.iter().filter_map(by_rule))
 }

@@ -1,6 +1,7 @@
 //! Everything that is decided before a transform is built, as plain data.
 
 pub(crate) mod candidates;
+mod cost;
 pub(crate) mod field;
 mod l2_hints;
 pub(crate) mod lengths;
@@ -14,7 +15,6 @@ use std::fmt;
 
 pub(crate) use self::field::Field;
 use self::l2_hints::{L2Hints, WHOLE_MATRIX};
-use self::lengths::odd_factor;
 pub(crate) use self::limits::{Doubles, Limits};
 use self::shape::{MOST_RADIX, Shape};
 use crate::engine::{Error, Result};
@@ -26,14 +26,14 @@ const SHAPING_DEFINES: [&str; 7] =
     ["ROWS", "MIDDLE", "COLUMNS", "HANDOVER", "NARROW_CARRY", "KEPT", "LOOK_AHEAD"];
 const FARTHEST_LOOK_AHEAD: u32 = 4096;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Plan {
     pub(crate) exponent: u32,
     pub(crate) field: Field,
     pub(crate) rows: Shape,
     /// The radix of the middle pass, or 1 for none.
     pub(crate) middle: u32,
-    /// For the first part of the field.
+    /// For one component of the field.
     pub(crate) columns: Shape,
     /// Carries pass between groups within the row pass, which saves two launches a squaring.
     pub(crate) handover: bool,
@@ -62,8 +62,8 @@ impl Plan {
         let (length, field) = (self.length(), self.field);
         for (name, value) in defines {
             let refusal = |need: &str| Error::Unsupported(format!("{name}={value}: {need}"));
-            let shape = |field| {
-                Shape::parse(value, field, limits)
+            let shape = |element_bytes| {
+                Shape::parse(value, element_bytes, limits)
                     .ok_or_else(|| refusal("give a shape that the device can run, like 15x16x8"))
             };
             let flag = || match value.as_str() {
@@ -75,8 +75,8 @@ impl Plan {
                 number.ok_or_else(|| refusal(&format!("give {least} to {most}")))
             };
             match name.as_str() {
-                "ROWS" => self.rows = shape(field)?,
-                "COLUMNS" => self.columns = shape(field.parts()[0])?,
+                "ROWS" => self.rows = shape(field.element_bytes())?,
+                "COLUMNS" => self.columns = shape(field.part_bytes())?,
                 "MIDDLE" => self.middle = number(1, MOST_RADIX)?,
                 "KEPT" => self.hints.kept = number(0, WHOLE_MATRIX)?,
                 "LOOK_AHEAD" => self.hints.look_ahead = number(0, FARTHEST_LOOK_AHEAD)?,
@@ -86,6 +86,9 @@ impl Plan {
             }
             if self.hints != L2Hints::NONE && limits.steerable_cache_bytes.is_none() {
                 return Err(refusal("cache hints need an H100 or H200, and inline assembly"));
+            }
+            if self.hints != L2Hints::NONE && !field.needs_fp64() {
+                return Err(refusal("cache hints are for FP64"));
             }
         }
         let is_length = 2 * u64::from(self.width()) * u64::from(self.height()) == u64::from(length);
@@ -128,13 +131,11 @@ impl Plan {
 
     /// Why the kernels cannot do this.
     pub(crate) fn flaw(&self) -> Option<&'static str> {
-        // In a finite field, conjugation inverts only roots whose order is a power of two. As the
-        // last radix of the columns, an odd factor makes no twiddles.
-        let is_odd_factor_last = odd_factor(self.length()) == odd_factor(self.columns.last_radix());
         if ![4, 8, 16].contains(&self.rows.last_radix()) {
             Some("the rows must end in 4, 8 or 16")
-        } else if self.field.is_finite() && !is_odd_factor_last {
-            Some("the odd factor must be in the last radix of the columns")
+        } else if !self.field.needs_fp64() && !self.columns.stride(0).is_multiple_of(4) {
+            // See `INTERLEAVED_PAIRS` in `cl/matrix_layout.cl`.
+            Some("the columns' radices after the first must make a multiple of 4")
         } else {
             None
         }
@@ -185,8 +186,13 @@ impl Plan {
         u64::from(self.length()) * u64::from(self.field.word_bytes())
     }
 
+    /// The groups of the column pass, for each component.
     pub(crate) fn column_groups(&self) -> u32 {
         self.middle * self.tiles()
+    }
+
+    pub(crate) fn primes(&self) -> Vec<u32> {
+        self.field.primes(self.length()).expect("a plan has one of its field's lengths")
     }
 
     /// Word `q` has the weight 2^(phase / length).
@@ -208,10 +214,10 @@ impl Plan {
         self.bits_per_word() + (0.18 * (2.0 * f64::from(self.length())).sqrt()).log2()
     }
 
-    /// Whether each kind of step has a row kernel of its own. In a finite field that would gain
+    /// Whether each kind of step has a row kernel of its own. With primes that would gain
     /// little, and take many seconds to build.
     pub(crate) fn has_specialised_carries(&self) -> bool {
-        !self.field.is_finite()
+        self.field.needs_fp64()
     }
 
     /// Whether 2^31 is 9.5 deviations or more. One carry in 10^20 then exceeds it, and is caught.

@@ -147,12 +147,12 @@ mod tests {
     fn the_fastest_plan_wins_and_those_that_fail_are_passed_over() {
         let micros = |plan: &str| match plan.split(',').next() {
             Some("FP64") => None,
-            Some("M61+M31") if plan.contains("4M words") && plan.contains("no waits") => Some(90),
-            Some("M61+M31") => Some(100),
+            Some("FP32+2P29") if plan.contains("4M words") && plan.contains("no waits") => Some(90),
+            Some("FP32+2P29") => Some(100),
             _ => Some(110),
         };
         let best = search(None, 1, micros).0.unwrap();
-        assert!(best.starts_with("M61+M31, 4M") && best.contains("no waits"), "{best}");
+        assert!(best.starts_with("FP32+2P29, 4M") && best.contains("no waits"), "{best}");
         assert_eq!(search(None, 1, |_| None).0, None);
     }
 

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::field::Field;
 use super::limits::Limits;
 
 pub(crate) const MOST_STAGES: usize = 4;
@@ -20,13 +19,19 @@ pub(crate) struct Shape {
     pub(crate) slice_bytes: u32,
     /// The most that a thread may use, on NVIDIA.
     pub(crate) registers: u32,
-    field: Field,
+    /// Of the components that a group takes.
+    pub(crate) element_bytes: u32,
 }
 
 impl Shape {
     /// A thread holds twice the last radix in points, so the stages before it have about that
     /// radix, and the first takes what is left. `None` if there is no such shape for the device.
-    pub(crate) fn ending_in(last: u32, points: u32, field: Field, limits: &Limits) -> Option<Self> {
+    pub(crate) fn ending_in(
+        last: u32,
+        points: u32,
+        element_bytes: u32,
+        limits: &Limits,
+    ) -> Option<Self> {
         let usual = (2 * last).next_power_of_two().min(MOST_RADIX);
         let mut rest = Some(points / last).filter(|_| points.is_multiple_of(last))?;
         let mut radices = vec![last];
@@ -41,27 +46,33 @@ impl Shape {
         }
         radices.push(rest);
         radices.reverse();
-        let shape = Self::with_radices(radices, field, limits.local_bytes)?.within(limits)?;
+        let shape =
+            Self::with_radices(radices, element_bytes, limits.local_bytes)?.within(limits)?;
         Some(shape.with_unreported_local_memory(limits).unwrap_or(shape))
     }
 
-    fn with_radices(radices: Vec<u32>, field: Field, local_bytes: u64) -> Option<Self> {
+    fn with_radices(radices: Vec<u32>, element_bytes: u32, local_bytes: u64) -> Option<Self> {
         let is_valid = (2..=MOST_STAGES).contains(&radices.len())
             && radices.iter().all(|radix| (2..=MOST_RADIX).contains(radix))
             && radices[1..].iter().any(|radix| radix.is_multiple_of(2));
         let radices = is_valid.then_some(radices)?;
-        let mut shape = Self { radices, threads: 0, slice_bytes: 0, registers: 0, field };
+        let mut shape = Self { radices, threads: 0, slice_bytes: 0, registers: 0, element_bytes };
         let points = shape.max_radix().max(2 * shape.last_radix());
         let threads_for = |&radix: &u32| (2 * shape.line() / radix).div_ceil(points / radix);
         let threads = shape.radices.iter().map(threads_for).max()?.max(shape.last_blocks());
         shape.threads = if threads > WARP { threads.next_multiple_of(WARP) } else { threads };
-        shape.registers = shape.usual_registers(field).min(shape.most_registers());
+        shape.registers = shape.usual_registers().min(shape.most_registers());
         shape.sliced_for(local_bytes)
     }
 
-    /// Twice what the points take. At 16 complex doubles, two groups of 256 share a multiprocessor.
-    fn usual_registers(&self, field: Field) -> u32 {
-        (self.points() * field.element_bytes() / 2).next_power_of_two().clamp(64, 255)
+    /// Twice what the points take, or 48 more than that. Then a multiprocessor holds two groups of 256
+    /// threads with 16 complex doubles each, and three with 16 residues.
+    fn usual_registers(&self) -> u32 {
+        let held = self.points() * self.element_bytes / 4;
+        if self.element_bytes == 8 && held <= 32 {
+            return (held + 48).next_multiple_of(8);
+        }
+        (2 * held).next_power_of_two().clamp(64, 255)
     }
 
     /// Each quarter of a multiprocessor has its own registers, and takes whole warps.
@@ -69,28 +80,15 @@ impl Shape {
         (REGISTERS / self.threads.next_multiple_of(4 * WARP) / 8 * 8).min(255)
     }
 
-    /// For the M31 part, where this one is for M61.
-    pub(crate) fn for_m31(&self) -> Self {
-        let field = Field::M31;
-        let slice_bytes = self.slice_bytes.min(field.element_bytes());
-        let registers = self.registers.min(self.usual_registers(field));
-        Self { slice_bytes, registers, field, ..self.clone() }
-    }
-
-    /// See `TWIN_STAGES` in `cl/fft_stage.cl`.
-    pub(crate) fn has_twin_stages(&self) -> bool {
-        matches!(self.radices[..], [first, second, _] if first == second)
-            && 2 * self.line() / self.radices[0] <= self.threads
-    }
-
-    fn slice_sizes(&self) -> [u32; 4] {
-        [self.field.element_bytes(), 8, 4, 2]
+    /// Largest first.
+    fn slice_sizes(&self) -> impl Iterator<Item = u32> {
+        [16, 8, 4, 2].into_iter().filter(|&bytes| self.element_bytes.is_multiple_of(bytes))
     }
 
     /// With the largest slices that fit.
     fn sliced_for(&self, local_bytes: u64) -> Option<Self> {
-        let sliced = self.slice_sizes().map(|slice_bytes| Self { slice_bytes, ..self.clone() });
-        sliced.into_iter().find(|shape| shape.local_bytes() <= local_bytes)
+        let mut sliced = self.slice_sizes().map(|slice_bytes| Self { slice_bytes, ..self.clone() });
+        sliced.find(|shape| shape.local_bytes() <= local_bytes)
     }
 
     /// With a share of the local memory that the driver does not report, if there is any.
@@ -110,6 +108,11 @@ impl Shape {
         (REGISTERS / self.threads.next_multiple_of(WARP) / self.registers).clamp(1, 16)
     }
 
+    /// Where local memory limits the groups on a multiprocessor, smaller slices admit more.
+    pub(crate) fn with_smaller_slices(&self) -> Option<Self> {
+        self.sliced_for(self.local_bytes() - 1)
+    }
+
     /// With few enough registers for one more group on a multiprocessor, or for one fewer.
     pub(crate) fn with_other_register_limits(&self) -> impl Iterator<Item = Self> {
         let groups = [self.resident_groups() + 1, self.resident_groups() - 1];
@@ -117,20 +120,22 @@ impl Shape {
         limits
             .map(|registers| (registers / 8 * 8).min(self.most_registers()))
             .map(|registers| Self { registers, ..self.clone() })
-            .filter(|shape| shape.registers > 24 + shape.points() * shape.field.element_bytes() / 4)
+            .filter(|shape| shape.registers > 24 + shape.points() * shape.element_bytes / 4)
     }
 
     /// Reads `15x16x8`, perhaps followed by `/t256` (threads), `/s8` (slice) or `/r128` (registers).
-    pub(crate) fn parse(text: &str, field: Field, limits: &Limits) -> Option<Self> {
+    pub(crate) fn parse(text: &str, element_bytes: u32, limits: &Limits) -> Option<Self> {
         let mut parts = text.split('/');
         let radices = parts.next()?.split('x').map(|part| part.parse().ok());
         let mut shape =
-            Self::with_radices(radices.collect::<Option<_>>()?, field, limits.local_bytes)?;
+            Self::with_radices(radices.collect::<Option<_>>()?, element_bytes, limits.local_bytes)?;
         for part in parts {
             let (key, value) = part.split_at_checked(1)?;
             match (key, value.parse().ok()?) {
                 ("t", threads) => shape.threads = threads,
-                ("s", bytes) if shape.slice_sizes().contains(&bytes) => shape.slice_bytes = bytes,
+                ("s", bytes) if shape.slice_sizes().any(|size| size == bytes) => {
+                    shape.slice_bytes = bytes
+                }
                 ("r", registers @ 16..=255) => shape.registers = registers,
                 _ => return None,
             }
@@ -145,8 +150,7 @@ impl Shape {
     }
 
     pub(crate) fn local_bytes(&self) -> u64 {
-        let twiddles = self.shared_twiddles() * self.field.twiddle_bytes()
-            + self.last_radix() * self.field.element_bytes();
+        let twiddles = (self.shared_twiddles() + self.last_radix()) * self.element_bytes;
         // The margin is for the number of the lines, and for what drivers keep there.
         (self.slots() * self.slice_bytes + twiddles + 256).into()
     }

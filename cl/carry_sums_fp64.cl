@@ -1,0 +1,58 @@
+// Between complex doubles and words: weighting, rounding a point to two sums, and splitting words off.
+
+typedef int Word;
+typedef int4 Run;
+typedef long Sum;
+
+// A weight in x, and its inverse in y.
+typedef Element Weight;
+
+INLINE double times_power_of_two(double a, int power) {
+  const int2 halves = as_int2(a);
+  return as_double((int2)(halves.x, halves.y + power * (1 << 20)));
+}
+
+// The weight of the word whose phase is the sum of two others.
+INLINE Weight combine_weights(Weight a, Weight b, int wrapped) {
+  return (Weight)(times_power_of_two(a.x * b.x, -wrapped), times_power_of_two(a.y * b.y, wrapped));
+}
+
+// `weights` has the first word of each block of the last stage, then of each pair of rows.
+INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
+  return combine_weights(weights[last_block()], weights[LAST_BLOCKS + row_pair], wrapped);
+}
+
+// FP64 weighs each word in one step, and leaves the twiddles as they are.
+INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse) { return w; }
+
+// The inverses here also undo the transform's factor of WORDS / 2.
+INLINE Weight word_weight(Weight first, int word, int wrapped) {
+  const ulong offsets[] = OFFSET_WEIGHTS;
+  return combine_weights(first, from_parts(offsets + word * ELEMENT_LONGS), wrapped);
+}
+
+// Sets the real (0) or the imaginary (1) part of a point from one of the thread's words.
+INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
+  const double weighted = value * word_weight(first, word, wrapped).x;
+  if (word % 2) point->y = weighted;
+  else point->x = weighted;
+}
+
+// `roundoff` is the top half of the largest round-off, which orders as an integer and makes NaN the
+// largest of all.
+INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
+  // Adding the shifter leaves an integer below 2^51 in the low bits of the mantissa.
+  const double shifter = 0x1.8p52, value = word % 2 ? point.y : point.x, inverse = word_weight(first, word, wrapped).y;
+  const double shifted = fma(value, inverse, shifter);
+  *roundoff = max(*roundoff, as_uint2(fma(value, inverse, shifter - shifted)).y & INT_MAX);
+  return as_long(shifted) - as_long(shifter);
+}
+
+// The balanced low bits of `value`; the rest goes to `carry`.
+INLINE Word split(long value, int bits, long *carry) {
+  const Word word = (int)((uint)value << (32 - bits)) >> (32 - bits);
+  *carry = (value - word) >> (bits & 31);
+  return word;
+}
+
+INLINE Word split_sum(Sum sum, int bits, long *carry) { return split(sum + *carry, bits, carry); }

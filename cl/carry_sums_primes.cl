@@ -1,0 +1,122 @@
+// Between FP32 with primes and words: weighting, joining the components to sums, and splitting words off.
+//
+// A word's weight is that of the thread's first word, times a constant for its offset, and halved if
+// their phases wrap. The first factor rides on the twiddles of the last stage, and the halving is
+// done to integers. So each word meets only a constant.
+
+typedef long Word;
+typedef long4 Run;
+
+#define WORD_BITS (int)(EXPONENT / WORDS)
+
+// ---- Weights ----
+
+// A weight in the real part, and its inverse in the real part of `inverse`.
+typedef struct {
+  Element weight, inverse;
+} Weight;
+
+INLINE Element swap_parts(Element a) { return times_i(conjugate(a)); }
+
+// `weights` has the first word of each block of the last stage, then of each pair of rows, then the
+// latter halved. Each has its inverse in the imaginary part.
+INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
+  const uint places = LAST_BLOCKS + 2 * ROW_PAIRS;
+  const Element column = load(weights, last_block(), places), row = load(weights, LAST_BLOCKS + wrapped * ROW_PAIRS + row_pair, places);
+  return (Weight){times_real_part(column, row), times_real_part(swap_parts(column), swap_parts(row))};
+}
+
+INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse) {
+  w.powers[0] = inverse ? first.inverse : first.weight;
+  FOR(j, RUNS) if (j > 0) w.powers[j] = times_real_part(w.powers[j], w.powers[0]);
+  return w;
+}
+
+// Sets the real (0) or the imaginary (1) part of a point from one of the thread's words. The offset's
+// weight is halved, and its residues have it for the low half of a word in x, and for the high in y.
+INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
+  const ulong offsets[] = OFFSET_WEIGHTS;
+  const Element offset = from_parts(offsets + word * ELEMENT_LONGS);
+  // A carry or a subtraction may leave a word at 2.2 times 2^WORD_BITS.
+  const long scaled = (ulong)value << (~wrapped & 1);
+  const int dropped = WORD_BITS > 28 ? WORD_BITS - 28 : 0, low = scaled, high = (scaled - low) >> 32;
+  const float approximate = (float)(int)(scaled >> dropped) * (offset.fp32.x * (float)(1 << dropped));
+  if (word % 2) point->fp32.y = approximate;
+  else point->fp32.x = approximate;
+  FOR(k, PRIMES) {
+    const int residue = montgomery(sum_of_products(low, offset.residues[k].x, high, offset.residues[k].y), prime(k));
+    if (word % 2) point->residues[k].y = residue;
+    else point->residues[k].x = residue;
+  }
+}
+
+// ---- The Chinese remainder theorem ----
+//
+// With Q the product of the primes, a sum is Q (t + the sum of y / q over the primes q), where
+// y = sum / (Q / q) mod q. FP32 gives sum / Q to within 1 / 2, which settles the integer t.
+
+typedef struct {
+  int y[PRIMES];  // within 1.5 q
+  int t;          // within 2^22
+} Sum;
+
+// The offset's inverse also divides by the transform's factor, and by Q / q or for FP32 by Q.
+// `roundoff` is the bits of the largest round-off, which order as an integer and make NaN the largest.
+INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
+  const ulong inverses[] = OFFSET_INVERSES;
+  const Element offset = from_parts(inverses + word * ELEMENT_LONGS);
+  Sum sum;
+  float fractions = 0;
+  FOR(k, PRIMES) {
+    sum.y[k] = (uint)scale(word % 2 ? point.residues[k].y : point.residues[k].x, offset.residues[k].x, prime(k)) << (wrapped & 1);
+    fractions = fma((float)sum.y[k], 1.0f / (float)prime(k).q, fractions);
+  }
+  // Adding the shifter leaves an integer below 2^22 in the low bits of the mantissa.
+  const float shifter = 0x1.8p23f, value = word % 2 ? point.fp32.y : point.fp32.x;
+  const float inverse = as_float(as_int(offset.fp32.x) + wrapped * (1 << 23));
+  const float shifted = fma(value, inverse, -fractions) + shifter;
+  *roundoff = max(*roundoff, as_uint(fma(value, inverse, shifter - shifted) - fractions) & INT_MAX);
+  sum.t = as_int(shifted) - as_int(shifter);
+  return sum;
+}
+
+// ---- Words, which have WORD_BITS bits or one more ----
+
+// Knowing that this is 0 or 1 spares the compiler most of the work of a 64-bit shift.
+INLINE int extra_bit(int bits) { return (bits - WORD_BITS) & 1; }
+
+// The balanced low bits of a number. Most sizes of word need to shift only one half of it.
+INLINE Word low_bits(ulong value, int bits) {
+  const uint2 halves = as_uint2(value);
+  const int unused = 64 - WORD_BITS - extra_bit(bits);
+  if (WORD_BITS > 32) return as_long((int2)(halves.x, (int)(halves.y << unused) >> unused));
+  if (WORD_BITS < 32) return (int)(halves.x << (unused - 32)) >> (unused - 32);
+  return (long)(value << unused) >> unused;
+}
+
+// The balanced low bits of `value`; the rest goes to `carry`.
+INLINE Word split(long value, int bits, long *carry) {
+  const Word word = low_bits(value, bits);
+  *carry = (value >> WORD_BITS >> extra_bit(bits)) + (word < 0);
+  return word;
+}
+
+// The same for sum + carry. Q / q and Q come in signed digits of 32 bits, so a column of products
+// stays below 2^62.2, and leaves room for a carry of up to 2^61.
+INLINE Word split_sum(Sum sum, int bits, long *carry) {
+  const int cofactors[PRIMES][2] = COFACTOR_DIGITS, modulus[3] = MODULUS_DIGITS;
+  long column = *carry;
+  uint digits[2];
+  FOR(d, 2) {
+    FOR(k, PRIMES) if (cofactors[k][d] != 0) column = mad_wide(sum.y[k], cofactors[k][d], column);
+    if (modulus[d] != 0) column = mad_wide(sum.t, modulus[d], column);
+    digits[d] = column;
+    column >>= 32;
+  }
+  const long high = modulus[2] != 0 ? mad_wide(sum.t, modulus[2], column) : column;
+  const Word word = low_bits(as_ulong((uint2)(digits[0], digits[1])), bits);
+  const long above_word = WORD_BITS >= 32 ? (ulong)high << (64 - WORD_BITS) | digits[1] >> (WORD_BITS - 32)
+                                          : ((ulong)high << 32 | digits[1]) << (32 - WORD_BITS) | digits[0] >> WORD_BITS;
+  *carry = (above_word >> extra_bit(bits)) + (word < 0);
+  return word;
+}

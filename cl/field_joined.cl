@@ -1,0 +1,129 @@
+// The fields without FP64. An element is a complex FP32 number and its residues mod some primes.
+//
+// Every field has these operations on its Element, and the transform uses no others:
+//
+//   add, sub, negate, conjugate, times_i, halve, mul, sqr
+//   reduce(a)                     a, in its least range: see field_prime.cl
+//   plus_quarter(a)               a + 1 / 4
+//   mul_conjugate(a, w)           a times the conjugate of w
+//   twist(root, entry)            root times a twist, given as its table has it
+//   times_real_part(a, w)         a x, where w = x + iy
+//   times_imaginary_part(a, w)    a iy
+//   times_eighth_root(a, root)    a root, for root = (1 + i) / sqrt(2)
+//
+// A Product is a sum that is not yet an Element. It starts as to_product(a) or product(a, b), grows
+// by add_product, add_square and add_times_..._part, and ends in from_product.
+
+// The components meet only in the carry. So in the other passes a group takes ONE_COMPONENT, which
+// needs fewer registers. Its elements read the same bits both as FP32 and as a residue, and `pack`
+// keeps one outcome, so that the compiler drops all work on the other.
+#if ONE_COMPONENT
+#define RESIDUES 1
+// Whether residue k of an element is mod this one of the field's primes. The last that is wins.
+INLINE bool is_mod(int k, int prime) { return prime == 0 || prime + 1 == component(); }
+#else
+#define RESIDUES PRIMES
+INLINE bool is_mod(int k, int prime) { return prime == k; }
+#endif
+
+INLINE Prime prime(int k) {
+  const int primes[] = PRIME_LIST;
+  Prime p;
+  FOR(i, PRIMES) if (is_mod(k, i)) p = to_prime(primes[i]);
+  return p;
+}
+
+typedef struct __attribute__((aligned(RESIDUES % 2 ? 16 : 8))) {
+  Complex fp32;
+  Residue residues[RESIDUES];
+} Element;
+
+typedef struct {
+  Complex fp32;
+  ResidueProduct residues[RESIDUES];
+} Product;
+
+#define COMPONENTWISE(Type, of_fp32, of_residue) \
+  { Type result; result.fp32 = of_fp32; FOR(k, RESIDUES) result.residues[k] = of_residue; return result; }
+#define UNARY(Type, f, A) \
+  INLINE Type f(A a) COMPONENTWISE(Type, f(a.fp32), f(a.residues[k], prime(k)))
+#define BINARY(Type, f, A) \
+  INLINE Type f(A a, Element b) COMPONENTWISE(Type, f(a.fp32, b.fp32), f(a.residues[k], b.residues[k], prime(k)))
+#define ACCUMULATING(f) \
+  INLINE Product f(Product sum, Element a, Element b) \
+  COMPONENTWISE(Product, f(sum.fp32, a.fp32, b.fp32), f(sum.residues[k], a.residues[k], b.residues[k], prime(k)))
+
+INLINE Element zero(void) COMPONENTWISE(Element, (Complex)(0), (Residue)(0))
+
+// Compilers would make `first ? a : b` a choice between addresses, which puts both in memory.
+INLINE Element choose(bool first, Element a, Element b)
+  COMPONENTWISE(Element, select(b.fp32, a.fp32, (int2)(-first)), select(b.residues[k], a.residues[k], (int2)(-first)))
+
+UNARY(Element, negate, Element)
+UNARY(Element, conjugate, Element)
+UNARY(Element, times_i, Element)
+UNARY(Element, halve, Element)
+UNARY(Element, reduce, Element)
+UNARY(Element, plus_quarter, Element)
+UNARY(Element, sqr, Element)
+UNARY(Product, to_product, Element)
+UNARY(Element, from_product, Product)
+BINARY(Element, add, Element)
+BINARY(Element, sub, Element)
+BINARY(Element, mul, Element)
+BINARY(Element, mul_conjugate, Element)
+BINARY(Element, twist, Element)
+BINARY(Element, times_real_part, Element)
+BINARY(Element, times_imaginary_part, Element)
+BINARY(Element, times_eighth_root, Element)
+BINARY(Product, product, Element)
+BINARY(Product, add_square, Product)
+ACCUMULATING(add_product)
+ACCUMULATING(add_times_real_part)
+ACCUMULATING(add_times_imaginary_part)
+
+// ---- In memory ----
+
+// A constant has one long for each component.
+#define ELEMENT_LONGS (1 + PRIMES)
+
+INLINE Element from_parts(const ulong *bits) {
+  Element a;
+  a.fp32 = as_float2(bits[0]);
+  FOR(k, RESIDUES) FOR(i, PRIMES) if (is_mod(k, i)) a.residues[k] = as_int2(bits[1 + i]);
+  return a;
+}
+
+// A Part is one component of an element. A global buffer has those of the first component for all
+// its places, then those of the next. Packed is what a group keeps of an element in local memory.
+typedef int2 Part;
+
+#if ONE_COMPONENT
+
+typedef Part Packed;
+
+INLINE Packed pack(Element a, bool is_fp32) { return is_fp32 ? as_int2(a.fp32) : a.residues[0]; }
+INLINE Element unpack(Packed a) { return (Element){as_float2(a), {a}}; }
+
+INLINE Element load(const global Part *buffer, int place, int places) { return unpack((buffer + (int)component() * places)[place]); }
+
+INLINE void store(global Part *buffer, int place, int places, Element a, bool is_fp32) {
+  (buffer + (int)component() * places)[place] = pack(a, is_fp32);
+}
+
+#else
+
+typedef Element Packed;
+
+INLINE Packed pack(Element a, bool is_fp32) { return a; }
+INLINE Element unpack(Packed a) { return a; }
+
+INLINE Element load(const global Part *buffer, int place, int places)
+  COMPONENTWISE(Element, as_float2(buffer[place]), (buffer + (1 + k) * places)[place])
+
+INLINE void store(global Part *buffer, int place, int places, Element a, bool is_fp32) {
+  buffer[place] = as_int2(a.fp32);
+  FOR(k, PRIMES) (buffer + (1 + k) * places)[place] = a.residues[k];
+}
+
+#endif

@@ -1,0 +1,141 @@
+// x + iy mod a prime q = -1 mod 2^16, reduced lazily. field_joined.cl defines the operations.
+//
+// x and y are any signed representatives. Their bounds are in units of U = 2^31 / HEADROOM, and the
+// host takes q below 0.94 U where HEADROOM is 4, and below 0.97 U where it is 8.
+//
+//   wide      any int but the least
+//   tight     within U, so that HEADROOM of them add up to a wide one
+//   reduced   within U / 2
+//
+// Twiddles and other constants are in Montgomery form, which is times 2^32. They are within q / 2 in
+// a table. A twiddle may be a product of two entries, and so within q / 2 + q^2 / 2^33 < U - q / 2.
+
+typedef int2 Residue;
+
+// A GPU's multiply-add cannot negate a factor, so -q is at hand too.
+typedef struct {
+  int q, minus_q, reciprocal;  // 2^40 / q
+} Prime;
+
+INLINE Prime to_prime(int q) { return (Prime){q, -q, ((1L << 40) + q / 2) / q}; }
+
+// ---- Wide multiplications, which set the pace. NVIDIA's assembler makes one instruction of each
+// of these products, but two of `mad.wide` or of a product with a negated factor. ----
+
+// a b + c
+INLINE long mad_wide(int a, int b, long c) {
+#if PTX
+  __asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.s32 low, %1, %2, low; "
+        "madc.hi.s32 high, %1, %2, high; mov.b64 %0, {low, high}; }" : "+l"(c) : "r"(a), "r"(b));
+  return c;
+#else
+  return (long)a * b + c;
+#endif
+}
+
+// a b - c d
+INLINE long difference_of_products(int a, int b, int c, int d) {
+#if PTX
+  long difference;
+  __asm("{ .reg .b64 ab, cd; mul.wide.s32 cd, %3, %4; mul.wide.s32 ab, %1, %2; sub.s64 %0, ab, cd; }"
+        : "=l"(difference) : "r"(a), "r"(b), "r"(c), "r"(d));
+  return difference;
+#else
+  return (long)a * b - (long)c * d;
+#endif
+}
+
+INLINE long sum_of_products(int a, int b, int c, int d) { return mad_wide(a, b, mad_wide(c, d, 0)); }
+
+// ---- Scalars ----
+
+// -t / q mod 2^32, since q (q + 2) = (q + 1)^2 - 1.
+INLINE int montgomery_quotient(int t, Prime p) { return (uint)t * (uint)(p.q + 2); }
+
+// t / 2^32, within q / 2 + |t| / 2^32.
+INLINE int montgomery(long t, Prime p) { return mad_wide(montgomery_quotient(t, p), p.q, t) >> 32; }
+
+// The same as montgomery(a w), in Shoup's form: one wide multiplication fewer if w serves often.
+INLINE int scale(int a, int w, Prime p) {
+  const int ratio = montgomery_quotient(w, p), plain = ((long)ratio * p.q + w) >> 32;
+  const int quotient = mad_wide(a, ratio, 1L << 31) >> 32;
+  return (uint)a * plain + (uint)quotient * p.minus_q;
+}
+
+// Takes off about the nearest multiple of q, which leaves 0.501 q + 2^16 at most.
+INLINE int reduce(int a, Prime p) { return a + (uint)(((a >> 16) * p.reciprocal + (1 << 23)) >> 24) * p.minus_q; }
+
+INLINE int halve(int a, Prime p) { return (a + (a & 1) * p.q) >> 1; }
+
+// ---- Residues ----
+
+INLINE Residue add(Residue a, Residue b, Prime p) { return a + b; }
+INLINE Residue sub(Residue a, Residue b, Prime p) { return a - b; }
+INLINE Residue negate(Residue a, Prime p) { return -a; }
+INLINE Residue conjugate(Residue a, Prime p) { return (Residue)(a.x, -a.y); }
+INLINE Residue times_i(Residue a, Prime p) { return (Residue)(-a.y, a.x); }
+
+// From wide to reduced.
+INLINE_ON_GPU Residue reduce(Residue a, Prime p) { return (Residue)(reduce(a.x, p), reduce(a.y, p)); }
+
+// From n U to (n + 1) U / 2, for n below HEADROOM.
+INLINE Residue halve(Residue a, Prime p) { return (Residue)(halve(a.x, p), halve(a.y, p)); }
+
+// Adds U / 2 at most. 2^30 is a quarter in Montgomery form.
+INLINE Residue plus_quarter(Residue a, Prime p) { return (Residue)(a.x + reduce(1 << 30, p), a.y); }
+
+// From a wide a and a twiddle b to tight: q / 2 + 2 * 2^31 (U - q / 2) / 2^32. So are a tight a and b of 2 U.
+INLINE_ON_GPU Residue mul(Residue a, Residue b, Prime p) {
+  return (Residue)(montgomery(difference_of_products(a.x, b.x, a.y, b.y), p), montgomery(sum_of_products(a.x, b.y, a.y, b.x), p));
+}
+
+INLINE Residue mul_conjugate(Residue a, Residue w, Prime p) { return mul(a.yx, w, p).yx; }
+INLINE Residue twist(Residue root, Residue factor, Prime p) { return mul(root, factor, p); }
+
+// From tight to tight.
+INLINE_ON_GPU Residue sqr(Residue a, Prime p) {
+  return (Residue)(montgomery(mad_wide(a.x + a.y, a.x - a.y, 0), p), montgomery(mad_wide(2 * a.x, a.y, 0), p));
+}
+
+// From wide to 3 U / 4, for a twiddle w.
+INLINE_ON_GPU Residue times_real_part(Residue a, Residue w, Prime p) { return (Residue)(scale(a.x, w.x, p), scale(a.y, w.x, p)); }
+INLINE Residue times_imaginary_part(Residue a, Residue w, Prime p) { return times_i(times_real_part(a, w.yx, p), p); }
+
+// From wide to 3 U / 2.
+INLINE Residue times_eighth_root(Residue a, Residue root, Prime p) {
+  const Residue scaled = times_real_part(a, root, p);
+  return (Residue)(scaled.x - scaled.y, scaled.x + scaled.y);
+}
+
+// ---- Sums of products, which share one reduction ----
+
+// (x + iy) / 2^32 + addend
+typedef struct {
+  long x, y;
+  Residue addend;
+} ResidueProduct;
+
+INLINE ResidueProduct to_product(Residue a, Prime p) { return (ResidueProduct){0, 0, a}; }
+
+// Within q / 2 of the addend, and 1 U more for each 2 HEADROOM U^2 in the products.
+INLINE Residue from_product(ResidueProduct sum, Prime p) { return (Residue)(montgomery(sum.x, p), montgomery(sum.y, p)) + sum.addend; }
+
+INLINE ResidueProduct product(Residue a, Residue b, Prime p) {
+  return (ResidueProduct){difference_of_products(a.x, b.x, a.y, b.y), sum_of_products(a.x, b.y, a.y, b.x), (Residue)(0)};
+}
+
+INLINE ResidueProduct add_times_real_part(ResidueProduct sum, Residue a, Residue w, Prime p) {
+  return (ResidueProduct){mad_wide(a.x, w.x, sum.x), mad_wide(a.y, w.x, sum.y), sum.addend};
+}
+
+INLINE ResidueProduct add_times_imaginary_part(ResidueProduct sum, Residue a, Residue w, Prime p) {
+  return (ResidueProduct){mad_wide(a.y, -w.y, sum.x), mad_wide(a.x, w.y, sum.y), sum.addend};
+}
+
+INLINE ResidueProduct add_product(ResidueProduct sum, Residue a, Residue b, Prime p) {
+  return add_times_imaginary_part(add_times_real_part(sum, a, b, p), a, b, p);
+}
+
+INLINE ResidueProduct add_square(ResidueProduct sum, Residue a, Prime p) {
+  return (ResidueProduct){mad_wide(a.x + a.y, a.x - a.y, sum.x), mad_wide(2 * a.x, a.y, sum.y), sum.addend};
+}
