@@ -1,7 +1,16 @@
 # Draws speed.svg: run `gnuplot speed.gnuplot` in this folder. performance.md has the methods.
 
 # Exponent in millions, and µs an iteration by `bench`.
-$lengths << END
+$ntt_lengths << END
+84.3 92.4
+99.5 103.7
+133.3 140.0
+148.6 169.0
+149.2 173.6
+197.6 200.7
+343.9 429.4
+END
+$fp64_lengths << END
 58.2 44.0
 77.1 56.7
 95.9 75.3
@@ -21,26 +30,41 @@ $lengths << END
 END
 
 # Exponent in millions, then mersennary and PRPLL by `race`.
-$races << END
-77.9 64.0 101.2
-136.3 111.5 187.7
-147.0 116.3 226.7
-332.2 355.3 655.2
-1000.0 1479.7 1957.0
+$ntt_races << END
+77.9 91.4 129.2
+85.0 96.9 155.5
+99.0 102.0 155.1
+130.0 136.8 212.3
+148.8 173.8 261.1
+197.0 201.6 317.7
+332.2 432.5 773.5
+END
+$fp64_races << END
+77.9 64.9 101.0
+85.0 70.2 92.6
+136.3 111.3 189.5
+148.8 109.5 188.1
+155.0 154.5 278.3
+332.2 354.9 666.9
 END
 
-set terminal svg size 720,440 font "sans-serif,14" background "white"
+set terminal svg size 960,440 font "sans-serif,14" background "white"
 set output "speed.svg"
+set multiplot layout 1,2
 set logscale xy
-set xrange [50:1100]
-set yrange [40:2400]
-set xtics (50, 100, 200, 500, 1000)
-set ytics (50, 100, 200, 500, 1000, 2000)
+set xrange [45:720]
+set yrange [40:1400]
+set xtics (50, 100, 200, 500)
+set ytics (50, 100, 200, 500, 1000)
 set xlabel "Exponent, millions"
-set ylabel "µs an iteration on an H100"
+set ylabel "µs an iteration"
 set grid
-set key top left reverse Left
+set key top left reverse Left samplen 1
 
-plot $races using 1:3 with points lc "#d55e00" pt 5 title "PRPLL, tuned", \
-     $races using 1:2 with points lc "#0072b2" pt 7 title "mersennary, in the same runs", \
-     $lengths with points lc "#0072b2" pt 6 title "mersennary, at the top of a length"
+do for [engine in "ntt fp64"] {
+    set title engine eq "ntt" ? "Without FP64" : "With FP64"
+    plot "$".engine."_races" using 1:3 with points lc "#d55e00" pt 5 title "PRPLL, tuned", \
+         "" using 1:2 with points lc "#0072b2" pt 7 title "mersennary, in the same runs", \
+         "$".engine."_lengths" with points lc "#0072b2" pt 6 title "mersennary, top of a length"
+}
+unset multiplot
