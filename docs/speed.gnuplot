@@ -63,8 +63,8 @@ set key top left reverse Left samplen 1
 
 do for [engine in "ntt fp64"] {
     set title engine eq "ntt" ? "Without FP64" : "With FP64"
-    plot "$".engine."_races" using 1:3 with points lc "#d55e00" pt 5 title "PRPLL, tuned", \
-         "" using 1:2 with points lc "#0072b2" pt 7 title "mersennary, in the same runs", \
-         "$".engine."_lengths" with points lc "#0072b2" pt 6 title "mersennary, top of a length"
+    plot "$".engine."_races" using 1:3 with points lc "#d55e00" pt 5 title "PRPLL", \
+         "" using 1:2 with points lc "#0072b2" pt 7 title "mersennary", \
+         "$".engine."_lengths" with points lc "#0072b2" pt 6 title "top of a length"
 }
 unset multiplot

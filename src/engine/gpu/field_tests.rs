@@ -10,7 +10,7 @@ use crate::opencl::{self, BuildSettings, Context, Defines, ProgramSource, Queue}
 
 /// x and y
 type Pair = [i128; 2];
-type Expected = Box<dyn Fn(&[Pair]) -> Vec<Pair>>;
+type Expected<T> = Box<dyn Fn(&[Pair]) -> T>;
 
 const MOST_OPERANDS: usize = 16;
 /// Enough for the 8 terms of a sum to be at the same edge together, many times over.
@@ -22,7 +22,7 @@ struct Operation {
     /// The bound of each operand.
     takes: Vec<i64>,
     gives: i64,
-    expected: Expected,
+    expected: Expected<Vec<Pair>>,
 }
 
 /// The largest prime of a kind that has roots of some order, which is the worst case of its bounds.
@@ -68,15 +68,14 @@ fn field_operations(prime: &Prime) -> Vec<Operation> {
     let (wide, twiddle) = (prime.wide(), 1.0 - q as f64 / 2.0 / prime.bound(1.0) as f64);
 
     let mut all = Vec::new();
-    let mut add =
-        |expression: &str, takes: &[f64], gives, expected: Box<dyn Fn(&[Pair]) -> Pair>| {
-            all.push(Operation {
-                statement: format!("x[0] = {expression};"),
-                takes: takes.iter().map(|&units| prime.bound(units)).collect(),
-                gives: prime.bound(gives),
-                expected: Box::new(move |x| vec![expected(x)]),
-            });
-        };
+    let mut add = |expression: &str, takes: &[f64], gives, expected: Expected<Pair>| {
+        all.push(Operation {
+            statement: format!("x[0] = {expression};"),
+            takes: takes.iter().map(|&units| prime.bound(units)).collect(),
+            gives: prime.bound(gives),
+            expected: Box::new(move |x| vec![expected(x)]),
+        });
+    };
     add("reduce(x[0])", &[wide], 0.5, Box::new(|x| x[0]));
     add("halve(x[0])", &[wide - 1.0], wide / 2.0, Box::new(move |x| x[0].map(|part| part * half)));
     add("plus_quarter(x[0])", &[1.0], 1.5, Box::new(|x| plus(x[0], [1 << 30, 0])));
