@@ -8,13 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::{ptr, slice};
 
 use bytemuck::Pod;
-use opencl3::command_queue::{enqueue_map_buffer, enqueue_unmap_mem_object, flush};
-use opencl3::memory as cl;
-use opencl3::types::CL_BLOCKING;
+use opencl_sys as cl;
 
+use super::api::{call, create, enqueue};
 use super::context::Context;
 use super::error::{During, Result};
-use super::event::Event;
 use super::handle::Handle;
 
 pub(crate) struct Buffer<T> {
@@ -33,9 +31,10 @@ impl<T: Pod> Buffer<T> {
         let bytes = len.saturating_mul(size_of::<T>());
         // SAFETY: the caller vouches for `contents`, and the new buffer is ours to release.
         let handle = unsafe {
-            let raw = cl::create_buffer(context.raw(), flags, bytes, contents.cast_mut().cast())
+            let contents = contents.cast_mut().cast();
+            let raw = create!(clCreateBuffer(context.raw(), flags, bytes, contents))
                 .during(format_args!("clCreateBuffer of {bytes} bytes"))?;
-            Handle::new(raw, cl::release_mem_object)
+            Handle::new(raw, |raw| call!(clReleaseMemObject(raw)))
         };
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
         Ok(Self { handle, serial, len, element: PhantomData })
@@ -66,24 +65,24 @@ impl Context {
         // SAFETY: these flags take no host pointer.
         let buffer: Buffer<T> = unsafe { Buffer::new(self, flags, len, ptr::null()) }?;
         let queue = Arc::clone(&self.mapping_queue);
-        let mut host = ptr::null_mut();
         // SAFETY: the map covers the buffer exactly, and is complete when the call returns: at
         // once, since nothing else runs on this queue.
-        unsafe {
-            let mapped = enqueue_map_buffer(
+        let host = unsafe {
+            let host = create!(clEnqueueMapBuffer(
                 queue.raw(),
                 buffer.handle.raw(),
-                CL_BLOCKING,
+                cl::CL_BLOCKING,
                 cl::CL_MAP_READ | cl::CL_MAP_WRITE,
                 0,
                 buffer.bytes(),
-                &mut host,
                 0,
                 ptr::null(),
-            );
-            drop(Event::new(mapped.during("clEnqueueMapBuffer")?));
+                ptr::null_mut()
+            ))
+            .during("clEnqueueMapBuffer")?;
             host.write_bytes(0, buffer.bytes());
-        }
+            host
+        };
         Ok(Pinned { buffer, queue, host })
     }
 }
@@ -120,10 +119,10 @@ impl<T> Drop for Pinned<T> {
         let (queue, buffer) = (self.queue.raw(), self.buffer.handle.raw());
         // SAFETY: this is the buffer's one mapping, and no borrow of it is left.
         let unmapped = unsafe {
-            enqueue_unmap_mem_object(queue, buffer, self.host, 0, ptr::null())
-                .map(|event| Event::new(event))
+            enqueue!(clEnqueueUnmapMemObject(queue, buffer, self.host))
+                .and_then(|_| call!(clFlush(queue)))
         };
-        if let Err(error) = unmapped.and_then(|_| flush(queue)).during("clEnqueueUnmapMemObject") {
+        if let Err(error) = unmapped.during("clEnqueueUnmapMemObject") {
             log::debug!("{error}");
         }
     }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use super::api::{call, create};
 use super::device::Device;
 use super::error::{During, Error, Result};
 use super::handle::Handle;
@@ -19,12 +20,13 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(device: &Device) -> Result<Self> {
-        let devices = [device.raw.id()];
-        let raw =
-            cl3::context::create_context(&devices, ptr::null(), Some(report), ptr::null_mut())
+        // SAFETY: the list has one device, and the new context is ours to release.
+        let handle = unsafe {
+            let (id, no_data) = (&device.id.raw(), ptr::null_mut());
+            let raw = create!(clCreateContext(ptr::null(), 1, id, Some(report), no_data))
                 .during(format_args!("clCreateContext on {device}"))?;
-        // SAFETY: the new context is ours to release.
-        let handle = unsafe { Handle::new(raw, cl3::context::release_context) };
+            Handle::new(raw, |raw| call!(clReleaseContext(raw)))
+        };
         let mapping_queue = Arc::new(create_queue(handle.raw(), device, 0)?);
         Ok(Self { handle, device: device.clone(), mapping_queue })
     }

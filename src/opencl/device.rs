@@ -4,12 +4,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
-use opencl3::device as cl;
-use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_FUNCTION_NOT_AVAILABLE};
-use opencl3::platform::{self, Platform};
+use opencl_sys as cl;
 
-use super::advice;
-use super::error::{During, Error, Result};
+use super::api::{Id, query, text};
+use super::error::{Error, Result};
+use super::platform;
 use crate::device::{
     DeviceInfo, DeviceKind, PciAddress, PlatformInfo, Selection, Vendor, sensors, uuid_text,
 };
@@ -19,7 +18,7 @@ const CL_DEVICE_PCI_DOMAIN_ID_NV: u32 = 0x400A;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Device {
-    pub(super) raw: cl::Device,
+    pub(super) id: Id,
     info: Arc<DeviceInfo>,
 }
 
@@ -32,7 +31,7 @@ impl Device {
     pub(crate) fn free_memory(&self) -> Option<u64> {
         match self.info.vendor {
             Vendor::Nvidia => sensors::nvidia_free_memory(&self.info),
-            _ => self.info.free_memory.and_then(|_| Queries(self.raw).amd_free_memory()),
+            _ => self.info.free_memory.and_then(|_| Queries(self.id).amd_free_memory()),
         }
     }
 }
@@ -67,16 +66,15 @@ fn devices() -> Result<Vec<Device>> {
 
     let mut devices = Vec::new();
     let mut without_devices = Vec::new();
-    for platform in platforms()? {
-        let platform_info = describe_platform(platform);
+    for platform in platform::all()? {
+        let platform_info = platform.describe();
         let name = platform_info.name.as_deref().unwrap_or("unknown platform");
-        match platform.get_devices(cl::CL_DEVICE_TYPE_ALL).during("clGetDeviceIDs") {
+        match platform.devices() {
             Ok(ids) if ids.is_empty() => without_devices.push(format!("{name}: no devices")),
             Ok(ids) => {
-                for raw in ids.into_iter().map(cl::Device::new) {
-                    let info =
-                        Arc::new(Queries(raw).describe(devices.len(), platform_info.clone()));
-                    devices.push(Device { raw, info });
+                for id in ids {
+                    let info = Arc::new(Queries(id).describe(devices.len(), platform_info.clone()));
+                    devices.push(Device { id, info });
                 }
             }
             Err(error) => {
@@ -86,59 +84,27 @@ fn devices() -> Result<Vec<Device>> {
         }
     }
     if devices.is_empty() {
-        let advice = advice::for_unregistered_nvidia().unwrap_or(advice::NO_DEVICE.into());
-        return Err(Error::NoDevice { platforms: without_devices, advice });
-    }
-    if devices.iter().all(|device| device.info.vendor != Vendor::Nvidia)
-        && let Some(advice) = advice::for_unregistered_nvidia()
-    {
-        log::warn!("{advice}");
+        return Err(Error::NoDevice { platforms: without_devices });
     }
     Ok(devices)
 }
 
-fn platforms() -> Result<Vec<Platform>> {
-    if let Err(cause) = cl3::load_library() {
-        return Err(Error::NoLoader { cause: cause.to_string() });
-    }
-    match platform::get_platforms() {
-        Ok(platforms) if !platforms.is_empty() => Ok(platforms),
-        Ok(_) | Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => Err(Error::NoDriver {
-            advice: advice::for_unregistered_nvidia().unwrap_or(advice::NO_DRIVER.into()),
-        }),
-        Err(ClError(DLOPEN_FUNCTION_NOT_AVAILABLE)) => {
-            Err(Error::NoLoader { cause: "the library has no clGetPlatformIDs".into() })
-        }
-        failure => failure.during("clGetPlatformIDs"),
-    }
-}
-
-fn describe_platform(platform: Platform) -> PlatformInfo {
-    let query = |name| text(&platform.get_data(name).ok()?);
-    PlatformInfo {
-        name: query(cl3::platform::CL_PLATFORM_NAME),
-        vendor: query(cl3::platform::CL_PLATFORM_VENDOR),
-        version: query(cl3::platform::CL_PLATFORM_VERSION),
-    }
-}
-
-/// A driver's C string, unless it is blank.
-pub(super) fn text(reply: &[u8]) -> Option<String> {
-    let bytes = reply.split(|&byte| byte == 0).next()?;
-    Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-/// Reads raw replies, because opencl3's typed accessors panic on one of an unexpected size.
-struct Queries(cl::Device);
+/// Takes a reply of an unexpected size for no reply.
+struct Queries(Id);
 
 impl Queries {
+    fn reply(&self, name: u32) -> Option<Vec<u8>> {
+        // SAFETY: the device is one that was listed.
+        unsafe { query!(clGetDeviceInfo(self.0.raw(), name)) }.ok()
+    }
+
     fn text(&self, name: u32) -> Option<String> {
-        text(&self.0.get_data(name).ok()?)
+        text(&self.reply(name)?)
     }
 
     /// The start of a reply, if it is long enough.
     fn value<T: Pod>(&self, name: u32) -> Option<T> {
-        self.0.get_data(name).ok()?.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+        self.reply(name)?.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
 
     fn describe(&self, index: usize, platform: PlatformInfo) -> DeviceInfo {

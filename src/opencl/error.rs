@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use opencl3::error_codes::{
-    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, ClError, error_text,
-};
+use cl3::error_codes::error_text;
+use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
 use super::advice;
 
@@ -16,8 +15,8 @@ pub(crate) enum Error {
     NoLoader { cause: String },
     #[error("the OpenCL loader found no driver.\n{advice}")]
     NoDriver { advice: String },
-    #[error("no OpenCL platform has a device:\n  {}\n{advice}", platforms.join("\n  "))]
-    NoDevice { platforms: Vec<String>, advice: String },
+    #[error("no OpenCL platform has a device:\n  {}\n{}", platforms.join("\n  "), advice::NO_DEVICE)]
+    NoDevice { platforms: Vec<String> },
     #[error(transparent)]
     NoMatch(#[from] crate::device::NoMatch),
     #[error(
@@ -68,8 +67,8 @@ pub(super) trait During<T> {
     fn during(self, call: impl std::fmt::Display) -> Result<T>;
 }
 
-impl<T, E: Into<ClError>> During<T> for std::result::Result<T, E> {
+impl<T> During<T> for std::result::Result<T, i32> {
     fn during(self, call: impl std::fmt::Display) -> Result<T> {
-        self.map_err(|code| Error::Call { call: call.to_string(), code: code.into().0 })
+        self.map_err(|code| Error::Call { call: call.to_string(), code })
     }
 }

@@ -1,14 +1,14 @@
-//! Ownership of an OpenCL object. opencl3's own wrappers panic when a release fails, as it does on
-//! a lost device, just when the program must stay up to save its work.
+//! Ownership of an OpenCL object. A release fails on a lost device, just when the program must stay
+//! up to save its work, so that is no cause to panic.
 
-use std::ffi::c_void;
+use cl3::error_codes::error_text;
 
-use opencl3::error_codes::error_text;
+use super::api::{Raw, Status};
 
-type Release = unsafe fn(*mut c_void) -> Result<(), i32>;
+type Release = unsafe fn(Raw) -> Status<()>;
 
 pub(super) struct Handle {
-    raw: *mut c_void,
+    raw: Raw,
     release: Release,
 }
 
@@ -20,11 +20,11 @@ unsafe impl Sync for Handle {}
 impl Handle {
     /// # Safety
     /// The caller hands over one reference to `raw`, an object of the kind that `release` takes.
-    pub(super) unsafe fn new(raw: *mut c_void, release: Release) -> Self {
+    pub(super) unsafe fn new(raw: Raw, release: Release) -> Self {
         Self { raw, release }
     }
 
-    pub(super) fn raw(&self) -> *mut c_void {
+    pub(super) fn raw(&self) -> Raw {
         self.raw
     }
 }

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::ffi::CString;
 use std::ptr;
 
-use opencl3::error_codes::{CL_INVALID_KERNEL_ARGS, CL_INVALID_KERNEL_NAME};
-use opencl3::kernel as cl;
+use opencl_sys::{CL_INVALID_KERNEL_ARGS, CL_INVALID_KERNEL_NAME, CL_KERNEL_NUM_ARGS};
 
+use super::api::{call, create, query_one};
 use super::buffer::Buffer;
 use super::error::{During, Result};
 use super::handle::Handle;
@@ -51,14 +51,17 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub(super) fn new(program: &Handle, name: &'static str) -> Result<Self> {
-        let raw = CString::new(name)
-            .map_err(|_| CL_INVALID_KERNEL_NAME)
-            .and_then(|name| cl::create_kernel(program.raw(), &name))
-            .during(format_args!("clCreateKernel for {name}"))?;
-        // SAFETY: the new kernel is ours to release.
-        let handle = unsafe { Handle::new(raw, cl::release_kernel) };
-        let arity = cl::get_kernel_info(raw, cl::CL_KERNEL_NUM_ARGS).during("clGetKernelInfo")?;
-        let bound = vec![Cell::new(None); u32::from(arity) as usize];
+        // SAFETY: the name is a C string, and the new kernel is ours to release.
+        let handle = unsafe {
+            let raw = CString::new(name)
+                .map_err(|_| CL_INVALID_KERNEL_NAME)
+                .and_then(|name| create!(clCreateKernel(program.raw(), name.as_ptr())))
+                .during(format_args!("clCreateKernel for {name}"))?;
+            Handle::new(raw, |raw| call!(clReleaseKernel(raw)))
+        };
+        // SAFETY: the kernel is alive.
+        let arity = unsafe { query_one!(clGetKernelInfo(handle.raw(), CL_KERNEL_NUM_ARGS) -> u32) };
+        let bound = vec![Cell::new(None); arity.during("clGetKernelInfo")? as usize];
         Ok(Self { handle, name, bound })
     }
 
@@ -89,7 +92,7 @@ impl Kernel {
     fn set<T>(&self, index: u32, value: T) -> Result<()> {
         let (kernel, pointer) = (self.handle.raw(), ptr::from_ref(&value).cast());
         // SAFETY: the driver copies the value at once, and no other thread has this kernel.
-        unsafe { cl::set_kernel_arg(kernel, index, size_of::<T>(), pointer) }
+        unsafe { call!(clSetKernelArg(kernel, index, size_of::<T>(), pointer)) }
             .during(format_args!("clSetKernelArg {index} of {}", self.name))
     }
 }

@@ -1,9 +1,10 @@
 //! A safe layer over OpenCL: devices, programs, queues and buffers.
 //!
-//! No opencl3 type leaves this module. Kernels are trusted to stay inside their buffers.
+//! No type of the C API leaves this module. Kernels are trusted to stay inside their buffers.
 #![allow(unsafe_code)]
 
 mod advice;
+mod api;
 mod buffer;
 mod context;
 mod defines;
@@ -13,6 +14,7 @@ mod event;
 mod handle;
 mod kernel;
 mod pacer;
+mod platform;
 mod program;
 mod queue;
 mod source;

@@ -4,11 +4,10 @@ use std::ffi::CString;
 use std::ptr;
 use std::time::Instant;
 
-use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
-use opencl3::program as cl;
+use opencl_sys::{self as cl, CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 
+use super::api::{Raw, Status, call, create, query, query_one, text};
 use super::context::Context;
-use super::device::text;
 use super::error::{During, Error, Result};
 use super::handle::Handle;
 use super::kernel::Kernel;
@@ -105,11 +104,13 @@ impl<'a> Build<'a> {
     }
 
     fn load(&self, binary: &[u8]) -> Result<Handle> {
-        let devices = [self.context.device().raw.id()];
-        // SAFETY: the device is the context's, and the new program is ours to release.
+        let (context, device) = (self.context.raw(), &self.context.device().id.raw());
+        let (length, bytes, no_statuses) = (&binary.len(), &mut binary.as_ptr(), ptr::null_mut());
+        // SAFETY: each list has one item, and the new program is ours to release.
         let program = unsafe {
-            let raw = cl::create_program_with_binary(self.context.raw(), &devices, &[binary]);
-            Handle::new(raw.during("clCreateProgramWithBinary")?, cl::release_program)
+            let raw =
+                create!(clCreateProgramWithBinary(context, 1, device, length, bytes, no_statuses));
+            Handle::new(raw.during("clCreateProgramWithBinary")?, release)
         };
         self.build(&program)?;
         Ok(program)
@@ -118,10 +119,12 @@ impl<'a> Build<'a> {
     fn compile(&self) -> Result<Handle> {
         let dump = |extension, bytes: &[u8]| self.settings.dump_file(self.name, extension, bytes);
         dump("cl", self.text.as_bytes())?;
-        let raw = cl::create_program_with_source(self.context.raw(), &[&self.text]);
-        // SAFETY: the new program is ours to release.
-        let program =
-            unsafe { Handle::new(raw.during("clCreateProgramWithSource")?, cl::release_program) };
+        let (text, length) = (&mut self.text.as_ptr().cast(), &self.text.len());
+        // SAFETY: each list has one item, and the new program is ours to release.
+        let program = unsafe {
+            let raw = create!(clCreateProgramWithSource(self.context.raw(), 1, text, length));
+            Handle::new(raw.during("clCreateProgramWithSource")?, release)
+        };
         let outcome = self.build(&program);
         if let Ok(log) | Err(Error::Build { log, .. }) = &outcome {
             dump("log", log.as_bytes())?;
@@ -144,11 +147,15 @@ impl<'a> Build<'a> {
 
     /// Runs clBuildProgram and returns its log.
     fn build(&self, program: &Handle) -> Result<String> {
-        let device = self.context.device().raw.id();
-        let outcome = CString::new(&*self.options).map_err(|_| CL_INVALID_BUILD_OPTIONS).and_then(
-            |options| cl::build_program(program.raw(), &[device], &options, None, ptr::null_mut()),
-        );
-        let log = cl::get_program_build_data(program.raw(), device, cl::CL_PROGRAM_BUILD_LOG);
+        let (program, device) = (program.raw(), self.context.device().id.raw());
+        let options = CString::new(&*self.options).map_err(|_| CL_INVALID_BUILD_OPTIONS);
+        // SAFETY: the list has one device, and the options are a C string.
+        let outcome = options.and_then(|options| unsafe {
+            call!(clBuildProgram(program, 1, &device, options.as_ptr(), None, ptr::null_mut()))
+        });
+        // SAFETY: the program is alive.
+        let log: Status<Vec<u8>> =
+            unsafe { query!(clGetProgramBuildInfo(program, device, cl::CL_PROGRAM_BUILD_LOG)) };
         let log = log.ok().and_then(|reply| text(&reply)).unwrap_or_default();
         match outcome {
             Ok(()) => Ok(log),
@@ -157,9 +164,31 @@ impl<'a> Build<'a> {
     }
 }
 
+/// # Safety
+/// The caller gives up its reference to `program`.
+unsafe fn release(program: Raw) -> Status<()> {
+    // SAFETY: the caller's promise.
+    unsafe { call!(clReleaseProgram(program)) }
+}
+
 fn binary_of(program: &Handle) -> Option<Vec<u8>> {
-    let reply = cl::get_program_info(program.raw(), cl::CL_PROGRAM_BINARIES)
+    let program = program.raw();
+    // SAFETY: the program has one device, so the driver writes one binary, of the size that it gave.
+    let reply = unsafe {
+        query_one!(clGetProgramInfo(program, cl::CL_PROGRAM_BINARY_SIZES) -> usize).and_then(
+            |size| {
+                let (mut binary, name) = (vec![0u8; size], cl::CL_PROGRAM_BINARIES);
+                let mut places = [binary.as_mut_ptr()];
+                let (room, list) = (size_of_val(&places), places.as_mut_ptr().cast());
+                if size > 0 {
+                    call!(clGetProgramInfo(program, name, room, list, ptr::null_mut()))?;
+                }
+                Ok(binary)
+            },
+        )
+    };
+    let reply = reply
         .during("clGetProgramInfo")
         .inspect_err(|error| log::warn!("the driver gives no binary: {error}"));
-    Vec::<Vec<u8>>::from(reply.ok()?).pop().filter(|binary| !binary.is_empty())
+    reply.ok().filter(|binary| !binary.is_empty())
 }

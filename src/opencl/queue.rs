@@ -6,10 +6,9 @@ use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
-use opencl3::command_queue as cl;
-use opencl3::error_codes::{CL_SUCCESS, DLOPEN_FUNCTION_NOT_AVAILABLE};
-use opencl3::types::CL_NON_BLOCKING;
+use opencl_sys::{CL_NON_BLOCKING, CL_QUEUE_PROFILING_ENABLE};
 
+use super::api::{call, create, enqueue};
 use super::buffer::{Buffer, Pinned};
 use super::context::Context;
 use super::device::Device;
@@ -37,7 +36,7 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(context: &Context, profile: bool) -> Result<Self> {
-        let properties = if profile { cl::CL_QUEUE_PROFILING_ENABLE } else { 0 };
+        let properties = if profile { CL_QUEUE_PROFILING_ENABLE } else { 0 };
         let handle = create_queue(context.raw(), context.device(), properties)?;
         Ok(Self { handle, pacer: Pacer::new(), profile: profile.then(Profile::default) })
     }
@@ -52,9 +51,9 @@ impl Queue {
     ) -> Result<()> {
         kernel.bind(args)?;
         let mut event = ptr::null_mut();
-        // The crates' wrappers always ask for an event, which costs a GPU's driver time.
-        let status = cl3::load_library().as_ref().ok().and_then(|library| {
-            library.clEnqueueNDRangeKernel(
+        // SAFETY: the arguments are bound, and each size is a list of one.
+        let status = unsafe {
+            call!(clEnqueueNDRangeKernel(
                 self.handle.raw(),
                 kernel.handle.raw(),
                 1,
@@ -63,14 +62,15 @@ impl Queue {
                 &group_size,
                 0,
                 ptr::null(),
-                if self.profile.is_some() { &raw mut event } else { ptr::null_mut() },
-            )
-        });
-        match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
-            CL_SUCCESS if event.is_null() => self.enqueued(kernel.name, None),
+                // An event costs a GPU's driver time.
+                if self.profile.is_some() { &raw mut event } else { ptr::null_mut() }
+            ))
+        };
+        match status {
+            Ok(()) if event.is_null() => self.enqueued(kernel.name, None),
             // SAFETY: the driver has just made this event for us.
-            CL_SUCCESS => self.enqueued(kernel.name, Some(unsafe { Event::new(event) })),
-            code => Err(code).during(format_args!(
+            Ok(()) => self.enqueued(kernel.name, Some(unsafe { Event::new(event) })),
+            failure => failure.during(format_args!(
                 "clEnqueueNDRangeKernel for {} ({groups} groups of {group_size})",
                 kernel.name
             )),
@@ -82,12 +82,8 @@ impl Queue {
         assert_eq!(target.bytes(), source.bytes(), "a copy between buffers of different lengths");
         let (queue, from, to) = (self.handle.raw(), source.handle.raw(), target.handle.raw());
         // SAFETY: the range is the whole of both buffers, and the event is ours.
-        let event = unsafe {
-            let raw =
-                cl::enqueue_copy_buffer(queue, from, to, 0, 0, target.bytes(), 0, ptr::null());
-            Event::new(raw.during("clEnqueueCopyBuffer")?)
-        };
-        self.enqueued("(copy)", Some(event))
+        let event = unsafe { enqueue!(clEnqueueCopyBuffer(queue, from, to, 0, 0, target.bytes())) };
+        self.enqueued("(copy)", Some(event.during("clEnqueueCopyBuffer")?))
     }
 
     /// Sets every element of `target`. Oclgrind 21.10 takes them for uninitialised all the same.
@@ -95,11 +91,8 @@ impl Queue {
         let (queue, to, bytes) = (self.handle.raw(), target.handle.raw(), target.bytes());
         let (pattern, size) = (ptr::from_ref(&value).cast(), size_of::<T>());
         // SAFETY: the pattern is copied before the call returns, and the event is ours.
-        let event = unsafe {
-            let raw = cl::enqueue_fill_buffer(queue, to, pattern, size, 0, bytes, 0, ptr::null());
-            Event::new(raw.during("clEnqueueFillBuffer")?)
-        };
-        self.enqueued("(fill)", Some(event))
+        let event = unsafe { enqueue!(clEnqueueFillBuffer(queue, to, pattern, size, 0, bytes)) };
+        self.enqueued("(fill)", Some(event.during("clEnqueueFillBuffer")?))
     }
 
     /// Fills `target` from the start of `source`.
@@ -107,20 +100,9 @@ impl Queue {
         let (queue, to, bytes) = (self.handle.raw(), target.handle.raw(), target.bytes());
         let from = bytemuck::cast_slice::<T, u8>(source)[..bytes].as_ptr().cast();
         // SAFETY: `source` is long enough and stays borrowed until the transfer has ended.
-        let event = unsafe {
-            let raw = cl::enqueue_write_buffer(
-                queue,
-                to,
-                CL_NON_BLOCKING,
-                0,
-                bytes,
-                from,
-                0,
-                ptr::null(),
-            );
-            Event::new(raw.during("clEnqueueWriteBuffer")?)
-        };
-        self.complete("(write)", event)
+        let event =
+            unsafe { enqueue!(clEnqueueWriteBuffer(queue, to, CL_NON_BLOCKING, 0, bytes, from)) };
+        self.complete("(write)", event.during("clEnqueueWriteBuffer")?)
     }
 
     /// Copies `source` to the start of `target`.
@@ -132,12 +114,9 @@ impl Queue {
         let (queue, from, bytes) = (self.handle.raw(), source.handle.raw(), source.bytes());
         let to = bytemuck::cast_slice_mut::<T, u8>(target)[..bytes].as_mut_ptr().cast();
         // SAFETY: `target` is long enough and stays borrowed until the transfer has ended.
-        let event = unsafe {
-            let raw =
-                cl::enqueue_read_buffer(queue, from, CL_NON_BLOCKING, 0, bytes, to, 0, ptr::null());
-            Event::new(raw.during("clEnqueueReadBuffer")?)
-        };
-        self.complete("(read)", event)
+        let event =
+            unsafe { enqueue!(clEnqueueReadBuffer(queue, from, CL_NON_BLOCKING, 0, bytes, to)) };
+        self.complete("(read)", event.during("clEnqueueReadBuffer")?)
     }
 
     /// Waits for all commands so far.
@@ -166,7 +145,7 @@ impl Queue {
 
     /// Waits for a transfer's own event, since a marker need not tell of its failure.
     fn complete(&mut self, name: &'static str, transfer: Event) -> Result<()> {
-        cl::flush(self.handle.raw()).during("clFlush")?;
+        self.flush()?;
         self.pacer.drain(&transfer)?;
         self.record(name, Some(transfer));
         Ok(())
@@ -181,13 +160,16 @@ impl Queue {
 
     /// Sends all commands so far to the device, followed by a marker.
     fn mark(&self) -> Result<Event> {
-        // SAFETY: there is no wait list, and the event is ours.
-        let marker = unsafe {
-            let raw = cl::enqueue_marker_with_wait_list(self.handle.raw(), 0, ptr::null());
-            Event::new(raw.during("clEnqueueMarkerWithWaitList")?)
-        };
-        cl::flush(self.handle.raw()).during("clFlush")?;
+        // SAFETY: the queue is alive.
+        let marker = unsafe { enqueue!(clEnqueueMarkerWithWaitList(self.handle.raw())) }
+            .during("clEnqueueMarkerWithWaitList")?;
+        self.flush()?;
         Ok(marker)
+    }
+
+    fn flush(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        unsafe { call!(clFlush(self.handle.raw())) }.during("clFlush")
     }
 }
 
@@ -198,8 +180,10 @@ pub(super) fn create_queue(
 ) -> Result<Handle> {
     // SAFETY: the device is the context's, and the new queue is ours to release.
     unsafe {
-        let raw = cl::create_command_queue(context, device.raw.id(), properties);
-        Ok(Handle::new(raw.during("clCreateCommandQueue")?, cl::release_command_queue))
+        let raw = create!(clCreateCommandQueue(context, device.id.raw(), properties));
+        Ok(Handle::new(raw.during("clCreateCommandQueue")?, |raw| {
+            call!(clReleaseCommandQueue(raw))
+        }))
     }
 }
 

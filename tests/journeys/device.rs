@@ -1,7 +1,5 @@
 //! Listing and choosing devices, and the advice when there are none.
 
-use std::fs;
-use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -221,7 +219,7 @@ fn no_loader_has_its_own_advice() {
 
 #[test]
 fn no_driver_has_its_own_advice() {
-    let message = refusal(&mut Scratch::new().without("libnvidia-opencl.so.1").isolated());
+    let message = refusal(&mut Scratch::new().isolated());
     assert_has_all(&message, &["found no driver", "pocl-opencl-icd"]);
 }
 
@@ -229,17 +227,4 @@ fn no_driver_has_its_own_advice() {
 fn no_device_has_its_own_advice() {
     let message = refusal(&mut Scratch::new().devices_of("empty; broken"));
     assert_has_all(&message, &["Stand-in 0: no devices", "CL_OUT_OF_HOST_MEMORY", "render"]);
-}
-
-#[test]
-fn a_container_without_nvidias_icd_file_is_told_how_to_make_it() {
-    let scratch = Scratch::new();
-    symlink(stand_in::library(), scratch.path("libnvidia-opencl.so.1")).unwrap();
-    let icd = scratch.path("nvidia.icd");
-    let remedy = format!("echo libnvidia-opencl.so.1 > {}", icd.display());
-    assert_has_all(&refusal(&mut scratch.isolated()), &[&remedy]);
-
-    // With the file in place the fault lies elsewhere.
-    fs::write(&icd, "/nowhere/libnvidia-opencl.so.1").unwrap();
-    assert!(!refusal(&mut scratch.isolated()).contains(&remedy));
 }

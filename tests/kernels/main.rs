@@ -7,6 +7,7 @@ mod agreement;
 mod building;
 #[path = "../common/mod.rs"]
 mod common;
+mod containers;
 mod faults;
 mod hanging;
 mod other_tools;

@@ -9,7 +9,7 @@ use crate::common::Scratch;
 use crate::{PRIME, assert_logged};
 
 /// An installed file that matches `pattern`, and the name of its package.
-fn installed(pattern: &str) -> (String, PathBuf) {
+pub(crate) fn installed(pattern: &str) -> (String, PathBuf) {
     let output = Command::new("dpkg-query").args(["-S", pattern]).output();
     let listing = String::from_utf8(output.map(|o| o.stdout).unwrap_or_default()).unwrap();
     let Some((package, path)) = listing.lines().next().and_then(|line| line.split_once(": "))

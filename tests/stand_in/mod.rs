@@ -1,5 +1,5 @@
-//! Puts a stand-in under the binary: the OpenCL library of `library.rs` or `flip.rs`, or the disk
-//! of `disk.rs` or `small_disk.rs`.
+//! Puts a stand-in under the binary: the OpenCL library of `library.rs` or `flip.rs`, the driver
+//! of `nvidia.rs`, or the disk of `disk.rs` or `small_disk.rs`.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
 use std::env;
@@ -24,6 +24,12 @@ pub fn library() -> &'static Path {
 pub fn flip() -> &'static Path {
     static FLIP: LazyLock<PathBuf> = LazyLock::new(|| build("flip", &[WITH_LOADER]));
     &FLIP
+}
+
+/// To be copied to `libnvidia-opencl.so.1`.
+pub fn nvidia() -> &'static Path {
+    static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| build("nvidia", &[]));
+    &DRIVER
 }
 
 /// For `LD_PRELOAD`.

@@ -1,0 +1,168 @@
+//! The table of OpenCL's C functions, and a macro for each shape of call.
+//!
+//! The table is ours, and not a crate's, because it may come from a driver instead of a loader.
+//! Each macro is as unsafe as the function that it calls, and fails with OpenCL's status code.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use bytemuck::Pod;
+use libloading::Library;
+use opencl_sys::CL_SUCCESS;
+use opencl_sys::cl_icd::cl_icd_dispatch;
+
+/// Any OpenCL object.
+pub(super) type Raw = *mut c_void;
+pub(super) type Status<T> = Result<T, i32>;
+
+static TABLE: OnceLock<Table> = OnceLock::new();
+
+/// Has only the functions that are listed below.
+#[derive(Clone, Copy)]
+pub(super) struct Table(pub(super) cl_icd_dispatch);
+
+// SAFETY: it holds only the addresses of functions, in libraries that are never unloaded.
+unsafe impl Send for Table {}
+// SAFETY: as above.
+unsafe impl Sync for Table {}
+
+macro_rules! table_of {
+    ($($name:ident)*) => {
+        impl Table {
+            /// # Safety
+            /// The library's exports with OpenCL's names are OpenCL's functions.
+            pub(super) unsafe fn of_exports(library: &'static Library) -> Self {
+                // SAFETY: every field may be null, and the caller vouches for the types.
+                unsafe {
+                    let mut table: cl_icd_dispatch = mem::zeroed();
+                    $(table.$name = library.get(stringify!($name).as_bytes()).map_or(None, |f| *f);)*
+                    Self(table)
+                }
+            }
+
+            /// # Safety
+            /// `dispatch` is a driver's table for OpenCL 1.2 or later. It may end after those entries.
+            pub(super) unsafe fn of_dispatch(dispatch: *const cl_icd_dispatch) -> Self {
+                // SAFETY: every field may be null, and only entries of OpenCL 1.2 are read.
+                unsafe {
+                    let mut table: cl_icd_dispatch = mem::zeroed();
+                    $(table.$name = (*dispatch).$name;)*
+                    Self(table)
+                }
+            }
+        }
+    };
+}
+
+table_of! {
+    clGetPlatformIDs clGetPlatformInfo clGetDeviceIDs clGetDeviceInfo
+    clCreateContext clReleaseContext clCreateCommandQueue clReleaseCommandQueue clFlush
+    clCreateBuffer clReleaseMemObject clEnqueueMapBuffer clEnqueueUnmapMemObject
+    clEnqueueReadBuffer clEnqueueWriteBuffer clEnqueueCopyBuffer clEnqueueFillBuffer
+    clCreateProgramWithSource clCreateProgramWithBinary clBuildProgram clReleaseProgram
+    clGetProgramInfo clGetProgramBuildInfo
+    clCreateKernel clGetKernelInfo clSetKernelArg clEnqueueNDRangeKernel clReleaseKernel
+    clEnqueueMarkerWithWaitList clGetEventInfo clGetEventProfilingInfo clReleaseEvent
+}
+
+impl Table {
+    /// Makes this the table of all calls, unless one is that already.
+    pub(super) fn adopt(self) {
+        TABLE.get_or_init(|| self);
+    }
+}
+
+/// The adopted table's function. Its absence is an error.
+pub(super) fn function<F>(pick: impl FnOnce(&cl_icd_dispatch) -> Option<F>) -> Status<F> {
+    let found = TABLE.get().and_then(|table| pick(&table.0));
+    found.ok_or(cl3::error_codes::DLOPEN_FUNCTION_NOT_AVAILABLE)
+}
+
+pub(super) fn check(status: i32) -> Status<()> {
+    if status == CL_SUCCESS { Ok(()) } else { Err(status) }
+}
+
+/// For a function that returns its status.
+macro_rules! call {
+    ($name:ident($($argument:expr),*)) => {
+        $crate::opencl::api::function(|table| table.$name)
+            .and_then(|function| $crate::opencl::api::check(function($($argument),*)))
+    };
+}
+
+/// For a function that returns a pointer. Adds the last argument, for the status.
+macro_rules! create {
+    ($name:ident($($argument:expr),*)) => {
+        $crate::opencl::api::function(|table| table.$name).and_then(|function| {
+            let mut status = opencl_sys::CL_INVALID_VALUE;
+            let created = function($($argument),*, &mut status);
+            $crate::opencl::api::check(status).map(|()| created)
+        })
+    };
+}
+
+/// For a command. Adds an empty wait list, and gives the command's `Event`.
+macro_rules! enqueue {
+    ($name:ident($($argument:expr),*)) => {{
+        let mut event = std::ptr::null_mut();
+        $crate::opencl::api::call!($name($($argument),*, 0, std::ptr::null(), &mut event))
+            .map(|()| $crate::opencl::event::Event::new(event))
+    }};
+}
+
+/// For a query or a list. Adds the three arguments for the reply, and gives all of it.
+macro_rules! query {
+    ($name:ident($($argument:expr),*)) => {
+        $crate::opencl::api::whole_reply(|room, reply: $crate::opencl::api::Raw, size| {
+            $crate::opencl::api::call!($name($($argument),*, room, reply.cast(), size))
+        })
+    };
+}
+
+/// For a query whose reply is one value. Adds the three arguments for the reply.
+macro_rules! query_one {
+    ($name:ident($($argument:expr),*) -> $type:ty) => {{
+        let mut value = <$type>::default();
+        let (room, reply) = (size_of::<$type>(), (&raw mut value).cast());
+        $crate::opencl::api::call!($name($($argument),*, room, reply, std::ptr::null_mut()))
+            .map(|()| value)
+    }};
+}
+
+pub(super) use {call, create, enqueue, query, query_one};
+
+/// Asks for the number of items, and then for the items. `N` is the type that counts them.
+pub(super) fn whole_reply<T: Pod, N: Pod + TryInto<usize>>(
+    ask: impl Fn(N, Raw, *mut N) -> Status<()>,
+) -> Status<Vec<T>> {
+    let mut count = N::zeroed();
+    ask(N::zeroed(), ptr::null_mut(), &mut count)?;
+    let mut items = vec![T::zeroed(); count.try_into().unwrap_or(0)];
+    if !items.is_empty() {
+        ask(count, items.as_mut_ptr().cast(), ptr::null_mut())?;
+    }
+    Ok(items)
+}
+
+/// A driver's C string, unless it is blank.
+pub(super) fn text(reply: &[u8]) -> Option<String> {
+    let bytes = reply.split(|&byte| byte == 0).next()?;
+    Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// A platform or a device. Those last as long as the process, and any thread may use them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct Id(usize);
+
+// SAFETY: it is a plain integer.
+unsafe impl bytemuck::Zeroable for Id {}
+// SAFETY: as above.
+unsafe impl Pod for Id {}
+
+impl Id {
+    pub(super) fn raw(self) -> Raw {
+        ptr::with_exposed_provenance_mut(self.0)
+    }
+}
