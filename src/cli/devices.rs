@@ -26,6 +26,7 @@ pub(super) fn run(verbose: bool, json: bool, selection: &Selection) -> anyhow::R
 
 fn paragraph(info: &DeviceInfo, verbose: bool) -> String {
     let mebibytes = |bytes: Option<u64>| known(bytes.map(|bytes| format!("{} MiB", bytes >> 20)));
+    let yes_or_no = |fact: Option<bool>| known(fact.map(|is| if is { "yes" } else { "no" }));
     let mut rows = vec![
         ("vendor", known(info.vendor_name.as_ref())),
         ("type", known(info.kind)),
@@ -33,7 +34,8 @@ fn paragraph(info: &DeviceInfo, verbose: bool) -> String {
         ("driver", known(info.driver.as_ref())),
         ("compute units", known(info.compute_units)),
         ("memory", mebibytes(info.memory)),
-        ("FP64", known(info.fp64.map(|has| if has { "yes" } else { "no" }))),
+        ("shared with host", yes_or_no(info.shares_memory)),
+        ("FP64", yes_or_no(info.fp64)),
         ("PCI address", known(info.pci)),
         ("UUID", known(info.uuid.as_ref())),
     ];
@@ -81,6 +83,7 @@ fn as_json(info: &DeviceInfo) -> Value {
         "compute_units": info.compute_units,
         "memory_bytes": info.memory,
         "free_memory_bytes": info.free_memory,
+        "shares_memory": info.shares_memory,
         "max_allocation_bytes": info.max_allocation,
         "local_memory_bytes": info.local_memory,
         "max_group_size": info.max_group_size,

@@ -78,13 +78,10 @@ impl CardSlots {
             for place in &mut self.places {
                 place.take_if(|card| !chosen.iter().any(|chosen| chosen.is(card)));
             }
-            chosen.into_iter().for_each(|card| self.admit(card));
+            self.admit(chosen, selection);
             self.chosen_by = selection.as_options();
         } else if selection.is_of_all() {
-            // A rig that has lost its GPUs must not take on the CPU in their stead.
-            let has_gpus = self.places.iter().flatten().any(|card| !card.is_cpu);
-            let newcomers = chosen.into_iter().flatten().filter(|card| !(card.is_cpu && has_gpus));
-            newcomers.for_each(|card| self.admit(card));
+            self.admit(chosen.unwrap_or_default(), selection);
         }
         let slot = |(place, known): (u32, &Option<Card>)| {
             let known = known.as_ref()?;
@@ -95,7 +92,24 @@ impl CardSlots {
         Ok((0..).zip(&self.places).filter_map(slot).collect())
     }
 
-    fn admit(&mut self, card: Card) {
+    /// `all` gives new places only to the best class of card that the rig has. So a rig that has lost
+    /// its cards takes on neither the CPU nor an integrated GPU in their stead.
+    fn admit(&mut self, chosen: Vec<Card>, selection: &Selection) {
+        // What is stored of a card may be out of date, so the known ones come first.
+        let (known, new): (Vec<_>, Vec<_>) =
+            chosen.into_iter().partition(|card| self.place_of(card).is_some());
+        known.into_iter().for_each(|card| self.place(card));
+        let best = self.places.iter().flatten().chain(&new).map(Card::class).min();
+        for card in new {
+            if !selection.is_of_all() || Some(card.class()) == best {
+                self.place(card);
+            } else if card.is_integrated {
+                log::info!("{card} is left out: it is integrated, and the rig has discrete cards");
+            }
+        }
+    }
+
+    fn place(&mut self, card: Card) {
         match self.place_of(&card).or_else(|| self.places.iter().position(Option::is_none)) {
             Some(place) => self.places[place] = Some(card),
             None => self.places.push(Some(card)),

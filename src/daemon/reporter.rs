@@ -51,10 +51,10 @@ impl Reporter {
         let task = ShownTask::default();
         let shown = task.clone();
         thread::spawn(move || {
-            let sensors = card.as_ref().and_then(Sensors::of);
+            let mut sensors = card.as_ref().and_then(Sensors::of);
             loop {
                 // The sensors may be slow, so they are read before the checkpoint's time.
-                let card = sensors.as_ref().map(Sensors::read).unwrap_or_default();
+                let card = sensors.as_mut().map(Sensors::read).unwrap_or_default();
                 let (checkpointed, host_memory_bytes) =
                     (shown.checkpointed(), os::resident_bytes());
                 ipc::send(&ChildMessage::Gauges(Gauges { checkpointed, host_memory_bytes, card }));

@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::identity::{PciAddress, same_id};
 use super::{DeviceInfo, DeviceKind, Vendor};
 
-/// Drivers that serve cards of any make, and are slower than the maker's own.
-const THIRD_PARTY_PLATFORMS: [&str; 3] = ["rusticl", "clover", "portable computing language"];
-
 /// Stored in `.mersennary.cards`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,7 +20,16 @@ pub(crate) struct Card {
     /// How many devices of the same name come earlier on the platform. Tells apart cards with no id.
     pub(crate) ordinal: usize,
     pub(crate) is_cpu: bool,
+    pub(crate) is_integrated: bool,
     pub(crate) is_nvidia: bool,
+}
+
+/// From the most wanted to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Class {
+    Discrete,
+    Integrated,
+    Cpu,
 }
 
 impl Card {
@@ -46,6 +52,7 @@ impl Card {
                 platform: info.platform.name.clone().unwrap_or_default(),
                 ordinal: devices[..position].iter().filter(is_alike).count(),
                 is_cpu: info.kind == Some(DeviceKind::Cpu),
+                is_integrated: info.is_integrated(),
                 is_nvidia: info.vendor == Vendor::Nvidia,
             }
         };
@@ -73,8 +80,12 @@ impl Card {
         found.min_by_key(|&position| cards[position].platform != self.platform)
     }
 
-    pub(super) fn is_third_party(&self) -> bool {
-        THIRD_PARTY_PLATFORMS.iter().any(|name| self.platform.to_lowercase().contains(name))
+    pub(crate) fn class(&self) -> Class {
+        match self {
+            Self { is_cpu: true, .. } => Class::Cpu,
+            Self { is_integrated: true, .. } => Class::Integrated,
+            _ => Class::Discrete,
+        }
     }
 
     pub(super) fn sysfs_folder(&self) -> Option<PathBuf> {

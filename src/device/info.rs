@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::PciAddress;
 
+/// Drivers that serve cards of any make, and are slower than the maker's own.
+const THIRD_PARTY_PLATFORMS: [&str; 3] = ["rusticl", "clover", "portable computing language"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum DeviceKind {
@@ -64,6 +67,8 @@ pub(crate) struct DeviceInfo {
     pub(crate) max_allocation: Option<u64>,
     pub(crate) local_memory: Option<u64>,
     pub(crate) max_group_size: Option<usize>,
+    /// Whether its memory is the host's.
+    pub(crate) shares_memory: Option<bool>,
     pub(crate) fp64: Option<bool>,
     pub(crate) extensions: Option<Vec<String>>,
     pub(crate) pci: Option<PciAddress>,
@@ -80,6 +85,16 @@ pub(crate) struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// Whether it is a part of the processor, other than the CPU itself.
+    pub(crate) fn is_integrated(&self) -> bool {
+        self.shares_memory == Some(true) && self.kind != Some(DeviceKind::Cpu)
+    }
+
+    pub(crate) fn has_third_party_driver(&self) -> bool {
+        let platform = self.platform.name.as_deref().unwrap_or_default().to_lowercase();
+        THIRD_PARTY_PLATFORMS.iter().any(|name| platform.contains(name))
+    }
+
     pub(super) fn product_name(&self) -> &str {
         self.board_name.as_deref().or(self.name.as_deref()).unwrap_or("unknown")
     }

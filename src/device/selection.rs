@@ -22,7 +22,7 @@ pub(crate) struct Selection {
 pub(crate) struct Survey {
     /// A card for each device.
     pub(crate) present: Vec<Card>,
-    /// The selected cards, each once, or why there are none.
+    /// The selected cards, each once, or why there are none. The daemon may pass over integrated ones.
     pub(crate) chosen: Result<Vec<Card>, String>,
 }
 
@@ -34,10 +34,11 @@ pub(crate) struct NoMatch {
 }
 
 impl Selection {
-    /// The first GPU that matches, else the first device that does.
+    /// Of those that match: the first discrete GPU, else the first GPU, else the first device.
     pub(crate) fn preferred<'a>(&self, all: &'a [DeviceInfo]) -> Result<&'a DeviceInfo, NoMatch> {
         let matching = self.matching(all)?;
-        Ok(matching.iter().find(|info| info.kind == Some(DeviceKind::Gpu)).unwrap_or(&matching[0]))
+        let gpus = matching.iter().filter(|info| info.kind == Some(DeviceKind::Gpu));
+        Ok(gpus.min_by_key(|info| info.is_integrated()).unwrap_or(&matching[0]))
     }
 
     /// The devices that match: at least one, and one for each name of a list.
@@ -90,7 +91,7 @@ impl Selection {
         if self.is_of_all() && indexes.iter().any(|&index| !cards[index].is_cpu) {
             indexes.retain(|&index| !cards[index].is_cpu);
         }
-        indexes.sort_by_key(|&index| cards[index].is_third_party());
+        indexes.sort_by_key(|&index| all[index].has_third_party_driver());
         let mut chosen: Vec<usize> = Vec::new();
         for index in indexes {
             match chosen.iter().find(|&&earlier| cards[earlier].is(&cards[index])) {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::TemperatureSensor;
@@ -15,7 +16,7 @@ static NVML: LazyLock<Option<Nvml>> =
 
 pub(crate) enum Sensors {
     Nvml(nvml_wrapper::Device<'static>),
-    Sysfs(PathBuf),
+    Sysfs { folder: PathBuf, last_energy: Option<(Instant, f64)> },
 }
 
 /// `None` where the card does not tell.
@@ -30,17 +31,18 @@ pub(crate) struct Readings {
 impl Sensors {
     pub(crate) fn of(card: &Card) -> Option<Self> {
         let nvml = card.is_nvidia.then(|| nvml_device(card.uuid.as_deref(), card.pci.clone()));
-        nvml.flatten().map(Self::Nvml).or_else(|| card.sysfs_folder().map(Self::Sysfs))
+        let sysfs = || Some(Self::Sysfs { folder: card.sysfs_folder()?, last_energy: None });
+        nvml.flatten().map(Self::Nvml).or_else(sysfs)
     }
 
-    pub(crate) fn read(&self) -> Readings {
+    pub(crate) fn read(&mut self) -> Readings {
         match self {
             Self::Nvml(device) => Readings {
                 memory_bytes: device.memory_info().ok().map(|memory| memory.used),
                 temperature_celsius: device.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
                 power_watts: device.power_usage().ok().map(|milli| f64::from(milli) / 1e3),
             },
-            Self::Sysfs(folder) => read_sysfs(folder),
+            Self::Sysfs { folder, last_energy } => read_sysfs(folder, last_energy),
         }
     }
 }
@@ -58,17 +60,24 @@ fn nvml_device(uuid: Option<&str>, pci: Option<String>) -> Option<nvml_wrapper::
     by_uuid.or_else(|| nvml.device_by_pci_bus_id(pci?).ok())
 }
 
-/// hwmon gives thousandths of a degree and millionths of a watt.
-fn read_sysfs(card: &Path) -> Readings {
+/// hwmon gives thousandths of a degree and millionths of a watt or joule. Intel's drivers count
+/// energy instead of giving the power, and `xe` has no first temperature.
+fn read_sysfs(card: &Path, last_energy: &mut Option<(Instant, f64)>) -> Readings {
     let number = |path: PathBuf| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok();
     let hwmon = |name: &str| {
         let mut monitors = fs::read_dir(card.join("hwmon")).ok()?.flatten();
         monitors.find_map(|monitor| number(monitor.path().join(name))).map(|value| value as f64)
     };
-    let microwatts = hwmon("power1_average").or_else(|| hwmon("power1_input"));
+    let first_of = |names: [&str; 2]| names.into_iter().find_map(hwmon);
+    let microwatts = first_of(["power1_average", "power1_input"]).or_else(|| {
+        let (now, energy) = (Instant::now(), first_of(["energy1_input", "energy2_input"])?);
+        let (then, earlier) = last_energy.replace((now, energy))?;
+        // The count starts again when the driver does.
+        (energy >= earlier).then(|| (energy - earlier) / (now - then).as_secs_f64())
+    });
     Readings {
         memory_bytes: number(card.join("mem_info_vram_used")),
-        temperature_celsius: hwmon("temp1_input").map(|value| value / 1e3),
+        temperature_celsius: first_of(["temp1_input", "temp2_input"]).map(|value| value / 1e3),
         power_watts: microwatts.map(|value| value / 1e6),
     }
 }

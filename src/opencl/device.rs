@@ -12,6 +12,7 @@ use super::platform;
 use crate::device::{
     DeviceInfo, DeviceKind, PciAddress, PlatformInfo, Selection, Vendor, sensors, uuid_text,
 };
+use crate::os;
 
 /// Part of cl_nv_device_attribute_query that the Khronos headers lack.
 const CL_DEVICE_PCI_DOMAIN_ID_NV: u32 = 0x400A;
@@ -27,11 +28,15 @@ impl Device {
         &self.info
     }
 
-    /// The bytes that are free now, if AMD's driver or NVML tells.
+    /// The bytes that are free now, if AMD's driver or NVML tells, or the memory is the host's.
     pub(crate) fn free_memory(&self) -> Option<u64> {
-        match self.info.vendor {
+        let own = match self.info.vendor {
             Vendor::Nvidia => sensors::nvidia_free_memory(&self.info),
             _ => self.info.free_memory.and_then(|_| Queries(self.id).amd_free_memory()),
+        };
+        match self.info.is_integrated().then(os::available_bytes).flatten() {
+            Some(on_host) => Some(own.or(self.info.memory).unwrap_or(on_host).min(on_host)),
+            None => own,
         }
     }
 }
@@ -126,6 +131,7 @@ impl Queries {
             max_allocation: self.value(cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE),
             local_memory: self.value(cl::CL_DEVICE_LOCAL_MEM_SIZE),
             max_group_size: self.value(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE),
+            shares_memory: self.value::<u32>(cl::CL_DEVICE_HOST_UNIFIED_MEMORY).map(|is| is != 0),
             fp64: self.value::<u64>(cl::CL_DEVICE_DOUBLE_FP_CONFIG).map(|features| features != 0),
             extensions: self
                 .text(cl::CL_DEVICE_EXTENSIONS)
@@ -150,6 +156,9 @@ impl Queries {
                 info.unique_id = info.pci.and_then(PciAddress::amd_unique_id);
                 info.board_name = self.text(cl::CL_DEVICE_BOARD_NAME_AMD);
                 info.free_memory = self.amd_free_memory();
+                // ROCm answers the standard query with the size that it prefers.
+                let largest = self.value(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD);
+                info.max_group_size = info.max_group_size.max(largest);
             }
             Vendor::Nvidia => {
                 info.pci = info.pci.or_else(|| self.nvidia_pci());

@@ -131,7 +131,7 @@ impl<'a> Build<'a> {
         }
         let log = outcome?;
         if !log.is_empty() {
-            log::info!("{}: the compiler says:\n{log}", self.name);
+            log::debug!("{}: the compiler says:\n{log}", self.name);
         }
         // Asking for the binary makes some drivers compile again, so ask only if it has a use.
         if (self.entry.is_some() || self.settings.dump.is_some())

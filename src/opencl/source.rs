@@ -39,7 +39,8 @@ impl BuildSettings {
 
     /// Whether to try inline assembly first.
     pub(crate) fn wants_asm(&self, device: &DeviceInfo) -> bool {
-        let suits = device.vendor != Vendor::Other && device.kind == Some(DeviceKind::Gpu);
+        let is_makers = device.vendor != Vendor::Other && !device.has_third_party_driver();
+        let suits = is_makers && device.kind == Some(DeviceKind::Gpu);
         let asked = self.defines.iter().rfind(|(name, _)| name == NO_ASM);
         !self.no_asm && asked.map_or(suits, |(_, value)| value.trim() == "0")
     }

@@ -104,7 +104,7 @@ fn an_amd_card_shows_its_own_queries() {
         &listing(&mut scratch.devices_of(card))[0],
         json!({"type": "gpu", "board_name": "AMD Radeon VII", "pci": "c3:00.0", "uuid": null,
             "unique_id": "8a1e3c", "memory_bytes": 16368u64 << 20,
-            "free_memory_bytes": 15000u64 << 20}),
+            "free_memory_bytes": 15000u64 << 20, "max_group_size": 1024, "shares_memory": false}),
     );
     assert_has_all(
         &text(&mut scratch.devices_of(card)),
@@ -128,6 +128,14 @@ fn an_nvidia_card_shows_its_own_queries() {
         json!({"pci": "0000:3b:02.1", "uuid": "a1a2a3a4-a5a6-a7a8-a9aa-abacadaeaf3b",
             "compute_capability": "8.6", "board_name": null, "free_memory_bytes": null}),
     );
+}
+
+#[test]
+fn an_integrated_gpu_says_so() {
+    let scratch = Scratch::new();
+    let device = &listing(&mut scratch.devices_of("integrated"))[0];
+    assert_fields(device, json!({"type": "gpu", "shares_memory": true}));
+    assert_has(&text(&mut scratch.devices_of("integrated")), "shared with host yes");
 }
 
 #[test]
@@ -220,11 +228,12 @@ fn no_loader_has_its_own_advice() {
 #[test]
 fn no_driver_has_its_own_advice() {
     let message = refusal(&mut Scratch::new().isolated());
-    assert_has_all(&message, &["found no driver", "pocl-opencl-icd"]);
+    assert_has_all(&message, &["found no driver", "intel-opencl-icd", "pocl-opencl-icd"]);
 }
 
 #[test]
 fn no_device_has_its_own_advice() {
     let message = refusal(&mut Scratch::new().devices_of("empty; broken"));
     assert_has_all(&message, &["Stand-in 0: no devices", "CL_OUT_OF_HOST_MEMORY", "render"]);
+    assert_has_all(&message, &["RUSTICL_ENABLE=radeonsi", "intel-opencl-icd"]);
 }

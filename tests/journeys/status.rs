@@ -40,6 +40,22 @@ fn busy_daemon(card: &str, options: &str) -> (Scratch, Running, Value) {
 }
 
 #[test]
+fn an_arc_shows_its_temperature_and_the_power_that_its_energy_count_gives() {
+    let mut scratch = Scratch::new().with_devices("gpu domain=0 bus=3");
+    scratch.set("SYSFS_PATH", scratch.path("../sys"));
+    let sensor = |name| format!("../sys/bus/pci/devices/0000:03:00.0/hwmon/hwmon2/{name}_input");
+    scratch.write(&sensor("temp2"), "57000\n");
+    let (mut daemon, start) = (scratch.start(RUN), std::time::Instant::now());
+    let status = scratch.await_status(&mut daemon, |status| {
+        let microjoules = 9_000_000_000 + 150 * start.elapsed().as_micros();
+        scratch.replace(&sensor("energy1"), format!("{microjoules}\n"));
+        let watts = status["workers"][0]["power_watts"].as_f64();
+        watts.is_some_and(|watts| (120.0..180.0).contains(&watts))
+    });
+    assert_eq!(status["workers"][0]["temperature_celsius"], 57.0);
+}
+
+#[test]
 fn status_shows_the_work_the_card_and_the_queue_and_then_a_stall_and_a_death() {
     let (scratch, mut daemon, status) = busy_daemon("amd", "--watchdog 20s");
     let (row, queue) = (&status["workers"][0], &status["queue"]);

@@ -15,6 +15,26 @@ fn a_build_that_fails_with_assembly_is_retried_without() {
 }
 
 #[test]
+fn a_radeon_gets_assembly_from_amds_driver_and_none_from_rusticl() {
+    for (device, definition) in [("amd", "NO_ASM 0\n"), ("amd rusticl", "NO_ASM 1\n")] {
+        let scratch = Scratch::new().with_devices(device);
+        scratch.run(&format!("compile {PRIME} --dump . --source-only")).succeeded();
+        let source = scratch.read(&format!("rows-M{PRIME}.cl"));
+        assert!(source.contains(&format!("#define {definition}")), "{device}");
+    }
+}
+
+#[test]
+fn the_log_of_a_good_build_is_shown_only_on_request() {
+    for (option, is_shown) in [("", false), ("--verbose", true)] {
+        let scratch = Scratch::prebuilt().with_devices("cpu chatty");
+        let run = scratch.run(&format!("compile {PRIME} {option}")).succeeded();
+        assert_logged(&run, "kernels built");
+        assert_eq!(run.stderr.contains("ptxas info"), is_shown, "{}", run.stderr);
+    }
+}
+
+#[test]
 fn damaged_cache_entries_cost_only_a_rebuild() {
     let scratch = Scratch::prebuilt();
     let counts = || {

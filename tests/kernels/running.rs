@@ -77,11 +77,36 @@ fn work_beyond_the_free_memory_of_an_amd_card_is_refused() {
     scratch.run("prp 136279841").failed(3, "free memory");
 }
 
-/// 2 MiB stay free. The engine counts 1 MiB for its tables, and an entry takes 4 KiB.
+/// An integrated GPU that reports 16 GiB, on a host that has less to spare.
+fn integrated(available_mib: u32) -> Scratch {
+    let scratch = Scratch::new().with_devices("amd integrated memory=16384");
+    let meminfo = format!("MemTotal: 33554432 kB\nMemAvailable: {} kB\n", available_mib << 10);
+    scratch.write("meminfo", meminfo);
+    let procfs = scratch.path("");
+    scratch.with("PROCFS_PATH", procfs)
+}
+
+#[test]
+fn work_beyond_the_hosts_free_memory_is_refused_on_an_integrated_gpu() {
+    integrated(100).run("prp 136279841").failed(3, "its free memory is 100 MiB");
+}
+
+#[test]
+#[ignore = "takes long to build"]
+fn slow_the_table_of_stage_2_leaves_half_of_the_hosts_free_memory() {
+    assert_table_fits_in_2_mib(&integrated(4));
+}
+
+/// 2 MiB stay free.
 #[test]
 #[ignore = "takes long to build"]
 fn slow_the_table_of_stage_2_leaves_room_for_the_context() {
     let scratch = Scratch::prebuilt().with_devices("amd memory=16384 free=5 context=3");
+    assert_table_fits_in_2_mib(&scratch);
+}
+
+/// The engine counts 1 MiB for its tables, and an entry takes 4 KiB.
+fn assert_table_fits_in_2_mib(scratch: &Scratch) {
     let options = "--b1 100 --b2 10M --engine fp64 --no-asm --define HANDOVER=0";
     let mut run = scratch.start(&format!("pm1 {PRIME} {options}"));
     run.wait_for_log(", which took");

@@ -10,7 +10,10 @@
 //! | Word | The device |
 //! |---|---|
 //! | `cpu`, `gpu` | has that type |
-//! | `amd`, `nvidia` | is that vendor's GPU, and answers the vendor's queries; `amd` reports AMD's limits |
+//! | `amd`, `nvidia` | is that vendor's GPU, and answers the vendor's queries; `amd` reports ROCm's limits |
+//! | `rusticl` | names its platform so, and answers none of the vendors' queries |
+//! | `integrated` | is a GPU that shares the host's memory |
+//! | `chatty` | has a log for every build |
 //! | `bus=N` | is on PCI bus N, which also ends its UUID; default 3 |
 //! | `domain=N` | has cl_khr_pci_bus_info, and is in PCI domain N |
 //! | `memory=N`, `free=N` | has N MiB in all, or free (AMD) |
@@ -48,6 +51,7 @@ const OUT_OF_HOST_MEMORY: i32 = -6;
 const INVALID_VALUE: i32 = -30;
 const INVALID_WORK_GROUP_SIZE: i32 = -54;
 const PLATFORM_NAME: u32 = 0x0902;
+const PROGRAM_BUILD_LOG: u32 = 0x1183;
 const KERNEL_WORK_GROUP_SIZE: u32 = 0x11B0;
 const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11B2;
 const SIGSEGV: i32 = 11;
@@ -86,7 +90,7 @@ struct Device(String);
 
 static PLATFORMS: LazyLock<Vec<Platform>> = LazyLock::new(|| {
     let platform = |(index, text): (usize, &str)| Platform {
-        name: format!("Stand-in {index}"),
+        name: if text.contains("rusticl") { "rusticl".into() } else { format!("Stand-in {index}") },
         broken: text.trim() == "broken",
         stuck: text.trim() == "stuck",
         devices: match text.trim() {
@@ -127,14 +131,18 @@ impl Device {
         let long = |value: u64| value.to_ne_bytes().to_vec();
         let text = |text: &CStr| text.to_bytes_with_nul().to_vec();
         let (amd, nvidia) = (self.is("amd"), self.is("nvidia"));
+        let is_gpu = self.is("gpu") || self.is("integrated") || amd || nvidia;
         let bus = self.number("bus").unwrap_or(3);
         Some(match query {
+            0x4000..0x4100 if self.is("rusticl") => return None,
             0x102B if self.is("odd-name") => text(c"a \"b\" \\c\nd"), // NAME
             0x1000 if self.is("cpu") => long(2),                      // TYPE
-            0x1000 if self.is("gpu") || amd || nvidia => long(4),
-            0x1004 if self.is("small") => long(SMALL_GROUP as u64), // MAX_WORK_GROUP_SIZE
-            0x1023 if self.is("small") => long(SMALL_LOCAL_MEMORY), // LOCAL_MEM_SIZE
+            0x1000 if is_gpu => long(4),
+            0x1035 if is_gpu => ints(&[self.is("integrated").into()]), // HOST_UNIFIED_MEMORY
+            0x1004 if self.is("small") => long(SMALL_GROUP as u64),    // MAX_WORK_GROUP_SIZE
+            0x1023 if self.is("small") => long(SMALL_LOCAL_MEMORY),    // LOCAL_MEM_SIZE
             0x1004 if self.is("amd") => long(256),
+            0x4031 if amd && !self.is("small") => long(1024), // MAX_WORK_GROUP_SIZE_AMD
             0x1023 if self.is("amd") => long(64 << 10),
             0x1010 => long(u64::from(self.number("memory")?) << 18), // MAX_MEM_ALLOC_SIZE
             0x101F => long(u64::from(self.number("memory")?) << 20), // GLOBAL_MEM_SIZE
@@ -334,8 +342,11 @@ exports! {
     }
 
     fn clGetProgramBuildInfo(
-        program: Pointer, _: &Device, query: u32, room: usize, out: *mut u8, size: *mut usize,
+        program: Pointer, device: &Device, query: u32, room: usize, out: *mut u8, size: *mut usize,
     ) -> i32 {
+        if query == PROGRAM_BUILD_LOG && device.is("chatty") {
+            return give_bytes(b"ptxas info : Used 64 registers\0", room, out, size);
+        }
         real!(clGetProgramBuildInfo(program, real_device(), query, room, out, size))
     }
 

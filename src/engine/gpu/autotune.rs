@@ -134,9 +134,12 @@ impl Planner<'_> {
     ) -> Result<usize> {
         let plans = self.starts_after(self.cached().as_ref());
         let plan = &plans[0];
-        // Where the driver does not tell what is free, a quarter is left to it and to others.
-        let free = self.free_beside_driver(&plans)?.map(|free| free / 16 * 15);
-        let room = free.or(self.device.info().memory.map(|total| total / 4 * 3));
+        // Where the driver does not tell what is free, a quarter is left to it and to others. An
+        // integrated GPU's memory is also that of every other program.
+        let info = self.device.info();
+        let (sixteenths, quarters) = if info.is_integrated() { (8, 1) } else { (15, 3) };
+        let free = self.free_beside_driver(&plans)?.map(|free| free / 16 * sixteenths);
+        let room = free.or(info.memory.map(|total| total / 4 * quarters));
         let share = room.map(|room| room / u64::from(workers));
         let bytes = share.into_iter().chain(most_bytes).min().unwrap_or(0);
         let spare = bytes.saturating_sub(Gpu::bytes(plan, self.needs));

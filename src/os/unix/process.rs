@@ -95,8 +95,18 @@ pub(crate) fn exit_now(status: i32) -> ! {
 
 /// The memory that this process holds in RAM.
 pub(crate) fn resident_bytes() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    bytes_in("/proc/self/status".as_ref(), "VmRSS:")
+}
+
+/// The RAM that can be taken without swapping. `PROCFS_PATH` stands for `/proc`.
+pub(crate) fn available_bytes() -> Option<u64> {
+    let procfs = std::env::var_os("PROCFS_PATH").unwrap_or("/proc".into());
+    bytes_in(&Path::new(&procfs).join("meminfo"), "MemAvailable:")
+}
+
+fn bytes_in(file: &Path, label: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(label))?;
     Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 

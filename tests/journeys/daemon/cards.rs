@@ -50,6 +50,32 @@ fn cards_keep_their_numbers_when_the_order_changes() {
     }
 }
 
+#[test]
+fn an_integrated_gpu_works_only_alone_or_by_name() {
+    let (alone, both) = ("amd integrated bus=9", "amd integrated bus=9; nvidia bus=1");
+    let fresh = || Scratch::new().with_devices("");
+    assert_eq!(buses(&mut fresh(), both, ""), ["0:01"]);
+    assert_eq!(buses(&mut fresh(), &format!("cpu; {alone}"), "--device all"), ["0:09"]);
+    assert_eq!(buses(&mut fresh(), both, "--device 0,1"), ["0:09", "1:01"]);
+
+    let scratch = &mut fresh();
+    assert_eq!(buses(scratch, both, "--device all"), ["0:01"]);
+    assert_has(&scratch.read("mersennary.log"), "09:00.0 is left out: it is integrated");
+    scratch.set("STAND_IN", alone);
+    scratch.run(&format!("{RUN} --device all")).failed(3, "0000:01:02.1 is missing");
+}
+
+/// The fixture's cards were stored with no word of being integrated.
+#[test]
+fn an_integrated_gpu_keeps_a_place_that_it_has() {
+    let scratch = &mut Scratch::new().with_devices("");
+    scratch.write(".mersennary.cards", include_str!("../../fixtures/cards-1/.mersennary.cards"));
+    let cards = "nvidia integrated bus=1, nvidia bus=2, amd integrated bus=9";
+    for options in ["--device all", "--device all --replace-missing"] {
+        assert_eq!(buses(scratch, cards, options), ["0:01", "1:02"]);
+    }
+}
+
 /// The fixture has cards on buses 1 and 2.
 #[test]
 fn a_missing_card_is_reported_and_its_work_waits_for_it() {
