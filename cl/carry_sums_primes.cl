@@ -94,10 +94,10 @@ INLINE Word low_bits(ulong value, int bits) {
   return (long)(value << unused) >> unused;
 }
 
-// The balanced low bits of `value`; the rest goes to `carry`.
+// The balanced low bits of `value`; the rest goes to `carry`. Mesa 22 miscompiles `+ (word < 0)`.
 INLINE Word split(long value, int bits, long *carry) {
   const Word word = low_bits(value, bits);
-  *carry = (value >> WORD_BITS >> extra_bit(bits)) + (word < 0);
+  *carry = (value >> WORD_BITS >> extra_bit(bits)) - (word >> 63);
   return word;
 }
 
@@ -117,6 +117,6 @@ INLINE Word split_sum(Sum sum, int bits, long *carry) {
   const Word word = low_bits(as_ulong((uint2)(digits[0], digits[1])), bits);
   const long above_word = WORD_BITS >= 32 ? (ulong)high << (64 - WORD_BITS) | digits[1] >> (WORD_BITS - 32)
                                           : ((ulong)high << 32 | digits[1]) << (32 - WORD_BITS) | digits[0] >> WORD_BITS;
-  *carry = (above_word >> extra_bit(bits)) + (word < 0);
+  *carry = (above_word >> extra_bit(bits)) - (word >> 63);
   return word;
 }
