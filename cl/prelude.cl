@@ -16,7 +16,7 @@
 //   Field    PRIMES (0 for FP64), PRIME_LIST, HEADROOM, ONE_COMPONENT
 //   Matrix   WIDTH, PIECES, TILES, PITCH, PLACES, MIDDLE, KEPT, LOOK_AHEAD
 //   Line     LINE, STAGES, RADIX_n, RADIX_ROOTS_n, MAX_RADIX, TWISTED
-//   Group    THREADS, POINTS (that a thread holds), SLICE (a type), SLOTS, SHARED_TWIDDLES
+//   Group    THREADS, POINTS (that a thread holds), SLICE (a type), SLOTS, SHARED_TWIDDLES, REGISTERS, WAVES
 //   Words    EXPONENT, WORDS, OFFSET_WEIGHTS, OFFSET_INVERSES, COFACTOR_DIGITS, MODULUS_DIGITS
 //   Carries  CARRY_REACH, HANDOVER, NARROW_CARRY, SPECIALISED
 //
@@ -54,14 +54,17 @@
 #define STAGED(name) JOIN(name##_, STAGE)
 #define OF_NEXT_STAGE(name) JOIN(name##_, NEXT_STAGE)
 
-// NVIDIA ignores the register limit of a kernel that states its group size.
+// NVIDIA's compiler has the limit on REGISTERS as an option, and ignores it in a kernel that states its
+// group size. AMD's is held only to two of the WAVES on each SIMD: some versions spill under a lower limit.
 #if NVIDIA_COMPILER
 #define KERNEL kernel void
+#elif defined(__AMDGCN__)
+#define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1), amdgpu_waves_per_eu(WAVES < 2 ? WAVES : 2))) void
 #else
 #define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
 #endif
 
-// AMD's compiler would put off the work for a value until its use, and spill all that goes into it.
+// Forces `value` to be computed at this point. AMD's compiler would put that off until its use, and spill the inputs.
 INLINE uint computed_here(uint value) {
 #if defined(__AMDGCN__) && !NO_ASM
   __asm volatile("" : "+v"(value));
@@ -75,9 +78,9 @@ INLINE uint thread(void) { return get_local_id(0); }
 // 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
 #if ONE_COMPONENT
 
-// FP32 waits for memory and the primes for arithmetic, so in the first half of the pieces they run side
-// by side. In the second half FP32 comes last, where its short groups even out the end of the launch.
-// A condition here would make NVIDIA's compiler work out every address twice.
+// FP32 is limited by memory and the primes by arithmetic, so for the first half of the pieces their groups alternate.
+// For the second half FP32 comes last, where its short groups even out the end of the launch. The formulas have no
+// branch, which would make NVIDIA's compiler work out every address twice.
 #define LATE_PIECES (PIECES - PIECES / 2)
 
 INLINE uint mixed_groups_before(void) { return min((uint)get_group_id(0), (uint)(PIECES / 2 * (1 + PRIMES))); }
@@ -96,7 +99,7 @@ INLINE bool takes_fp32(void) { return false; }
 
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
-// Orders local memory among 32 aligned threads at least.
+// A barrier for local memory across the thread's warp of 32 or, failing that, across the whole group.
 INLINE void sync_warp(void) {
 #if PTX && THREADS % 32 == 0
   __asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");

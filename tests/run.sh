@@ -32,15 +32,15 @@ need() {
 }
 
 # The AMD device libraries are LLVM bitcode, which an older clang cannot read. The package's name
-# carries the LLVM version on newer releases; Debian 12's goes with clang 15.
+# carries the LLVM version on newer releases; Debian 12's is read by clang 19.
 need_amd_compiler() {
     dpkg-query -S '*/ocml.bc' > /dev/null 2>&1 || need rocm-device-libs
     owner=$(dpkg-query -S '*/ocml.bc' | head -n 1)
     version=$(echo "$owner" | sed -n 's/^rocm-device-libs-\([0-9][0-9]*\):.*/\1/p')
     if [ -n "$version" ]; then
         need "clang-$version"
-    elif installed clang-15 || { update && apt-cache show clang-15 > /dev/null 2>&1; }; then
-        need clang-15
+    elif installed clang-19 || { update && apt-cache show clang-19 > /dev/null 2>&1; }; then
+        need clang-19
     else
         need clang
     fi

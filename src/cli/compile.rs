@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use super::options::EngineOptions;
 use super::parse;
 use crate::daemon::watchdog::{Watched, opening};
+use crate::device::DeviceInfo;
+use crate::engine::plan::chips;
 use crate::engine::select::Selector;
 use crate::engine::{EngineFactory, Needs, Want};
 
@@ -19,6 +21,9 @@ pub(super) struct Args {
     /// With --dump, write the source of the first guess at a plan, and build nothing
     #[arg(long, requires = "dump")]
     source_only: bool,
+    /// With --source-only, plan for this chip, such as sm_89 or gfx1100, and not for a device
+    #[arg(long, value_name = "NAME", requires = "source_only", value_parser = chips::typical_card)]
+    chip: Option<DeviceInfo>,
     #[command(flatten)]
     engine: EngineOptions,
 }
@@ -29,7 +34,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let needs = Needs { registers: 1, multiplicands: 0 };
     let engines = Selector::new(settings);
     let description = match args.source_only {
-        true => format!("{:#}", opening(|| engines.planner(args.exponent, needs))?.dump_source()?),
+        true => format!("{:#}", opening(|| engines.dump_source(args.exponent, args.chip))?),
         false => Watched(engines).open(args.exponent, needs, Want::BestFor(0))?.describe(),
     };
     log::info!("M{}: {description}", args.exponent);

@@ -4,7 +4,7 @@
 pub(crate) mod builtin;
 pub(crate) mod check;
 mod gpu;
-mod plan;
+pub(crate) mod plan;
 pub(crate) mod select;
 pub(crate) mod timing;
 
@@ -23,7 +23,7 @@ pub(crate) struct Register(pub(crate) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Multiplicand(pub(crate) usize);
 
-/// The first less the second.
+/// The first multiplicand minus the second.
 pub(crate) type Difference = (Multiplicand, Multiplicand);
 
 /// The storage that an algorithm asks of its engine.
@@ -110,7 +110,7 @@ pub(crate) enum Error {
 }
 
 impl Error {
-    /// No restart would help, but the device is fit for other work.
+    /// Whether the task cannot run here even after a restart, though the device is fit for others.
     pub(crate) fn is_task_error(&self) -> bool {
         matches!(self, Self::Unsupported(_)) || self.impossible_need().is_some()
     }
@@ -128,7 +128,7 @@ impl Error {
         }
     }
 
-    /// Another plan would fail in the same way.
+    /// Whether the user's settings are at fault, so that another plan would fail in the same way.
     fn is_user_error(&self) -> bool {
         matches!(self, Self::Unsupported(_) | Self::OpenCl(opencl::Error::Setting(_)))
     }
@@ -167,7 +167,7 @@ pub(crate) trait Engine {
 
     fn compare(&mut self, left: Register, right: Register) -> Result<Comparison>;
 
-    /// Waits for all work so far, and starts a new measurement.
+    /// Waits for all work so far, and gives its health since the last call.
     fn settle(&mut self) -> Result<Health>;
 
     /// Writes the engine's constants again, since a flipped bit there would spoil every operation.
@@ -185,7 +185,7 @@ pub(crate) trait Engine {
 /// Which of the engines for an exponent to open.
 #[derive(Clone, Copy)]
 pub(crate) enum Want {
-    /// The fastest for so many squarings. A long job may begin with a search.
+    /// The fastest for so many squarings. A long job may begin by timing several plans.
     BestFor(u32),
     /// The next transform longer than so many words. [`Error::Unsupported`] if there is none.
     LongerThan(u32),
@@ -195,7 +195,7 @@ pub(crate) enum Want {
 pub(crate) trait EngineFactory {
     fn open(&self, exponent: u32, needs: Needs, want: Want) -> Result<Box<dyn Engine>>;
 
-    /// How many multiplicands would fit besides `needs`, with all of it within `bytes`.
+    /// How many multiplicands would fit besides `needs`, if the whole engine may take `bytes`.
     fn spare_multiplicands(
         &self,
         exponent: u32,

@@ -7,15 +7,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::builtin::{self, Builtin};
-use super::gpu::autotune::Planner;
-use super::plan::{Doubles, Field, Limits, candidates, lengths};
+use super::gpu::autotune::{self, Planner};
+use super::plan::{Doubles, Field, Limits, Plan, candidates, lengths};
 use super::{Engine, EngineFactory, Error, Needs, Result, Want};
-use crate::device::{DeviceKind, Selection};
+use crate::device::{DeviceInfo, DeviceKind, Selection};
 use crate::opencl::{self, Device};
 
-/// Below this the built-in engine is done before kernels could be built.
+/// Below this exponent the built-in engine is done before kernels could be built.
 const SMALLEST_ON_A_DEVICE: u32 = 5000;
-/// Beyond these the work would take days, on a rig that has probably lost its GPU driver.
+/// Larger exponents would take days without a GPU, on a rig that has probably lost its driver.
 const LARGEST_WITHOUT_OPENCL: u32 = 250_000;
 const LARGEST_ON_AN_UNNAMED_CPU: u32 = 10_000_000;
 
@@ -48,11 +48,11 @@ pub(crate) struct EngineSettings {
     pub(crate) length: Option<u32>,
     pub(crate) selection: Selection,
     pub(crate) build: opencl::BuildSettings,
-    /// Nobody is watching, so work above 10,000,000 goes to a CPU device only when it was named.
+    /// Nobody is watching, so exponents above 10,000,000 go to a CPU only if the user named it.
     pub(crate) unattended: bool,
     /// The command is about a device, so `auto` never means the built-in engine.
     pub(crate) needs_device: bool,
-    /// How many share the device, and so its memory.
+    /// How many workers share the device, and so its memory.
     pub(crate) workers: u32,
 }
 
@@ -67,7 +67,7 @@ impl Selector {
         Self { settings, profile: false }
     }
 
-    /// Finds at once what would otherwise fail only when work arrives, with nobody watching.
+    /// Checks the length and the device now, and not when work arrives with nobody watching.
     pub(crate) fn check(&self) -> Result<()> {
         let EngineSettings { kind, length, selection, .. } = &self.settings;
         self.check_length()?;
@@ -178,12 +178,26 @@ impl Selector {
 
     /// A planner for the device and the plans that the settings allow.
     pub(crate) fn planner(&self, exponent: u32, needs: Needs) -> Result<Planner<'_>> {
+        self.planner_within(exponent, needs, self.allowed_lengths(exponent)?)
+    }
+
+    /// Dumps the source of the first guess for `card`, or else for the device, and gives that plan.
+    pub(crate) fn dump_source(&self, exponent: u32, card: Option<DeviceInfo>) -> Result<Plan> {
+        let lengths = self.allowed_lengths(exponent)?;
+        let device = match card {
+            Some(card) => card,
+            None => opencl::select(&self.settings.selection)?.info().clone(),
+        };
+        let (limits, starts) = self.starts(exponent, &device, lengths)?;
+        autotune::dump_source(&starts, &self.settings.build, &limits, &device)
+    }
+
+    fn allowed_lengths(&self, exponent: u32) -> Result<RangeInclusive<u32>> {
         if self.settings.kind == EngineKind::Builtin {
             return Err(Error::Unsupported("the built-in engine has no plans".into()));
         }
         self.check_length_fits(exponent)?;
-        let named = self.settings.length;
-        self.planner_within(exponent, needs, named.map_or(0..=u32::MAX, |length| length..=length))
+        Ok(self.settings.length.map_or(0..=u32::MAX, |length| length..=length))
     }
 
     fn planner_within(
@@ -194,8 +208,19 @@ impl Selector {
     ) -> Result<Planner<'_>> {
         let device = opencl::select(&self.settings.selection)?;
         self.check_fit_for_work(&device, exponent)?;
-        let (mut limits, mut fields) = (Limits::of(device.info()), self.fields()?);
-        if !self.settings.build.wants_asm(device.info()) {
+        let (limits, starts) = self.starts(exponent, device.info(), lengths)?;
+        let (build, profile) = (&self.settings.build, self.profile);
+        Ok(Planner { device, limits, build, profile, exponent, needs, starts })
+    }
+
+    fn starts(
+        &self,
+        exponent: u32,
+        device: &DeviceInfo,
+        lengths: RangeInclusive<u32>,
+    ) -> Result<(Limits, Vec<Plan>)> {
+        let (mut limits, mut fields) = (Limits::of(device), self.fields()?);
+        if !self.settings.build.wants_asm(device) {
             limits.steerable_cache_bytes = None;
         }
         fields.retain(|field| !field.needs_fp64() || limits.doubles != Doubles::Absent);
@@ -204,9 +229,7 @@ impl Selector {
                 "{device} has no double-precision arithmetic; use --engine auto or ntt"
             )));
         }
-        let starts = candidates::starts(exponent, &fields, lengths, &limits)?;
-        let (build, profile) = (&self.settings.build, self.profile);
-        Ok(Planner { device, limits, build, profile, exponent, needs, starts })
+        Ok((limits, candidates::starts(exponent, &fields, lengths, &limits)?))
     }
 }
 

@@ -64,7 +64,8 @@ cases! { fp64:
 cases! { ntt:
     two_small_primes_at_the_top: "6K", Top, 1, "FIELD=FP32+2P28 HANDOVER=1 ROWS=8x4 COLUMNS=6x4x4";
     #[ignore = "takes long to build"]
-    slow_two_large_primes_at_the_top: "5K", Top, 1, "FIELD=FP32+2P29 HANDOVER=0 ROWS=8x4 COLUMNS=10x8";
+    slow_two_large_primes_with_odd_rows_at_the_top: "5K", Top, 1,
+        "FIELD=FP32+2P29 HANDOVER=0 ROWS=5x8 COLUMNS=8x8";
     three_large_primes_at_the_top: "8K", Top, 1, "FIELD=FP32+3P29 HANDOVER=1 ROWS=4x4 COLUMNS=8x8x4/s4";
     three_small_primes_with_a_middle_pass_at_the_bottom: "6K", Bottom, 2,
         "FIELD=FP32+3P28 HANDOVER=0 ROWS=4x4/s8 MIDDLE=8 COLUMNS=3x2x4";

@@ -73,53 +73,57 @@ fn slow_oclgrind_finds_missing_barriers() {
 }
 
 #[test]
-fn the_fp64_kernels_need_no_scratch_memory_on_amd_gpus() {
-    assert_no_scratch_on_amd_gpus("fp64", 136_279_841);
+fn a_radeon_vii_needs_no_scratch_memory() {
+    assert_no_scratch("gfx906", 170_000_009);
 }
 
 #[test]
 #[ignore = "takes long to build"]
-fn slow_the_kernels_with_primes_need_no_scratch_memory_on_amd_gpus() {
+fn slow_radeons_need_no_scratch_memory_at_the_fronts() {
     for exponent in [85_000_007, 148_800_013] {
-        assert_no_scratch_on_amd_gpus("ntt", exponent);
+        for chip in ["gfx906", "gfx1030", "gfx1100"] {
+            assert_no_scratch(chip, exponent);
+        }
     }
 }
 
-/// For the kernels in the main loop.
-fn assert_no_scratch_on_amd_gpus(engine: &str, exponent: u32) {
-    let scratch = Scratch::new().with_devices("amd");
-    let options = format!("--engine {engine} --dump cl --source-only");
-    scratch.run(&format!("compile {exponent} {options}")).succeeded();
+/// For the first guess at a plan, and the kernels in the loops of PRP and P-1.
+fn assert_no_scratch(chip: &str, exponent: u32) {
+    let scratch = Scratch::new();
+    scratch.run(&format!("compile {exponent} --chip {chip} --dump cl --source-only")).succeeded();
     let (package, ocml) = installed("*/ocml.bc");
     let libraries = scratch.path("bitcode");
     link_device_libraries(ocml.parent().unwrap(), &libraries);
 
-    let programs = scratch.names("cl");
-    assert_eq!(programs.len(), 2, "{programs:?}");
-    for program in programs {
+    let mut all_remarks = String::new();
+    for program in scratch.names("cl") {
         let source = format!("cl/{program}");
         for definition in ["#define NO_ASM 0\n", "#define ON_A_GPU 1\n"] {
             assert!(scratch.read(&source).contains(definition), "{source} lacks {definition}");
         }
-        for gpu in ["gfx906", "gfx1100"] {
-            let output = clang_for(&package)
-                .args("-x cl -cl-std=CL1.2 -target amdgcn-amd-amdhsa -O3 -c".split(' '))
-                .arg(&source)
-                .arg(format!("-mcpu={gpu}"))
-                .arg(format!("--rocm-device-lib-path={}", libraries.display()))
-                .args(["-Rpass-analysis=kernel-resource-usage", "-fno-caret-diagnostics"])
-                .current_dir(scratch.path(""))
-                .output()
-                .expect("tests/run.sh installs clang");
-            let remarks = String::from_utf8_lossy(&output.stderr);
-            assert!(output.status.success(), "{program} for {gpu}:\n{remarks}");
-            // `--nocapture` shows the registers and scratch memory of each kernel.
-            println!("{program} for {gpu}:\n{remarks}");
-            let is_in_main_loop =
-                |usage: &&str| usage.starts_with("carry_rows") || usage.starts_with("square_");
-            let usages: Vec<_> = remarks.split("Function Name: ").filter(is_in_main_loop).collect();
-            assert!(!usages.is_empty());
-            assert!(usages.iter().all(|usage| usage.contains("ScratchSize [bytes/lane]: 0 ")));
+        let output = clang_for(&package)
+            .args(
+                "-x cl -cl-std=CL1.2 -target amdgcn-amd-amdhsa -mcode-object-version=4 -O3 -c"
+                    .split(' '),
+            )
+            .arg(&source)
+            .arg(format!("-mcpu={chip}"))
+            .arg(format!("--rocm-device-lib-path={}", libraries.display()))
+            .args(["-Rpass-analysis=kernel-resource-usage", "-fno-caret-diagnostics"])
+            .current_dir(scratch.path(""))
+            .output()
+            .expect("tests/run.sh installs clang");
+        let remarks = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{program} for {chip}:\n{remarks}");
+        all_remarks += &remarks;
+    }
+    for kernel in ["carry_rows", "square_columns", "multiply_columns"] {
+        let of_kernel = |usage: &&str| usage.starts_with(kernel);
+        let usages: Vec<_> = all_remarks.split("Function Name: ").filter(of_kernel).collect();
+        assert!(!usages.is_empty());
+        for usage in usages {
+            let has_none = usage.contains("ScratchSize [bytes/lane]: 0 ");
+            assert!(has_none, "M{exponent} on {chip}: {usage}");
         }
     }
 }
@@ -138,15 +142,7 @@ fn link_device_libraries(installed: &Path, folder: &Path) {
 
 /// The clang that can read the bitcode of this package, chosen as in `tests/run.sh`.
 fn clang_for(package: &str) -> Command {
-    let version = package.strip_prefix("rocm-device-libs-").unwrap_or("15");
+    let version = package.strip_prefix("rocm-device-libs-").unwrap_or("19");
     let versioned = format!("/usr/bin/clang-{version}");
-    if !Path::new(&versioned).exists() {
-        return Command::new("clang");
-    }
-    let mut clang = Command::new(versioned);
-    if version == "15" {
-        // It predates gfx1100's release, and by default allows only half of its registers.
-        clang.args(["-mllvm", "-amdgpu-limit-to-128-vgprs=false"]);
-    }
-    clang
+    Command::new(if Path::new(&versioned).exists() { &versioned } else { "clang" })
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::plan_cache::{CachedPlan, PlanCache};
 use super::{Gpu, programs};
+use crate::device::DeviceInfo;
 use crate::engine::check::known_answer;
 use crate::engine::plan::search::{PlanSearch, Trial};
 use crate::engine::plan::{Limits, Plan, candidates};
@@ -11,9 +12,9 @@ use crate::engine::{Engine, Error, Needs, Result, Step, timing};
 use crate::opencl::{BuildSettings, Device};
 
 const LONGEST_SEARCH: Duration = Duration::from_secs(30);
-/// A search takes 2% of a job at most.
+/// A job lasts at least this many times the search for its plan, which thus costs 2% at most.
 const JOB_PER_SEARCH: u32 = 50;
-/// Enough to tell how long a job will be.
+/// How long squarings are timed to estimate the length of a job.
 const SPEED_SAMPLE: Duration = Duration::from_millis(5);
 const TRIAL_LAP: Duration = Duration::from_millis(250);
 
@@ -25,6 +26,36 @@ fn budget(job: Duration, known: Option<&CachedPlan>) -> Option<Duration> {
     (budget > spent * 2 && PlanSearch::is_worthwhile(budget)).then_some(budget)
 }
 
+/// The plans in `starts` with the first one's field and length, changed as `--define` asks.
+fn shaped_starts(starts: &[Plan], build: &BuildSettings, limits: &Limits) -> Result<Vec<Plan>> {
+    let alike = starts.iter().filter(|plan| plan.has_transform_of(&starts[0]));
+    let shaped = alike.map(|plan| plan.clone().adjusted(&build.defines, limits));
+    let mut plans = shaped.collect::<Result<Vec<_>>>()?;
+    plans.dedup();
+    Ok(plans)
+}
+
+/// `build` without the `--define`s that shape a plan, so that plans share their common builds.
+fn kernel_settings(build: &BuildSettings) -> BuildSettings {
+    let mut build = build.clone();
+    build.defines.retain(|(name, _)| !Plan::takes_define(name));
+    build
+}
+
+/// Dumps the source of the first of `starts` without building it, and gives that plan.
+pub(crate) fn dump_source(
+    starts: &[Plan],
+    build: &BuildSettings,
+    limits: &Limits,
+    device: &DeviceInfo,
+) -> Result<Plan> {
+    let plan = shaped_starts(starts, build, limits)?.remove(0);
+    for source in programs::all(&plan, device) {
+        source.dump(&kernel_settings(build), device)?;
+    }
+    Ok(plan)
+}
+
 pub(crate) struct Planner<'a> {
     pub(crate) device: Device,
     pub(crate) limits: Limits,
@@ -32,15 +63,15 @@ pub(crate) struct Planner<'a> {
     pub(crate) profile: bool,
     pub(crate) exponent: u32,
     pub(crate) needs: Needs,
-    /// At least one, likeliest first.
+    /// The plans to try first: at least one, likeliest first.
     pub(crate) starts: Vec<Plan>,
 }
 
 impl Planner<'_> {
-    /// For a job of about `squarings` steps.
+    /// Opens the best plan for a job of about `squarings` steps, after a search if that pays.
     pub(crate) fn open_best(&self, squarings: u32) -> Result<Box<dyn Engine>> {
         if Plan::is_shaped_by(&self.build.defines) {
-            return Ok(self.open_first(self.shaped_starts()?)?.0);
+            return Ok(self.open_first(shaped_starts(&self.starts, self.build, &self.limits)?)?.0);
         }
         let known = self.cached();
         if known.is_some() {
@@ -52,7 +83,7 @@ impl Planner<'_> {
         else {
             return Ok(engine);
         };
-        // A driver may spend the first lap on setting up.
+        // Timed twice, since a driver may spend the first lap on setting up.
         let first = timing::warm_up(engine.as_mut(), self.exponent, SPEED_SAMPLE)?;
         let second = timing::lap(engine.as_mut(), Step::Plain, first.steps)?;
         let job = first.time_per_step().min(second.time_per_step()).saturating_mul(squarings);
@@ -89,15 +120,6 @@ impl Planner<'_> {
         Ok(plans)
     }
 
-    /// The first start and any fallback for it, as the user's definitions make them.
-    fn shaped_starts(&self) -> Result<Vec<Plan>> {
-        let alike = self.starts.iter().filter(|plan| plan.has_transform_of(&self.starts[0]));
-        let shaped = alike.map(|plan| plan.clone().adjusted(&self.build.defines, &self.limits));
-        let mut plans = shaped.collect::<Result<Vec<_>>>()?;
-        plans.dedup();
-        Ok(plans)
-    }
-
     fn require_unshaped(&self) -> Result<()> {
         match Plan::is_shaped_by(&self.build.defines) {
             true => Err(Error::Unsupported("a --define has set the plan already".into())),
@@ -106,27 +128,11 @@ impl Planner<'_> {
     }
 
     pub(crate) fn open(&self, plan: &Plan) -> Result<Box<dyn Engine>> {
-        let build = self.kernel_settings();
+        let build = kernel_settings(self.build);
         Ok(Box::new(Gpu::new(&self.device, plan.clone(), self.needs, &build, self.profile)?))
     }
 
-    /// Dumps the source of the first guess without building it, and gives that plan.
-    pub(crate) fn dump_source(&self) -> Result<Plan> {
-        let (plan, device) = (self.shaped_starts()?.remove(0), self.device.info());
-        for source in programs::all(&plan, device) {
-            source.dump(&self.kernel_settings(), device)?;
-        }
-        Ok(plan)
-    }
-
-    /// Without the definitions that a plan takes, so that plans share the builds of their common passes.
-    fn kernel_settings(&self) -> BuildSettings {
-        let mut build = self.build.clone();
-        build.defines.retain(|(name, _)| !Plan::takes_define(name));
-        build
-    }
-
-    /// A search for the job itself passes over any plan that they would not fit.
+    /// How many multiplicands fit besides `needs`, in a worker's share of the device's memory.
     pub(crate) fn spare_multiplicands(
         &self,
         most_bytes: Option<u64>,
@@ -146,8 +152,8 @@ impl Planner<'_> {
         Ok((spare / plan.matrix_bytes()) as usize)
     }
 
-    /// Measured with a small engine open, since a driver takes up to 1 GiB for a context and its
-    /// first launches.
+    /// The device's free memory, measured with a small engine open, since a driver takes up to 1
+    /// GiB for a context and its first launches.
     fn free_beside_driver(&self, plans: &[Plan]) -> Result<Option<u64>> {
         if self.device.free_memory().is_none() {
             return Ok(None);
@@ -172,8 +178,8 @@ impl Planner<'_> {
         PlanCache::new(self.device.info(), self.build, &self.starts)
     }
 
-    /// Opens the first of `plans` that works, and gives the plans from that one on. If waits between
-    /// groups had to go, they go in all of them.
+    /// Opens the first of `plans` that works, and gives the plans from that one on. If it works
+    /// only with [`Plan::handover`] off, that is turned off in all of them.
     pub(crate) fn open_first(&self, mut plans: Vec<Plan>) -> Result<(Box<dyn Engine>, Vec<Plan>)> {
         let (mut errors, is_only_one) = (Vec::new(), plans.len() == 1);
         while let Some(plan) = plans.first().cloned() {
@@ -196,7 +202,7 @@ impl Planner<'_> {
                 }
             }
         }
-        // The first that may be mended, or else the smallest need.
+        // Reports the first error that is not "too large", or else the smallest need for memory.
         Err(errors.into_iter().min_by_key(Error::impossible_need).expect("there is a plan"))
     }
 
@@ -229,12 +235,12 @@ impl Planner<'_> {
 mod tests {
     use super::*;
     use crate::engine::plan::Field;
-    use crate::engine::plan::tests::NVIDIA;
+    use crate::engine::plan::tests::limits_of;
 
     #[test]
     fn a_search_takes_30_seconds_and_2_percent_at_most_and_is_seldom_repeated() {
         let seconds = |job, earlier: Option<Option<u64>>| {
-            let plan = candidates::likeliest(9941, Field::FP64, 512, &NVIDIA).unwrap();
+            let plan = candidates::likeliest(9941, Field::FP64, 512, &limits_of("sm_90")).unwrap();
             let known =
                 earlier.map(|spent| CachedPlan { plan, budget: spent.map(Duration::from_secs) });
             budget(Duration::from_secs(job), known.as_ref()).map(|budget| budget.as_secs())

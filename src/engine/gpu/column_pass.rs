@@ -13,7 +13,7 @@ use crate::opencl::{Arg, BuildSettings, Context, Kernel, Program, Queue, Result}
 pub(super) enum Columns<'a> {
     Square,
     Prepare(&'a Elements),
-    /// By the first, less the second if there is one.
+    /// Multiplies by the first operand, less the second if there is one.
     Multiply(&'a Elements, Option<&'a Elements>),
 }
 

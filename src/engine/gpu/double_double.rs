@@ -3,7 +3,7 @@
 
 use twofloat::{TwoFloat, consts};
 
-/// Enough for arguments up to pi / 4.
+/// The terms of the exponential series that give 100 bits for arguments up to pi / 4.
 const TERMS: u32 = 26;
 
 /// The terms x^n / n! of the exponential series.

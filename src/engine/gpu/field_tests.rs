@@ -8,12 +8,12 @@ use crate::device::Selection;
 use crate::engine::plan::Field;
 use crate::opencl::{self, BuildSettings, Context, Defines, ProgramSource, Queue};
 
-/// x and y
+/// x + iy
 type Pair = [i128; 2];
 type Expected<T> = Box<dyn Fn(&[Pair]) -> T>;
 
 const MOST_OPERANDS: usize = 16;
-/// Enough for the 8 terms of a sum to be at the same edge together, many times over.
+/// Cases per operation: enough for all 8 terms of a sum to be at one bound together, many times.
 const CASES: usize = 4000;
 
 struct Operation {
@@ -25,7 +25,7 @@ struct Operation {
     expected: Expected<Vec<Pair>>,
 }
 
-/// The largest prime of a kind that has roots of some order, which is the worst case of its bounds.
+/// A field's largest prime with roots of a given order, which is the worst case for the bounds.
 struct Prime {
     roots: PrimeRoots,
     field: Field,
@@ -37,7 +37,7 @@ impl Prime {
         Self { roots: PrimeRoots::new(field.primes(2 * order).unwrap()[0]), field }
     }
 
-    /// Just within so many U.
+    /// The largest integer below `units` times the U of `cl/field_prime.cl`.
     fn bound(&self, units: f64) -> i64 {
         (units * 2f64.powi(31) / f64::from(self.field.headroom())) as i64 - 1
     }
@@ -114,7 +114,7 @@ fn field_operations(prime: &Prime) -> Vec<Operation> {
     all
 }
 
-/// An overflow on the way would leave a wrong residue.
+/// Tests `dft` of one radix. An overflow within it would leave a wrong residue.
 fn butterfly(prime: &Prime, radix: u32) -> Operation {
     let root = |power| prime.roots.root_of_unity(power, radix).map(i128::from);
     let roots = Vec::from_iter((0..radix.into()).map(root));
@@ -163,7 +163,7 @@ fn source(prime: &Prime, radices: &[u32], operations: &[Operation]) -> ProgramSo
     ProgramSource { name: "test".into(), files, defines, options: Vec::new() }
 }
 
-/// Mostly the ends of the range. A third of the cases have nothing else.
+/// A random value within ±`bound`, mostly near the ends, and only there in a third of the cases.
 fn scalar(rng: &mut fastrand::Rng, bound: i64, case: usize) -> i32 {
     let magnitude = match rng.u8(..8) {
         0 if !case.is_multiple_of(3) => 0,

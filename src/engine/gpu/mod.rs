@@ -30,7 +30,8 @@ use crate::device::KernelTime;
 use crate::opencl::{BuildSettings, Context, Device};
 use crate::residue::Residue;
 
-/// Measuring costs a few percent. Plain steps have Gerbicz checks behind them, so a sample will do.
+/// Round-off is measured once in so many steps: that costs a few percent, and Gerbicz checks back
+/// up the plain steps between.
 const MEASURE_EVERY: usize = 32;
 
 pub(crate) struct Gpu {
@@ -43,7 +44,7 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    /// The device memory that it takes.
+    /// The device memory that an engine with this plan and these needs takes.
     pub(crate) fn bytes(plan: &Plan, needs: Needs) -> u64 {
         let Needs { registers, multiplicands } = needs.at_least(known_answer::NEEDS);
         Passes::bytes(plan)
@@ -79,7 +80,7 @@ impl Gpu {
             device_bytes,
             context,
         };
-        // A wait that runs out changes the plan.
+        // Described before the check, since a carry that times out there changes the plan.
         let description = gpu.describe();
         if !known_answer::holds(&mut gpu, exponent)? {
             gpu.passes.forget_programs();
@@ -153,7 +154,7 @@ impl Engine for Gpu {
         Ok(())
     }
 
-    /// On the host, since the device is what a comparison is meant to check.
+    /// Compares on the host, since the device is what a comparison is meant to check.
     fn compare(&mut self, left: Register, right: Register) -> Result<Comparison> {
         let (left, right) = (self.read(left)?, self.read(right)?);
         let (left, right) = std::thread::scope(|scope| {

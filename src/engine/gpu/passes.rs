@@ -13,7 +13,7 @@ const ROUNDOFF: usize = 0;
 const FAULT: usize = 1;
 const STATUS_WORDS: usize = 2;
 
-/// The bits of elements or of words, whose sizes depend on the field.
+/// Buffers of transform elements and of words, as raw bits, since their sizes depend on the field.
 pub(super) type Elements = Buffer<u64>;
 pub(super) type Words = Buffer<u64>;
 
@@ -67,7 +67,7 @@ pub(super) struct Passes {
 }
 
 impl Passes {
-    /// The matrix, up to three sets of carries, the twists, and 1 MiB for the other tables.
+    /// Device memory for the matrix, up to three sets of carries, the twists, and 1 MiB of tables.
     pub(super) fn bytes(plan: &Plan) -> u64 {
         let carry_bytes = if plan.has_narrow_carries() { 20 } else { 16 };
         let carries = carry_bytes * u64::from(plan.length() / RUN);
@@ -101,13 +101,13 @@ impl Passes {
             rows,
             plan,
         };
-        // Oclgrind takes a buffer that was only filled for uninitialised.
+        // Written from the host, since Oclgrind takes a buffer set by `fill` for uninitialised.
         passes.status_copy.fill(0);
         passes.queue.write(&passes.status, &passes.status_copy)?;
         Ok(passes)
     }
 
-    /// The inboxes and flags are made anew too, since each launch relies on how the last left them.
+    /// Also remakes the handover's buffers, since each launch relies on how the last left them.
     pub(super) fn reload_tables(&mut self, context: &Context) -> Result<()> {
         let (plan, tables) = (&self.plan, Tables::new(&self.plan));
         self.row_roots = context.table(&tables.roots(&plan.rows))?;
@@ -166,8 +166,8 @@ impl Passes {
         launch(&mut self.queue, &self.absorb_carries, groups, threads, &args)
     }
 
-    /// The same as `leave` and then `enter`, in one launch where that can be done. Only then may
-    /// the round-off go unmeasured: that of a tripled step, and of a plain one unless `measure`.
+    /// The same as `leave` and then `enter`, in one launch if the plan has a handover. That launch
+    /// may skip measuring the round-off of a tripled step, and of a plain step unless `measure`.
     pub(super) fn carry(&mut self, scratch: &Words, step: Step, measure: bool) -> Result<()> {
         let Some(handover) = &self.handover else {
             self.leave(scratch, step)?;

@@ -19,7 +19,7 @@ struct Stored {
 
 pub(super) struct CachedPlan {
     pub(super) plan: Plan,
-    /// What the search was allowed. `None` for a wide one.
+    /// The time that the search was allowed. `None` for the unlimited search of `tune`.
     pub(super) budget: Option<Duration>,
 }
 

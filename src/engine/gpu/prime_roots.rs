@@ -1,18 +1,18 @@
 //! Roots of unity and of two among the numbers x + iy mod a prime q = 7 mod 8.
 //!
-//! Those of norm 1 form a cyclic group of order q + 1. Conjugation inverts them, as it does the complex
-//! roots of unity, so the same transform serves. 2 is a square, so its order divides (q - 1) / 2, which
-//! has no factor in common with q + 1: it has a root of any degree that divides a power of q + 1.
+//! The numbers of norm 1 form a cyclic group of order q + 1. Conjugation inverts them, as it does
+//! the complex roots of unity, so the same transform serves. 2 is a square, so its order divides (q
+//! - 1) / 2, which is coprime to q + 1: 2 has a root of any degree dividing a power of q + 1.
 
 use malachite_base::num::arithmetic::traits::{ModInverse, ModPow};
 
-/// x and y, below q.
+/// x + iy, with x and y below q.
 pub(super) type Gaussian = [u64; 2];
 const ONE: Gaussian = [1, 0];
 
 pub(super) struct PrimeRoots {
     pub(super) q: u64,
-    /// Of the group of norm 1, such that its root of order 4 is i.
+    /// Generates the group of norm 1. Its power (q + 1) / 4 is i, and not -i.
     generator: Gaussian,
 }
 

@@ -9,7 +9,7 @@ use crate::opencl::{Defines, ProgramSource};
 pub(super) const MIDDLE_THREADS: u32 = 128;
 const MOST_UNITS: u32 = 1024;
 
-/// The name and text of each.
+/// The name and text of each source file.
 type Files = Vec<(&'static str, &'static str)>;
 
 macro_rules! embedded {
@@ -36,7 +36,7 @@ pub(crate) fn kernel_text() -> String {
     EMBEDDED.iter().map(|(_, text)| *text).collect()
 }
 
-/// A poll takes a GPU about half a microsecond and a CPU a few nanoseconds: a second or more in all.
+/// The polls before a wait for carries fails: a second or more, at 0.5 µs a poll or a CPU's few ns.
 const GPU_POLLS: u32 = 1 << 21;
 const CPU_POLLS: u32 = u32::MAX;
 
@@ -79,7 +79,7 @@ pub(super) fn rows(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     source
 }
 
-/// The column pass does not depend on the exponent, so one build serves the length.
+/// The column pass does not depend on the exponent, so one build serves all exponents of a length.
 pub(super) fn columns(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let mut source = line_pass(format!("columns-{}", plan.length()), plan, &plan.columns, device);
     source.files.extend(embedded(&["pass_columns.cl"]));
@@ -91,12 +91,12 @@ pub(super) fn middle(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let mut source = any_pass(format!("middle-{}", plan.length()), plan, device);
     source.files.extend(embedded(&["fft_butterfly.cl", "pass_middle.cl"]));
     source.defines.set("STAGE", 0).set("RADIX", plan.middle).set("THREADS", MIDDLE_THREADS);
-    source.defines.set("PIECES", middle_pieces(plan));
+    source.defines.set("PIECES", middle_pieces(plan)).set("WAVES", 1);
     source.defines.set("RADIX_ROOTS_0", Tables::new(plan).radix_roots(plan.middle));
     source
 }
 
-/// A thread of the middle pass does one butterfly.
+/// The work-groups of the middle pass for each component, with a thread for each butterfly.
 pub(super) fn middle_pieces(plan: &Plan) -> u32 {
     (plan.places() / plan.middle).div_ceil(MIDDLE_THREADS)
 }
@@ -137,8 +137,10 @@ fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> P
         8 => "int2",
         _ => "int4",
     };
-    // Too low a count costs only speed.
+    // An unknown count is taken as high: too low a count would slow the handover of carries.
     let compute_units = device.compute_units.unwrap_or(MOST_UNITS).clamp(1, MOST_UNITS);
+    let limits = Limits::of(device);
+    let groups = shape.resident_groups(&limits);
     let mut source = any_pass(name, plan, device);
     source.files.extend(line_files(shape.radices.len()));
     source
@@ -147,8 +149,10 @@ fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> P
         .set("STAGES", shape.radices.len())
         .set("MAX_RADIX", shape.max_radix())
         .set("THREADS", shape.threads)
-        .set("GROUPS_PER_UNIT", shape.resident_groups())
-        .set("GROUPS_AT_ONCE", shape.resident_groups() * compute_units)
+        .set("GROUPS_PER_UNIT", groups)
+        .set("GROUPS_AT_ONCE", groups * compute_units)
+        .set("WAVES", limits.unit.waves(groups, shape.threads))
+        .set("REGISTERS", shape.registers)
         .set("POINTS", shape.points())
         .set("SLICE", slice)
         .set("SLOTS", shape.slots())
@@ -159,14 +163,14 @@ fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> P
         source.defines.set(&format!("RADIX_{stage}"), radix);
         source.defines.set(&format!("RADIX_ROOTS_{stage}"), tables.radix_roots(radix));
     }
-    if Limits::of(device).limits_registers {
+    if limits.is_nvidia {
         source.options =
             vec!["-cl-nv-verbose".into(), format!("-cl-nv-maxrregcount={}", shape.registers)];
     }
     source
 }
 
-/// The stages come last first, since each calls the next.
+/// The files of a line's transform. The stages come in reverse order, since each calls the next.
 fn line_files(stages: usize) -> Files {
     macro_rules! stage_header {
         ($stage:literal, $next:literal) => {

@@ -1,4 +1,4 @@
-//! The way of a register's words between the host and the device.
+//! Moves a register's words between the host and the device.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -10,15 +10,15 @@ use crate::engine::plan::Plan;
 use crate::opencl::{Context, Pinned, Queue, Result};
 use crate::residue::Residue;
 
-/// A residue for a proof is read twice over.
+/// Host buffers kept for reuse: two, since a residue for a proof is read as both x and 3x.
 const SPARES_KEPT: usize = 2;
 
 pub(super) struct Staging {
     exponent: u32,
     has_long_words: bool,
     pinned: Pinned<u64>,
-    /// Snapshots give their memory back. The device idles while one is filled, and new pages take
-    /// longer to fault in than to fill.
+    /// Returns the buffer of a finished [`Readback`] for reuse. The device idles while a buffer is
+    /// filled, and new pages take longer to fault in than to fill.
     spares: (Sender<Vec<u64>>, Receiver<Vec<u64>>),
 }
 

@@ -42,14 +42,14 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// For a global buffer: by component, then entry.
+    /// The bits of entries for a buffer on the device: by component, then entry.
     fn buffer(&self, entries: impl Iterator<Item = Entry>) -> Vec<u64> {
         let entries = Vec::from_iter(entries);
         let components = 0..self.plan.field.components.len();
         components.flat_map(|c| entries.iter().flat_map(move |entry| self.bits(entry, c))).collect()
     }
 
-    /// For a definition: by entry, then component.
+    /// The bits of entries for a `#define`: by entry, then component.
     fn constants(&self, entries: impl Iterator<Item = Entry>) -> Vec<u64> {
         entries.flat_map(|entry| self.buffer([entry].into_iter())).collect()
     }
@@ -74,8 +74,8 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// The twiddles between the passes, for each group of the column pass, as factors of a line's own.
-    /// After the first stage the complex ones are close to 1, and stand as their offsets from it.
+    /// The twiddles between the passes, for each group of the column pass, as factors on top of
+    /// [`Self::roots`]. After the first stage the complex ones are near 1, and are stored less 1.
     pub(super) fn twists(&self) -> Vec<u64> {
         let plan = self.plan;
         self.buffer((0..plan.column_groups()).flat_map(|group| {
@@ -104,8 +104,8 @@ impl<'a> Tables<'a> {
         self.entry(complex, |prime| [power, -power].map(|power| prime.root_of_two(power, length)))
     }
 
-    /// Of the first word in each block of the rows' last stage, then in each pair of rows, and then
-    /// the latter halved.
+    /// The weights of the first word in each block of the rows' last stage, then in each pair of
+    /// rows, and then the latter halved.
     pub(super) fn weights(&self) -> Vec<u64> {
         let Plan { rows, .. } = self.plan;
         let column = |block| rows.frequency(rows.radices.len() - 1, block);
@@ -129,7 +129,7 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// FP32 holds words divided by this, so that no sum leaves its range.
+    /// 2^(bits of a short word). FP32 holds words divided by this, so that no sum overflows.
     fn word_range(&self) -> f64 {
         f64::from(self.plan.exponent / self.plan.length()).exp2()
     }

@@ -52,11 +52,11 @@ pub(super) fn split<W: Word>(value: &Residue, words: &mut [W]) {
         carry = (digit + (1 << (bits - 1))) >> bits;
         *word = W::truncating(digit - (carry << bits));
     }
-    // 2^p = 1
+    // The last carry wraps round to word 0, since 2^p = 1.
     words[0] = W::truncating(words[0].into() + carry);
 }
 
-/// Takes words of any size, as a failing device may return.
+/// The residue that the words make. They may be out of range, as from a failing device.
 pub(super) fn join<W: Word>(exponent: u32, words: &[W]) -> Residue {
     let mut limbs = Vec::with_capacity(exponent.div_ceil(64) as usize);
     let (mut pending, mut pending_bits, mut carry) = (0u128, 0, 0);

@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::Plan;
 use super::cost::guessed_time;
 use super::field::Field;
 use super::l2_hints::L2Hints;
 use super::lengths::{self, odd_factor};
-use super::limits::{Doubles, Limits};
 use super::shape::{MOST_RADIX, Shape};
+use super::{Doubles, Limits, Plan};
 use crate::engine::{Error, Result};
 
 const SHORTEST_LINE: u32 = 16;
@@ -19,7 +18,7 @@ const PRIME_ROWS: [&str; 2] = ["8x4x4x4", "8x4x8x4"];
 const PRIME_COLUMNS: [&str; 5] =
     ["9x4x8x8/t288/r72", "16x16x10/r96", "6x8x8x8/t384/r80", "7x8x8x8/r64", "8x8x8x8/r64"];
 
-/// Beyond this share of the best guess, a plan has never won. The guesses are within 7%.
+/// No plan guessed to take more than this times the best has won. The guesses are within 7%.
 const PLAUSIBLE_RATIO: f64 = 1.12;
 
 /// A plan for each field at its shortest length within `allowed`, and at the next if that has a
@@ -68,21 +67,22 @@ fn with_reported_local_memory(plan: &Plan, limits: &Limits) -> Option<Plan> {
     Some(Plan { rows, columns, hints: L2Hints::NONE, ..plan.clone() })
 }
 
-/// The plans that a short search should try. Where FP64 is not known to be fast, it may be faster
-/// than guessed, so nothing is ruled out.
+/// The plans that a short search should try. Where the speed of FP64 is unknown, it may be far
+/// faster than guessed, so its likeliest plan comes second.
 pub(crate) fn plausible(plans: &[Plan], limits: &Limits) -> Vec<Plan> {
-    let most = match plans.first() {
-        Some(first) if limits.doubles == Doubles::Fast => {
-            PLAUSIBLE_RATIO * guessed_time(first, limits)
-        }
-        _ => f64::INFINITY,
-    };
-    plans.iter().filter(|plan| guessed_time(plan, limits) <= most).cloned().collect()
+    let most = plans.first().map_or(0.0, |first| PLAUSIBLE_RATIO * guessed_time(first, limits));
+    let (mut plausible, others): (Vec<Plan>, Vec<Plan>) =
+        plans.iter().cloned().partition(|plan| guessed_time(plan, limits) <= most);
+    let in_fp64 = others.into_iter().find(|plan| plan.field.needs_fp64());
+    if let Some(plan) = in_fp64.filter(|_| limits.doubles == Doubles::Unknown) {
+        plausible.insert(1, plan);
+    }
+    plausible
 }
 
 /// The plan for one of [`lengths::all`] that is likeliest to be the fastest.
 pub(crate) fn likeliest(exponent: u32, field: Field, length: u32, limits: &Limits) -> Result<Plan> {
-    each_split(exponent, field, length, limits).next().ok_or_else(|| {
+    each_split(exponent, field, length, limits).into_iter().next().ok_or_else(|| {
         Error::Unusable(format!(
             "a transform of {} words in {field} does not fit groups of {} with {} bytes of local \
              memory",
@@ -96,7 +96,11 @@ pub(crate) fn likeliest(exponent: u32, field: Field, length: u32, limits: &Limit
 /// Plans that differ from `plan` in one choice, likeliest first. With `all`, also those that seldom pay.
 pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     let Plan { exponent, field, .. } = *plan;
-    let splits = each_split(exponent, field, plan.length(), limits).take(if all { 5 } else { 2 });
+    let splits = each_split(exponent, field, plan.length(), limits).into_iter().take(if all {
+        5
+    } else {
+        2
+    });
     let mut plans: Vec<_> = splits.map(|split| Plan { handover: plan.handover, ..split }).collect();
     let mut vary = |others: &dyn Fn(&Shape, bool) -> Vec<Shape>| {
         let (rows, columns) = (others(&plan.rows, true), others(&plan.columns, false));
@@ -104,13 +108,13 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
         plans.extend(columns.into_iter().map(|columns| Plan { columns, ..plan.clone() }));
     };
     vary(&|shape, are_rows| {
-        shapes(shape.line(), field, are_rows, limits).take(if all { 9 } else { 2 }).collect()
+        let others = shapes(shape.line(), field, are_rows, limits).into_iter();
+        others.take(if all { 9 } else { 2 }).collect()
     });
-    if !field.needs_fp64() {
+    if all || !limits.is_timed {
+        let limits = for_field(field, limits);
+        vary(&|shape, _| shape.with_other_occupancies(&limits).collect());
         vary(&|shape, _| shape.with_smaller_slices().into_iter().collect());
-    }
-    if all && limits.limits_registers {
-        vary(&|shape, _| shape.with_other_register_limits().collect());
     }
     if field.needs_fp64() {
         plans.extend(plan.hints.neighbours(limits).map(|hints| Plan { hints, ..plan.clone() }));
@@ -123,13 +127,8 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
 }
 
 /// A plan for each way to make the points into rows, a middle pass and columns.
-fn each_split(
-    exponent: u32,
-    field: Field,
-    length: u32,
-    limits: &Limits,
-) -> impl Iterator<Item = Plan> {
-    // Beyond these, a thread's points leave it too few registers.
+fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<Plan> {
+    // Longer lines leave a thread too few registers.
     let lines = SHORTEST_LINE..=4096;
     let points = length / 2;
     let mut splits: Vec<[u32; 3]> = lines
@@ -155,9 +154,9 @@ fn each_split(
             (middle > 1, line > 2048, odd_factor(line), line.max(4 * width), line)
         });
     }
-    splits.into_iter().filter_map(move |[width, middle, line]| {
-        let rows = shapes(width, field, true, limits).next()?;
-        let columns = shapes(line, field, false, limits).next()?;
+    let plan_for = |[width, middle, line]: [u32; 3]| {
+        let rows = shapes(width, field, true, limits).into_iter().next()?;
+        let columns = shapes(line, field, false, limits).into_iter().next()?;
         let handover = limits.groups_may_wait;
         let plan = Plan {
             exponent,
@@ -174,11 +173,30 @@ fn each_split(
             false => L2Hints::NONE,
         };
         plan.flaw().is_none().then_some(Plan { hints, ..plan })
-    })
+    };
+    let mut plans: Vec<Plan> = splits.into_iter().filter_map(plan_for).collect();
+    // The plan with the fewest passes stays second, so that a short search times it too.
+    let is_suited = |plan: &Plan| suits(&plan.rows, limits) && suits(&plan.columns, limits);
+    if let Some(suited) = plans.iter().position(is_suited) {
+        plans[..=suited].rotate_right(1);
+    }
+    plans
 }
 
-/// Likeliest first.
-fn shapes(line: u32, field: Field, are_rows: bool, limits: &Limits) -> impl Iterator<Item = Shape> {
+/// A group that is alone on its compute unit, or a wave on its SIMD, leaves that idle at every load.
+fn suits(shape: &Shape, limits: &Limits) -> bool {
+    let groups = shape.resident_groups(limits);
+    limits.is_timed || groups > 1 && limits.unit.waves(groups, shape.threads) > 1
+}
+
+/// The limits for plans in `field`. The cards that run primes have no more local memory than they report.
+fn for_field(field: Field, limits: &Limits) -> Limits {
+    let unreported_local_bytes = limits.unreported_local_bytes.filter(|_| field.needs_fp64());
+    Limits { unreported_local_bytes, ..*limits }
+}
+
+/// The shapes for a line of this length, likeliest first.
+fn shapes(line: u32, field: Field, are_rows: bool, limits: &Limits) -> Vec<Shape> {
     let element_bytes = if are_rows { field.element_bytes() } else { field.part_bytes() };
     let (measured, last_radices): (&[&str], &[u32]) = match (field.needs_fp64(), are_rows) {
         (true, _) if line > 2048 => (&[], &[16, 8]),
@@ -187,13 +205,13 @@ fn shapes(line: u32, field: Field, are_rows: bool, limits: &Limits) -> impl Iter
         (false, false) if line <= 256 => (&[], &[4, 8]),
         (false, false) => (&PRIME_COLUMNS, &[8, 4, 16]),
     };
-    // The cards that run primes have no local memory beyond what they report.
-    let unreported_local_bytes = limits.unreported_local_bytes.filter(|_| field.needs_fp64());
-    let limits = Limits { unreported_local_bytes, ..*limits };
-    let measured =
-        measured.iter().filter_map(move |text| Shape::parse(text, element_bytes, &limits));
-    let by_rule = move |&last: &u32| Shape::ending_in(last, line, element_bytes, &limits);
-    measured
-        .filter(move |shape| shape.line() == line)
+    let limits = &for_field(field, limits);
+    let measured = measured.iter().filter_map(|text| Shape::parse(text, element_bytes, limits));
+    let by_rule = |&last: &u32| Shape::ending_in(last, line, element_bytes, limits);
+    let mut shapes: Vec<Shape> = (measured.filter(|shape| shape.line() == line))
+        .map(|shape| shape.fitted(limits))
         .chain(last_radices.iter().filter_map(by_rule))
+        .collect();
+    shapes.sort_by_key(|shape| !suits(shape, limits));
+    shapes
 }

@@ -6,13 +6,13 @@
 use super::lengths::odd_factor;
 use super::{Doubles, Limits, Plan};
 
-/// Two launches, with the start and the end of each, during which much of the device idles.
+/// The cost of two launches, since much of the device idles as each starts and ends.
 const FIXED_MICROS: f64 = 10.0;
-/// At half the speed of FP32, FP64's arithmetic takes 6 µs of its 13 for each million words. Consumer
-/// cards run it at a 32nd or less, which makes that 96.
+/// How much longer a squaring takes with slow FP64. At half of FP32's speed, arithmetic is 6 µs of
+/// the 13 for each million words. Consumer cards have a 32nd or less, which makes that 96 µs.
 const SLOW_FP64_FACTOR: f64 = 96.0 / 13.0;
 
-/// In µs on an H200, or on one with the device's speed of FP64.
+/// The µs of a squaring on an H200, with its FP64 slowed down if the device's is slow.
 pub(super) fn guessed_time(plan: &Plan, limits: &Limits) -> f64 {
     let per_million: f64 = plan.field.components.iter().map(|component| component.micros).sum();
     let factor = match (plan.field.needs_fp64(), limits.doubles) {

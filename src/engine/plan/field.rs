@@ -20,9 +20,9 @@ pub(crate) enum Arithmetic {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Component {
     pub(crate) arithmetic: Arithmetic,
-    /// Of a complex number.
+    /// The size of one complex number.
     pub(crate) bytes: u32,
-    /// What the component adds to a squaring, for each 2^20 words. See `cost.rs`.
+    /// The µs that the component adds to a squaring, for each 2^20 words. See `cost.rs`.
     pub(crate) micros: f64,
 }
 
@@ -42,7 +42,7 @@ const P29: Component = Component {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Field {
     name: &'static str,
-    /// A floating-point one, and then any primes, all of one kind and of the same size in bytes.
+    /// A floating-point component, and then any primes, all of one kind. All have the same size.
     pub(crate) components: &'static [Component],
 }
 
@@ -68,7 +68,7 @@ impl Field {
         self.components.iter().map(|component| component.bytes).sum()
     }
 
-    /// Of one component of an element.
+    /// The size of one component of an element.
     pub(crate) fn part_bytes(self) -> u32 {
         self.components[0].bytes
     }

@@ -4,18 +4,18 @@ use std::fmt;
 
 use super::limits::Limits;
 
-/// In sixteenths.
+/// The whole matrix, in the sixteenths that [`L2Hints::kept`] counts.
 pub(crate) const WHOLE_MATRIX: u32 = 16;
-/// With less, the hints seldom save what they cost.
+/// With fewer sixteenths of the matrix kept, the hints seldom save what they cost.
 const LEAST_KEPT: u32 = 4;
-/// A quarter of the groups that run at once. Twice or half as far does about as well.
+/// Groups to prefetch ahead: a quarter of those that run at once. Twice or half does about as well.
 const LOOK_AHEAD: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct L2Hints {
-    /// The sixteenths of the matrix that stay in the cache between passes. The whole means no hints.
+    /// The sixteenths of the matrix that stay in the cache between passes. 16 turns the hints off.
     pub(crate) kept: u32,
-    /// A group fetches into the cache for the one that starts so many places later.
+    /// Each group prefetches for the group this many later. 0 turns that off.
     pub(crate) look_ahead: u32,
 }
 
@@ -32,7 +32,7 @@ impl L2Hints {
         }
     }
 
-    /// Those that differ in one choice.
+    /// The hints that differ from these in one field, for a search to try.
     pub(crate) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
         let mut kept = match self.kept {
             WHOLE_MATRIX => vec![2, LEAST_KEPT],
@@ -48,7 +48,7 @@ impl L2Hints {
     }
 }
 
-/// As the end of a list.
+/// Prints with a leading comma, to follow the plan's shapes.
 impl fmt::Display for L2Hints {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.kept < WHOLE_MATRIX {

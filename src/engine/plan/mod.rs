@@ -1,6 +1,7 @@
 //! Everything that is decided before a transform is built, as plain data.
 
 pub(crate) mod candidates;
+pub(crate) mod chips;
 mod cost;
 pub(crate) mod field;
 mod l2_hints;
@@ -13,13 +14,14 @@ pub(crate) mod tests;
 
 use std::fmt;
 
+pub(crate) use self::chips::Doubles;
 pub(crate) use self::field::Field;
 use self::l2_hints::{L2Hints, WHOLE_MATRIX};
-pub(crate) use self::limits::{Doubles, Limits};
+pub(crate) use self::limits::Limits;
 use self::shape::{MOST_RADIX, Shape};
 use crate::engine::{Error, Result};
 
-/// The words that a thread carries along on its own. See `cl/carry_words.cl`.
+/// The consecutive words that a thread carries through on its own. See `cl/carry_words.cl`.
 pub(crate) const RUN: u32 = 4;
 
 const SHAPING_DEFINES: [&str; 7] =
@@ -33,17 +35,17 @@ pub(crate) struct Plan {
     pub(crate) rows: Shape,
     /// The radix of the middle pass, or 1 for none.
     pub(crate) middle: u32,
-    /// For one component of the field.
+    /// The shape of the column pass, in which a group takes one component of the field.
     pub(crate) columns: Shape,
     /// Carries pass between groups within the row pass, which saves two launches a squaring.
     pub(crate) handover: bool,
-    /// The user's say in [`Self::has_narrow_carries`].
+    /// Overrides [`Self::has_narrow_carries`], from `--define NARROW_CARRY`.
     pub(crate) narrow_carries: Option<bool>,
     pub(crate) hints: L2Hints,
 }
 
 impl Plan {
-    /// Whether the user has taken the choice of a plan out of our hands.
+    /// Whether a `--define` fixes part of the plan, which rules out a search.
     pub(crate) fn is_shaped_by(defines: &[(String, String)]) -> bool {
         defines.iter().any(|(name, _)| SHAPING_DEFINES.contains(&name.as_str()))
     }
@@ -120,7 +122,7 @@ impl Plan {
         (self.field, self.length()) == (other.field, other.length())
     }
 
-    /// Whether both passes and the hints have been tried, if not together. Each has its own effect.
+    /// Whether the rows, the columns and the hints each occur in `tried`. Their effects add up.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
         let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
@@ -129,7 +131,7 @@ impl Plan {
             && alike().any(|other| other.hints == self.hints)
     }
 
-    /// Why the kernels cannot do this.
+    /// Why the kernels cannot run this plan, if they cannot.
     pub(crate) fn flaw(&self) -> Option<&'static str> {
         if ![4, 8, 16].contains(&self.rows.last_radix()) {
             Some("the rows must end in 4, 8 or 16")
@@ -141,7 +143,7 @@ impl Plan {
         }
     }
 
-    /// `None` if it has none already.
+    /// The plan with `handover` off. `None` if it is off already.
     pub(crate) fn without_waits(self) -> Option<Self> {
         self.handover.then_some(Self { handover: false, ..self })
     }
@@ -154,7 +156,7 @@ impl Plan {
         self.middle * self.columns.line()
     }
 
-    /// In words.
+    /// The transform length in words.
     pub(crate) fn length(&self) -> u32 {
         2 * self.width() * self.height()
     }
@@ -163,7 +165,7 @@ impl Plan {
         self.height() / 2
     }
 
-    /// In a pair of rows. See `cl/matrix_layout.cl`.
+    /// The tiles in a pair of rows. See `cl/matrix_layout.cl`.
     pub(crate) fn tiles(&self) -> u32 {
         self.width() / 2 + 1
     }
@@ -195,7 +197,7 @@ impl Plan {
         self.field.primes(self.length()).expect("a plan has one of its field's lengths")
     }
 
-    /// Word `q` has the weight 2^(phase / length).
+    /// A word has the weight 2^(phase / length). See `cl/carry_words.cl`.
     pub(crate) fn phase(&self, word: u32) -> u32 {
         let length = u64::from(self.length());
         (u64::from(word) * (length - u64::from(self.exponent) % length) % length) as u32
@@ -220,7 +222,8 @@ impl Plan {
         self.field.needs_fp64()
     }
 
-    /// Whether 2^31 is 9.5 deviations or more. One carry in 10^20 then exceeds it, and is caught.
+    /// Whether carries travel in 32 bits: if 2^31 is 9.5 deviations or more. One carry in 10^20
+    /// then overflows, and is caught.
     pub(crate) fn has_narrow_carries(&self) -> bool {
         self.has_specialised_carries()
             && self.narrow_carries.unwrap_or(self.carry_bits() + 9.5f64.log2() <= 31.0)

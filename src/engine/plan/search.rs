@@ -1,4 +1,4 @@
-//! Looks for the fastest plan by trying them, as far as a budget allows.
+//! Looks for the fastest plan by timing candidates, as far as a budget allows.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use super::{Limits, Plan, candidates};
 
 /// No trial is begun with less time left: the driver may have to build its kernels.
 const LEAST_ALLOWANCE: Duration = Duration::from_secs(6);
-/// A later plan must win by more than the noise.
+/// A later plan wins only below this share of the best time, to beat the noise.
 const WINNING_SHARE: f64 = 0.995;
-/// A wide search also improves on the plans that start this close to the best.
+/// A search with no budget also improves each start whose time is within this ratio of the best.
 const PROMISING_RATIO: f64 = 1.15;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,14 +20,14 @@ pub(crate) struct Timed {
 pub(crate) struct Trial {
     /// `None` if the plan failed.
     pub(crate) time_per_step: Option<Duration>,
-    /// How long it took to find out.
+    /// How long the trial took, with any build.
     pub(crate) cost: Duration,
 }
 
 pub(crate) struct PlanSearch<'a> {
     limits: &'a Limits,
     try_plan: &'a mut dyn FnMut(&Plan) -> Trial,
-    /// `None` for a wide search.
+    /// `None` for the unlimited search of `tune`.
     time_left: Option<Duration>,
     shortest_trial: Duration,
     longest_trial: Duration,
@@ -77,7 +77,7 @@ impl<'a> PlanSearch<'a> {
         Some(self.retime_first_guess(guess, best))
     }
 
-    /// Other work may have slowed the first guess in its one lap. Noise never speeds a plan up.
+    /// Times the first guess again, as other work may have slowed it. Noise never speeds a plan up.
     fn retime_first_guess(&mut self, guess: Timed, best: Timed) -> Timed {
         if best == guess || self.time_left.is_some_and(|left| left / 2 < self.shortest_trial) {
             return best;
@@ -121,13 +121,13 @@ impl<'a> PlanSearch<'a> {
 mod tests {
     use super::*;
     use crate::engine::plan::Field;
-    use crate::engine::plan::tests::NVIDIA;
+    use crate::engine::plan::tests::limits_of;
 
     fn starts() -> Vec<Plan> {
-        candidates::starts(136_279_841, &Field::ALL, 0..=u32::MAX, &NVIDIA).unwrap()
+        candidates::starts(136_279_841, &Field::ALL, 0..=u32::MAX, &limits_of("sm_90")).unwrap()
     }
 
-    /// Also gives the plans that were tried. Each trial costs `seconds`.
+    /// Gives the best plan and all that were tried. Each trial costs `seconds`.
     fn search(
         budget: Option<u64>,
         seconds: u64,
@@ -139,7 +139,8 @@ mod tests {
             let time_per_step = micros(&format!("{plan:#}")).map(Duration::from_micros);
             Trial { time_per_step, cost: Duration::from_secs(seconds) }
         };
-        let best = PlanSearch::new(&NVIDIA, budget.map(Duration::from_secs), &mut try_plan);
+        let limits = limits_of("sm_90");
+        let best = PlanSearch::new(&limits, budget.map(Duration::from_secs), &mut try_plan);
         (best.run(&starts()).map(|best| format!("{:#}", best.plan)), tried)
     }
 

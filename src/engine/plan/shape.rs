@@ -2,24 +2,25 @@
 
 use std::fmt;
 
+use super::chips::MOST_REGISTERS;
 use super::limits::Limits;
 
 pub(crate) const MOST_STAGES: usize = 4;
 pub(crate) const MOST_RADIX: u32 = 16;
 const WARP: u32 = 32;
-/// Of an NVIDIA multiprocessor.
-const REGISTERS: u32 = 1 << 16;
+/// Narrower slices take so many exchanges that fewer groups at once are better.
+const LEAST_USUAL_SLICE: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {
-    /// Two to four of them.
+    /// The radix of each of two to four stages.
     pub(crate) radices: Vec<u32>,
     pub(crate) threads: u32,
     /// How much of an element crosses local memory at a time.
     pub(crate) slice_bytes: u32,
-    /// The most that a thread may use, on NVIDIA.
+    /// The most registers that a thread may use.
     pub(crate) registers: u32,
-    /// Of the components that a group takes.
+    /// The size of those components of an element that a group takes.
     pub(crate) element_bytes: u32,
 }
 
@@ -46,12 +47,10 @@ impl Shape {
         }
         radices.push(rest);
         radices.reverse();
-        let shape =
-            Self::with_radices(radices, element_bytes, limits.local_bytes)?.within(limits)?;
-        Some(shape.with_unreported_local_memory(limits).unwrap_or(shape))
+        Some(Self::with_radices(radices, element_bytes, limits)?.within(limits)?.fitted(limits))
     }
 
-    fn with_radices(radices: Vec<u32>, element_bytes: u32, local_bytes: u64) -> Option<Self> {
+    fn with_radices(radices: Vec<u32>, element_bytes: u32, limits: &Limits) -> Option<Self> {
         let is_valid = (2..=MOST_STAGES).contains(&radices.len())
             && radices.iter().all(|radix| (2..=MOST_RADIX).contains(radix))
             && radices[1..].iter().any(|radix| radix.is_multiple_of(2));
@@ -61,74 +60,103 @@ impl Shape {
         let threads_for = |&radix: &u32| (2 * shape.line() / radix).div_ceil(points / radix);
         let threads = shape.radices.iter().map(threads_for).max()?.max(shape.last_blocks());
         shape.threads = if threads > WARP { threads.next_multiple_of(WARP) } else { threads };
-        shape.registers = shape.usual_registers().min(shape.most_registers());
-        shape.sliced_for(local_bytes)
+        shape.registers = shape.usual_registers().min(limits.unit.register_share(1, shape.threads));
+        shape.sliced_for(limits.local_bytes)
     }
 
-    /// Twice what the points take, or 48 more than that. Then a multiprocessor holds two groups of 256
-    /// threads with 16 complex doubles each, and three with 16 residues.
+    /// The registers that a thread's points take.
+    fn held_registers(&self) -> u32 {
+        self.points() * self.element_bytes / 4
+    }
+
+    /// A thread's limit on an H100: twice what its points take, or 48 more than that. A multiprocessor
+    /// then holds two groups of 256 threads with 16 complex doubles each, or three with 16 residues.
     fn usual_registers(&self) -> u32 {
-        let held = self.points() * self.element_bytes / 4;
+        let held = self.held_registers();
         if self.element_bytes == 8 && held <= 32 {
             return (held + 48).next_multiple_of(8);
         }
-        (2 * held).next_power_of_two().clamp(64, 255)
+        (2 * held).next_power_of_two().clamp(64, MOST_REGISTERS)
     }
 
-    /// Each quarter of a multiprocessor has its own registers, and takes whole warps.
-    fn most_registers(&self) -> u32 {
-        (REGISTERS / self.threads.next_multiple_of(4 * WARP) / 8 * 8).min(255)
+    /// The formulas follow the table of `docs/kernel-resources.sh`. An element of 8 bytes is one
+    /// component in a column, where a thread holds many twiddles beside its points.
+    fn registers_without_spills(&self, limits: &Limits) -> u32 {
+        let held = self.held_registers();
+        let needed = match (limits.is_nvidia, self.element_bytes) {
+            (true, 8) => 2 * held + 24,
+            (true, _) => held + 64,
+            (false, 8) => 2 * held + 112,
+            (false, _) => 2 * held + 64,
+        };
+        needed.min(MOST_REGISTERS)
     }
 
-    /// Largest first.
+    /// This shape, with the largest slices that let a compute unit hold as many groups as its registers
+    /// do, or else two. Unless the chip was timed, a thread gets registers enough not to spill, and
+    /// then any that are left over.
+    pub(crate) fn fitted(mut self, limits: &Limits) -> Self {
+        let unit = &limits.unit;
+        if !limits.is_timed {
+            self.registers = self.registers_without_spills(limits);
+        }
+        let most_groups = unit.groups_for_registers(self.threads, self.registers);
+        let sliced = |groups| {
+            let shape = self.sliced_for(unit.local_share(groups).min(limits.most_local_bytes()));
+            shape.filter(|shape| shape.slice_bytes >= LEAST_USUAL_SLICE)
+        };
+        let mut shape = sliced(most_groups).or_else(|| sliced(2)).unwrap_or(self);
+        if !limits.is_timed {
+            shape.registers = unit.register_share(shape.resident_groups(limits), shape.threads);
+        }
+        shape
+    }
+
+    /// The sizes of slice that divide an element, largest first.
     fn slice_sizes(&self) -> impl Iterator<Item = u32> {
         [16, 8, 4, 2].into_iter().filter(|&bytes| self.element_bytes.is_multiple_of(bytes))
     }
 
-    /// With the largest slices that fit.
+    /// This shape, with the largest slices that fit `local_bytes`.
     fn sliced_for(&self, local_bytes: u64) -> Option<Self> {
         let mut sliced = self.slice_sizes().map(|slice_bytes| Self { slice_bytes, ..self.clone() });
         sliced.find(|shape| shape.local_bytes() <= local_bytes)
     }
 
-    /// With a share of the local memory that the driver does not report, if there is any.
-    fn with_unreported_local_memory(&self, limits: &Limits) -> Option<Self> {
-        let share = limits.unreported_local_bytes? / u64::from(self.resident_groups());
-        // The driver keeps 1 KiB for each group.
-        self.sliced_for(share - 1024)
-    }
-
-    /// With no more local memory than the driver reports.
+    /// This shape, with no more local memory than the driver reports.
     pub(crate) fn with_reported_local_memory(&self, limits: &Limits) -> Option<Self> {
         self.sliced_for(limits.local_bytes)
     }
 
-    /// On one multiprocessor.
-    pub(crate) fn resident_groups(&self) -> u32 {
-        (REGISTERS / self.threads.next_multiple_of(WARP) / self.registers).clamp(1, 16)
+    /// The groups that one compute unit holds at once.
+    pub(crate) fn resident_groups(&self, limits: &Limits) -> u32 {
+        let by_registers = limits.unit.groups_for_registers(self.threads, self.registers);
+        by_registers.min(limits.unit.groups_for_local_memory(self.local_bytes()))
     }
 
-    /// Where local memory limits the groups on a multiprocessor, smaller slices admit more.
+    /// This shape, with the registers and slices that let a compute unit hold one more group, or one fewer.
+    pub(crate) fn with_other_occupancies(&self, limits: &Limits) -> impl Iterator<Item = Self> {
+        let resident = self.resident_groups(limits);
+        let with_groups = |groups| {
+            let local_bytes = limits.unit.local_share(groups).min(limits.most_local_bytes());
+            let registers = limits.unit.register_share(groups, self.threads);
+            Some(Self { registers, ..self.sliced_for(local_bytes)? })
+        };
+        ([resident + 1, resident - 1].into_iter().filter(|&groups| groups > 0))
+            .filter_map(with_groups)
+            .filter(|shape| shape.registers > shape.held_registers() + 24)
+    }
+
+    /// Where a unit's local memory is not known, smaller slices may admit more groups.
     pub(crate) fn with_smaller_slices(&self) -> Option<Self> {
         self.sliced_for(self.local_bytes() - 1)
-    }
-
-    /// With few enough registers for one more group on a multiprocessor, or for one fewer.
-    pub(crate) fn with_other_register_limits(&self) -> impl Iterator<Item = Self> {
-        let groups = [self.resident_groups() + 1, self.resident_groups() - 1];
-        let limits = groups.into_iter().filter_map(|n| REGISTERS.checked_div(n * self.threads));
-        limits
-            .map(|registers| (registers / 8 * 8).min(self.most_registers()))
-            .map(|registers| Self { registers, ..self.clone() })
-            .filter(|shape| shape.registers > 24 + shape.points() * shape.element_bytes / 4)
     }
 
     /// Reads `15x16x8`, perhaps followed by `/t256` (threads), `/s8` (slice) or `/r128` (registers).
     pub(crate) fn parse(text: &str, element_bytes: u32, limits: &Limits) -> Option<Self> {
         let mut parts = text.split('/');
         let radices = parts.next()?.split('x').map(|part| part.parse().ok());
-        let mut shape =
-            Self::with_radices(radices.collect::<Option<_>>()?, element_bytes, limits.local_bytes)?;
+        let mut shape = Self::with_radices(radices.collect::<Option<_>>()?, element_bytes, limits)?;
         for part in parts {
             let (key, value) = part.split_at_checked(1)?;
             match (key, value.parse().ok()?) {
@@ -136,7 +164,7 @@ impl Shape {
                 ("s", bytes) if shape.slice_sizes().any(|size| size == bytes) => {
                     shape.slice_bytes = bytes
                 }
-                ("r", registers @ 16..=255) => shape.registers = registers,
+                ("r", registers @ 16..=MOST_REGISTERS) => shape.registers = registers,
                 _ => return None,
             }
         }
@@ -151,7 +179,7 @@ impl Shape {
 
     pub(crate) fn local_bytes(&self) -> u64 {
         let twiddles = (self.shared_twiddles() + self.last_radix()) * self.element_bytes;
-        // The margin is for the number of the lines, and for what drivers keep there.
+        // The 256 bytes are for `Shared.lines` in `cl/fft_line.cl`, and for the driver.
         (self.slots() * self.slice_bytes + twiddles + 256).into()
     }
 

@@ -1,35 +1,26 @@
-//! What needs no device. `tests/kernels/` runs the kernels.
+//! Tests of plans, which need no device. `tests/kernels/` runs the kernels.
 
 use super::cost::guessed_time;
+use super::l2_hints::L2Hints;
 use super::shape::Shape;
-use super::{Doubles, Field, Limits, Plan, candidates, lengths};
+use super::{Doubles, Field, Limits, Plan, candidates, chips, lengths};
+use crate::device::{DeviceInfo, Vendor};
 use crate::residue::MAX_EXPONENT;
 
-const SMALL: Limits = Limits {
-    local_bytes: 32 << 10,
-    unreported_local_bytes: None,
-    steerable_cache_bytes: None,
-    group_size: 256,
-    groups_may_wait: true,
-    limits_registers: false,
-    doubles: Doubles::Slow,
-};
-const AMD: Limits = Limits { local_bytes: 64 << 10, ..SMALL };
-pub(in crate::engine) const NVIDIA: Limits = Limits {
-    local_bytes: 48 << 10,
-    unreported_local_bytes: Some(227 << 10),
-    steerable_cache_bytes: Some(19 << 20),
-    group_size: 1024,
-    groups_may_wait: true,
-    limits_registers: true,
-    doubles: Doubles::Fast,
-};
-const GEFORCE: Limits = Limits {
-    unreported_local_bytes: None,
-    steerable_cache_bytes: None,
-    doubles: Doubles::Slow,
-    ..NVIDIA
-};
+pub(in crate::engine) fn limits_of(chip: &str) -> Limits {
+    Limits::of(&chips::typical_card(chip).unwrap())
+}
+
+/// An unknown GPU with the least that OpenCL allows.
+fn small() -> Limits {
+    let card = chips::typical_card("gfx").unwrap();
+    Limits::of(&DeviceInfo {
+        vendor: Vendor::Other,
+        local_memory: None,
+        max_group_size: None,
+        ..card
+    })
+}
 
 fn with_primes() -> Vec<Field> {
     Field::ALL.into_iter().filter(|field| !field.needs_fp64()).collect()
@@ -72,9 +63,9 @@ fn primes_have_the_roots_of_their_length_and_keep_their_limit() {
     }
 }
 
-/// By `bench --candidates` on an H200.
+/// The plans were timed by `bench --candidates` on an H200.
 #[test]
-fn without_fast_doubles_the_first_guess_is_a_plan_that_came_within_5_percent_of_the_best() {
+fn without_fp64_the_first_guess_is_a_plan_that_came_within_5_percent_of_the_best() {
     for (exponent, plan) in [
         (77_936_863, "FP32+3P28, 1.75M"),
         (85_000_007, "FP32+3P28, 2M"),
@@ -84,18 +75,71 @@ fn without_fast_doubles_the_first_guess_is_a_plan_that_came_within_5_percent_of_
         (197_000_003, "FP32+3P29, 4M"),
         (332_192_831, "FP32+3P29, 7M"),
     ] {
-        let guess = first_guess(exponent, &Field::ALL, &GEFORCE).to_string();
+        let guess = first_guess(exponent, &with_primes(), &limits_of("sm_90")).to_string();
         assert!(guess.starts_with(plan), "M{exponent}: {guess}");
-        assert_eq!(first_guess(exponent, &Field::ALL, &NVIDIA).field, Field::FP64);
+        assert_eq!(first_guess(exponent, &Field::ALL, &limits_of("sm_90")).field, Field::FP64);
     }
 }
 
 #[test]
 fn plans_with_primes_take_nothing_that_only_hopper_has() {
     for exponent in (25..32).flat_map(|power| [4, 5, 6, 7].map(|step| step << (power - 2))) {
-        let [plain, hopper] =
-            [GEFORCE, NVIDIA].map(|card| first_guess(exponent, &with_primes(), &card));
-        assert_eq!(plain, hopper);
+        let plan = first_guess(exponent, &with_primes(), &limits_of("sm_90"));
+        assert!(plan.rows.local_bytes().max(plan.columns.local_bytes()) <= 48 << 10, "{plan:#}");
+        assert_eq!(plan.hints, L2Hints::NONE);
+    }
+}
+
+#[test]
+fn a_compute_unit_holds_the_groups_that_its_registers_and_its_local_memory_admit() {
+    for (chip, shape, groups) in [
+        ("sm_90", "16x16x8/s8/r80", 3),
+        ("sm_89", "16x16x8/s8/r80", 2),
+        ("sm_75", "16x16x8/s8/r80", 1),
+        ("sm_75", "16x16x8/s4/r80", 3),
+        // Nine waves put three on one SIMD, and eighteen put five.
+        ("sm_89", "9x4x8x8/t288/s4/r96", 2),
+        ("sm_89", "9x4x8x8/t288/s4/r104", 1),
+        ("gfx906", "16x16x8/s4/r128", 2),
+        ("gfx906", "16x16x8/s4/r168", 1),
+        ("gfx942:sramecc+", "16x16x8/s4/r168", 3),
+        ("gfx1030", "16x16x8/s4/r200", 2),
+        ("gfx1100", "16x16x8/s4/r200", 3),
+    ] {
+        let limits = limits_of(chip);
+        let shape = Shape::parse(shape, 8, &limits).unwrap();
+        assert_eq!(shape.resident_groups(&limits), groups, "{shape:#} on {chip}");
+    }
+}
+
+#[test]
+fn each_card_starts_with_two_groups_on_a_unit_and_soon_tries_two_crossings() {
+    for chip in ["gfx906", "gfx942", "gfx1030", "gfx1100", "sm_75", "sm_86", "sm_89", "sm_120"] {
+        let limits = limits_of(chip);
+        for exponent in (80..=340).step_by(10).map(|millions| millions * 1_000_000) {
+            let plan = first_guess(exponent, &Field::ALL, &limits);
+            assert_eq!(plan.field.needs_fp64(), chip.starts_with("gfx9"));
+            for shape in [&plan.rows, &plan.columns] {
+                assert!(shape.resident_groups(&limits) >= 2, "{plan:#} on {chip}");
+            }
+            let next = &candidates::neighbours(&plan, &limits, false)[0];
+            let needs_middle = !plan.field.needs_fp64() && plan.length() > 8 << 20;
+            assert!(needs_middle || plan.middle.min(next.middle) == 1, "{plan:#} on {chip}");
+        }
+    }
+}
+
+#[test]
+fn a_short_search_times_fp64_only_where_it_may_be_fast() {
+    for (chip, is_fp64_timed) in [("sm_89", false), ("gfx1100", false), ("sm_103", true)] {
+        let limits = limits_of(chip);
+        assert_eq!(limits.doubles == Doubles::Unknown, is_fp64_timed);
+        let starts = candidates::starts(148_800_013, &Field::ALL, 0..=u32::MAX, &limits).unwrap();
+        let plans = candidates::plausible(&starts, &limits);
+        assert_eq!(
+            plans.iter().position(|plan| plan.field.needs_fp64()),
+            is_fp64_timed.then_some(1)
+        );
     }
 }
 
@@ -116,26 +160,31 @@ fn the_guesses_are_within_7_percent_of_the_times_on_an_h200() {
         ("FP32+2P29", 28_672, 1300.4),
         ("FP64", 7680, 105.8),
     ] {
-        let plan = candidates::likeliest(0, Field::parse(field).unwrap(), kilowords << 10, &NVIDIA);
-        let ratio = guessed_time(&plan.unwrap(), &NVIDIA) / micros;
+        let plan = candidates::likeliest(
+            0,
+            Field::parse(field).unwrap(),
+            kilowords << 10,
+            &limits_of("sm_90"),
+        );
+        let ratio = guessed_time(&plan.unwrap(), &limits_of("sm_90")) / micros;
         assert!((0.93..1.07).contains(&ratio), "{field}, {kilowords}K: {ratio}");
     }
 }
 
 #[test]
 fn an_h100_starts_from_a_tuned_plan_and_can_fall_back_on_a_plain_one() {
-    let starts = |exponent, limits| {
-        let plans = candidates::starts(exponent, &[Field::FP64], 0..=u32::MAX, limits).unwrap();
+    let starts = |exponent| {
+        let plans = candidates::starts(exponent, &[Field::FP64], 0..=u32::MAX, &limits_of("sm_90"))
+            .unwrap();
         let in_full = plans.iter().map(|plan| format!("{plan:#}"));
         in_full.map(|plan| plan.split_once("columns ").unwrap().1.to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(
-        starts(136_279_841, &NVIDIA)[..2],
+        starts(136_279_841)[..2],
         ["15x16x8/t256/s16/r128, 4/16 kept, 64 ahead)", "15x16x8/t256/s8/r128)"]
     );
-    assert_eq!(starts(77_936_863, &NVIDIA)[0], "11x12x8/t192/s16/r128, 8/16 kept)");
-    assert_eq!(starts(332_192_831, &NVIDIA)[0], "12x16x16/t256/s16/r255, 64 ahead)");
-    assert_eq!(starts(136_279_841, &AMD), ["15x16x8/t256/s8/r128)", "16x16x8/t256/s8/r128)"]);
+    assert_eq!(starts(77_936_863)[0], "11x12x8/t192/s16/r128, 8/16 kept)");
+    assert_eq!(starts(332_192_831)[0], "12x16x16/t256/s16/r255, 64 ahead)");
 }
 
 #[test]
@@ -143,13 +192,13 @@ fn every_length_has_plans_within_the_limits_of_each_kind_of_device() {
     let cases =
         Field::ALL.into_iter().flat_map(|field| lengths::all(field).map(move |n| (field, n)));
     for (field, length) in cases {
-        for limits in [SMALL, NVIDIA, AMD] {
+        for limits in [small(), limits_of("sm_90"), limits_of("sm_75"), limits_of("gfx906")] {
             let exponent = *lengths::exponents(field, length).end();
             let likeliest = candidates::likeliest(exponent, field, length, &limits).unwrap();
             for plan in candidates::neighbours(&likeliest, &limits, true) {
                 assert_eq!((plan.length(), plan.flaw()), (length, None));
                 for Shape { threads, registers, .. } in [&plan.rows, &plan.columns] {
-                    assert!(threads.div_ceil(128) * 32 * registers <= 1 << 14, "{plan:#}");
+                    assert!(*registers <= limits.unit.register_share(1, *threads), "{plan:#}");
                 }
                 assert_eq!(likeliest.clone().adjusted(&plan.defines(), &limits).unwrap(), plan);
             }
@@ -190,8 +239,8 @@ fn a_define_that_the_plan_cannot_follow_is_refused() {
     ] {
         let pairs = defines.split(' ').filter_map(|pair| pair.split_once('='));
         let defines: Vec<_> = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-        let plan = candidates::likeliest(86_243, with_primes()[0], 6144, &SMALL).unwrap();
-        let refusal = plan.adjusted(&defines, &SMALL).unwrap_err();
+        let plan = candidates::likeliest(86_243, with_primes()[0], 6144, &small()).unwrap();
+        let refusal = plan.adjusted(&defines, &small()).unwrap_err();
         assert!(refusal.to_string().contains(cause), "{refusal}");
     }
 }
