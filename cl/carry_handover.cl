@@ -7,7 +7,7 @@
 // An inbox has a slot for each column. Each slot is its own flag, and is emptied by its reader, so
 // nothing depends on the order of stores.
 
-// A wait that runs out is a fault, after which no other wait lasts long.
+// Whether a wait may go on. A wait that runs out sets FAULT, which ends every other wait within 1024 polls.
 INLINE bool may_poll_again(uint polls, volatile global uint *status) {
   if (polls < MAX_POLLS && (polls % 1024 != 0 || !status[FAULT])) return true;
   status[FAULT] = 1;
@@ -23,9 +23,10 @@ typedef struct {
 
 // ---- The ring ----
 //
-// Senders take a few inboxes in turn, which therefore stay in the cache. An inbox's flag is the lap
-// that it is ready for; with more inboxes than groups at work, that is seldom waited for. It takes a
-// fence across the device, which OpenCL 1.2 lacks. Without one, each sender has an inbox of its own.
+// Senders take a few inboxes in turn, which therefore stay in the cache. A lap is one round of the inboxes, and an
+// inbox's flag is the lap that it is ready for. With more inboxes than groups at work, a group seldom waits for a flag.
+// Reuse needs a fence across the device, which OpenCL 1.2 lacks: without the fence, each sender has an inbox of its
+// own.
 
 #define RING (GROUPS_AT_ONCE + GROUPS_AT_ONCE / 4 + 2)
 
@@ -43,7 +44,8 @@ INLINE bool are_inboxes_ready(Handover handover, uint group) {
   return may_send & may_receive;
 }
 
-// A barrier of the whole group must lie between `receive_carries` and this.
+// Frees the receiver's inbox for its next lap. A barrier of the whole group must come after `receive_carries` and
+// before this call.
 INLINE void release_inbox(Handover handover, uint receiver) {
   if (INBOXES == ROW_PAIRS || thread() != THREADS - 1) return;
   const uint sender = receiver - 1, lap = sender + INBOXES < ROW_PAIRS ? sender / INBOXES + 1 : 0;
@@ -83,8 +85,8 @@ INLINE void read_slots(Handover handover, uint sender, long *slots) {
   }
 }
 
-// The carries out of the last rows go to the top of the next column. Past the last block, that is
-// in the next run of the first.
+// The carries out of the last pair of rows go to the top of the next column. After the last block, that column belongs
+// to the first block, one run further on. See carry_words.cl for runs.
 INLINE void send_carries(Handover handover, uint sender, const long *carries) {
   if (sender < ROW_PAIRS - 1) {
     write_slots(handover, sender, thread(), carries);

@@ -1,15 +1,15 @@
 // Rounding a thread's points to words, and carrying along its runs.
 //
-// The carry out of a run does not wait for the carry into it. That one is added afterwards and
-// dies away within the run, which leaves one word a little outside the balanced range.
+// The carry out of a run does not wait for the carry into it. The incoming carry is added afterwards and dies away
+// within the run, which leaves one word a little outside the balanced range.
 
-// What a thread knows about its words.
+// The index, phase and weight of a thread's first word. See carry_words.cl.
 typedef struct {
   uint first_word, first_phase;
   Weight first_weight;
 } Position;
 
-// What is done to a product. Only a step whose round-off is measured can subtract a power of two.
+// What follows a multiplication: times 3, or minus a power of two. Subtracting needs `measured` round-off.
 typedef struct {
   bool tripled, measured;
   uint subtracted_word, subtracted_bit;  // the word is WORDS for none
@@ -27,8 +27,8 @@ INLINE Position locate(uint row_pair, const global Part *weights) {
   return at;
 }
 
-// Returns the largest round-off, if that is measured. A carry is `narrow` when the plan has bounded
-// it to 32 bits, and measuring checks that bound too.
+// Rounds the points `x` to `words`, with the carry out of each run. Returns the largest round-off, if the step is
+// measured. A carry is `narrow` when the plan has bounded it to 32 bits; an overflow counts as the worst round-off.
 INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step, bool narrow) {
   uint roundoff = 0;
   FOR(run, RUNS) {
@@ -59,7 +59,7 @@ INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Positi
   return roundoff;
 }
 
-// Adds the carry into a run. The plan has CARRY_REACH large enough for what is left to be small.
+// Adds the carry into a run. The plan sets CARRY_REACH, the words to carry through, so that the remainder is small.
 INLINE void absorb_carry(Word *run_words, long carry, uint first_phase, int run) {
   FOR(i, CARRY_REACH) run_words[i] = split(run_words[i] + carry, word_bits(first_phase, run, i), &carry);
   run_words[CARRY_REACH] += (Word)carry;

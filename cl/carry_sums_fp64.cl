@@ -12,12 +12,12 @@ INLINE double times_power_of_two(double a, int power) {
   return as_double((int2)(halves.x, halves.y + power * (1 << 20)));
 }
 
-// The weight of the word whose phase is the sum of two others.
+// The weight of the word whose phase is the sum of those of a and b. `wrapped` is 1 if that sum reaches WORDS.
 INLINE Weight combine_weights(Weight a, Weight b, int wrapped) {
   return (Weight)(times_power_of_two(a.x * b.x, -wrapped), times_power_of_two(a.y * b.y, wrapped));
 }
 
-// `weights` has the first word of each block of the last stage, then of each pair of rows.
+// `weights` has the weight of the first word of each block of the last stage, then of each pair of rows.
 INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
   return combine_weights(weights[last_block()], weights[LAST_BLOCKS + row_pair], wrapped);
 }
@@ -25,7 +25,7 @@ INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrappe
 // FP64 weighs each word in one step, and leaves the twiddles as they are.
 INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse) { return w; }
 
-// The inverses here also undo the transform's factor of WORDS / 2.
+// The weight of the thread's word number `word`. Its inverse also undoes the transform's factor of WORDS / 2.
 INLINE Weight word_weight(Weight first, int word, int wrapped) {
   const ulong offsets[] = OFFSET_WEIGHTS;
   return combine_weights(first, from_parts(offsets + word * ELEMENT_LONGS), wrapped);
@@ -38,8 +38,8 @@ INLINE void weigh(Element *point, Word value, Weight first, int word, int wrappe
   else point->x = weighted;
 }
 
-// `roundoff` is the top half of the largest round-off, which orders as an integer and makes NaN the
-// largest of all.
+// Unweights one part of a point and rounds it. `roundoff` keeps the high 32 bits of the largest round-off, which order
+// as an integer and make NaN the largest of all.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
   // Adding the shifter leaves an integer below 2^51 in the low bits of the mantissa.
   const double shifter = 0x1.8p52, value = word % 2 ? point.y : point.x, inverse = word_weight(first, word, wrapped).y;

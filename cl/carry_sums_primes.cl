@@ -1,8 +1,8 @@
 // Between FP32 with primes and words: weighting, joining the components to sums, and splitting words off.
 //
-// A word's weight is that of the thread's first word, times a constant for its offset, and halved if
-// their phases wrap. The first factor rides on the twiddles of the last stage, and the halving is
-// done to integers. So each word meets only a constant.
+// A word's weight is that of the thread's first word, times a constant for its offset, and halved if their phases wrap
+// (see carry_words.cl). The first factor is folded into the twiddles of the last stage, and the halving is a shift. So
+// each word is multiplied only by a constant.
 
 typedef long Word;
 typedef long4 Run;
@@ -11,15 +11,15 @@ typedef long4 Run;
 
 // ---- Weights ----
 
-// A weight in the real part, and its inverse in the real part of `inverse`.
+// Only the real parts of the two elements count.
 typedef struct {
   Element weight, inverse;
 } Weight;
 
 INLINE Element swap_parts(Element a) { return times_i(conjugate(a)); }
 
-// `weights` has the first word of each block of the last stage, then of each pair of rows, then the
-// latter halved. Each has its inverse in the imaginary part.
+// `weights` has the weight of the first word of each block of the last stage, then of each pair of rows, then the
+// latter halved. Each entry has the inverse weight in its imaginary part.
 INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
   const uint places = LAST_BLOCKS + 2 * ROW_PAIRS;
   const Element column = load(weights, last_block(), places), row = load(weights, LAST_BLOCKS + wrapped * ROW_PAIRS + row_pair, places);
@@ -32,8 +32,8 @@ INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse
   return w;
 }
 
-// Sets the real (0) or the imaginary (1) part of a point from one of the thread's words. The offset's
-// weight is halved, and its residues have it for the low half of a word in x, and for the high in y.
+// Sets the real (0) or the imaginary (1) part of a point from one of the thread's words. OFFSET_WEIGHTS has half of
+// each offset's weight. Mod a prime, x is the factor for a word's low 32 bits, and y = 2^32 x for its high bits.
 INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
   const ulong offsets[] = OFFSET_WEIGHTS;
   const Element offset = from_parts(offsets + word * ELEMENT_LONGS);
@@ -52,16 +52,16 @@ INLINE void weigh(Element *point, Word value, Weight first, int word, int wrappe
 
 // ---- The Chinese remainder theorem ----
 //
-// With Q the product of the primes, a sum is Q (t + the sum of y / q over the primes q), where
-// y = sum / (Q / q) mod q. FP32 gives sum / Q to within 1 / 2, which settles the integer t.
+// With Q the product of the primes, a word's sum S is Q (t + y1 / q1 + y2 / q2 + ...), where
+// y = S / (Q / q) mod q. FP32 gives S / Q to within 1 / 2, which settles the integer t.
 
 typedef struct {
   int y[PRIMES];  // within 1.5 q
   int t;          // within 2^22
 } Sum;
 
-// The offset's inverse also divides by the transform's factor, and by Q / q or for FP32 by Q.
-// `roundoff` is the bits of the largest round-off, which order as an integer and make NaN the largest.
+// Unweights one part of a point. OFFSET_INVERSES also divides by the transform's factor, and by Q / q or for FP32 by Q.
+// `roundoff` keeps the bits of the largest round-off, which order as an integer and make NaN the largest.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
   const ulong inverses[] = OFFSET_INVERSES;
   const Element offset = from_parts(inverses + word * ELEMENT_LONGS);
@@ -82,7 +82,7 @@ INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *rou
 
 // ---- Words, which have WORD_BITS bits or one more ----
 
-// Knowing that this is 0 or 1 spares the compiler most of the work of a 64-bit shift.
+// bits - WORD_BITS. The mask tells the compiler that it is 0 or 1, which spares most of the work of a 64-bit shift.
 INLINE int extra_bit(int bits) { return (bits - WORD_BITS) & 1; }
 
 // The balanced low bits of a number. Most sizes of word need to shift only one half of it.
@@ -101,8 +101,8 @@ INLINE Word split(long value, int bits, long *carry) {
   return word;
 }
 
-// The same for sum + carry. Q / q and Q come in signed digits of 32 bits, so a column of products
-// stays below 2^62.2, and leaves room for a carry of up to 2^61.
+// Like `split`, for sum + carry. Q / q and Q come in signed digits of 32 bits, so the products for one digit add up to
+// less than 2^62.2, and leave room for a carry of up to 2^61.
 INLINE Word split_sum(Sum sum, int bits, long *carry) {
   const int cofactors[PRIMES][2] = COFACTOR_DIGITS, modulus[3] = MODULUS_DIGITS;
   long column = *carry;

@@ -21,7 +21,7 @@ INLINE uint first_word(uint row_pair) {
 // Phases add up mod WORDS. This is 1 if the sum for word i of a run wraps, which halves its weight.
 INLINE int wraps(uint first_phase, int run, int i) {
   const uint room = WORDS - 1 - phase(word_offset(run, i));
-  // NVIDIA's driver 580 gets a negation wrong when a shift follows it. M184321 shows that.
+  // Zero room is a case of its own: NVIDIA's driver 580 miscompiles a negation that a shift follows, as at M184321.
   return room == 0 ? min(first_phase, 1u) : (room - first_phase) >> 31;
 }
 

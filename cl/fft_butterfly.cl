@@ -12,8 +12,8 @@
 #define COPRIME (OUTER == 1 || INNER % (OUTER == 4 ? 2 : OUTER) != 0)
 #define QUARTER_TURN (RADIX % 4 == 0 ? RADIX / 4 : RADIX)
 
-// The power of w between output k of outer transform i and the inner transform. Coprime factors need
-// none, once the points are in the order of the prime-factor algorithm.
+// The power of the root w (see `radix_root`) that multiplies output k of outer transform i. Coprime factors need no
+// such twiddle, once the points are in the order of the prime-factor algorithm.
 #define MIDDLE_POWER(k, i) (COPRIME ? 0 : (k) * (i))
 
 // w^power, where w is the root of unity of order RADIX.
@@ -30,8 +30,9 @@ INLINE Element times_radix_root(Element a, int power) {
   return times_power_of_i(a, power / QUARTER_TURN);
 }
 
-// Whether input i of inner transform k must be reduced, lest an output overflow. Inputs that no root
-// has made small stay as they are for as long as the bounds allow. Those are counted in U / 2 here.
+// Whether input i of inner transform k must be reduced, lest an output overflow. Multiplying by a
+// root other than a power of i reduces an input already; the others are reduced only where the bounds
+// demand it. `bound` and `unreduced` count in U / 2, for the U of field_prime.cl.
 INLINE bool needs_reducing(int k, int i) {
   const int unreduced = OUTER == 3 ? 8 : 2 * OUTER;
   if (OUTER == 1) return false;
@@ -45,8 +46,8 @@ INLINE bool needs_reducing(int k, int i) {
   return bound > 2 * HEADROOM;
 }
 
-// At an odd size, outputs k and -k share the sums and the differences of inputs j and -j. From a tight
-// first input and others within HEADROOM / 2, each sum of products comes to 1.25 q at most.
+// The transform of INNER points. At an odd size, outputs k and -k share the sums and differences of inputs j and -j.
+// From a tight first input and others within U HEADROOM / 2, each sum of products is within 1.25 q (field_prime.cl).
 INLINE void inner_dft(Element *x) {
 #if INNER == 2
   dft2(x);
@@ -79,7 +80,7 @@ INLINE void inner_dft(Element *x) {
 #endif
 }
 
-// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse: from tight to wide.
+// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse. Takes tight and gives wide: see field_prime.cl.
 INLINE void dft(Element *x, bool inverse) {
   Element middle[RADIX];
   FOR(i, INNER) {

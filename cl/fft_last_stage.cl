@@ -3,7 +3,7 @@
 
 INLINE bool holds_last_block(void) { return THREADS == LAST_BLOCKS || thread() < LAST_BLOCKS; }
 
-// The block whose entries a thread reads from a table. A spare thread may read any.
+// The block whose table entries a thread reads. A thread with no block reads those of block 0, to stay in bounds.
 INLINE uint last_block(void) { return holds_last_block() ? thread() : 0; }
 
 INLINE bool works_in_last_stage(void) { return THREADS <= WHOLE_WARPS(LAST_BLOCKS) || thread() < WHOLE_WARPS(LAST_BLOCKS); }
@@ -22,17 +22,17 @@ INLINE void STAGED(take)(Sliced *items, local const Shared *shared, int slice) {
   }
 }
 
-// powers[j] = w^j
+// powers[j] = w^j, where w is the twiddle of the thread's block. See "Twiddles" in fft_line.cl.
 typedef struct {
   Element powers[RADIX];
 } LastTwiddles;
 
-// In FP64, products of w, w^2, w^4... are nearly as accurate as the other powers, and take fewer
-// registers. FP32 would lose a tenth of a bit a word by them.
+// Whether w^j comes from the table. FP64 loads only w, w^2, w^4... and multiplies them for the rest, which is nearly as
+// accurate and takes fewer registers. FP32 would lose a tenth of a bit a word that way.
 INLINE bool is_loaded(int j) { return PRIMES > 0 ? j > 0 : j > 0 && j == (j & -j); }
 
-// FP64 loads the roots with the points: a load in mid-transform queues behind those of the next group
-// on the multiprocessor, which come from memory. With primes, registers are the scarcer thing.
+// Whether the last stage's roots are loaded only when needed, which saves the registers that primes are short of. FP64
+// loads them with the points: in mid-transform they would queue behind the next group's loads from memory.
 #define LATE_ROOTS (PRIMES > 0)
 
 INLINE LastTwiddles load_last_roots(const global Part *roots) {
@@ -52,8 +52,8 @@ INLINE void complete_last_twiddles(LastTwiddles *w, local const Shared *shared) 
   }
 }
 
-// -(1 + y) / 4, for the root y at which output k is the value of the line. It is within 1.55 U. Roots
-// that lie quarter turns apart share their work.
+// The factor -(1 + y) / 4 of pass_columns.cl, for the root y at which output k is the value of the line. It is within
+// 1.55 U (see field_prime.cl). Roots that lie quarter turns apart share their work.
 INLINE Element pairing_factor(const LastTwiddles *w, int k) {
   const Element quarter = times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN);
   return negate(plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN)));

@@ -28,7 +28,7 @@ INLINE uint frequency_block(uint frequency) {
   return block;
 }
 
-// Prefetching skips the first groups, which are loading their own lines already.
+// The first GROUPS_AT_ONCE groups start together and are loading their lines already, so they get no prefetch.
 INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
 
 // ---- Local memory ----
@@ -36,7 +36,7 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 // A slot of padding after each block of the last stage keeps every access free of bank conflicts.
 #define PADDED(item) ((item) + (item) / (2 * LAST_RADIX))
 
-// There may be too little room for whole elements, so they cross a slice at a time.
+// Local memory may be too small for whole elements, so threads exchange them a slice at a time.
 #define SLICES (int)(sizeof(Packed) / sizeof(SLICE))
 typedef struct {
   SLICE slices[SLICES];
@@ -64,8 +64,8 @@ typedef struct {
   Packed twiddles[SHARED_TWIDDLES];  // of all stages but the last
   Packed last_twists[LAST_RADIX];
   SLICE slices[SLOTS];
-  // Which lines these are. Reading it back for the stores makes the compiler work out their
-  // addresses afresh; it would otherwise keep those of the loads, and spill them.
+  // The index of the group's lines in the matrix. Reading it back for the stores makes the compiler work out their
+  // addresses afresh; it would otherwise keep the addresses of the loads, and spill them.
   volatile uint lines;
 } Shared;
 

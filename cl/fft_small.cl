@@ -31,6 +31,6 @@ INLINE void dft4(Element *x) {
   x[3] = sub(even_difference, odd_difference);
 }
 
-// Input j of a butterfly times its twiddle w^j, or times w^-j: from wide to tight.
+// Input j of a butterfly times its twiddle w^j, or times w^-j. Takes a wide input and gives a tight one.
 INLINE Element twiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(a, power); }
 INLINE Element untwiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul_conjugate(a, power); }

@@ -31,9 +31,9 @@ INLINE uint dealt(int batch) {
   return BY_WARPS ? (thread() / 32 * BATCHES + batch) * 32 + thread() % 32 : thread() + batch * THREADS;
 }
 
-// The rows write half a tile for each column. Half a tile of 8-byte parts is less than a sector of the
-// cache, and costs as much as a whole one. So there, in stage 0, runs of MIRROR_RUN threads take turns
-// between the first half of the butterflies and their mirror images, and a warp writes whole tiles.
+// The row pass writes half a tile (see matrix_layout.cl) for each column. With 8-byte parts that is less than a sector
+// of the cache, and costs as much as a whole sector. So with primes, in stage 0 of the rows, sets of MIRROR_RUN threads
+// alternate between the first half of the butterflies and their mirror images, and a warp writes whole tiles.
 #define MIRRORS (STAGE == 0 && !TWISTED && PRIMES > 0)
 #define MIRROR_RUN (STRIDE % 16 == 0 ? 8 : 4)
 
@@ -56,7 +56,8 @@ INLINE uint block(int batch) { return STAGE == 0 ? 0 : butterfly(batch) / STRIDE
 
 // ---- The exchange with the next stage ----
 
-// The slot of input j. It is signed, so that compilers need not allow for wrapping, and reach every j from one address.
+// The slot in local memory of input j. It is signed, so that compilers need not allow for wrapping, and can reach every
+// j from one address.
 INLINE int slot(int batch, int j) {
   const int first = block(batch) * RADIX * PADDED(STRIDE) + PADDED(butterfly(batch) - block(batch) * STRIDE);
   return first + j * PADDED(STRIDE);
@@ -102,7 +103,7 @@ INLINE Element shared_twiddle(local const Shared *shared, int batch, int j) {
   return unpack(shared->twiddles[FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + (int)min(block(batch), BLOCKS - 1u)]);
 }
 
-// From stage 0, this passes at least one barrier of the whole group.
+// Runs every stage from this one on, except the last. From stage 0, it passes at least one barrier of the whole group.
 INLINE void forward_fft(Element *x, local Shared *shared, bool is_fp32) {
   FOR_BATCHES(batch) {
     Element *inputs = x + batch * RADIX;

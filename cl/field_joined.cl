@@ -19,7 +19,8 @@
 // keeps one outcome, so that the compiler drops all work on the other.
 #if ONE_COMPONENT
 #define RESIDUES 1
-// Whether residue k of an element is mod this one of the field's primes. The last that is wins.
+// Whether residue k of an element is mod the field's prime number `prime`. Prime 0 is the default: callers take the
+// last match.
 INLINE bool is_mod(int k, int prime) { return prime == 0 || prime + 1 == component(); }
 #else
 #define RESIDUES PRIMES

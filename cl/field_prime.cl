@@ -12,15 +12,15 @@
 
 typedef int2 Residue;
 
-// A GPU's multiply-add cannot negate a factor, so -q is at hand too.
+// A GPU's multiply-add cannot negate a factor, so -q is stored too.
 typedef struct {
   int q, minus_q, reciprocal;  // 2^40 / q
 } Prime;
 
 INLINE Prime to_prime(int q) { return (Prime){q, -q, ((1L << 40) + q / 2) / q}; }
 
-// ---- Wide multiplications, which set the pace. NVIDIA's assembler makes one instruction of each
-// of these products, but two of `mad.wide` or of a product with a negated factor. ----
+// ---- Multiplications to 64 bits, which take most of the time. NVIDIA's assembler makes one instruction of each of
+// these products, but two of `mad.wide` or of a product with a negated factor. ----
 
 // a b + c
 INLINE long mad_wide(int a, int b, long c) {
@@ -55,7 +55,7 @@ INLINE int montgomery_quotient(int t, Prime p) { return (uint)t * (uint)(p.q + 2
 // t / 2^32, within q / 2 + |t| / 2^32.
 INLINE int montgomery(long t, Prime p) { return mad_wide(montgomery_quotient(t, p), p.q, t) >> 32; }
 
-// The same as montgomery(a w), in Shoup's form: one wide multiplication fewer if w serves often.
+// The same as montgomery(a w), in Shoup's form: one 64-bit multiplication fewer if w serves often.
 INLINE int scale(int a, int w, Prime p) {
   const int ratio = montgomery_quotient(w, p), plain = ((long)ratio * p.q + w) >> 32;
   const int quotient = mad_wide(a, ratio, 1L << 31) >> 32;
@@ -78,13 +78,13 @@ INLINE Residue times_i(Residue a, Prime p) { return (Residue)(-a.y, a.x); }
 // From wide to reduced.
 INLINE_ON_GPU Residue reduce(Residue a, Prime p) { return (Residue)(reduce(a.x, p), reduce(a.y, p)); }
 
-// From n U to (n + 1) U / 2, for n below HEADROOM.
+// An input within n U gives an output within (n + 1) U / 2, for n below HEADROOM.
 INLINE Residue halve(Residue a, Prime p) { return (Residue)(halve(a.x, p), halve(a.y, p)); }
 
 // Adds U / 2 at most. 2^30 is a quarter in Montgomery form.
 INLINE Residue plus_quarter(Residue a, Prime p) { return (Residue)(a.x + reduce(1 << 30, p), a.y); }
 
-// From a wide a and a twiddle b to tight: q / 2 + 2 * 2^31 (U - q / 2) / 2^32. So are a tight a and b of 2 U.
+// A wide a times a twiddle b is tight: q / 2 + 2 * 2^31 (U - q / 2) / 2^32 = U. So is a tight a times a b within 2 U.
 INLINE_ON_GPU Residue mul(Residue a, Residue b, Prime p) {
   return (Residue)(montgomery(difference_of_products(a.x, b.x, a.y, b.y), p), montgomery(sum_of_products(a.x, b.y, a.y, b.x), p));
 }
@@ -97,11 +97,11 @@ INLINE_ON_GPU Residue sqr(Residue a, Prime p) {
   return (Residue)(montgomery(mad_wide(a.x + a.y, a.x - a.y, 0), p), montgomery(mad_wide(2 * a.x, a.y, 0), p));
 }
 
-// From wide to 3 U / 4, for a twiddle w.
+// For a wide a and a twiddle w, the output is within 3 U / 4.
 INLINE_ON_GPU Residue times_real_part(Residue a, Residue w, Prime p) { return (Residue)(scale(a.x, w.x, p), scale(a.y, w.x, p)); }
 INLINE Residue times_imaginary_part(Residue a, Residue w, Prime p) { return times_i(times_real_part(a, w.yx, p), p); }
 
-// From wide to 3 U / 2.
+// For a wide a, the output is within 3 U / 2.
 INLINE Residue times_eighth_root(Residue a, Residue root, Prime p) {
   const Residue scaled = times_real_part(a, root, p);
   return (Residue)(scaled.x - scaled.y, scaled.x + scaled.y);
@@ -117,7 +117,7 @@ typedef struct {
 
 INLINE ResidueProduct to_product(Residue a, Prime p) { return (ResidueProduct){0, 0, a}; }
 
-// Within q / 2 of the addend, and 1 U more for each 2 HEADROOM U^2 in the products.
+// The output is within q / 2 of the addend, plus 1 U for each 2 HEADROOM U^2 in the sum of products.
 INLINE Residue from_product(ResidueProduct sum, Prime p) { return (Residue)(montgomery(sum.x, p), montgomery(sum.y, p)) + sum.addend; }
 
 INLINE ResidueProduct product(Residue a, Residue b, Prime p) {

@@ -1,8 +1,8 @@
 // Loads and stores of the matrix, with hints that keep a part of it in the L2 cache between passes.
 //
-// Left alone, a cache that is smaller than the matrix drops every point just before its next use. So
-// all that a pass reads, and most that it writes, is marked to go first. The KEPT sixteenths that the
-// next pass starts on then stay. Only FP64 waits for memory, and takes these hints.
+// Left alone, a cache that is smaller than the matrix drops every point just before its next use. So all that a pass
+// reads, and most that it writes, is marked to be evicted first. The KEPT sixteenths that the next pass starts on then
+// stay. Only FP64 is limited by memory, so only FP64 uses these hints.
 
 #if PTX && KEPT < 16
 
@@ -34,7 +34,7 @@ INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept,
 
 #endif
 
-// Whether the next pass starts on this one of so many parts of the matrix.
+// Whether part number `part` of `parts` lies in the KEPT sixteenths of the matrix, which the next pass reads first.
 INLINE bool is_kept(int part, int parts) { return 16 * part < KEPT * parts; }
 
 INLINE void prefetch_to_l2(const global Part *source, uint count) {

@@ -14,8 +14,8 @@ INLINE int column_place(int first, int batch, int j) {
   return first + tile_place(item / 4, item / 2 % 2, 0, item % 2) + tile_place(j * STRIDE / 4, 0, 0, 0);
 }
 
-// Memory is quicker in long pieces. So the groups of a band of tiles do not fetch a tile each, but
-// share out the band's rows.
+// Memory is quicker in long pieces. So the groups of BAND adjacent tiles do not prefetch a tile each: each group takes
+// every BAND-th pair of rows, across all those tiles.
 #define BAND 16
 
 INLINE void prefetch_for_group(const global Part *matrix, uint group) {
@@ -24,7 +24,8 @@ INLINE void prefetch_for_group(const global Part *matrix, uint group) {
   prefetch_to_l2(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
-// Leaves a in x[k] and b in x[LAST_RADIX + k], both reduced, at the root y = w exp(2 pi i k / LAST_RADIX).
+// Leaves the values a and b (see the top of the file) in x[k] and x[LAST_RADIX + k], both reduced, at the root y = w
+// exp(2 pi i k / LAST_RADIX). Returns the powers of w.
 INLINE LastTwiddles load_and_transform_columns(Element *x, local Shared *shared, const global Part *matrix,
                                                const global Part *roots, const global Part *twists, bool is_fp32) {
   FOR(i, POINTS) x[i] = zero();
@@ -54,7 +55,7 @@ INLINE void transform_and_store_columns(Element *x, local Shared *shared, global
   }
 }
 
-// Each kernel has its work twice, for FP32 and for the primes, so that `is_fp32` is a constant.
+// Each kernel inlines its body twice, for FP32 and for the primes, so that `is_fp32` is a constant.
 
 INLINE void square(global Part *matrix, const global Part *roots, const global Part *twists, local Shared *shared, bool is_fp32) {
   Element x[POINTS];

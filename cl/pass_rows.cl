@@ -5,13 +5,13 @@
 // The column of input j of one of the thread's butterflies in stage 0.
 INLINE int input_column(int batch, int j) { return (int)(butterfly(batch) / 2) + j * STRIDE / 2; }
 
-// Whether the matrix has that input conjugated. Most inputs know that at compile time.
+// Whether the matrix holds input j conjugated, as it does the columns below WIDTH / 2. Mostly known at compile time.
 INLINE bool is_conjugated(int batch, int j) {
   return (j + 1) * STRIDE <= WIDTH || (j * STRIDE < WIDTH && input_column(batch, j) < WIDTH / 2);
 }
 
-// The place of input j, or of input RADIX - 1 - j if the thread is mirrored. Mirror images then meet
-// in one access. See matrix_layout.cl.
+// The place in the matrix of input j, or of input RADIX - 1 - j if the thread is mirrored, so that a warp accesses both
+// sides of a tile at once. See MIRRORS in fft_stage.cl.
 INLINE int access_place(uint row_pair, int batch, int j) {
   const bool mirrored = is_mirrored(batch), is_lower = MIRRORS ? 2 * j < RADIX : is_conjugated(batch, j);
   const int column = (mirrored ? STRIDE / 2 - input_column(batch, 0) : input_column(batch, 0)) + j * STRIDE / 2;
@@ -31,7 +31,7 @@ INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, co
     }
   }
 #if LOOK_AHEAD > 0 && GROUPS_PER_UNIT == 1
-  // Where groups share a multiprocessor, one computes while another loads, and this gains nothing.
+  // Only for a group that has its multiprocessor to itself: otherwise one group computes while another loads anyway.
   const uint ahead = row_pair + LOOK_AHEAD;
   if (thread() == 0 && is_worth_prefetching(ahead, ROW_PAIRS)) prefetch_to_l2(matrix + tile_place(ahead, 0, 0, 0), PITCH);
 #endif
@@ -59,7 +59,7 @@ INLINE void store_rows(const Element *x, global Part *matrix, uint row_pair) {
     Element points[RADIX];
     FOR(j, RADIX) points[j] = choose(is_conjugated(batch, j), conjugate(inputs[j]), inputs[j]);
     FOR(j, RADIX) {
-      // The first tiles have the columns at both ends.
+      // The column pass starts on the first tiles, which hold the columns at both ends of a row.
       const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
       const Element point = choose(is_mirrored(batch), points[RADIX - 1 - j], points[j]);
       const int place = access_place(row_pair, batch, j), column = input_column(batch, j);
@@ -74,8 +74,8 @@ INLINE void store_rows(const Element *x, global Part *matrix, uint row_pair) {
 
 #if HANDOVER
 
-// Mostly the carries reach only the first row, and the second can fill the wait for them. Complex
-// doubles leave no registers for that if the carries are wide.
+// Whether to transform the second row while waiting for the carries, which mostly reach only the first row. FP64 has no
+// registers to spare for that if the carries have 64 bits.
 #define SECOND_ROW_FIRST (CARRY_REACH < 2 && (NARROW_CARRY || !SPECIALISED))
 
 // The first rows need the carries of the last. So the first group only sends its carries, and one
@@ -85,7 +85,7 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
                                  volatile global uint *status, Step step, local Shared *shared) {
   const uint group = get_group_id(0), row_pair = group == ROW_PAIRS ? 0 : group;
   if (thread() == 0) shared->lines = row_pair;
-  // The first poll of the inboxes goes out with the loads, and is almost always the last.
+  // The first poll of the inboxes is issued with the loads of the rows, and a second is almost never needed.
   bool is_ready = are_inboxes_ready(handover, group);
   Element x[POINTS];
   const Position at = locate(row_pair, weights);
@@ -120,7 +120,8 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
   store_rows(x, matrix, shared->lines);
 }
 
-// Does any step. If SPECIALISED, the two kernels below do all that need no measuring, a little faster.
+// A step with its round-off measured. If SPECIALISED, the two kernels below do the unmeasured steps, a little faster,
+// and this kernel never triples.
 KERNEL carry_rows_measured(global Part *matrix, const global Part *roots,
                           const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status, uint tripled, uint subtracted_word, uint subtracted_bit) {
@@ -139,7 +140,7 @@ KERNEL carry_rows(global Part *matrix, const global Part *roots,
   carry_between_groups(matrix, roots, weights, (Handover){inboxes, flags, NARROW_CARRY}, status, plain, &shared);
 }
 
-// Tripled carries might not be narrow.
+// A tripled carry might not fit 32 bits, so the slots always have 64.
 KERNEL carry_rows_tripled(global Part *matrix, const global Part *roots,
                           const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status) {
@@ -151,7 +152,7 @@ KERNEL carry_rows_tripled(global Part *matrix, const global Part *roots,
 #endif
 #endif
 
-// ---- In three launches, by way of a register, with no waits ----
+// ---- In three launches, by way of an engine register in global memory, with no waits ----
 
 typedef union {
   Run run;

@@ -22,7 +22,7 @@ impl Integer {
         Self(Natural::low_mask(exponent.into()))
     }
 
-    /// Multiplies by halves, which keeps the cost near that of the last multiplication.
+    /// Splits the list in halves, which keeps the cost near that of the last multiplication.
     pub(crate) fn product(factors: &[u32]) -> Self {
         match factors {
             [] => 1.into(),

@@ -125,7 +125,7 @@ impl Timing {
     }
 }
 
-/// To the nanosecond.
+/// The mean time in µs, rounded down to the nanosecond.
 fn microseconds_each(total: Duration, count: u64) -> f64 {
     (total.as_nanos() / u128::from(count)) as f64 / 1e3
 }

@@ -19,7 +19,7 @@ use crate::worker::events::WorkerEvent;
 use crate::worktodo::Sources;
 use crate::{opencl, os};
 
-/// Returns only if no daemon started this process.
+/// Runs the role that the daemon sends, then exits. Returns only if no daemon started this process.
 pub(super) fn run() -> Result<()> {
     let (config, role) = ipc::attach().context("only `mersennary run` can start this command")?;
     log::set_max_level(config.log_level);

@@ -28,15 +28,15 @@ struct Layers<'a> {
     definition: &'a Command,
     subcommand: &'a Command,
     arguments: Vec<OsString>,
-    /// The flags that each option has from the latest file to set it.
+    /// Each option as command-line flags, from the last file that set it.
     flags: BTreeMap<String, Vec<OsString>>,
     folders_read: Vec<PathBuf>,
-    /// The one-off work that a `config.txt` asks for.
+    /// The subcommand and argument that a `config.txt` asks for, as with `-prp P`.
     task: Option<(&'static str, String)>,
     ignored: BTreeSet<String>,
 }
 
-/// Help, the version and mistakes in our own flags end the process before any file is read.
+/// Merges `words` with the files. Help, the version and bad flags exit before any file is read.
 pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<ArgMatches> {
     let mut typed = prpll::PrpllOptions::from_command_line(words)?;
     if typed.shows_version {
@@ -58,7 +58,7 @@ pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<ArgMat
         layers.ignored.insert(format!("-{name}"));
     }
     if let Some(("verify", file)) = &typed.task {
-        // PRPLL enters its folder first.
+        // The proof's path is relative to the work folder, as in PRPLL.
         layers.arguments[2] = super::work_folder(&layers.matches()?).join(file).into();
     }
     if !layers.ignored.is_empty() {
@@ -69,7 +69,7 @@ pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<ArgMat
 }
 
 impl<'a> Layers<'a> {
-    /// `is_prpll_style` if the command line has no subcommand, like PRPLL's.
+    /// `is_prpll_style` says that the command line has no subcommand, like PRPLL's.
     fn new(
         definition: &'a Command,
         typed: &prpll::PrpllOptions,
@@ -219,7 +219,7 @@ fn exists(path: &Path) -> Result<bool> {
     }
 }
 
-/// A folder that this user may not enter, such as root's home under a service, holds no settings for it.
+/// A folder that this user may not enter, such as root's home under a service, counts as absent.
 fn is_absence(cause: &io::Error) -> bool {
     use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
     matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied)
@@ -276,7 +276,7 @@ fn flags(name: &str, option: &Arg, value: &Value, folder: &Path) -> Result<Vec<O
     }
 }
 
-/// A path starts from the file that names it, or from the home folder as in a shell.
+/// Resolves a path from the `folder` of the file that names it, or `~` from the home folder.
 fn path_from(folder: &Path, text: &str) -> PathBuf {
     match (Path::new(text).strip_prefix("~"), BaseDirs::new()) {
         (Ok(rest), Some(folders)) => folders.home_dir().join(rest),

@@ -35,8 +35,8 @@ pub(super) fn add_file(folder: &Path) {
     }
 }
 
-/// The bars come back at their next update. `MultiProgress::suspend` would panic once the terminal
-/// has closed.
+/// Clears the progress bars, which return at their next update, and writes `text`.
+/// `MultiProgress::suspend` would panic once the terminal has closed.
 pub(super) fn write_past_bars(mut stream: impl Write, text: &str) -> io::Result<()> {
     let _ = BARS.clear();
     stream.write_all(text.as_bytes())
@@ -93,7 +93,7 @@ fn append(path: &Path, text: &str, rotate_at: u64) -> io::Result<()> {
     if path.metadata().is_ok_and(|metadata| metadata.len() >= rotate_at) {
         fs::rename(path, path.with_added_extension("1"))?;
     }
-    // Results and work lines are logged with their ids.
+    // Private, since results and work lines are logged with their assignment ids.
     access::open_private(path, File::options().append(true))?.write_all(text.as_bytes())
 }
 

@@ -10,7 +10,7 @@ use crate::device::{DeviceKind, Selection};
 use crate::engine::select::{EngineKind, EngineSettings};
 use crate::opencl::BuildSettings;
 
-/// A worker sends a heartbeat twice a second.
+/// The least `--watchdog`: four heartbeats, which a worker sends twice a second.
 const SHORTEST_WATCHDOG: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]

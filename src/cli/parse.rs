@@ -17,13 +17,13 @@ fn number(text: &str, unit_value: impl Fn(&str) -> Option<f64>) -> Option<f64> {
     if integer.starts_with([',', '_']) || later_groups.any(|group| group.len() != 3) {
         return None;
     }
-    // Dividing last keeps 1.1M whole.
+    // Dividing last keeps a value such as 1.1M an exact integer.
     let scaled: u64 = (integer.replace([',', '_'], "") + fraction).parse().ok()?;
     let unit = unit_value(&unit.trim().to_ascii_uppercase())?;
     Some(scaled as f64 * unit / 10f64.powi(fraction.len() as i32))
 }
 
-/// A point needs a unit after it, since 86.000 may mean 86 or 86,000.
+/// A whole number. A decimal point needs a unit after it, since 86.000 may mean 86 or 86,000.
 fn whole<T: TryFrom<u64>>(text: &str, unit_value: impl Fn(&str) -> Option<f64>) -> Option<T> {
     let value = number(text, |unit| unit_value(unit).filter(|&of| of > 1.0 || !text.contains('.')));
     (value.filter(|value| value.fract() == 0.0)? as u64).try_into().ok()

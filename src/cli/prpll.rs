@@ -11,7 +11,7 @@ use crate::gimps::text::{self, excerpt};
 pub(super) const FILE_NAME: &str = "config.txt";
 /// The values of these options of `race` are options for another process.
 const HOLD_OPTIONS: [&str; 2] = ["--theirs", "--ours"];
-/// GpuOwl's `-D` is a multiple of a primorial from this one up. A smaller value is `-d` in capitals.
+/// GpuOwl's `-D`, a step of P-1, is at least this. With a smaller value, `-D` is taken for `-d`.
 const LEAST_GIANT_STEP: u32 = 210;
 
 #[derive(Clone, Copy)]
@@ -96,8 +96,8 @@ pub(super) fn is_option(word: &OsString) -> bool {
     name.is_some_and(|name| is_long(name) || name != "V" && meaning(name).is_some())
 }
 
-/// Whether `next` is the value of `option`. Two have values that start with a dash: `-fft -1` is the
-/// next shorter transform, and `-cl` holds options for the compiler.
+/// Whether `next` is the value of `option`. A value may start with a dash: `-fft -1` is the next
+/// shorter transform, and `-cl` holds options for the compiler.
 fn is_value(option: &str, next: &str) -> bool {
     let is_negative = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
     next.strip_prefix(DASHES).is_none_or(is_negative) || option == "-cl"
@@ -113,7 +113,7 @@ fn is_flag(option: &str) -> bool {
 impl PrpllOptions {
     pub(super) fn from_command_line(words: &[OsString]) -> Result<Self> {
         let mut options = Self::default();
-        // The word after a flag may then be the subcommand's exponent.
+        // With a subcommand, the word after a flag is not its value: it may be the exponent.
         let has_subcommand = words.first().is_some_and(|word| !is_option(word));
         let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
@@ -140,7 +140,7 @@ impl PrpllOptions {
             let place = format!("line {number}: ");
             options.add_line(line, &place).map_err(|error| anyhow!("{place}{error}"))?;
         }
-        // PRPLL has entered its folder before it reads this file.
+        // `-dir` has no effect in this file, which PRPLL reads after entering its folder.
         if options.settings.extract_if(.., |setting| setting.key == "dir").count() > 0 {
             options.ignored.push("-dir".into());
         }
@@ -161,7 +161,7 @@ impl PrpllOptions {
         Ok(())
     }
 
-    /// `place` is empty for the command line.
+    /// Translates one option. `place` is "line N: " for a file, and empty for the command line.
     fn add(&mut self, word: &str, value: Option<&str>, place: &str) -> Result<()> {
         let Some(meaning) = word.strip_prefix(DASHES).and_then(meaning) else {
             bail!("{:?} is not one of PRPLL's options or GpuOwl's", excerpt(word));
@@ -197,7 +197,7 @@ impl PrpllOptions {
     }
 }
 
-/// Web pages and word processors turn a hyphen into the others.
+/// The hyphen, and the dashes that web pages and word processors turn it into.
 const DASHES: [char; 3] = ['-', '–', '−'];
 
 const QUOTES: [[char; 2]; 3] = [['"', '"'], ['\'', '\''], ['“', '”']];

@@ -12,7 +12,7 @@ use super::exit::CheckFailed;
 use super::parse;
 use super::report::print_line;
 
-/// PRPLL stops only at multiples of this.
+/// PRPLL stops only at multiples of this many iterations.
 const PRPLL_STEP: u32 = 10_000;
 
 #[derive(clap::Args)]
@@ -120,7 +120,7 @@ fn our_iteration(line: &str, goal: u32) -> Option<u32> {
     line.split_once(&format!("/{goal}, "))?.0.rsplit(' ').next()?.parse().ok()
 }
 
-/// Takes PRPLL's own figure for the second half, since PRPLL holds back its output until it ends.
+/// Takes the speed that PRPLL logs for its second half: its output comes too late to be timed.
 fn run_prpll(binary: &Path, exponent: u32, args: &Args) -> Result<Run> {
     let folder = tempfile::tempdir()?;
     let numbers = format!("-prp {exponent} -iters {} -log {}", args.iters, args.iters / 2);

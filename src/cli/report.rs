@@ -163,13 +163,13 @@ pub(super) fn with_speed(
     format!("{done}, {speed:.1} µs/iteration, ETA {}", short_time(left))
 }
 
-/// Rounded down, so that only the end is 100%.
+/// A percentage, rounded down so that only the end is 100%.
 pub(super) fn share(done: u32, total: u32) -> String {
     let hundredths = u64::from(done) * 10_000 / u64::from(total.max(1));
     format!("{}.{:02}%", hundredths / 100, hundredths % 100)
 }
 
-/// Anything past the two largest units would only flicker.
+/// A time in its two largest units, since smaller ones would only flicker.
 pub(super) fn short_time(seconds: u64) -> String {
     let time = humantime::format_duration(Duration::from_secs(seconds)).to_string();
     time.split(' ').take(2).collect::<Vec<_>>().join(" ")

@@ -60,7 +60,7 @@ pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
     settings.options.memory = args.factoring.memory;
     (settings.options.b1, settings.options.b2) = (args.factoring.b1, args.factoring.b2());
     (settings.engine.unattended, settings.engine.workers) = (true, args.workers);
-    // With no device named, the check calls no driver.
+    // Checks the settings without the device selection, since the daemon must call no driver.
     let without_device =
         EngineSettings { selection: Selection::default(), ..settings.engine.clone() };
     Selector::new(without_device).check()?;

@@ -11,8 +11,8 @@ use crate::engine::select::Selector;
 use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Register, Step};
 use crate::residue::Residue;
 
-/// Mersenne primes of every size, up to that of today's tests, and an exponent that is one more
-/// than a multiple of its length. See `wraps` in `cl/carry_words.cl`.
+/// Mersenne primes of every size up to today's tests, and 184321, which is 1 mod its transform
+/// length and so exposes a driver's bug. See `wraps` in `cl/carry_words.cl`.
 const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", "136279841"];
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use crate::daemon::ipc;
 use crate::os;
 use crate::work::Stop;
 
-/// `timeout` and a closing terminal signal both the process and its group, which is one request.
+/// Signals this close are one request: `timeout` and a closing terminal send theirs twice.
 const SAME_REQUEST_WITHIN: Duration = Duration::from_millis(50);
 /// What a shell reports for a process that SIGINT ended.
 const INTERRUPTED: i32 = 130;
@@ -19,7 +19,7 @@ static STOP: AtomicBool = AtomicBool::new(false);
 /// before OpenCL, whose drivers add handlers of their own.
 pub(super) fn install() -> anyhow::Result<&'static AtomicBool> {
     let (raise_flag, mut first) = (flag_raiser(), None);
-    // The handler does not log, as that may block and so keep it from a second signal.
+    // Other threads do the logging, which may block and would then hold up a second signal.
     os::on_stop_signal(move || {
         raise_flag();
         let first = first.get_or_insert_with(|| {
@@ -50,8 +50,8 @@ fn flag_raiser() -> impl Fn() + Send + 'static {
     }
 }
 
-/// A kernel build or a hung driver cannot be interrupted. Every file is written so as to survive an
-/// exit at any moment.
+/// Ends the process when a stop's time is up, since a kernel build or a hung driver cannot be
+/// interrupted. Every file is written so as to survive an exit at any moment.
 fn exit_at_deadline() {
     thread::sleep(Stop::FOR_PROCESS);
     thread::spawn(|| log::warn!("exiting without waiting longer; the last checkpoint stands"));

@@ -15,9 +15,9 @@ const FILE_NAME: &str = ".mersennary.cards";
 /// The stored form of `.mersennary.cards`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct CardSlots {
-    /// The options that chose these cards. While they stay the same, so do the cards.
+    /// The device options that chose these cards. Other options make the daemon choose anew.
     chosen_by: String,
-    /// `None` where a card was given up and those after it keep their places.
+    /// The card at each place. A card that is given up leaves `None`, so later ones do not move.
     places: Vec<Option<Card>>,
 }
 
@@ -92,10 +92,10 @@ impl CardSlots {
         Ok((0..).zip(&self.places).filter_map(slot).collect())
     }
 
-    /// `all` gives new places only to the best class of card that the rig has. So a rig that has lost
-    /// its cards takes on neither the CPU nor an integrated GPU in their stead.
+    /// Gives places to the chosen cards. `--device all` admits only the rig's best [`Card::class`],
+    /// so a rig that has lost its cards takes on neither the CPU nor an integrated GPU.
     fn admit(&mut self, chosen: Vec<Card>, selection: &Selection) {
-        // What is stored of a card may be out of date, so the known ones come first.
+        // Known cards are updated first, since their stored class may be out of date.
         let (known, new): (Vec<_>, Vec<_>) =
             chosen.into_iter().partition(|card| self.place_of(card).is_some());
         known.into_iter().for_each(|card| self.place(card));

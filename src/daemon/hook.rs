@@ -65,7 +65,7 @@ impl Hook {
         }
     }
 
-    /// Waits for the events so far to be handled. A stop may not leave the time for that.
+    /// Waits until the command has run for every event. A stop logs those that may be lost.
     pub(super) fn finish(self, stop: &AtomicBool) {
         while !self.waiting.is_empty() && !stop.load(Relaxed) {
             thread::sleep(POLL_EVERY);

@@ -55,10 +55,10 @@ pub(crate) enum ChildMessage {
     Output(String),
     /// The worker is not stuck in its driver.
     Heartbeat,
-    /// Whether the worker is opening an engine, which takes far longer than any other call.
+    /// Whether the worker is opening an engine, for which the watchdog allows more time.
     Opening(bool),
     Running(TaskId, Running),
-    /// A task has its result, which is an event if it is a prime or a factor.
+    /// A task has its result. A prime or a factor comes with an event for `--on-event`.
     Result(TaskId, Option<HookEvent>),
     /// The test has got past a check with no error since it was resumed.
     Advanced,
@@ -76,7 +76,7 @@ pub(crate) enum ChildMessage {
     Exited,
 }
 
-/// Why a child ended, or the daemon does.
+/// Why a child process failed, which may in turn end the daemon.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
 pub(crate) struct Failure {

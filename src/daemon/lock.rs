@@ -30,13 +30,13 @@ impl DaemonLock {
             }
             opened => opened.map_err(at(&path))?,
         };
-        // `status` holds the lock for an instant.
+        // Waits a little, since `mersennary status` takes the lock for an instant to test it.
         if !file_lock::take_within(&file, Duration::from_millis(500)).map_err(at(&path))? {
             let holder = named_holder(folder).unwrap_or_else(|| "another process".into());
             return Err(Error::Occupied { folder: folder.to_owned(), holder });
         }
         let holder = holder_name(std::process::id(), &host_name()) + "\n";
-        // A full disk costs only the name.
+        // The lock holds even if a full disk refuses the holder's name.
         let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
         Ok(Self { _lock: file })
     }
@@ -45,7 +45,7 @@ impl DaemonLock {
         file_lock::is_held(&folder.join(DAEMON_FILE))
     }
 
-    /// Whether a later daemon has taken the lock since that process did.
+    /// Whether the lock file names another daemon than `process` on `host`.
     pub(crate) fn has_passed_from(folder: &Path, process: u32, host: &str) -> bool {
         named_holder(folder).is_some_and(|holder| holder != holder_name(process, host))
     }
@@ -57,7 +57,7 @@ fn holder_name(process: u32, host: &str) -> String {
 
 fn named_holder(folder: &Path) -> Option<String> {
     let text = fs::read_to_string(folder.join(DAEMON_FILE)).ok()?;
-    // A full disk may have cut it short.
+    // A name without its newline was cut short by a full disk.
     text.strip_suffix('\n').map(str::to_owned)
 }
 
@@ -68,7 +68,7 @@ pub(super) fn host_name() -> String {
     NAME.clone()
 }
 
-/// Shared by all workers, so that a new daemon knows when those of a killed one have ended.
+/// A lock that all workers share, so that a new daemon can wait for a killed daemon's workers.
 ///
 /// Until then they keep their task locks and their device's memory, and a new worker would pass
 /// over a test that is under way. No result depends on this lock, so a disk may refuse it.
@@ -77,7 +77,7 @@ pub(crate) struct WorkerLock {
 }
 
 impl WorkerLock {
-    /// Call this before opening other files: Linux releases those of a dying process last first.
+    /// Call this before opening other files: Linux closes a dying process's files newest first.
     pub(crate) fn of_worker(folder: &Path) -> Self {
         let file = File::open(folder.join(WORKERS_FILE)).ok();
         Self { _lock: file.filter(|file| file.try_lock_shared().is_ok()) }

@@ -33,7 +33,7 @@ use crate::store::disk_retry::{self, MaybeTransient};
 use crate::worktodo;
 use crate::worktodo::files::WorkFileId;
 
-/// A driver that crashes as it starts up may do better the next time.
+/// Attempts at listing the cards, since a driver that crashes on start may do better next time.
 const SURVEY_TRIES: u32 = 5;
 
 #[derive(Debug, thiserror::Error)]
@@ -158,7 +158,7 @@ impl Daemon<'_> {
         }
     }
 
-    /// With w workers for each card, the card at place n has those from n w to n w + w - 1.
+    /// With w workers for each card, the card at place n has workers n w to n w + w - 1.
     fn workers(&self, slots: Vec<CardSlot>, hook: Option<&Hook>) -> Vec<WorkerState> {
         let (mut workers, per_card) = (Vec::new(), self.config.settings.engine.workers);
         for CardSlot { place, card, is_missing } in slots {

@@ -72,7 +72,7 @@ impl Process {
         let _ = self.0.kill();
     }
 
-    /// Call this after [`ChildMessage::Exited`]. Says how the process ended.
+    /// Says how the process ended. Call this after [`ChildMessage::Exited`].
     pub(super) fn reap(mut self) -> String {
         match self.0.wait() {
             Ok(status) if status.code().is_none() => format!("its process died of {status}"),

@@ -24,7 +24,7 @@ const GAUGES_EVERY: Duration = Duration::from_secs(2);
 pub(crate) struct Reporter {
     task: ShownTask,
     last_sent: Option<(Instant, Stage)>,
-    /// The checked iteration and the error count with which the run began.
+    /// The last checked iteration, and the error count with which this stage of the run began.
     baseline: Option<(u32, u32)>,
 }
 
@@ -44,7 +44,7 @@ impl ShownTask {
 }
 
 impl Reporter {
-    /// Sensors are read here and not in the daemon, since they go through the driver too.
+    /// Starts the thread that sends the gauges. Sensors call the driver, so the daemon reads none.
     pub(crate) fn start(card: Option<Card>) -> Self {
         disk_retry::ON_WAIT
             .get_or_init(|| |why| ipc::send(&ChildMessage::Waiting(why.map(String::from))));
@@ -53,7 +53,7 @@ impl Reporter {
         thread::spawn(move || {
             let mut sensors = card.as_ref().and_then(Sensors::of);
             loop {
-                // The sensors may be slow, so they are read before the checkpoint's time.
+                // The slow sensors come first, so that the checkpoint's time is fresh when sent.
                 let card = sensors.as_mut().map(Sensors::read).unwrap_or_default();
                 let (checkpointed, host_memory_bytes) =
                     (shown.checkpointed(), os::resident_bytes());
@@ -97,7 +97,7 @@ impl Reporter {
 
     fn progress(&mut self, task_id: TaskId, progress: &Progress) {
         let (checked, errors) = (progress.checked.map_or(0, |at| at.iteration), progress.errors);
-        // Each stage counts from 0.
+        // A new stage needs a new baseline, since it counts its iterations from 0.
         self.baseline.take_if(|_| self.last_sent.is_some_and(|(_, stage)| stage != progress.stage));
         let (first_checked, first_errors) = self.baseline.get_or_insert((checked, errors.total()));
         if checked > *first_checked && errors.total() == *first_errors {
@@ -136,7 +136,7 @@ fn running(task_id: TaskId, progress: &Progress) -> Running {
     }
 }
 
-/// Goes by the files' times, so that a checkpoint which the disk refused does not count.
+/// When the newest checkpoint was written, by the files' times: a refused write does not count.
 fn newest_checkpoint(exponent: u32, folder: &Path) -> Option<u64> {
     let is_checkpoint = |name: &str| {
         name.starts_with(&format!("{exponent}-"))

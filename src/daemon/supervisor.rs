@@ -143,7 +143,7 @@ impl Supervisor<'_> {
         self.fire(event, tag);
     }
 
-    /// A worker's failure is the daemon's if no other is left, or if lines are left for it.
+    /// Fails if all workers have failed, or if a failed worker still has lines in its work file.
     fn outcome(&self) -> Result<()> {
         let all_failed = self.workers.iter().all(|worker| worker.failure.is_some());
         let counts = |worker: &&WorkerState| {
@@ -176,7 +176,7 @@ impl Supervisor<'_> {
     }
 }
 
-/// As in "3 working, 1 idle".
+/// Counts the workers in each state, as in "3 working, 1 idle".
 fn summary(states: &[WorkerStatus]) -> String {
     let count = |state| (states.iter().filter(|&&found| found == state).count(), state);
     let counts = WorkerStatus::ALL.map(count).into_iter().filter(|&(count, _)| count > 0);

@@ -21,7 +21,7 @@ use crate::residue::Residue;
 const POLL_EVERY: Duration = Duration::from_millis(500);
 /// A driver may take this many times the watchdog's limit to start.
 pub(crate) const STARTING_FACTOR: u32 = 10;
-/// Room for a kernel build, however short the watchdog's limit is.
+/// The least silence allowed while an engine opens: enough for a kernel build.
 const LEAST_OPENING_LIMIT: Duration = Duration::from_secs(120);
 
 /// Counts the starts and ends of engine calls, which one thread makes: odd during a call.
@@ -30,7 +30,7 @@ static IS_OPENING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Watched<S>(pub(crate) S);
 
-/// `None` only during `drop`.
+/// An engine whose calls to the driver are watched. `None` only during `drop`.
 struct WatchedEngine(Option<Box<dyn Engine>>);
 
 /// Starts a thread that tells `report`, twice a second, how long the driver has been silent, and
@@ -39,7 +39,7 @@ pub(crate) fn monitor(report: impl Fn(Duration, bool) + Send + 'static) {
     thread::spawn(move || {
         let (mut before, mut silence) = (None, Duration::ZERO);
         loop {
-            // Read first, so that the silence of an opening never counts against a later call.
+            // Read before the counts, so that a slow opening never meets a later call's limit.
             let is_opening = IS_OPENING.load(SeqCst);
             let (edges, commands) = (CALL_EDGES.load(SeqCst), opencl::command_count());
             let has_moved = before.replace((edges, commands)) != Some((edges, commands));

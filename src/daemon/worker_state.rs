@@ -95,7 +95,7 @@ impl WorkerState {
                 alive.silence += time;
                 let limit = watchdog::allowed_silence(self.timeouts.watchdog, alive.is_opening);
                 if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
-                    // The kernel cannot end a process that is stuck inside its driver.
+                    // The kill has had no effect: a process that is stuck in its driver cannot end.
                     let cause =
                         "its process is stuck beyond killing, so the machine needs a reboot";
                     return Some(self.set_aside(Failure::of_device(cause.into()), ""));
@@ -164,7 +164,7 @@ impl WorkerState {
         event
     }
 
-    /// `is_expected` once the daemon has asked its workers to stop.
+    /// Handles the end of the process. `is_expected` once the daemon has asked its workers to stop.
     pub(super) fn exited(&mut self, is_expected: bool) -> Option<HookEvent> {
         let Life::Alive(alive) = std::mem::replace(&mut self.life, Life::Ended) else {
             return None;
@@ -202,7 +202,7 @@ impl WorkerState {
         }
     }
 
-    /// The pause doubles with each failure in a row.
+    /// Records a failure and schedules the restart. The pause doubles with each failure in a row.
     fn fail(&mut self, failure: Failure) -> Option<HookEvent> {
         self.streak =
             self.streak.saturating_add(1).max(if failure.is_lasting { MAX_STREAK } else { 0 });

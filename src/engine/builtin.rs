@@ -24,7 +24,7 @@ impl Builtin {
     }
 }
 
-/// The built-in engine takes 1 GiB of the host's memory unless told otherwise.
+/// How many multiplicands fit besides `needs` in `most_bytes` of host memory, by default 1 GiB.
 pub(super) fn spare_multiplicands(exponent: u32, needs: Needs, most_bytes: Option<u64>) -> usize {
     let residues = most_bytes.unwrap_or(1 << 30) / u64::from(exponent.div_ceil(8));
     (residues as usize).saturating_sub(needs.registers + needs.multiplicands)

@@ -8,7 +8,7 @@ use crate::residue::Residue;
 const X: Register = Register(0);
 /// Long enough for a GPU to reach its working clock.
 pub(crate) const WARM_UP: Duration = Duration::from_millis(100);
-/// A test squares this often between its multiplications.
+/// As many squarings as a real test does between two multiplications.
 const STEPS_PER_CALL: u32 = 1000;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +40,7 @@ pub(crate) fn warm_up(engine: &mut dyn Engine, exponent: u32, least: Duration) -
     }
 }
 
-/// Goes on from [`warm_up`].
+/// Times `steps` steps on the number that [`warm_up`] loaded.
 pub(crate) fn lap(engine: &mut dyn Engine, step: Step, steps: u32) -> Result<Lap> {
     let call = [step; STEPS_PER_CALL as usize];
     let start = Instant::now();

@@ -35,8 +35,8 @@ impl ErrorCounts {
             .fold(0, u32::saturating_add)
     }
 
-    /// Prime95's word of saturating counts. A checkpoint may count repeats of other errors than
-    /// round-off, which the word has no place for.
+    /// Prime95's `error-code`: saturating counts, packed into 32 bits. Only round-off errors count
+    /// as repeated there, though a checkpoint may count other repeats too.
     pub(super) fn error_code(self) -> String {
         let field = |count: u32, first_bit: u32, bits: u32| count.min((1 << bits) - 1) << first_bit;
         let word = field(self.jacobi, 4, 4)

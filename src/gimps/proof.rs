@@ -121,7 +121,7 @@ impl Proof {
         self.parts[0].middles.len() as u32
     }
 
-    /// The value that the proof claims for x(p).
+    /// The value that the proof claims for BASE^(2^p).
     pub(crate) fn end(&self) -> &Residue {
         &self.parts.last().expect("a proof has a part").end
     }
@@ -150,8 +150,8 @@ pub(crate) fn span(squarings: u32, halvings: u32) -> u32 {
     squarings.div_ceil(1 << halvings)
 }
 
-/// The iterations whose residues make middle number `level`, in the order they are folded: span
-/// `level + 1` plus each sum of the longer spans from 1 on.
+/// The iterations whose residues make middle number `level`, in the order they are folded:
+/// `span(level + 1)` plus the sum of each subset of `span(1)` to `span(level)`.
 pub(crate) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
     (1..=level).rev().fold(vec![span(exponent, level + 1)], |left, halvings| {
         let right = left.iter().map(|leaf| leaf + span(exponent, halvings));
@@ -159,7 +159,7 @@ pub(crate) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
     })
 }
 
-/// All the iterations to keep, other than the last. A lower power has a subset of them.
+/// The iterations whose residues a proof needs, other than the last. A lower power needs a subset.
 pub(crate) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
     (0..power).flat_map(|level| leaves(exponent, level)).collect()
 }

@@ -17,7 +17,7 @@ pub(crate) struct Identity {
     pub(crate) computer: Option<String>,
 }
 
-/// What a finished task reports. A stage of P-1 has its last residue in place of a finding.
+/// What a finished task reports. For one stage of P-1, `F` is that stage's last residue.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TaskResult<F = Finding> {
     pub(crate) finding: F,
@@ -38,7 +38,7 @@ pub(crate) enum Finding {
     Pm1 { b1: u32, b2: Option<u32>, factors: Vec<String> },
 }
 
-/// A proof that was renamed into `proof/`. A proof's receipt stores this form.
+/// A proof that is in `proof/`. The receipt in `work/proof/publish.rs` stores this form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PublishedProof {
     pub(crate) power: u32,

@@ -10,7 +10,7 @@ pub(crate) fn missing_from_results(
     line: &str,
 ) -> io::Result<Vec<u8>> {
     let size = results.seek(SeekFrom::End(0))?;
-    // One byte more shows whether the old text ended its last line.
+    // Starts one byte early, to see whether the old text ended its last line.
     let start = if size < size_before { 0 } else { size_before.saturating_sub(1) };
     results.seek(SeekFrom::Start(start))?;
     let mut added = Vec::new();

@@ -142,7 +142,7 @@ impl fmt::Display for TaskId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Pm1Params {
     pub(crate) b1: Option<u64>,
-    /// At or below B1 for stage 1 alone.
+    /// A B2 at or below B1 asks for stage 1 alone.
     pub(crate) b2: Option<u64>,
     /// The bits up to which trial division has found nothing.
     pub(crate) depth: Option<Hundredths>,

@@ -16,7 +16,7 @@ pub(crate) struct Text {
     /// The file's own bytes, valid or not, except that UTF-16 has become UTF-8.
     pub(super) bytes: Vec<u8>,
     is_utf16: bool,
-    /// Counts the file's bytes, and not those above.
+    /// The size on disk, which for UTF-16 is not the length of `bytes`.
     pub(super) file_size: usize,
 }
 
@@ -44,7 +44,7 @@ impl Text {
         Ok(Self { bytes, is_utf16, file_size })
     }
 
-    /// Lines end in LF, CRLF, CR or the end of the file. A byte order mark is part of none.
+    /// Lines end in LF, CRLF, CR or the end of the file. A leading byte order mark is skipped.
     pub(crate) fn lines(&self) -> impl Iterator<Item = Line> {
         let mut start = if self.bytes.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         let mut file_offset = if self.is_utf16 { 2 } else { start };
@@ -121,7 +121,7 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
-/// The `echo` of cmd.exe writes the quotes around its argument too.
+/// Strips quotes around a whole line, which the `echo` of cmd.exe writes out.
 pub(crate) fn unquoted(line: &str) -> &str {
     line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line)
 }

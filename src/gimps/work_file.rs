@@ -61,10 +61,10 @@ impl WorkFile {
         self.entries().filter_map(|entry| entry.assignment.ok())
     }
 
-    /// The file followed by the lines that it lacks, of those that begin in `more` at or after
-    /// byte `start`. `None` if it lacks none.
+    /// This file plus each line of `more`, from byte `start` on, that this file lacks. `None` if
+    /// there is no such line.
     pub(crate) fn with(&self, more: &Self, start: usize) -> Option<Vec<u8>> {
-        // Hashes keep a huge file in little memory. A new line matches one by chance below 2^-40.
+        // Lines are held as hashes, to save memory. A false match has a chance below 2^-40.
         let hasher = RandomState::new();
         let of_work = |task: &Task, aid: Option<&Aid>| hasher.hash_one((task, aid));
         let mut held = HashSet::new();

@@ -17,7 +17,7 @@ pub(crate) fn serve(listener: TcpListener, page: impl Fn() -> String + Clone + S
         let mut clients = VecDeque::<Weak<TcpStream>>::new();
         for client in listener.incoming() {
             let Ok(client) = client.map(Arc::new) else {
-                // Out of file handles, perhaps.
+                // The process may be out of file handles, so pause instead of spinning.
                 thread::sleep(Duration::from_millis(100));
                 continue;
             };
@@ -52,11 +52,11 @@ fn answer(mut client: &TcpStream, page: impl Fn() -> String) -> io::Result<()> {
     client.write_all((head + if method == "HEAD" { "" } else { &body }).as_bytes())
 }
 
-/// Up to the blank line after the headers.
+/// Reads up to the blank line after the headers.
 fn read_request(mut client: &TcpStream) -> io::Result<String> {
     let (start, mut request, mut chunk) = (Instant::now(), String::new(), [0; 1024]);
     while !request.contains("\n\r\n") && !request.contains("\n\n") {
-        // No time left is an error too.
+        // A timeout of zero is an error, which ends a request that has used up its time.
         client.set_read_timeout(Some(TIME_LIMIT.saturating_sub(start.elapsed())))?;
         let size = client.read(&mut chunk)?;
         if size == 0 || request.len() > LONGEST_REQUEST {

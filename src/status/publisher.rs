@@ -34,7 +34,7 @@ impl Publisher {
             let mut estimator = QueueEstimator::new(&folder);
             for () in wakeups {
                 let snapshot = shown.figures().0.clone();
-                // Workers report the disk's troubles, and `status` sees that the file is old.
+                // Not logged: workers report a bad disk, and `status` sees that the file is old.
                 let _ = snapshot.store(&folder);
                 if with_queue && estimator.refresh().is_ok() {
                     let forecast = estimator.forecast(&snapshot.workers, snapshot.ll_once);

@@ -23,7 +23,7 @@ struct EstimatedLine {
     file_id: WorkFileId,
     exponent: u32,
     is_ll: bool,
-    /// `None` for a line too far down to have been checked, which counts as a whole test.
+    /// `None` for a line too far down to have been validated, which counts as a whole test.
     checked: Option<Box<Checked>>,
 }
 
@@ -91,7 +91,7 @@ impl QueueEstimator {
         Ok(())
     }
 
-    /// Gives each worker its own lines, and then each shared line to whichever is free first.
+    /// Estimates as if each worker runs its own lines, and a shared line goes to the first free.
     pub(crate) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
         let chains = |is_ll: bool| if is_ll && !ll_once { 2.0 } else { 1.0 };
         let any_speed = rows.iter().find_map(|row| row.speed);

@@ -93,7 +93,7 @@ pub(crate) struct Speed {
     pub(crate) is_ll: bool,
 }
 
-/// What a worker reads from outside its test. `None` where nothing tells.
+/// A worker's readings from the disk, the system and the card. `None` where unknown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Gauges {
@@ -105,7 +105,7 @@ pub(crate) struct Gauges {
 }
 
 impl Snapshot {
-    /// `None` if no daemon has left one.
+    /// `None` if no daemon has left a readable snapshot.
     pub(crate) fn load(folder: &Path) -> Option<Self> {
         let read = || serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok();
         // A write in place may have torn the first read.

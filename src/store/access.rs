@@ -92,7 +92,7 @@ fn open_or_create(
     }
 }
 
-/// Only a file that this call created changes hands: an existing name may be a link to any file.
+/// Creates a new file. An existing name never gets a new owner, as it may be a link to any file.
 fn create(path: &Path, options: &OpenOptions, model: Option<&Metadata>) -> io::Result<File> {
     permissions::create_new(path, options, Owner::for_new_files(folder_of(path))?, model)
 }

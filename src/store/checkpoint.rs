@@ -40,15 +40,15 @@ pub(crate) struct State {
 /// What the residue of a state at iteration k means.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
-    /// The Gerbicz product x(0) x(block) ... x(k - block). `res64` is that of x(k).
-    /// `start` is `None` for PRP, and for CERT a digest of x(0).
+    /// The Gerbicz product x(0) x(block) ... x(k - block) of `work/gerbicz.rs`. `res64` is that of
+    /// x(k). `start` is `None` for PRP, and for CERT a digest of x(0).
     Gerbicz { block: u32, res64: u64, start: Option<u64> },
-    /// S(k), unshifted. The engine holds S(k) * 2^shift.
+    /// The Lucas-Lehmer value S(k), unshifted. The engine holds S(k) * 2^shift.
     Ll { shift: u32 },
     /// 3 to the power of the first k bits of P-1's exponent. The bits left are whole blocks.
     Stage1 { b1: u32, block: u32 },
     /// A product that covers k of the primes between the bounds. Bit i of `pending`, counted from
-    /// the lowest of its first byte, is set if 2i + 1 is one of the others.
+    /// the lowest of its first byte, is set if 2i + 1 is a prime that is not yet covered.
     Stage2 { b1: u32, b2: u32, pending: Arc<[u8]> },
 }
 
@@ -74,7 +74,7 @@ impl Form {
     }
 }
 
-/// Tells apart the chains of checkpoints in a folder. Those of P-1 serve only their own bounds.
+/// A checkpoint's file extension. P-1's have the bounds, as other bounds cannot use the files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extension {
     Of(WorkType),

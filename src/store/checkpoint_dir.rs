@@ -24,7 +24,7 @@ pub(crate) fn stages_in(folder: &Path, exponent: u32) -> Result<Vec<Extension>, 
 pub(crate) struct CheckpointFile {
     pub(crate) path: PathBuf,
     pub(crate) extension: Extension,
-    /// `None` for the unchecked state.
+    /// `None` for the file at [`CheckpointDir::unchecked_path`].
     iteration: Option<u32>,
     /// Empty unless the file is half written or set aside.
     suffix: &'static str,

@@ -15,7 +15,7 @@ pub(crate) struct CheckpointWriter {
     /// The iterations written since the newest confirmed one, oldest first.
     unconfirmed: Vec<u32>,
     unwritten: Option<Checkpoint>,
-    /// The iteration of any unchecked state, which goes once a checkpoint reaches it.
+    /// The iteration of any saved [`Unchecked`] state, whose file goes once a checkpoint is as new.
     unchecked_at: Option<u32>,
 }
 
@@ -63,7 +63,7 @@ impl CheckpointWriter {
         } else if checkpoint.confirmed {
             self.discard_unchecked_up_to(iteration);
             self.unconfirmed.retain(|&later| later > iteration);
-            // Later files are either unconfirmed, or from a run that went further than this one.
+            // Keeps the newest `KEPT` up to here. Later files are unconfirmed, or another run's.
             let all = self.checkpoints.iterations().unwrap_or_default();
             for old in all.into_iter().filter(|&other| other <= iteration).skip(KEPT) {
                 self.checkpoints.remove(old);

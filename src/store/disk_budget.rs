@@ -1,8 +1,8 @@
 //! Shares out the free space among all tests that run in one work folder, in any process.
 //!
 //! Checkpoints come first, then proofs up to power 5, then higher powers. A running test locks a
-//! file in its folder, whose length is its proof power: a length needs no room, and changes in one
-//! step. What the test has yet to write follows from that and from its folder.
+//! file in its folder, and sets the file's length to its proof power: that needs no room, and is
+//! atomic. The power and the folder's contents tell others what the test has yet to write.
 
 use std::fs::{self, File};
 use std::io;
@@ -116,7 +116,8 @@ impl Budget {
         }
     }
 
-    /// Fails if one more residue would take room that is reserved for something of higher priority.
+    /// Fails if one more residue would take room reserved for checkpoints or, if it `is_optional`,
+    /// for proofs up to [`LEAST_POWER`].
     pub(crate) fn check_residue(&self, power: u32, is_optional: bool) -> io::Result<()> {
         let ahead = if is_optional { Need::least } else { |need: &Need| need.checkpoints };
         match self.usage(power) {
@@ -129,7 +130,8 @@ impl Budget {
         }
     }
 
-    /// Whether this test would fit but for the others, and has the largest proof that can shrink.
+    /// Whether to lower this test's power: it fits only without the other tests, and has the
+    /// largest proof that can shrink.
     pub(crate) fn must_make_room(&self, power: u32) -> bool {
         let size = |need: &Need| {
             (need.power > LEAST_POWER).then(|| (need.file_size << need.power, need.name.clone()))
@@ -266,7 +268,7 @@ impl Need {
 /// The files in a test's folder that are large enough to be checkpoints.
 fn count_files(folder: &Path, least_size: u64) -> io::Result<u64> {
     let names = durable::if_there(durable::names_in(folder))?.unwrap_or_default();
-    // A running test prunes its checkpoints meanwhile.
+    // `flat_map` skips files that a running test has pruned since the listing.
     let others = names.iter().filter(|name| *name != FILE_NAME);
     let files = others.flat_map(|name| folder.join(name).symlink_metadata());
     Ok(files.filter(|file| file.is_file() && file.len() >= least_size).count() as u64)

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 type Request<T> = Box<dyn FnOnce(&mut T) + Send>;
 
-/// Requests take effect in order, and a sender waits once `depth` of them do.
+/// The thread's handle. Requests take effect in order, and `send` blocks while the queue is full.
 pub(crate) struct DiskThread<T>(Sender<Request<T>>);
 
 impl<T: Send + 'static> DiskThread<T> {

@@ -18,7 +18,7 @@ pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
     // The staged name is always the same, so repeating a killed write removes what it left.
     let staged = path.with_added_extension(&REPLACEMENT_SUFFIX[1..]);
-    // On a read-only disk only this names the cause: creating the file would say that it exists.
+    // Removing first also names the cause on a read-only disk, where creating says "file exists".
     remove_if_there(&staged)?;
     let mut file = access::create_replacement(&staged, &path)?;
     rename_if_written(file.write_all(contents).and_then(|()| file.sync_all()), &staged, &path)?;
@@ -82,7 +82,7 @@ pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     names.filter_map(Result::transpose).collect()
 }
 
-/// `None` only if there is no such file. No other error says that it is absent.
+/// Turns "no such file" into `None`. Every other error stays an error, as the file may exist.
 pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match outcome {

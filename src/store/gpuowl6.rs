@@ -50,7 +50,7 @@ pub(crate) fn import(
     Ok(passed_over)
 }
 
-/// Call this before the checkpoints of a finished test go.
+/// Records that the test is finished, if GpuOwl 6 has a savefile. Call before removing checkpoints.
 pub(crate) fn mark_finished(task_lock: &TaskLock) -> io::Result<()> {
     for path in paths(task_lock) {
         if if_there(path.metadata())?.is_some() {
@@ -92,7 +92,7 @@ fn is_finished(task_lock: &TaskLock) -> io::Result<bool> {
     Ok(false)
 }
 
-/// GpuOwl quotes its numbers, and its log has the time ahead of the JSON.
+/// Whether `line` is the task's result. GpuOwl quotes numbers, and logs the time before the JSON.
 fn is_result(task_id: TaskId, line: &[u8]) -> bool {
     let start = line.iter().position(|&byte| byte == b'{').unwrap_or(line.len());
     let Ok(result) = serde_json::from_slice::<Value>(&line[start..]) else { return false };

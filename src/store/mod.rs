@@ -41,7 +41,7 @@ impl FileError {
         move |cause| Self { path: path.to_owned(), cause }
     }
 
-    /// Whether the file is past a limit of ours. One that the system sets has a code, and may pass.
+    /// Whether the file is past a size limit of ours, and not the system's, which has an OS code.
     pub(crate) fn is_oversized(&self) -> bool {
         self.cause.kind() == io::ErrorKind::FileTooLarge && self.cause.raw_os_error().is_none()
     }

@@ -1,7 +1,7 @@
 //! The residues that a test keeps for its proof, as `proof/<iteration>` in its folder.
 //!
-//! A residue is staged under another name, and gets its own once a check has covered it. Files of
-//! other programs and of the user are never changed: where one has the name, ours gets a suffix.
+//! A residue is written under a staging name, and renamed once a check has covered it. Files of
+//! other programs and of the user are never changed: if the plain name is taken, ours has a suffix.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -68,7 +68,7 @@ impl Residues {
         Ok(present)
     }
 
-    /// The outer error says nothing about the file, which may well be sound.
+    /// The inner error is a bad residue. The outer is a failed read of a file that may be sound.
     pub(crate) fn read(&self, iteration: u32) -> io::Result<Result<Residue, Damage>> {
         for suffix in [OWN_SUFFIX, ""] {
             if let Some(bytes) = if_there(self.bytes(&self.named(iteration, suffix)))? {
@@ -94,10 +94,10 @@ impl Residues {
         Ok(())
     }
 
-    /// Replaces an earlier residue of ours, which may come from a state that failed its check.
+    /// Gives a staged residue its final name. An older file of ours may be wrong, and is replaced.
     pub(crate) fn commit(&self, iteration: u32) -> io::Result<()> {
         let (plain, suffixed) = (self.path(iteration), self.named(iteration, OWN_SUFFIX));
-        // The suffixed name is read first, so it is the safe one after a failed read too.
+        // `read` prefers the suffixed name, so that is the safe choice whenever in doubt.
         let is_free = |path: &Path| matches!(if_there(path.symlink_metadata()), Ok(None));
         let is_usable = is_free(&plain) || self.is_ours(&plain).unwrap_or(false);
         let path = if is_usable && is_free(&suffixed) { plain } else { suffixed };
@@ -112,7 +112,7 @@ impl Residues {
         self.discard(|_, suffix| suffix == STAGED_SUFFIX);
     }
 
-    /// Removes all our other residues, staged or not.
+    /// Removes our residues, staged or not, except those of `iterations`.
     pub(crate) fn retain(&self, iterations: &BTreeSet<u32>) {
         self.discard(|iteration, _| !iterations.contains(&iteration));
     }
@@ -185,8 +185,8 @@ impl Residues {
     }
 }
 
-/// The nanoseconds of the modification time that we give a residue. They spare the clean-up
-/// reading gigabytes to tell whose the files are; a file without them is read whole.
+/// The nanoseconds that we put in a residue's modification time, to mark the file as ours. That
+/// spares the clean-up reading gigabytes; a file without the mark is read whole.
 fn mark(crc: [u8; 4]) -> u32 {
     1 + u32::from_le_bytes(crc) % 999_999_999
 }

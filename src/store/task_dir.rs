@@ -17,7 +17,7 @@ use crate::os;
 const LOCK_NAME: &str = "lock";
 /// An empty file which says that the checkpoints beside it are those of a reported prime.
 const REPORTED_NAME: &str = "reported";
-/// Lists the work, a JSON line each, that was reported from checkpoints which stay for other work.
+/// A file with a JSON line for each `Work` reported from checkpoints that stay for other work.
 const ANSWERED_NAME: &str = "answered";
 
 /// The right to run a task, held as an OS lock, which dies with the process.
@@ -89,7 +89,7 @@ impl TaskLock {
         let Self { task_id, folder, .. } = self;
         let sharing = Vec::from_iter(queued.iter().filter(|other| other.id() == *task_id));
         gpuowl6::mark_finished(self).map_err(self.in_folder())?;
-        // The `reported` mark would have the queued task archive its own checkpoints.
+        // No `reported` file here: it would make the queued task archive the checkpoints it needs.
         if !sharing.is_empty() && (keep || task_id.work_type != WorkType::Pm1) {
             log::info!("{task_id}: the checkpoints stay for a line in a work file");
             if task_id.work_type == WorkType::Pm1 {
@@ -99,7 +99,7 @@ impl TaskLock {
             let marked = durable::append(&folder.join(ANSWERED_NAME), line.as_bytes());
             return marked.map_err(self.in_folder());
         }
-        // AutoPrimeNet would take it for the start value of the exponent's next certification.
+        // AutoPrimeNet would take a leftover start value for that of the next certification.
         if task_id.work_type == WorkType::Cert {
             durable::discard(&task_id.start_value(self.work_folder()));
         }
@@ -173,7 +173,7 @@ impl TaskLock {
         Ok(files)
     }
 
-    /// Whether a result from these checkpoints forbids their use for `work`.
+    /// Whether these checkpoints gave a prime, or a result for `work`, and so may not be resumed.
     fn is_reported(&self, work: &Work) -> io::Result<bool> {
         let answered = if_there(fs::read(self.folder.join(ANSWERED_NAME)))?.unwrap_or_default();
         let mut answered = serde_json::Deserializer::from_slice(&answered).into_iter::<Work>();
@@ -193,7 +193,7 @@ impl TaskLock {
     }
 }
 
-/// A PRP test has the bare exponent, as in PRPLL.
+/// `ll-1277` and so on, but the bare exponent for a PRP test, as in PRPLL.
 fn folder_name(task_id: TaskId) -> String {
     match task_id.work_type {
         WorkType::Prp => task_id.exponent.to_string(),
@@ -233,8 +233,8 @@ impl Drop for TaskLock {
     }
 }
 
-/// A holder that leaves removes the lock file and perhaps the folder, so a lock counts only if its
-/// file still has the name.
+/// Locks the folder's lock file. A holder removes that file as it leaves, so the lock counts only
+/// if the path still leads to the locked file.
 fn lock(folder: &Path) -> io::Result<Option<File>> {
     let path = folder.join(LOCK_NAME);
     let has_link = || folder.is_symlink() || path.is_symlink();

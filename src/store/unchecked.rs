@@ -29,9 +29,9 @@ pub(crate) struct Unchecked {
 pub(crate) enum UncheckedForm {
     /// x(k) and the Gerbicz product. `start` is as in a checkpoint.
     Gerbicz { block: u32, start: Option<u64> },
-    /// x, the Gerbicz product, and the checked x(0) that the product and `sum` count from.
+    /// x, the Gerbicz product, and the last checked x. `sum` is the S of `work/pm1/stage1.rs`.
     Stage1 { sum: Vec<u32> },
-    /// The product, and the giant step x^(root^2) if there is a `root`.
+    /// The product, and the giant step x^(root^2) if there is a `root`. See `work/pm1/stage2.rs`.
     Stage2 {
         root: Option<u64>,
         /// The primes that are left, as in a checkpoint. In the file they follow the residues.
@@ -50,7 +50,7 @@ struct UncheckedHeader {
     form: UncheckedForm,
 }
 
-/// `None` if there is no such file, or if it is damaged, which removes it.
+/// Reads the unchecked state. `None` if there is none, or if its file is damaged and so removed.
 pub(crate) fn read(checkpoints: &CheckpointDir) -> Result<Option<(Unchecked, History)>, FileError> {
     let path = checkpoints.unchecked_path();
     let Some(bytes) = read_if_there(&path)? else { return Ok(None) };

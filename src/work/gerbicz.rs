@@ -162,8 +162,8 @@ impl<'a> Chain<'a> {
         }))
     }
 
-    /// The Gerbicz check, a C^(2^L) = C x. Read a state first, so that the check covers the
-    /// reading.
+    /// The Gerbicz check, a C^(2^L) = C x. Read x and C from the engine before this call, so that
+    /// the check covers what was read.
     fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.copy(SCRATCH, C)?;
         engine.square(SCRATCH, self.block, |_| Step::Plain)?;
@@ -184,7 +184,8 @@ impl<'a> Chain<'a> {
 impl Algorithm for Chain<'_> {
     type Output = Finding;
 
-    /// A PRP test fits in the storage that its proof needs.
+    /// A PRP test asks for its proof's storage, which covers the chain's. A certification, whose
+    /// start has a digest, needs the chain's with [`START`].
     fn needs(&self) -> Needs {
         self.start.digest().map_or(proof::NEEDS, |_| Needs { registers: 4, multiplicands: 3 })
     }
@@ -207,7 +208,7 @@ impl Algorithm for Chain<'_> {
         Ok(())
     }
 
-    /// The proof residues so far are committed unchecked. A failed check on resuming redoes them.
+    /// Also commits the proof residues so far, unchecked. A failed check on resuming redoes them.
     fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         // A state past a residue that the disk has refused would cost the proof.
         if self.residue_writer.as_ref().is_some_and(|writer| writer.flush(|| true).is_none()) {
@@ -278,7 +279,7 @@ impl Algorithm for Chain<'_> {
         Ok(self.capture(self.iteration, readings))
     }
 
-    /// The goal is read in passing, and one check at the end of its block covers everything.
+    /// Reads x at the goal and squares on to the end of the block, where one check covers it all.
     fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular)> {
         self.last_block = Some([engine.read(X)?, engine.read(C)?]);
         self.advance_to(engine, self.goal)?;

@@ -108,7 +108,7 @@ impl Algorithm for Ll {
                 return Err(Interrupt::BadCheckpoint("its residue comes from zeroed data"));
             }
         }
-        // Reporting another shift would pass off the work so far as something that it was not.
+        // The wanted shift is dropped: the result must report the shift that the work really had.
         if self.wanted_shift.take().is_some() && from.is_some() {
             log::info!("M{} LL: a test that resumes keeps the shift it began with", self.exponent);
         }

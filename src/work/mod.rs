@@ -49,7 +49,7 @@ pub(crate) struct Options {
     /// The shift count that a Lucas-Lehmer result reports, below the exponent, and random by
     /// default. A test that resumes keeps the shift that it began with.
     pub(crate) ll_shift: Option<u32>,
-    /// The share that is done, from 0 to 1, of the test that owes this P-1.
+    /// For a P-1 that is owed before a test: the share of that test that is done, from 0 to 1.
     pub(crate) share_done: f64,
 }
 

@@ -17,9 +17,9 @@ pub(crate) enum WorkerEvent<'a> {
     RunEnded,
     /// The run came to the iteration at which it was to stop.
     Interim(TaskId, Interim),
-    /// P-1's result may come during the next task's run.
+    /// A task has its result. That of P-1 may come during the next task's run.
     Result(&'a PendingResult),
-    /// Repeated for as long as the worker keeps looking for work.
+    /// The worker is not computing. Repeated for as long as it keeps looking for work.
     Paused(Pause),
     /// Takes the place of `Paused` while the last GCD of P-1 is under way.
     AwaitingGcd(TaskId),

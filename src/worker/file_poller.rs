@@ -31,7 +31,7 @@ impl<'a> Signals<'a> {
         Self { stop, abort: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
     }
 
-    /// A test that gives way to an urgent line has time for its last check.
+    /// The run's stop. Giving way to an urgent line has no deadline, so the last check can finish.
     pub(super) fn run_stop(&self) -> Stop<'_> {
         Stop::new(&self.abort).or_without_deadline(&self.gives_way)
     }
@@ -52,7 +52,7 @@ impl<'a> Signals<'a> {
     }
 }
 
-/// Returns once the sender of `ended` is dropped.
+/// Delivers results and looks for urgent lines, until the sender of `ended` is dropped.
 pub(super) fn poll_until(
     ended: Receiver<()>,
     results: &mut ResultQueue,

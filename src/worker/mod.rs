@@ -111,7 +111,7 @@ impl<'a> Worker<'a> {
         let mut is_cancelled = false;
         on_event(WorkerEvent::RunBegan(task_id, task_lock.folder()));
         let mut on_progress = |progress: &Progress| {
-            // A proof that is half built would have to begin again.
+            // A proof does not give way to an urgent line, since it would have to begin again.
             signals.progressed(!task.is_urgent() && progress.stage.has_checkpoints());
             on_event(WorkerEvent::Progress(task_id, progress));
             if let Some((result, cancelled)) = finish(overlap, &settings.identity, || true) {
@@ -138,7 +138,7 @@ impl<'a> Worker<'a> {
         outcome
     }
 
-    /// `None` if the work files stay unreadable, which must not cost the result.
+    /// Retries `read` of the work files for a while. `None` if they stay unreadable.
     fn read_origin<T>(&self, task_id: TaskId, read: impl FnMut() -> Result<T>) -> Option<T> {
         let start = Instant::now();
         let give_up = || self.is_stopping() || start.elapsed() > WAIT_FOR_AID;

@@ -8,7 +8,7 @@ use crate::store::TaskLock;
 use crate::work::PendingGcd;
 use crate::worktodo::{Origin, PendingResult, QueuedTask, TaskQueue};
 
-/// The next task waits this long for the GCD, which at a small exponent spares the overlap.
+/// The next task waits this long for the GCD, so that small exponents need no overlap.
 const BRIEF_GCD: Duration = Duration::from_millis(300);
 
 /// A P-1 whose last GCD is under way.

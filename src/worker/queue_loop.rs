@@ -121,7 +121,7 @@ impl Worker<'_> {
         if queued.assignment.owed.is_some() && queued.then.is_none() {
             log::info!("{task_id}: the P-1 that the line owes is left out: it would not pay");
         }
-        // Watched from before the run reads it, since the file may be arriving just then.
+        // The watch starts before the run reads the start value, which may be arriving just then.
         let start_value = Watch::new(task_id.start_value(self.folder));
         match self.compute(&queued.task, queued.share_done, &task_lock, Some(queue)) {
             Ok(Outcome::Finished(result)) => {
@@ -142,7 +142,7 @@ impl Worker<'_> {
                 queue.reader.skipped.until_mended(start_value, queued.place, cause);
             }
             Err(error) => {
-                // Unlocking changes the task's folder, which must not count as a repair.
+                // Unlocks before `skip` watches the folder, or unlocking would look like a repair.
                 drop(task_lock);
                 queue.skip(queued.place, error)?;
             }
@@ -150,7 +150,7 @@ impl Worker<'_> {
         Ok(Continue(()))
     }
 
-    /// AutoPrimeNet may have moved the line or given it an assignment id during the run.
+    /// The task's line as it is now: AutoPrimeNet may have moved it or given it an id in the run.
     pub(super) fn origin_of(&self, queued: &QueuedTask, queue: &TaskQueue) -> Origin {
         let current =
             self.read_origin(queued.task.id(), || queue.reader.current_assignment(queued));

@@ -1,6 +1,6 @@
-//! Moves lines into a work file from a source: its `.add` file, a late file or a pool's transfer
-//! file. A kill at any moment neither loses nor repeats a line, since a source is deleted only once
-//! the work file has all its lines, and a line that is there already is not added again.
+//! Moves lines into a work file from a source: its `.add` file, a late file (`late_lines.rs`) or a
+//! transfer file (`pool.rs`). A kill neither loses nor repeats a line: a source is deleted only
+//! once the work file has all its lines, and a line that is there already is not added again.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ impl LineImporter {
         self.is_blocked
     }
 
-    /// Whether [`Self::collect`] has lines to bring in, or an error to meet.
+    /// Whether [`Self::collect`] would bring in lines, or fail.
     pub(crate) fn has_changed(&self) -> bool {
         let has_additions = |file_id: WorkFileId| {
             let path = self.folder.join(file_id.additions());
@@ -65,8 +65,8 @@ impl LineImporter {
         self.pool.as_ref().filter(|pool| !pool.is_closed)
     }
 
-    /// Call this before each reading of the work files, which must not run a line that a source
-    /// still holds.
+    /// Moves in the lines of every source. Call this before each reading of the work files, so that
+    /// no line is run while a source still holds it.
     pub(crate) fn collect(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_blocked) {
             self.blocked_on.clear();
@@ -83,7 +83,7 @@ impl LineImporter {
         self.late_files()?.iter().try_for_each(|late| self.merge(late))
     }
 
-    /// Whether a line has left the pool for [`Self::collect`] to bring in.
+    /// Draws a line from the pool, for [`Self::collect`] to bring in. False if none was drawn.
     pub(super) fn draw_from_pool(&mut self) -> Result<bool> {
         let Some(pool) = self.pool.as_mut().filter(|pool| !pool.is_closed) else {
             return Ok(false);
@@ -129,14 +129,14 @@ impl LineImporter {
             let watches = [source, &work].map(|file| Watch::new(file.to_owned()));
             let attempt = match self.copy(source, key, file_id) {
                 Err(error) if self.skips_source(source, watches, &error) => break,
-                // Other lines can run meanwhile, but one that is in both files would run twice.
+                // Fatal if all lines are copied: left in both files, a line would run twice.
                 Err(error) if !self.lacks_lines(source, file_id)? => return Err(error),
                 attempt => attempt,
             };
             let copied = self.disk_retry.record(source.display(), attempt)?;
             self.is_blocked |= copied.is_none();
             let Some((_lock, lines)) = copied.flatten() else { break };
-            // Another file may have been given the name meanwhile.
+            // Removes the source only if it is unchanged, since a new file may have taken its name.
             if files::read(source)?.is_some_and(|now| now == lines) {
                 let is_from_pool = source != key;
                 let removed = match is_from_pool {
@@ -163,7 +163,7 @@ impl LineImporter {
         self.unusable.get(source).is_some_and(|files| !files.iter().any(Watch::has_changed))
     }
 
-    /// Gives the lock of `source` and its lines, if the work file now has them all.
+    /// Adds the lines of `source` to the work file. On success, gives the lock and those lines.
     fn copy(
         &mut self,
         source: &Path,
@@ -208,7 +208,7 @@ impl LineImporter {
 pub(super) fn has_text(path: &Path) -> Result<bool> {
     match if_there(path.metadata()) {
         Err(error) if error.is_transient() => Err(at(path)(error)),
-        // Reading the file names any other fault.
+        // Any other fault counts as text, so that reading the file reports it.
         Err(_) => Ok(true),
         Ok(file) => Ok(file.is_some_and(|file| file.len() > 0)),
     }

@@ -38,7 +38,7 @@ impl AutoPrimeNet {
         Ok(folder.join(SENT_FOR_PRPLL).try_exists()?.then_some(Self::Prpll { workers: u32::MAX }))
     }
 
-    /// The work file whose results file it reads: `own`, unless it would pass that over.
+    /// The work file whose results AutoPrimeNet reads: `own` if it reads those, or else another.
     pub(super) fn reads_for(self, own: WorkFileId) -> WorkFileId {
         match (self, own) {
             (Self::Prpll { workers }, WorkFileId::Worker(number)) if number < workers => own,
@@ -47,7 +47,7 @@ impl AutoPrimeNet {
         }
     }
 
-    /// The keys that matter here occur in one section only.
+    /// Reads the INI text, ignoring sections: each key that matters occurs in only one.
     fn of_settings(text: &str) -> Option<Self> {
         let value = |wanted: &str| {
             let mut pairs = text.lines().filter_map(|line| line.split_once(['=', ':']));

@@ -99,7 +99,7 @@ pub(super) fn asking_for(
     Ok(lines.into_iter().map(|(file_id, line)| (file_id, line.aid)).collect())
 }
 
-/// What has to happen before a file that is in use can be changed.
+/// Ends the message "waiting for ...", for a file that is locked or in use.
 pub(super) fn awaited(file: &Path) -> String {
     match Lock::path(file) {
         lock if lock.symlink_metadata().is_ok() => format!("{} to go", lock.display()),
@@ -129,12 +129,12 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<(File, WorkFile)>> {
     text::open(path)?.map(|file| whole_lines(&file).map(|lines| (file, lines))).transpose()
 }
 
-/// Includes a last line that is still being written. A missing file has no lines.
+/// All lines of the file, even a last one that is still being written. A missing file has none.
 pub(super) fn all_lines(path: &Path) -> io::Result<WorkFile> {
     text::open(path)?.map_or(Ok(WorkFile::default()), WorkFile::read)
 }
 
-/// Leaves out a last line that is still being written: `Test=127` may become `Test=1279`.
+/// The file's lines, without one that is still being written: `Test=127` may become `Test=1279`.
 pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
     let mut lines = WorkFile::read(file)?;
     if Writers::of(file) == Writers::Present || file.metadata()?.len() > lines.size() as u64 {

@@ -59,8 +59,8 @@ impl LateFile {
         &self.work
     }
 
-    /// Removes a new file if no writer has it, or the work file was not replaced after all. A file
-    /// that stays is merged later, so errors do not matter.
+    /// Removes this late file if it has no writer and no new lines, or is still the work file
+    /// itself. A file that stays is merged later, so errors do not matter.
     pub(super) fn discard_if_unused(self) {
         let is_unused = |file: File| {
             let is_closed = match Writers::of(&file) {
@@ -98,7 +98,7 @@ impl LateFile {
         let (path, work) = (self.path(), &self.work);
         let Some(_lock) = Lock::try_take(work).map_err(at(work))? else { return Ok(false) };
         let Some(file) = text::open(&path).map_err(at(&path))? else { return Ok(true) };
-        // This is asked before the file is read, so that a writer's last lines are seen.
+        // Writers are looked for before the file is read, so that their last lines are seen.
         let is_closed = !writers::may_remain(&file);
         if self.is_work_file(&file).map_err(at(&path))? {
             return fs::remove_file(&path).map(|()| true).map_err(at(&path));

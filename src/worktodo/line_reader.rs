@@ -11,8 +11,8 @@ use crate::gimps::{Aid, Assignment, ParsedLine};
 use crate::os::{FileVersion, Writers};
 use crate::work::{InvalidTask, ValidTask, is_worth_factoring};
 
-/// Proving an exponent prime takes up to 20,000 divisions, so in a huge file only so many are
-/// checked ahead of their turn.
+/// Only so many lines are validated ahead of their turn, since proving an exponent prime takes up
+/// to 20,000 divisions.
 pub(crate) const EXPONENTS_CHECKED_AHEAD: usize = 1000;
 /// Lines are sorted so many at a time, which bounds the memory that a huge file takes.
 const BATCH: usize = 16_384;
@@ -28,7 +28,7 @@ pub(crate) struct QueuedTask {
     pub(crate) place: Place,
 }
 
-/// What to run for a line, and what after that.
+/// The task to run first for a line and, if that is an owed P-1, the test that follows.
 pub(crate) fn tasks_for(
     assignment: &Assignment,
 ) -> std::result::Result<(ValidTask, Option<ValidTask>), InvalidTask> {
@@ -122,7 +122,7 @@ impl LineReader {
         Ok(tasks)
     }
 
-    /// Merges the lines of `batch` that can be run into `tasks`, and keeps only the first in order.
+    /// Merges the valid lines of `batch` into `tasks`, which keeps only the first 1,000 in order.
     fn keep_first(
         &self,
         tasks: &mut Vec<QueuedTask>,

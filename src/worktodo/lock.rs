@@ -1,7 +1,7 @@
 //! AutoPrimeNet's lock on a shared file `F`: whoever creates `F.lck` holds it, until deleting it.
 //!
-//! Such a lock outlives a killed process, so ours must be told from others. Each is a hard link to
-//! the folder's guard file, and so carries the guard's text from the instant it exists. Its holder
+//! Such a lock outlives a killed process, so ours must be told from others. Each of ours is a hard
+//! link to a guard file, `.mersennary.lock`, and so has the guard's text from the start. Its holder
 //! also keeps an OS lock on the guard, which dies with the process. Whoever holds the guard and
 //! finds a lock with that text therefore knows that its owner is dead.
 
@@ -84,7 +84,7 @@ impl Drop for Lock {
     }
 }
 
-/// Our other workers hold the guard only for a write or two, which is worth a short wait.
+/// Locks the folder's guard file, with a short wait: other workers hold it for a write or two.
 fn take_guard(file: &Path) -> io::Result<Option<File>> {
     let path = file.with_file_name(GUARD_NAME);
     let guard = access::open(&path, File::options().write(true))?;
@@ -103,13 +103,13 @@ fn create(path: &Path, guard: &Path) -> io::Result<()> {
     })
 }
 
-/// The mark is synced, or a power cut could leave an empty lock, which would pass for AutoPrimeNet's.
+/// Writes and syncs [`MARK`]: a lock that a power cut left empty would pass for AutoPrimeNet's.
 fn mark(mut file: &File) -> io::Result<()> {
     file.write_all(MARK)?;
     file.sync_all()
 }
 
-/// A lock that is gone, too short, not a file or closed to us is not ours.
+/// Whether the lock is ours. It is not if it is gone, too short, not a file or closed to us.
 fn is_marked(path: &Path) -> io::Result<bool> {
     use ErrorKind::{IsADirectory, NotFound, PermissionDenied, UnexpectedEof};
     let mut start = [0; MARK.len()];

@@ -63,7 +63,7 @@ impl Origin {
 }
 
 pub(crate) struct PendingResult {
-    /// Held until the record has gone, so a record whose task is unlocked is a dead process's.
+    /// Held until the record is deleted, so a record with an unlocked task is a dead process's.
     task_lock: TaskLock,
     folder: PathBuf,
     record: StoredResult,
@@ -74,7 +74,7 @@ pub(crate) struct PendingResult {
     /// Whether the record on disk is this one.
     is_saved: bool,
     is_tidied: bool,
-    /// False for a command's result, and for a resumed record whose line has gone already.
+    /// False for a command's result, and for a resumed record whose line was already removed.
     answers_line: bool,
     disk_retry: DiskRetry,
     /// What stopped the last attempt, if it is not transient.
@@ -238,7 +238,7 @@ impl PendingResult {
             self.save()?;
         }
         if let Some(remove) = &self.record.remove {
-            // Only a file that may hold the task's own line is worth waiting for.
+            // Passes over files that this user may not read, unless they may hold the task's line.
             let mut file_ids = WorkFileId::all(&self.folder)?;
             file_ids.retain(|&id| {
                 self.line_file.is_none_or(|own| own == id) || !id.is_forbidden(&self.folder)
@@ -259,8 +259,8 @@ impl PendingResult {
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
-    /// Other lines may resume from a primality test's checkpoints only if a command used up their
-    /// work, and never if M is prime: each line is a new test.
+    /// Cleans the task's folder. Checkpoints stay for other lines only after P-1, or after a
+    /// command that found no Mersenne prime: otherwise each line is a new test.
     fn tidy(&self, keep_checkpoints: bool) -> Result<()> {
         let (task, task_id) = (self.task(), self.task_id());
         let is_mersenne_prime = self.is_prime() && task.known_factors().is_empty();
@@ -288,7 +288,7 @@ impl PendingResult {
         let is_awaited = self.record.remove.is_some() || fields.get("proof").is_some();
         let mode = is_awaited.then(|| AutoPrimeNet::find(&self.folder).map_err(at(&self.folder)));
         let file = mode.transpose()?.flatten().map_or(file_id, |mode| mode.reads_for(file_id));
-        // With a size of 0, the whole file is searched for the result before it is added.
+        // On an error the size is 0, so the whole file is searched for the result before appending.
         let size_before = self.folder.join(file.results()).metadata().map_or(0, |file| file.len());
         Ok(Append { file: file.results(), size_before })
     }
@@ -319,7 +319,7 @@ impl Drop for PendingResult {
     }
 }
 
-/// Returns false if the file is locked.
+/// Appends `result` unless the file has it after `size_before`. False if the file is locked.
 pub(super) fn append_once(path: &Path, size_before: u64, result: &str) -> io::Result<bool> {
     let Some(_lock) = Lock::try_take(path)? else { return Ok(false) };
     let missing = match text::open(path)? {

@@ -1,8 +1,8 @@
 //! Takes one line at a time from a work file that several rigs share.
 //!
 //! The line goes through a transfer file in the pool, under a random name that the worker has noted
-//! in its own folder. As `<name>.taking` its line may still be in the pool's work file, and
-//! whichever rig locks that next removes it. As `<name>.taken` it is the worker's alone.
+//! in its own folder. While the file is `<name>.taking`, its line may still be in the pool's work
+//! file, and the next rig to lock the pool removes it. As `<name>.taken` it is the worker's alone.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -60,7 +60,7 @@ impl Pool {
         Ok((!is_free).then_some(path))
     }
 
-    /// A worker that cannot run what it draws would empty the pool, so it draws no more.
+    /// Closes the pool if the refused `line` came from it, or this worker would empty the pool.
     pub(super) fn refused(&mut self, line: &Assignment) {
         if self.last_drawn.as_ref() == Some(line) {
             let pool = self.folder.display();
@@ -89,7 +89,7 @@ impl Pool {
             } else if queued.assignment.aid.is_some() {
                 return Ok(Some(queued));
             } else {
-                // A duplicate with an id goes in this line's place, and takes this line with it.
+                // A duplicate that has an id is drawn instead, and its transfer removes both lines.
                 let is_registered = |QueuedTask { assignment, .. }: &QueuedTask| {
                     assignment.aid.is_some() && assignment.covers(&queued.assignment)
                 };
@@ -108,7 +108,7 @@ impl Pool {
             .map_err(at(&transfer_file))
     }
 
-    /// The caller holds the pool's lock. Returns false if the pool's work file is in use.
+    /// Finishes each `.taking` transfer, under the pool's lock. False if its work file is in use.
     fn complete_transfers(&self) -> io::Result<bool> {
         for name in durable::names_in(&self.folder)? {
             let transfer_file = self.folder.join(&name);

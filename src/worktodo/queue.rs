@@ -59,7 +59,7 @@ impl TaskQueue {
         loop {
             self.importer.collect()?;
             let next = self.lock_first(|_| true)?;
-            // A worker with no room would draw every line of the pool that does not fit.
+            // A worker short of disk space must not draw, or it would empty the pool.
             let is_short = self.reader.skipped.shortage().is_some();
             if matches!(next, Next::Run(..)) || is_short || !self.importer.draw_from_pool()? {
                 return Ok(next);
@@ -67,7 +67,7 @@ impl TaskQueue {
         }
     }
 
-    /// A line that has come in since the last look, and should not wait for a test to end.
+    /// Locks an urgent line, which should not wait for a test to end, if the files have changed.
     pub(crate) fn lock_urgent(&mut self) -> Result<Next> {
         self.importer.collect()?;
         match self.reader.has_changed() {
@@ -76,7 +76,7 @@ impl TaskQueue {
         }
     }
 
-    /// AutoPrimeNet reports a stall if PRPLL's log exists and stops changing.
+    /// Touches PRPLL's log if it exists, since AutoPrimeNet reports a stall when it stops changing.
     pub(crate) fn show_progress(&self) {
         let log = File::options().append(true).open(self.folder.join(self.own.log()));
         let _ = log.and_then(|log| log.set_modified(SystemTime::now()));

@@ -20,8 +20,8 @@ pub(super) struct Removal {
 }
 
 impl Removal {
-    /// Removes the task's line and its duplicates. A line that owed the task as its P-1 goes too if
-    /// that found a factor, and otherwise owes it no more. Gives any file whose lock stopped it.
+    /// Removes the task's line and its duplicates. A line that owed the task as its P-1 is removed
+    /// too on a factor, and is otherwise marked as done with P-1. Gives any file that was in use.
     pub(super) fn apply(
         &self,
         folder: &Path,
@@ -37,7 +37,7 @@ impl Removal {
         let is_done = |line: &Assignment| {
             self.is_for(line) && line.task == *task || cancelled.iter().any(|it| it.covers(line))
         };
-        // The files go before the lines, since after a crash only the lines would lead to them.
+        // Cancelled tests' files go first: after a crash, only their lines would lead to them.
         let staying: Vec<_> =
             lines.iter().filter(|line| !is_done(line)).filter_map(runnable_id).collect();
         let tests = cancelled.iter().copied().filter_map(runnable_id);
@@ -92,7 +92,7 @@ fn edit(
     let late_files = LateFile::all(folder_of(path)).map_err(at(path))?;
     for late in late_files.iter().filter(|late| late.work() == path) {
         let unread = match late.unread_lines().map_err(at(&late.path())) {
-            // Such a file's lines are not added either.
+            // An unreadable late file is skipped, since its lines are never added either.
             Err(error) if unusable_path(&error, folder_of(path)).is_some() => continue,
             unread => unread?,
         };

@@ -19,7 +19,7 @@ impl ResultQueue {
         Self { sender, incoming, waiting: Vec::new(), keep_checkpoints }
     }
 
-    /// Takes results while another thread has the queue.
+    /// A way to add results while another thread has borrowed the queue.
     pub(crate) fn sender(&self) -> Sender<PendingResult> {
         self.sender.clone()
     }

@@ -12,7 +12,7 @@ use crate::store::Shortage;
 
 /// Past so many lines that no worker could run, the log gives only their number.
 const MAX_REPORTED: usize = 100;
-/// Not every repair changes the file that an error names.
+/// A skipped line is retried after this long anyway, since a repair may not touch the watched file.
 const RETRY_AFTER: Duration = Duration::from_secs(600);
 
 /// When a line gets another turn.
@@ -24,7 +24,7 @@ enum Until {
 
 pub(crate) struct Skipped {
     folder: PathBuf,
-    /// Keyed by text, since line numbers move.
+    /// When each skipped line gets another turn, keyed by its text, since line numbers move.
     lines: HashMap<(WorkFileId, String), Until>,
     /// Hashes of each line with the cause that was logged for it.
     reported: HashSet<u64>,

@@ -15,7 +15,7 @@ pub(super) fn seem_active(file: &File) -> bool {
     are_assumed(file, Duration::from_secs(10))
 }
 
-/// A file counts as open until it has not changed for `quiet_time`.
+/// Whether the file has a writer. If unknown, it has one until unchanged for `quiet_time`.
 fn are_assumed(file: &File, quiet_time: Duration) -> bool {
     // A file server's clock may be ahead of ours.
     let age = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());

@@ -39,9 +39,9 @@ pub(super) struct Overview {
 impl Overview {
     pub(super) fn read(folder: &Path, estimator: &mut QueueEstimator) -> Result<Self> {
         estimator.refresh()?;
-        // In this order, a daemon that is just ending is not taken for dead.
+        // The lock is read first, so that a daemon that is just ending is not taken for dead.
         let (is_alive, mut snapshot) = (DaemonLock::is_held(folder), Snapshot::load(folder));
-        // A daemon that is starting has no snapshot of its own yet.
+        // While a new daemon starts, the snapshot is still that of the one before.
         if is_alive && let Some(last) = &mut snapshot {
             last.has_ended |= DaemonLock::has_passed_from(folder, last.pid, &last.host);
         }
@@ -63,7 +63,7 @@ impl Overview {
             }
         }
         for row in &mut snapshot.workers {
-            // A disk that refuses the snapshot may well be holding up the worker too.
+            // A stalled daemon's disk may be refusing writes, which would hold up its workers too.
             if daemon == Liveness::Stalled && row.state == WorkerStatus::Working {
                 row.state = WorkerStatus::Stalled;
             }

@@ -18,7 +18,7 @@ pub(crate) fn agrees(engine: &mut dyn Engine, exponent: u32) -> Result<Option<He
     Ok(agreed.then_some(engine.settle()?))
 }
 
-/// Every kind of step comes both last in a call and before another.
+/// Runs every operation. Special steps come both last in a call and earlier, as the kernels differ.
 fn exercise(engine: &mut dyn Engine, exponent: u32) -> Result<([Comparison; 2], Residue)> {
     let minus = Step::MinusPowerOfTwo;
     engine.load(X, &Residue::random(exponent, 1))?;

@@ -10,7 +10,7 @@ use super::{Factors, Hundredths, Pm1Params, Task, Work};
 const MAX_LINE_BYTES: usize = 65_536;
 /// The quotes around known factors, with the curly ones of word processors.
 const QUOTES: [char; 6] = ['"', '“', '”', '\'', '‘', '’'];
-/// The tests that a factor saves where a line does not say, as Prime95 counts them.
+/// How many tests a factor saves, where the line does not say. The figures are Prime95's.
 const FIRST_TEST: &str = "1.3";
 const DOUBLE_CHECK: &str = "1";
 const PMINUS1_SHAPE: InvalidLine =
@@ -109,7 +109,7 @@ impl Assignment {
         };
         for part in prefix.split(',').map(trim).filter(|part| !part.is_empty()) {
             match part.split_once('=').map(|(_, value)| trim(value)) {
-                // GpuOwl leaves a B1 of 0 open.
+                // A B1 of 0 leaves the choice to the program, as in GpuOwl.
                 Some(b1) if has_key(part, &["B1"]) => {
                     params.b1 = params.b1.or(Some(bound("B1", b1)?).filter(|&b1| b1 > 0))
                 }
@@ -275,7 +275,7 @@ fn cert_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     }
 }
 
-/// Stage 2 begins at B1 whatever `B2start` says, so that the result's bounds are true on their own.
+/// Reads a `Pminus1` line. `B2start` is ignored, so that the result's bounds hold on their own.
 fn pminus1_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let [k, b, n, c, b1, b2, ref options @ ..] = *fields else { return Err(PMINUS1_SHAPE) };
     let (bits, b2_start) = match *options {
@@ -299,7 +299,7 @@ fn pfactor_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let params = match *options {
         [] => Pm1Params::default(),
         [bits] => pm1_params(bits, "0")?,
-        // Prime95's old form, p,bits,is_dc. A 1 means the same in both.
+        // Prime95's old form, p,bits,is_dc, for a first test. is_dc = 1 reads as one test saved.
         [bits, "0"] if fields.len() == 3 => pm1_params(bits, FIRST_TEST)?,
         // PrMers puts the bounds here.
         [b1, b2] if are_bounds(b1, if b2 == "0" { b1 } else { b2 }) => Pm1Params {
@@ -329,7 +329,7 @@ fn are_bounds(lower: &str, upper: &str) -> bool {
     matches!((bound("", lower), bound("", upper)), (Ok(lower @ 101..), Ok(upper)) if lower <= upper)
 }
 
-/// What P-1's bounds are chosen from.
+/// Reads the two fields from which P-1's bounds are chosen.
 fn pm1_params(bits: &str, tests_saved: &str) -> Result<Pm1Params, InvalidLine> {
     let depth = Hundredths::positive(decimal("the trial-factoring depth", bits)?);
     let tests_saved = Hundredths::positive(decimal("the number of tests saved", tests_saved)?);

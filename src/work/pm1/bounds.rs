@@ -6,7 +6,7 @@ use super::{B1_RANGE, MAX_B2};
 use crate::gimps::{Hundredths, Pm1Params};
 use crate::store::Extension;
 
-/// The tests that a factor saves before a first test, as Prime95 counts them.
+/// How many tests a factor saves if found before a first test. The figure is Prime95's.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;
 /// The bounds that are tried are these times each power of ten from 10 up.
 const ROUND_NUMBERS: [u64; 18] =
@@ -136,8 +136,8 @@ pub(crate) fn with_share_done(params: Pm1Params, share_done: f64) -> Pm1Params {
     Pm1Params { tests_saved: Hundredths::positive(saved.max(0.01)), ..params }
 }
 
-/// Whether P-1 would save more than it costs, on a device with memory to spare. Bounds that were
-/// given say that it does.
+/// Whether P-1 would save more than it costs, on a device with memory to spare. Always true if a
+/// bound was given.
 pub(crate) fn is_worth_factoring(exponent: u32, params: Pm1Params) -> bool {
     let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
     params.b1.is_some() || params.b2.is_some() || cost_model.saving(cost_model.roughly_best()) > 0.0

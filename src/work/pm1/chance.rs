@@ -2,15 +2,15 @@
 
 use std::sync::LazyLock;
 
-/// Values of [`rho`] in each unit of its argument.
+/// The table of [`rho`] has this many values for each unit of its argument.
 const RESOLUTION: usize = 128;
-/// rho(16) is about 10^-21.
+/// The table of [`rho`] ends here, where rho is about 10^-21.
 const LARGEST_ARGUMENT: usize = 16;
 const SLICES: u32 = 16;
 
-/// The chance for an M with no factor of up to `depth` bits. `b2` = `b1` leaves out stage 2.
+/// The chance of a factor, if M has none of up to `depth` bits. `b2` = `b1` leaves out stage 2.
 ///
-/// M has about db / b prime factors of b to b + db bits, and none but the cofactor above its root.
+/// M has about db / b prime factors of b to b + db bits. Only those below sqrt(M) count.
 /// Each is 2kp + 1, where k is taken to factor like any number of its size.
 pub(super) fn chance(exponent: u32, depth: f64, b1: f64, b2: f64) -> f64 {
     let (known_bits, b1_bits) = ((2.0 * f64::from(exponent)).log2(), b1.log2());

@@ -1,7 +1,7 @@
 //! From the end of a stage to checked factors, on the host.
 //!
-//! A GCD may hold several factors, or all. Modulo a GCD the arithmetic is cheap, so the whole
-//! attempt is done again there, and stopped at the prime that brings out the first of them.
+//! A GCD may be the product of several factors. To split it, the whole attempt is done again modulo
+//! the GCD, which is cheap, and stopped at the prime that brings out the first factor.
 
 use std::collections::HashMap;
 
@@ -13,10 +13,10 @@ use crate::residue::Residue;
 
 /// The bits of the largest GCD that is split. A larger one would need dozens of factors at once.
 pub(super) const LARGEST_TO_SPLIT: u64 = 4096;
-/// Two factors with the same order to one base are tried with the next. No composite M shares a
-/// factor with these bases, and 2 would not do: its order is p modulo every factor.
+/// The bases for splitting: if one has the same order modulo two factors, the next is tried. None
+/// divides a composite M, and 2 would not do: its order is p modulo every factor.
 const BASES: [u32; 7] = [3, 5, 7, 11, 13, 17, 19];
-/// Steps between GCDs.
+/// How many primes share one GCD in `first_common`.
 const BATCH: usize = 256;
 
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl FactorSearch {
         }
     }
 
-    /// Redoes the attempt mod n, up to the first prime after which gcd(x - 1, n) > 1. Gives both.
+    /// Redoes the attempt mod n, and gives the first prime with gcd(x - 1, n) > 1, and that GCD.
     fn first_catch(&self, n: &Integer, start: &Integer) -> Option<(u32, Integer)> {
         let Bounds { b1, b2 } = self.bounds;
         let mut x = start.clone();

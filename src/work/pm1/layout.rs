@@ -1,9 +1,9 @@
-//! The shape of stage 2, as plain data: the stride D of the giant steps, and the offsets j of the
-//! table. The term for k and j covers both kD - j and kD + j.
+//! The shape of stage 2 (see `stage2.rs`), as plain data: the stride D of the giant steps, and the
+//! offsets j of the table. The term for k and j covers both kD - j and kD + j.
 
-/// What each operation costs, in squarings. A term goes into two products, at 1.4 each.
+/// Costs are in squarings. A term goes into two products, at 1.4 each.
 const TERM_COST: f64 = 2.8;
-/// Two lone multiplications, three preparations, and the start of two runs of terms.
+/// A giant step has two lone multiplications and three preparations, and starts two runs of terms.
 const GIANT_STEP_COST: f64 = 9.0;
 const ENTRY_COST: f64 = 40.0;
 /// The multiplications that an entry of the table takes.
@@ -29,7 +29,7 @@ const STRIDES: [(u32, u32, usize); 15] = [
 ];
 /// With so many entries in each class, nearly every prime has a partner.
 const MOST_ENTRIES_PER_CLASS: usize = 16;
-/// The primes for which an offset is preferred if they divide it.
+/// Offsets that are multiples of these primes are preferred. See [`Layout::merit`].
 const SMALL_PRIMES: [u32; 16] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59];
 /// Preferring multiples of small primes raises the chance of a partner by this factor.
 const PREFERENCE_GAIN: f64 = 1.3;
@@ -64,8 +64,8 @@ impl Layout {
         self.estimate(TERM_COST, GIANT_STEP_COST, ENTRY_COST)
     }
 
-    /// A prime has a candidate for a partner in each entry of its class, and stays single about as
-    /// often as none of them is prime.
+    /// The stage's cost, from those of a term, a giant step and a table entry. Each entry of a
+    /// prime's class offers it one partner, and the prime stays single if none of them is prime.
     fn estimate(&self, term: f64, giant_step: f64, entry: f64) -> f64 {
         let (b1, b2, stride) = (f64::from(self.b1), f64::from(self.b2), f64::from(self.stride));
         let (entries, classes) = (self.entries as f64, self.classes as f64);
@@ -76,7 +76,7 @@ impl Layout {
         terms * term + f64::from(self.span()) / stride * giant_step + entries * entry
     }
 
-    /// The numbers that the giant steps go through: small primes are covered by their multiples.
+    /// The width of the range that the giant steps cross. Small primes are covered by multiples.
     fn span(&self) -> u32 {
         let least_multiplier = self.coprimes(2).next().expect("there is no end to them");
         self.b2 - self.b1.max(self.b2 / least_multiplier)
@@ -87,7 +87,7 @@ impl Layout {
         (least..).filter(|&n| gcd(n.into(), self.stride.into()) == 1)
     }
 
-    /// The offsets, in order. Every class ±j mod D has its share, and one that is small.
+    /// The offsets j, in order. Every class ±j mod D gets an equal share, with one small offset.
     pub(super) fn offsets(&self) -> Vec<u32> {
         let (stride, per_class) = (self.stride, self.entries.div_ceil(self.classes));
         let reach = LARGEST_REACH.min(self.span() / 50);
@@ -110,10 +110,10 @@ impl Layout {
         offsets
     }
 
-    /// If a prime l divides j, then it divides both of kD ± j or neither, which makes them l/(l - 1)
-    /// times as likely to be prime together. But the multiples of l that stand for small primes then
-    /// meet only each other, so l counts for less each time that the class has `taken` it. A large
-    /// offset leaves the primes near the ends of the span without partners.
+    /// How good offset j is. If a prime l divides j, it divides both of kD ± j or neither, which
+    /// makes them l/(l - 1) times as likely to be prime together. But the multiples of l that stand
+    /// for small primes then meet only each other, so l counts for less each time that the class
+    /// has `taken` it. A large offset leaves the primes near the ends of the span without partners.
     fn merit(&self, j: u32, taken: &[u32], per_class: usize) -> f64 {
         let gain = |&prime: &u32| {
             let uses = taken.iter().filter(|other| other.is_multiple_of(prime)).count();

@@ -48,7 +48,7 @@ const ESTIMATE_AFTER: Duration = Duration::from_secs(3);
 pub(crate) struct PendingGcd(Receiver<TaskResult>);
 
 impl PendingGcd {
-    /// `None` if `give_up` says so first. The answer is given once.
+    /// The result, given only once. `None` if `give_up` says so before the GCD ends.
     pub(crate) fn wait(&self, give_up: impl Fn() -> bool) -> Option<TaskResult> {
         if self.0.is_empty() && give_up() { None } else { wait(&self.0, give_up) }
     }
@@ -91,7 +91,7 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     };
     let end = StageEnd { errors: first.errors.plus(second.errors), ..second };
     let second_gcd = start_gcd(end, FactorSearch { bounds, ..search }, has_factor.clone());
-    // The result must not depend on which GCD is quicker.
+    // A factor from stage 1 wins, so that the result does not depend on which GCD is quicker.
     Ok(Outcome::PendingGcd(PendingGcd(spawn(move || {
         let [first, second] = [first_gcd, second_gcd].map(|gcd| move || gcd.wait(|| false));
         let from_stage1 = first().filter(|found| !found.new_factors().is_empty());
@@ -102,7 +102,7 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
 /// A stage's last residue.
 type StageEnd = TaskResult<Arc<Residue>>;
 
-/// The GCD raises `has_factor` if it finds a factor.
+/// Starts a stage's GCD on another thread, which raises `has_factor` if it finds a factor.
 fn start_gcd(end: StageEnd, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
     let StageEnd { finding: residue, errors, length } = end;
     PendingGcd(spawn(move || {
@@ -170,7 +170,7 @@ fn run_stage2(
     }
 }
 
-/// A stage that is complete on disk needs no engine.
+/// Runs a stage, unless it is complete on disk. `None` if the run was stopped.
 fn run_stage<A: Algorithm<Output = Arc<Residue>>>(
     stage: &mut A,
     context: RunContext,

@@ -11,9 +11,9 @@ use std::ops::Range;
 use super::layout::Layout;
 use super::prime_set::PrimeSet;
 
-/// The numbers whose primes are paired together. That takes about 200 MB and a few seconds.
+/// Primes are paired within a window of so many numbers, which takes 200 MB and a few seconds.
 const WINDOW: u32 = 1 << 25;
-/// After so many multipliers, each is half as large again as the one before.
+/// The first so many multipliers are all the numbers coprime to D. Later ones grow by half each.
 const DENSE_MULTIPLIERS: usize = 9;
 const NOBODY: u32 = u32::MAX;
 
@@ -68,7 +68,7 @@ impl Pairing {
         let position = prime * self.multipliers[fitting - 1];
         let entry = self.home_entries[(position % self.stride) as usize];
         let j = self.offsets[entry as usize];
-        // A centre below zero has the same square as its opposite.
+        // The centre is kD. A negative one gives the same term as -kD, since it is squared.
         let centre = if (position + j).is_multiple_of(self.stride) {
             position + j
         } else {
@@ -77,8 +77,8 @@ impl Pairing {
         Term { giant: centre / self.stride, entry, primes: [prime; 2] }
     }
 
-    /// The pending primes with a position in reach of the giant steps, and the terms that would
-    /// cover two of them, which name them by their index.
+    /// The pending primes with a position in reach of `giants`, and the terms that would cover two
+    /// such primes. These terms hold indexes into that list in place of the primes.
     fn candidates(&self, giants: Range<u32>) -> (Vec<u32>, Vec<Term>) {
         let stride = u64::from(self.stride);
         // Positions are held in a row for each class mod D, so that an offset runs along two rows.

@@ -2,7 +2,7 @@
 //!
 //! E is cut into blocks e(i) of L bits, so that x(i + 1) = x(i)^(2^L) 3^e(i). From a trusted x(0),
 //! with C = x(0) ... x(n - 1) and S = e(0) + ... + e(n - 1), C x(n) = x(0) C^(2^L) 3^S.
-//! The blocks are counted from the end. The first may be short, which is all the same to x(0) = 1.
+//! Blocks are counted from the low end of E. The first may be short: leading zeros keep x(0) = 1.
 
 use std::iter;
 use std::ops::RangeInclusive;
@@ -28,7 +28,7 @@ pub(super) struct Stage1 {
     bits_left: u32,
     /// S without its carries: how many blocks had each of the L bits set, lowest first.
     sum: Vec<u32>,
-    /// x(0)
+    /// x(0): the last checked x, from which C and S count.
     start: Arc<Residue>,
 }
 
@@ -66,7 +66,7 @@ impl Stage1 {
         (bits.collect(), carry)
     }
 
-    /// C^(2^L) 3^S = (C 3^high)^(2^L) 3^low, which takes hardly more than L steps.
+    /// The check, by C^(2^L) 3^S = (C 3^high)^(2^L) 3^low, which takes hardly more than L steps.
     fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         let (low, high) = self.carried_sum();
         let high_bits = u32::BITS - high.leading_zeros();

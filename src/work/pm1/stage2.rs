@@ -33,11 +33,11 @@ const X: Register = Register(1);
 const PRODUCT: Register = Register(2);
 /// x^((kD)^2)
 const GIANT: Register = Register(3);
-/// x^((2k + 1) D^2), which leads to the next.
+/// x^((2k + 1) D^2), which takes [`GIANT`] from k to k + 1.
 const DIFFERENCE: Register = Register(4);
 const SPARE: Register = Register(5);
 const TRIPLED_PRODUCT: Register = Register(6);
-/// Holds x^(2 D^2). The table follows it.
+/// Holds x^(2 D^2). The table is in the multiplicands after it.
 const SECOND_DIFFERENCE: Multiplicand = Multiplicand(2);
 
 /// Past so many giant steps, raising x afresh is quicker.
@@ -61,10 +61,10 @@ pub(super) struct Stage2 {
     /// it pairs those that are left.
     pending: PrimeSet,
     covered: u32,
-    /// The terms of each window, from a thread that pairs one window ahead.
+    /// The terms, a window at a time, from a thread that runs [`Pairing`] one window ahead.
     windows: Receiver<Vec<Term>>,
     terms: Peekable<vec::IntoIter<Term>>,
-    /// The k of [`GIANT`], once it holds one.
+    /// The k of the giant step in [`GIANT`], once that register is set.
     giant: Option<u32>,
     /// The primes and multiplications of this run, undone work included.
     primes_done: u64,
@@ -72,7 +72,7 @@ pub(super) struct Stage2 {
 }
 
 impl Stage2 {
-    /// `room` is for the table, and at least 1.
+    /// `room` is the most entries that the table may have, and at least 1.
     pub(super) fn new(x: &Residue, (b1, b2): (u32, u32), primes: PrimeSet, room: usize) -> Self {
         let layout = Layout::best(b1, b2, room);
         Self {
@@ -128,8 +128,8 @@ impl Stage2 {
         engine.raise(target, n)
     }
 
-    /// Each entry is the one before times a power of y = x^unit. In a large table, the last places
-    /// hold y, y^2, y^4, ... until their turn comes, which spares the others their squarings.
+    /// Each entry is the one before times a power of y = x^unit. In a large table, the last entries
+    /// hold y, y^2, y^4, ... until they are filled, so that the earlier entries need no squarings.
     fn fill_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         let squares: Vec<u64> = self.offsets.iter().map(|&j| u64::from(j).pow(2)).collect();
         let gaps = squares.windows(2).map(|pair| pair[1] - pair[0]);
@@ -185,7 +185,7 @@ impl Stage2 {
             "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
             engine.task_id()
         );
-        // A stop may leave no time for the first check of a table.
+        // Checked at once, since `suspend` relies on a table that has passed a check.
         self.verify_table(engine)
     }
 
@@ -203,7 +203,7 @@ impl Stage2 {
                 Ok(engine.raw.multiply(DIFFERENCE, SECOND_DIFFERENCE)?)
             });
         }
-        // An error in the giant steps so far would go with the last of them.
+        // Checked before it is overwritten, or an error in the giant steps so far would be missed.
         self.verify_giant(engine, self.root())?;
         self.giant = None;
         let (k, stride) = (u64::from(giant), u64::from(self.layout.stride));
@@ -222,7 +222,7 @@ impl Stage2 {
             primes += term.primes.into_iter().filter(|&q| self.pending.remove(q)).count() as u32;
         }
         for product in [PRODUCT, TRIPLED_PRODUCT] {
-            // Prepared for each, so that they share no error.
+            // Prepared afresh for each product, so that the two share no error.
             engine.raw.prepare(FACTOR, GIANT)?;
             engine.raw.multiply_by_differences(product, &differences)?;
         }
@@ -232,8 +232,8 @@ impl Stage2 {
         engine.count(primes)
     }
 
-    /// The product is zero if every factor of M has been found. That is within reach only for a
-    /// small M, which the host then takes apart without the product.
+    /// Reads the product, checked against its triple. It is zero if every factor of M has been
+    /// found, which is within reach only for an M small enough for `divisors.rs` to split.
     fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>> {
         let product = Reading {
             plain: engine.raw.read(PRODUCT)?,
@@ -250,7 +250,7 @@ impl Stage2 {
         root.map_or(Ok(()), |root| self.verify_power(engine, GIANT, root.pow(2)))
     }
 
-    /// The entries multiply to the power of x that their exponents add up to.
+    /// Checks that the entries multiply to x to the sum of their exponents.
     fn verify_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.load(SCRATCH, &Residue::from_u64(engine.exponent(), 1))?;
         for index in 0..self.offsets.len() {
@@ -282,7 +282,7 @@ impl Algorithm for Stage2 {
         needs(self.layout.entries)
     }
 
-    /// The next longer transform takes at most half as much memory again.
+    /// Cuts the storage to two thirds, as the next longer transform is at most 1.5 times as large.
     fn shrink(&mut self) -> Option<Needs> {
         let Layout { b1, b2, entries, .. } = self.layout;
         let others = needs(0).registers + needs(0).multiplicands;

@@ -28,7 +28,7 @@ impl<T: Into<Interrupt>> From<T> for BuildError {
     }
 }
 
-/// Gives `power` middles, or those before the first that has a damaged residue, which make a
+/// Gives `power` middles. A damaged residue ends the list early, and the middles so far make a
 /// proof of a lower power.
 pub(super) fn middles(
     engine: &mut CheckedEngine,
@@ -97,8 +97,8 @@ impl Builder<'_, '_> {
         if other.0 + deeper.len() < NEEDS.registers {
             self.fold(deeper, other)?;
         } else {
-            // The left child of one node in eight is parked on the host, so a proof needs no more
-            // of the device's memory than its test had.
+            // Out of registers: the left child waits on the host. That befalls one node in eight,
+            // and a proof then needs no more of the device's memory than its test had.
             let left = self.engine.raw.read(target)?;
             let left = thread::spawn(|| left.into_residue());
             self.fold(deeper, target)?;

@@ -82,7 +82,7 @@ impl<'a> Prover<'a> {
         residues.discard_staged();
         let chooser = self.chooser(iteration);
         let Choice { wanted, power, limit } = budget.choose_power(|files| {
-            // A test under way keeps its residues: the write queue first waits for a full disk.
+            // Free space does not limit a test that has residues: `write_queue.rs` handles that.
             let files = files.filter(|_| iteration == 0 || chooser.present.is_empty());
             let room =
                 files.map(|files| (files + chooser.present.len() as u64) * chooser.file_size);

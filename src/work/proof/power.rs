@@ -49,7 +49,7 @@ impl PowerChooser {
         choice
     }
 
-    /// The bytes of 2^power - 1 residues, and of a proof of power + 1.
+    /// The bytes of 2^power - 1 residue files, and of a proof, which holds power + 1 residues.
     pub(super) fn disk_need(&self, power: u32) -> u64 {
         ((1 << power) + u64::from(power)) * self.file_size
     }
@@ -61,7 +61,7 @@ impl PowerChooser {
         }
     }
 
-    /// No file records the power of a test, but each power has a first residue of its own.
+    /// The power that the residues on disk are for: each power has a first residue of its own.
     fn begun_power(&self) -> u32 {
         let was_begun = |&power: &u32| self.present.contains(&span(self.exponent, power));
         (1..=MAX_PROOF_POWER).rev().find(was_begun).unwrap_or(0)

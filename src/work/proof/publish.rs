@@ -1,7 +1,7 @@
 //! Gets a verified proof into `proof/`, where AutoPrimeNet may take it away at any moment.
 //!
-//! A receipt in the test's folder comes before the rename. If a crash falls between the rename and
-//! the result, the next run reports that same proof, and makes it again if it has gone.
+//! A receipt is written to the test's folder before the proof is renamed into place. After a crash
+//! before the result, the next run reports that same proof, and makes it again if it has gone.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -84,7 +84,7 @@ impl ProofPublisher {
         Ok((receipt.proof, path))
     }
 
-    /// Another cofactor of the same M has another proof, which may still be waiting for its upload.
+    /// A file name that no other proof has: that of another cofactor of M may be awaiting upload.
     fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, FileError> {
         let stem = format!("{}-{}", proof.exponent, proof.power());
         let others = (2u32..).map(|number| format!("{stem}-{number}.proof"));

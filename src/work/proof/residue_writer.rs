@@ -40,9 +40,9 @@ impl ResidueWriter {
         self.points.range(iteration + 1..).next().copied()
     }
 
-    /// Takes the residue of `iteration` from `source`. Mostly only the transfer holds up the engine.
-    /// A required residue is waited for, since a stop would lose one that is only in memory while
-    /// checkpoints pass it.
+    /// Reads the residue of `iteration` from `source`, and queues it for the disk. Waits for the
+    /// write if the residue is `required`, which a stop must not lose, or if too many bytes are
+    /// queued.
     pub(in crate::work) fn keep(
         &self,
         iteration: u32,
@@ -90,7 +90,7 @@ impl ResidueWriter {
 }
 
 impl Drop for ResidueWriter {
-    /// Nothing may write to the folder once its lock has gone.
+    /// Waits for the queue to close, since nothing may write to the folder once it is unlocked.
     fn drop(&mut self) {
         let _ = self.queue.send(WriteQueue::close).recv();
     }

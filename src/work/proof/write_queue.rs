@@ -54,7 +54,7 @@ impl WriteQueue {
     }
 
     pub(super) fn discard_unchecked(&mut self) {
-        // A staged file that is left behind is written again before it is used.
+        // Leftover staged files are harmless: each is written again before it is used.
         self.pending.retain(|residue| residue.is_checked);
         self.fault = None;
         if self.pending.is_empty() {
@@ -62,7 +62,8 @@ impl WriteQueue {
         }
     }
 
-    /// The power, or why residues wait for the disk. If `is_last`, what is not written now is lost.
+    /// Writes the queued residues. Gives the proof's power, or why they wait for the disk. If
+    /// `is_last`, what is not written now is lost.
     pub(super) fn flush(&mut self, is_last: bool) -> Result<u32, String> {
         if is_last {
             self.write_for_the_last_time()
@@ -99,8 +100,8 @@ impl WriteQueue {
         }
     }
 
-    /// Giving up the highest levels costs less than losing the residues that are held, which are of
-    /// all levels. At the least power only one is held, and it may take room that is reserved.
+    /// Lowers the power until the held residues fit, which costs less than losing them. At
+    /// [`LEAST_POWER`] only one residue is held, and it may take room that is reserved.
     fn write_for_the_last_time(&mut self) {
         while self.try_write(self.power > LEAST_POWER) && self.power > LEAST_POWER {
             self.lower_power("the disk is full");
@@ -110,7 +111,7 @@ impl WriteQueue {
     /// Writes as many residues as the disk allows. True if the disk lacks room.
     fn try_write(&mut self, keeps_to_budget: bool) -> bool {
         if self.pending.is_empty() {
-            // Nothing waits for the disk, which does not say that the disk is back.
+            // The wait is over, but is reset without logging that the disk is back: it may not be.
             self.disk_retry = DiskRetry::default();
         }
         let (task_id, residues, power) = (self.task_id, &self.residues, self.power);

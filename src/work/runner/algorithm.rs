@@ -22,7 +22,7 @@ pub(crate) trait Algorithm {
     /// With a Jacobi check, a checkpoint is confirmed only once it has passed that too.
     const JACOBI_CHECK: Option<JacobiCheck> = None;
 
-    /// The storage for the engine, counting the register and multiplicand 0 of [`CheckedEngine`].
+    /// The storage for the engine, including `SCRATCH` and `THREE` of `checked_engine.rs`.
     fn needs(&self) -> Needs;
 
     /// Gives up storage to make room for a longer transform, and gives the new needs.
@@ -57,7 +57,7 @@ pub(crate) trait Algorithm {
     /// Whether only `finish` is left.
     fn is_near_goal(&self) -> bool;
 
-    /// Does at most `limit` iterations, or as few more as it can. `limit` is at most a stride.
+    /// Does up to `limit` iterations, or barely more. `limit` is at most [`CheckedEngine::stride`].
     fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()>;
 
     /// Goes on to the next iteration that can be checked, and checks it.
@@ -74,8 +74,8 @@ pub(crate) trait Algorithm {
     fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Self::Output>;
 }
 
-/// The Gerbicz block length L, and the unit in which checks are scheduled. A check costs L
-/// squarings and a block about 3 more than its own. PRPLL offers 200 and 1000 too.
+/// The Gerbicz block length L (see `gerbicz.rs`), and the unit in which checks are scheduled. A
+/// check costs L squarings, and each block about 3 extra. PRPLL offers 200 and 1000 too.
 pub(crate) fn block_length(exponent: u32) -> u32 {
     match exponent {
         ..20_000 => 20,

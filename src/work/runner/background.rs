@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
-/// Nothing joins the thread: a Jacobi symbol cannot be interrupted, and a stop cannot wait for it.
+/// Runs `work` on a thread that nothing joins, since a stop cannot wait for a Jacobi symbol.
 pub(crate) fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
     let (sender, answer) = bounded(1);
     thread::spawn(move || drop(sender.send(work())));

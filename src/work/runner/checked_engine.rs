@@ -169,7 +169,7 @@ impl<'a> CheckedEngine<'a> {
         Ok(())
     }
 
-    /// Applies from one step to a stride of them. No stop cuts in, so the caller's count stays true.
+    /// Applies from 1 to [`Self::stride`] steps. No stop cuts in, so the caller's count stays true.
     pub(crate) fn square_batch(
         &mut self,
         target: Register,
@@ -180,7 +180,7 @@ impl<'a> CheckedEngine<'a> {
         self.count(steps.len() as u32)
     }
 
-    /// Counts steps, at least one, that were given to `raw`, and settles at the end of a lap.
+    /// Counts steps, at least one, that were given to `raw`, and settles when a [`Pace`] lap ends.
     pub(crate) fn count(&mut self, steps: u32) -> Result<()> {
         if self.pace.count(steps) {
             self.settle()?;

@@ -18,7 +18,7 @@ use crate::work::Error;
 const JACOBI_REST: u32 = 9;
 
 pub(crate) struct Checkpointer<'a> {
-    /// `elapsed` is the time up to `clock`.
+    /// The test's history. Its `elapsed` counts only up to `clock`.
     pub(super) history: History,
     task_id: TaskId,
     stop: &'a Stop<'a>,
@@ -102,8 +102,8 @@ impl<'a> Checkpointer<'a> {
         self.latest().map_or(0, |latest| latest.state.iteration)
     }
 
-    /// Called when the engine holds a saved state again. Time that was undone does not count,
-    /// since AutoPrimeNet takes elapsed time over iterations for the speed.
+    /// Call this when the engine holds a saved state again. Time that was undone does not count,
+    /// since AutoPrimeNet divides the elapsed time by the iterations to get the speed.
     pub(super) fn restart_clock(&mut self, unchecked: Option<History>) {
         (self.history.elapsed, self.clock) = (self.history_at(unchecked).elapsed, Instant::now());
     }

@@ -42,7 +42,7 @@ impl RunContext<'_> {
             let reservation = Budget::of(self.task_lock).reserve(power)?.map_err(Error::NoRoom)?;
             Ok((reservation, prepared))
         }) {
-            // No room and no permission are not waited out: the caller may have other work.
+            // A lack of room or of permission is not retried: the caller may have other work.
             Err(error @ Error::NoRoom(_)) => Ok(Err(error)),
             Err(Error::File(error)) if error.cause.kind() == PermissionDenied => {
                 Ok(Err(error.into()))

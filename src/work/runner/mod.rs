@@ -26,7 +26,7 @@ use super::{Error, Interim, Outcome, Progress};
 use crate::gimps::{TaskId, TaskResult};
 use crate::store::CheckpointDir;
 
-/// An interim residue waits only this long for its Jacobi check, since it is not a result.
+/// A run that ends early has no result, so it waits only this long for its Jacobi check.
 const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
 
 /// Runs the algorithm to the goal. Also gives the engine, for work that follows, such as a proof.

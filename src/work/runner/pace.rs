@@ -15,7 +15,7 @@ pub(super) struct Pace {
 
 impl Pace {
     const LAP: Duration = Duration::from_secs(1);
-    /// Bounds the list of steps in a call.
+    /// Caps a lap, and so the memory for the list of steps in one call to the engine.
     const MAX_LAP_STEPS: u32 = 1 << 18;
 
     pub(super) fn new() -> Self {
@@ -39,7 +39,7 @@ impl Pace {
         self.steps >= self.lap_steps || self.lap_start.elapsed() >= Self::LAP
     }
 
-    /// Laps grow at most fourfold, since a short one is a poor measurement.
+    /// Sizes the next lap for a second, but grows it at most fourfold: short laps measure poorly.
     pub(super) fn next_lap(&mut self) {
         let seconds_per_step = self.lap_start.elapsed().as_secs_f64() / f64::from(self.steps);
         let fitting = (Self::LAP.as_secs_f64() / seconds_per_step) as u32;

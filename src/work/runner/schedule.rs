@@ -65,7 +65,7 @@ impl Schedule {
     }
 }
 
-/// Counts the errors in a row that may all be at one place.
+/// The faults in a row whose stretches of iterations overlap, so that they may have one cause.
 #[derive(Default)]
 pub(super) struct Streak {
     faults: Vec<Fault>,
@@ -73,8 +73,8 @@ pub(super) struct Streak {
 }
 
 impl Streak {
-    /// Random data has a round-off of nearly 0.5 every time, so equal values above this prove
-    /// nothing.
+    /// Garbage has a round-off of nearly 0.5 every time, so a repeated value above this does not
+    /// show that the transform is at fault.
     const NOISE: f32 = 0.49;
 
     /// Notes an error somewhere in a stretch of iterations, which is empty if restoring failed.

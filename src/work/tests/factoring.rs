@@ -61,11 +61,11 @@ fn a_factor_from_stage_1_leaves_stage_2_out_of_the_result() {
 
 #[test]
 fn factors_that_come_out_together_are_separated() {
-    // The whole number, in stage 1 and in stage 2.
+    // The GCD is the whole number, in stage 1 and in stage 2.
     assert_eq!(factors(11, 100, 0, &[]), ["23", "89"]);
     assert_eq!(factors(29, 1000, 5000, &[]), ["233", "1103", "2089"]);
     assert_eq!(factors(67, 2600, 9000, &[]), ["193707721", "761838257287"]);
-    // A part of it.
+    // The GCD is a product of several factors.
     assert_eq!(factors(113, 1000, 0, &[])[..4], ["3391", "23279", "65993", "1868569"]);
 }
 

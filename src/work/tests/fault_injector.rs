@@ -11,7 +11,7 @@ use crate::engine::{
 };
 use crate::residue::Residue;
 
-/// The transform lengths that it pretends to have.
+/// The transform lengths that the faulty engines pretend to have.
 pub(super) const LENGTHS: [u32; 3] = [256, 384, 512];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl Site<'_> {
         *self.value = Modular::from_u64(self.value.exponent(), 0);
     }
 
-    /// Leaves res64 as it is, nearly always.
+    /// Changes the value in a high bit, which nearly always leaves res64 as it is.
     pub(super) fn corrupt(&mut self) {
         *self.value = self.value.clone().minus_power_of_two(self.value.exponent() - 9);
     }
@@ -56,12 +56,12 @@ impl FaultInjector {
         Self(Rc::new(RefCell::new(tamper)))
     }
 
-    /// How many of its engines exist.
+    /// How many engines from this injector are open.
     pub(super) fn open_count(&self) -> usize {
         Rc::strong_count(&self.0) - 1
     }
 
-    /// Tampers with each such operation whose number, counted from 1, is chosen.
+    /// Tampers with each `operation` whose number, counted from 1, is chosen.
     pub(super) fn at(
         operation: EngineCall,
         is_chosen: impl Fn(u32) -> bool + 'static,

@@ -18,8 +18,8 @@ fn once(exponent: u32, work: Work) -> Harness {
     Harness::new(exponent, work).with(|options| options.ll_once = true)
 }
 
-/// Runs the test once for each such operation in it, tampering with that one. Gives how many of
-/// the runs counted an error, and how many there were.
+/// Runs the test once for each call of `operation` in it, tampering with that call. Gives how many
+/// of the runs counted an error, and how many runs there were.
 fn sweep(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Site)) -> (u32, u32) {
     let right = harness().finish(&FaultInjector::always(|_| {}));
     let total = FaultInjector::count(&[operation], |engines| harness().finish(engines));

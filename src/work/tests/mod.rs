@@ -60,7 +60,7 @@ struct Harness {
 type Engines<'a> = &'a dyn EngineFactory;
 type Ending = (Result<Outcome, Error>, Vec<Progress>);
 
-/// The shortest first, so that numbers are in order.
+/// The names in a folder, shortest first so that numbers are in order.
 fn names(folder: &std::path::Path) -> Vec<String> {
     let mut names = crate::store::durable::names_in(folder).unwrap_or_default();
     names.sort_by_key(|name| (name.len(), name.clone()));
@@ -152,7 +152,7 @@ impl Harness {
         self.finish_with_reports(engines).1
     }
 
-    /// Also gives the iteration at which the run set out.
+    /// Finishes the task, and also gives the iteration at which the run set out.
     fn finish_from(&self, engines: Engines) -> (u32, TaskResult) {
         let (reports, result) = self.finish_with_reports(engines);
         (reports.first().map_or(0, |first| first.iteration), result)

@@ -51,7 +51,8 @@ fn residue_file(value: &Residue) -> Vec<u8> {
 }
 
 #[test]
-fn a_proof_has_the_known_digest() {
+fn proofs_have_the_known_digests() {
+    assert_eq!(Harness::proving(9689, 5).prove().md5(), "fb29a93e2bb00a548503c67f162ebc0d");
     assert_eq!(Harness::proving(10007, 4).prove().md5(), "a262b6cffa03662880aca28206f635ff");
 }
 

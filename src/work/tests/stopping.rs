@@ -9,7 +9,7 @@ impl Harness {
         Self { stop: |flag| Stop::new(flag).with_no_time_to_check(), ..self }
     }
 
-    /// Gives the last iteration that the run reported.
+    /// Stops at iteration `least` or later, and gives the last iteration that the run reported.
     fn stop_after(&self, engines: Engines, least: u32) -> u32 {
         self.stop_when(engines, |progress| progress.iteration >= least).last().unwrap().iteration
     }

@@ -40,6 +40,14 @@ fn a_prime_is_announced_and_keeps_its_checkpoints() {
 }
 
 #[test]
+fn a_prime_has_the_known_residue_and_leaves_only_its_last_checkpoint() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.run("prp 1279").json()["res64"], "0000000000000001");
+    assert_eq!(scratch.names("1279"), ["1279-000001260.prp", "reported"]);
+    assert_eq!(scratch.run("ll 9689 --engine builtin").json()["res64"], "0000000000000000");
+}
+
+#[test]
 fn a_second_test_of_a_prime_is_no_copy_of_the_first() {
     let scratch = Scratch::new();
     scratch.run("ll 1279 --shift 1").succeeded();
