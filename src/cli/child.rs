@@ -9,7 +9,7 @@ use indicatif::ProgressDrawTarget;
 use super::logging::BARS;
 use super::report::Console;
 use super::{exit, signals};
-use crate::daemon::ipc::{self, ChildConfig, ChildMessage, Role};
+use crate::daemon::ipc::{self, ChildConfig, ChildMessage, FromDaemon, Role};
 use crate::daemon::lock::WorkerLock;
 use crate::daemon::reporter::Reporter;
 use crate::daemon::watchdog::{self, Watched};
@@ -21,19 +21,20 @@ use crate::{opencl, os};
 
 /// Runs the role that the daemon sends, then exits. Returns only if no daemon started this process.
 pub(super) fn run() -> Result<()> {
-    let (config, role) = ipc::attach().context("only `mersennary run` can start this command")?;
+    let (config, role, from_daemon) =
+        ipc::attach().context("only `mersennary run` can start this command")?;
     log::set_max_level(config.log_level);
     BARS.set_draw_target(ProgressDrawTarget::hidden());
     std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
-    if let Err(error) = run_role(config, role) {
+    if let Err(error) = run_role(config, role, from_daemon) {
         ipc::send(&ChildMessage::Failed(exit::failure(&error)));
     }
     // A driver that has failed may hang in its exit handlers.
     os::exit_now(0)
 }
 
-fn run_role(config: ChildConfig, role: Role) -> Result<()> {
-    let stop = signals::install_in_child()?;
+fn run_role(config: ChildConfig, role: Role, from_daemon: FromDaemon) -> Result<()> {
+    let stop = signals::install_in_child(from_daemon)?;
     let (folder, mut settings) = (Path::new(&config.folder), config.settings);
     let Role::Worker { number, card } = role else {
         let survey = match opencl::list() {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
-use directories::{BaseDirs, ProjectDirs};
+use etcetera::BaseStrategy;
 use toml::{Table, Value};
 
 use super::prpll::{self, Setting};
@@ -104,8 +104,8 @@ impl<'a> Layers<'a> {
 
     /// Reads the user's file, the pool's and the work folder's, each overriding those before it.
     fn with_files(mut self) -> Result<Self> {
-        if let Some(folders) = ProjectDirs::from("", "", "mersennary") {
-            self.add_toml(folders.config_dir())?;
+        if let Ok(folders) = etcetera::choose_base_strategy() {
+            self.add_toml(&folders.config_dir().join("mersennary"))?;
         }
         let without_pool = self.clone().with_work_folder()?;
         let matches = without_pool.matches()?;
@@ -278,8 +278,8 @@ fn flags(name: &str, option: &Arg, value: &Value, folder: &Path) -> Result<Vec<O
 
 /// Resolves a path from the `folder` of the file that names it, or `~` from the home folder.
 fn path_from(folder: &Path, text: &str) -> PathBuf {
-    match (Path::new(text).strip_prefix("~"), BaseDirs::new()) {
-        (Ok(rest), Some(folders)) => folders.home_dir().join(rest),
+    match (Path::new(text).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
         _ => folder.join(text),
     }
 }

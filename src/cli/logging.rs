@@ -91,7 +91,8 @@ pub(super) fn printable(message: &str) -> String {
 /// Opens the file for each entry, so that several processes can share it and each can rotate it.
 fn append(path: &Path, text: &str, rotate_at: u64) -> io::Result<()> {
     if path.metadata().is_ok_and(|metadata| metadata.len() >= rotate_at) {
-        fs::rename(path, path.with_added_extension("1"))?;
+        // On Windows a program that follows the log keeps it from being renamed.
+        let _ = fs::rename(path, path.with_added_extension("1"));
     }
     // Private, since results and work lines are logged with their assignment ids.
     access::open_private(path, File::options().append(true))?.write_all(text.as_bytes())

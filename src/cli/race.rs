@@ -52,8 +52,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     for &exponent in &args.exponents {
         ensure!(iters < exponent, "--iters must be below the exponent, {exponent}");
     }
-    let prpll =
-        args.prpll.canonicalize().with_context(|| format!("--prpll {}", args.prpll.display()))?;
+    let prpll = dunce::canonicalize(&args.prpll)
+        .with_context(|| format!("--prpll {}", args.prpll.display()))?;
     for &exponent in &args.exponents {
         let (mut our_times, mut their_times, mut res64) = (Vec::new(), Vec::new(), String::new());
         for _ in 0..rounds {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::daemon::ipc;
+use crate::daemon::ipc::FromDaemon;
 use crate::os;
 use crate::work::Stop;
 
@@ -36,9 +36,9 @@ pub(super) fn install() -> anyhow::Result<&'static AtomicBool> {
 
 /// A child may get one request from both the terminal and the daemon, so a second does nothing.
 /// The daemon kills a child that takes too long.
-pub(super) fn install_in_child() -> anyhow::Result<&'static AtomicBool> {
+pub(super) fn install_in_child(from_daemon: FromDaemon) -> anyhow::Result<&'static AtomicBool> {
     os::on_stop_signal(flag_raiser())?;
-    ipc::on_stop(flag_raiser());
+    from_daemon.on_stop(flag_raiser());
     Ok(&STOP)
 }
 

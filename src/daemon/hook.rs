@@ -1,7 +1,8 @@
 //! Runs the user's command for each event, one at a time, on a thread of its own.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
@@ -46,7 +47,7 @@ impl Hook {
                 }
             }
         });
-        let folder = folder.canonicalize().unwrap_or(folder.to_owned());
+        let folder = dunce::canonicalize(folder).unwrap_or(folder.to_owned());
         Self { folder, notices, waiting, runner }
     }
 
@@ -80,13 +81,16 @@ impl Hook {
 }
 
 fn run(text: &str, notice: &str) -> io::Result<()> {
-    // Unlike a pipe, a file cannot block on a command that does not read it.
-    let input = os::memory_file(format!("{notice}\n").as_bytes())?;
-    let mut child = os::user_command(text).stdin(input).stdout(io::stderr()).spawn()?;
+    let mut child = os::user_command(text).stdin(Stdio::piped()).stdout(io::stderr()).spawn()?;
+    let kill_tree = os::tree_killer(&child);
+    // The write may block on a command that does not read.
+    let (mut input, line) = (child.stdin.take().expect("it is piped"), format!("{notice}\n"));
+    thread::spawn(move || input.write_all(line.as_bytes()));
     let start = Instant::now();
     while child.try_wait()?.is_none() {
         if start.elapsed() > TIME_LIMIT {
-            os::kill_tree(&child);
+            kill_tree();
+            child.kill()?;
             child.wait()?;
             return Err(io::Error::other(format!("it ran for {} s", TIME_LIMIT.as_secs())));
         }

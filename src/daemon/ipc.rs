@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 
@@ -94,27 +94,31 @@ impl Failure {
 }
 
 /// Makes this process the daemon's child, which ends when the daemon does.
-pub(crate) fn attach() -> io::Result<(ChildConfig, Role)> {
-    os::die_with_parent()?;
-    let mut line = String::new();
-    if !io::stdin().is_terminal() {
-        io::stdin().read_line(&mut line)?;
-    }
-    let config_and_role = serde_json::from_str(&line)?;
+pub(crate) fn attach() -> io::Result<(ChildConfig, Role, FromDaemon)> {
+    os::become_child()?;
     // What a driver prints must not pass for a message.
-    let to_daemon = os::take_stdout()?;
+    let (input, to_daemon) = os::take_streams()?;
+    let (mut input, mut line) = (BufReader::new(input), String::new());
+    if !input.get_ref().is_terminal() {
+        input.read_line(&mut line)?;
+    }
+    let (config, role) = serde_json::from_str(&line)?;
     TO_DAEMON.get_or_init(|| Mutex::new(to_daemon));
-    Ok(config_and_role)
+    Ok((config, role, FromDaemon(input)))
 }
 
-/// Calls `stop` on another thread when the daemon asks for that.
-pub(crate) fn on_stop(stop: impl Fn() + Send + 'static) {
-    thread::spawn(move || {
-        let lines = io::stdin().lines().map_while(Result::ok);
-        lines.filter(|line| line.trim_matches('"') == STOP).for_each(|_| stop());
-        // The daemon has ended, perhaps before `die_with_parent` was called.
-        os::exit_now(0)
-    });
+pub(crate) struct FromDaemon(BufReader<File>);
+
+impl FromDaemon {
+    /// Calls `stop` on another thread when the daemon asks for that.
+    pub(crate) fn on_stop(self, stop: impl Fn() + Send + 'static) {
+        thread::spawn(move || {
+            let lines = self.0.lines().map_while(Result::ok);
+            lines.filter(|line| line.trim_matches('"') == STOP).for_each(|_| stop());
+            // The daemon has ended, perhaps before the system knew to end this process with it.
+            os::exit_now(0)
+        });
+    }
 }
 
 pub(crate) fn is_attached() -> bool {
@@ -124,8 +128,16 @@ pub(crate) fn is_attached() -> bool {
 /// Does nothing unless this process is the daemon's child.
 pub(crate) fn send(message: &ChildMessage) {
     if let Some(pipe) = TO_DAEMON.get() {
-        write_line(&*pipe.lock().unwrap_or_else(PoisonError::into_inner), message);
+        report(&*pipe.lock().unwrap_or_else(PoisonError::into_inner), message);
     }
+}
+
+/// Starts a new line first: a kill may have cut the last one short, and on Windows a driver's C
+/// runtime may have printed a part of one.
+pub(super) fn report(mut pipe: impl Write, message: &ChildMessage) {
+    let mut lines = vec![b'\n'];
+    write_line(&mut lines, message);
+    let _ = pipe.write_all(&lines);
 }
 
 /// A write fails only if the reader has ended, which each side learns by other means.

@@ -12,11 +12,12 @@ use crate::store::{access, file_lock};
 use crate::worktodo::at;
 
 const DAEMON_FILE: &str = ".mersennary.daemon";
+const HOLDER_FILE: &str = ".mersennary.holder";
 const WORKERS_FILE: &str = ".mersennary.workers";
 /// A worker that is stuck in its driver never ends, and must not hold up the other cards.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// Gives the work folder to one daemon. The file names the holder.
+/// Gives the work folder to one daemon. A second file names the holder.
 pub(crate) struct DaemonLock {
     _lock: File,
 }
@@ -24,7 +25,7 @@ pub(crate) struct DaemonLock {
 impl DaemonLock {
     pub(super) fn take(folder: &Path) -> Result<Self> {
         let path = folder.join(DAEMON_FILE);
-        let mut file = match access::open(&path, File::options().append(true)) {
+        let file = match file_lock::open(&path) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied && path.exists() => {
                 return Err(Error::Forbidden(path));
             }
@@ -37,7 +38,8 @@ impl DaemonLock {
         }
         let holder = holder_name(std::process::id(), &host_name()) + "\n";
         // The lock holds even if a full disk refuses the holder's name.
-        let _ = file.set_len(0).and_then(|()| file.write_all(holder.as_bytes()));
+        let _ = access::open(&folder.join(HOLDER_FILE), File::options().write(true).truncate(true))
+            .and_then(|mut file| file.write_all(holder.as_bytes()));
         Ok(Self { _lock: file })
     }
 
@@ -56,7 +58,7 @@ fn holder_name(process: u32, host: &str) -> String {
 }
 
 fn named_holder(folder: &Path) -> Option<String> {
-    let text = fs::read_to_string(folder.join(DAEMON_FILE)).ok()?;
+    let text = fs::read_to_string(folder.join(HOLDER_FILE)).ok()?;
     // A name without its newline was cut short by a full disk.
     text.strip_suffix('\n').map(str::to_owned)
 }
@@ -85,12 +87,12 @@ impl WorkerLock {
 
     /// Waits for the last daemon's workers. The caller has the folder's lock, and no worker yet.
     pub(super) fn await_none(folder: &Path, give_up: impl Fn() -> bool) {
-        let opened = access::open(&folder.join(WORKERS_FILE), File::options().append(true));
-        let Ok(file) = opened else { return };
+        let Ok(file) = file_lock::open(&folder.join(WORKERS_FILE)) else { return };
         let is_held = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        if is_held() {
-            log::info!("waiting for the last daemon's workers to end");
+        if !is_held() {
+            return;
         }
+        log::info!("waiting for the last daemon's workers to end");
         let start = Instant::now();
         while is_held() && !give_up() {
             if start.elapsed() > LONGEST_WAIT {

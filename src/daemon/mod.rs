@@ -27,6 +27,7 @@ pub(crate) use self::worker_state::Timeouts;
 use self::worker_state::WorkerState;
 use crate::device::Survey;
 use crate::engine::select::{EngineKind, EngineSettings};
+use crate::os::permissions::GIVE_BACK;
 use crate::status::publisher::{Publisher, SharedSnapshot};
 use crate::status::{http, metrics};
 use crate::store::disk_retry::{self, MaybeTransient};
@@ -42,7 +43,7 @@ pub(crate) enum Error {
     Folder(#[from] worktodo::Error),
     #[error("{} has a daemon already: {holder}", folder.display())]
     Occupied { folder: PathBuf, holder: String },
-    #[error("this user may not write {}; give the work folder back with chown -R", .0.display())]
+    #[error("this user may not write {}; give the work folder back with {GIVE_BACK}", .0.display())]
     Forbidden(PathBuf),
     #[error("cannot serve metrics at {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },

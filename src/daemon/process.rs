@@ -1,6 +1,6 @@
 //! A child process, and the threads that pass on its messages and its exit.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::thread;
 
@@ -26,14 +26,16 @@ impl<'a> Launcher<'a> {
 
     /// Call this on the main thread: the child is killed when the thread that started it ends.
     pub(super) fn launch(&self, tag: usize, role: Role) -> io::Result<Process> {
-        let (reader, mut writer) = io::pipe()?;
-        let mut command = os::own_program();
+        let (reader, writer) = io::pipe()?;
+        let mut command = os::own_program()?;
         command.arg(CHILD_COMMAND).stdin(Stdio::piped()).stdout(writer.try_clone()?);
         if let Role::Worker { number, .. } = &role {
             // The number is only there for `ps` to show.
             command.arg(number.to_string());
         }
         let mut process = Process(command.spawn()?);
+        os::bind_to_self(&process.0)?;
+        let wait_for_exit = os::exit_waiter(&process.0)?;
 
         let sender = self.sender.clone();
         thread::spawn(move || {
@@ -47,12 +49,9 @@ impl<'a> Launcher<'a> {
         });
         // The end of the pipe does not tell of the exit: a process that the driver forked may hold
         // the pipe open, and a child that is stuck in its driver may have closed it.
-        let wait_for_exit = os::exit_waiter(&process.0);
         thread::spawn(move || {
             wait_for_exit();
-            // A kill may have cut the child's last line short.
-            let _ = writer.write_all(b"\n");
-            ipc::write_line(&writer, &ChildMessage::Exited);
+            ipc::report(&writer, &ChildMessage::Exited);
         });
         process.send(&(self.config, role));
         Ok(process)

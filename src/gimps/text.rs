@@ -7,6 +7,8 @@ use std::path::Path;
 
 use encoding_rs::UTF_8;
 
+use crate::os;
+
 /// Why a line with bytes that could not be decoded is of no use.
 pub(crate) const GARBLED: &str = "it is not UTF-8, or was added in another encoding than the \
     file's, as PowerShell's >> does: save the whole file as UTF-8";
@@ -108,6 +110,7 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
     match path.metadata() {
         Ok(metadata) if metadata.is_file() => File::open(path).map(Some),
         Ok(_) => Err(io::Error::other("it is not a regular file")),
+        Err(error) if os::is_disk_unavailable(&error) => Err(error),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }

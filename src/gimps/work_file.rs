@@ -42,6 +42,10 @@ impl WorkFile {
         self.0.file_size
     }
 
+    pub(crate) fn is_ended(&self) -> bool {
+        self.0.is_ended()
+    }
+
     /// Leaves out the last line if it has no line ending.
     pub(crate) fn drop_unended_line(&mut self) {
         self.0.drop_unended_line();

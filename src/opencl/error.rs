@@ -11,11 +11,11 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("no usable OpenCL loader ({cause}).\n{}", advice::NO_LOADER)]
+    #[error("no usable OpenCL loader ({cause}).\n{}", advice::for_no_loader())]
     NoLoader { cause: String },
     #[error("the OpenCL loader found no driver.\n{advice}")]
     NoDriver { advice: String },
-    #[error("no OpenCL platform has a device:\n  {}\n{}", platforms.join("\n  "), advice::NO_DEVICE)]
+    #[error("no OpenCL platform has a device:\n  {}\n{}", platforms.join("\n  "), advice::for_no_device())]
     NoDevice { platforms: Vec<String> },
     #[error(transparent)]
     NoMatch(#[from] crate::device::NoMatch),

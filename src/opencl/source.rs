@@ -33,8 +33,8 @@ pub(crate) struct BuildSettings {
 impl BuildSettings {
     /// The place for binaries in the user's cache folder, if there is one.
     pub(crate) fn default_cache_dir() -> Option<PathBuf> {
-        let folders = directories::ProjectDirs::from("", "", env!("CARGO_PKG_NAME"))?;
-        Some(folders.cache_dir().join("kernels"))
+        let folders = etcetera::choose_base_strategy().ok()?;
+        Some(etcetera::BaseStrategy::cache_dir(&folders).join("mersennary").join("kernels"))
     }
 
     /// Whether to try inline assembly first.

@@ -4,9 +4,13 @@
 
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(unix)]
 pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// Whether another program has a file open for writing, as a shell's `>>` does without any lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +23,7 @@ pub(crate) enum Writers {
 
 /// Who may read a file, from the fewest to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(windows, allow(dead_code, reason = "there the folder decides"))]
 pub(crate) enum Readers {
     Owner,
     Group,
@@ -33,6 +38,7 @@ pub(crate) struct DiskSpace {
 }
 
 /// What the daemon tells the service manager that started it.
+#[cfg_attr(windows, allow(dead_code, reason = "there nothing listens"))]
 pub(crate) enum ServiceState<'a> {
     Ready,
     /// The daemon's loop is not stuck.
@@ -59,5 +65,20 @@ pub(crate) mod any_path {
         from: D,
     ) -> Result<Option<PathBuf>, D::Error> {
         Ok(Option::<OsString>::deserialize(from)?.map(PathBuf::from))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_system_tells_of_its_memory_and_its_disks() {
+        let (folder, plausible) = (tempfile::tempdir().unwrap(), 1 << 20..1 << 50);
+        let disk = disk_space(&folder.path().join("still/to/be/made")).unwrap();
+        assert!(disk.block_bytes.is_power_of_two());
+        for bytes in [disk.free_bytes, resident_bytes().unwrap(), available_bytes().unwrap()] {
+            assert!(plausible.contains(&bytes), "{bytes}");
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::checkpoint::most_kept;
 use super::disk_retry::RETRY_EVERY;
 use super::residues::Residues;
 use super::task_dir::{TaskLock, parse_folder_name};
-use super::{FileError, access, durable, file_lock};
+use super::{FileError, durable, file_lock};
 use crate::gimps::TaskId;
 use crate::gimps::proof::{MAX_PROOF_POWER, points};
 use crate::os::{self, DiskSpace};
@@ -89,8 +89,7 @@ impl Budget {
             return Ok(Err(shortage));
         }
         let path = self.folder.join(FILE_NAME);
-        let file =
-            access::open(&path, File::options().append(true)).map_err(FileError::at(&path))?;
+        let file = file_lock::open(&path).map_err(FileError::at(&path))?;
         file.lock().map_err(FileError::at(&path))?;
         self.set_power(power);
         Ok(Ok(Reservation { path, _lock: file }))
@@ -172,7 +171,7 @@ impl Budget {
 
     /// Keeps two tests from counting on the same room.
     fn lock(&self) -> Option<File> {
-        let folder = File::open(self.work_folder()).ok()?;
+        let folder = os::folder_lock(self.work_folder()).ok()?;
         file_lock::take_within(&folder, LONGEST_LOCK_WAIT).is_ok().then_some(folder)
     }
 

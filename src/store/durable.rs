@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::access;
-use crate::os::sync_folder;
+use super::disk_retry::MaybeTransient;
+use crate::os::{patiently, sync_folder};
 
 /// Ends the name of a file that is still being written. Only a killed process leaves one behind.
 pub(crate) const UNFINISHED_SUFFIX: &str = ".new";
@@ -15,24 +16,41 @@ pub(crate) const REPLACEMENT_SUFFIX: &str = ".mersennary.new";
 /// Gives the file new contents in one step. An existing file keeps its owner and mode, and a
 /// symbolic link keeps pointing at it. The caller must keep other writers out.
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    replace_if(path, contents, || true).map(drop)
+}
+
+/// Like [`replace`], unless `may_go_ahead` says no just before the step. Gives its answer.
+pub(crate) fn replace_if(
+    path: &Path,
+    contents: &[u8],
+    may_go_ahead: impl FnOnce() -> bool,
+) -> io::Result<bool> {
     let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
     // The staged name is always the same, so repeating a killed write removes what it left.
     let staged = path.with_added_extension(&REPLACEMENT_SUFFIX[1..]);
     // Removing first also names the cause on a read-only disk, where creating says "file exists".
     remove_if_there(&staged)?;
     let mut file = access::create_replacement(&staged, &path)?;
-    rename_if_written(file.write_all(contents).and_then(|()| file.sync_all()), &staged, &path)?;
-    sync_folder(folder_of(&path))
+    let written = file.write_all(contents).and_then(|()| file.sync_all());
+    drop(file);
+    if written.is_ok() && !may_go_ahead() {
+        return remove_if_there(&staged).map(|()| false);
+    }
+    rename_if_written(written, &staged, &path)?;
+    sync_folder(folder_of(&path)).map(|()| true)
 }
 
 /// Like [`replace`], for a file that is of no use after a power cut and that anyone may read.
 pub(crate) fn replace_unsynced(path: &Path, staged: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = access::open(staged, File::options().write(true).truncate(true))?;
-    rename_if_written(file.write_all(contents), staged, path)
+    let written = file.write_all(contents);
+    drop(file);
+    rename_if_written(written, staged, path)
 }
 
 fn rename_if_written(written: io::Result<()>, staged: &Path, path: &Path) -> io::Result<()> {
-    written.and_then(|()| fs::rename(staged, path)).inspect_err(|_| drop(fs::remove_file(staged)))
+    let renamed = written.and_then(|()| patiently(|| fs::rename(staged, path)));
+    renamed.inspect_err(|_| drop(fs::remove_file(staged)))
 }
 
 /// Adds to the end of the file, creating it if need be, and closes it. A failed write is taken
@@ -40,10 +58,12 @@ fn rename_if_written(written: io::Result<()>, staged: &Path, path: &Path) -> io:
 pub(crate) fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = access::open_private(path, File::options().append(true))?;
     let length = file.metadata()?.len();
+    // Windows cannot shorten a file through a handle for appending.
+    let shorten_by_name = |_| File::options().write(true).open(path)?.set_len(length);
     file.write_all(contents)
         .and_then(|()| file.sync_all())
         .and_then(|()| sync_folder(folder_of(path)))
-        .inspect_err(|_| drop(file.set_len(length)))
+        .inspect_err(|_| drop(file.set_len(length).or_else(shorten_by_name)))
 }
 
 /// Writes a file that nothing reads until [`rename`] gives it its name. A failed write is removed.
@@ -57,12 +77,12 @@ pub(crate) fn create(
 }
 
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    fs::rename(from, to)?;
+    patiently(|| fs::rename(from, to))?;
     sync_folder(folder_of(to))
 }
 
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).and_then(|()| sync_folder(folder_of(path)))
+    patiently(|| fs::remove_file(path)).and_then(|()| sync_folder(folder_of(path)))
 }
 
 /// Removes a file that does no harm if it stays.
@@ -73,7 +93,7 @@ pub(crate) fn discard(path: &Path) {
 }
 
 pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
-    if_there(fs::remove_file(path)).map(drop)
+    if_there(patiently(|| fs::remove_file(path))).map(drop)
 }
 
 /// The names in a folder that are Unicode, as all of ours are.
@@ -86,6 +106,8 @@ pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
 pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match outcome {
+        // std counts a Windows share that is out of reach as not found.
+        Err(error) if error.is_transient() => Err(error),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         outcome => outcome.map(Some),
     }
@@ -95,7 +117,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use std::fs::Permissions;
     use std::os::unix::fs::PermissionsExt;

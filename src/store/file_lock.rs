@@ -1,9 +1,19 @@
 //! The system's locks on open files, which die with their process.
+//!
+//! On Windows and on SMB a lock also bars other handles from reading and writing the file, so a
+//! file that is locked has nothing in it to read. There a handle cannot take its lock twice.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{io, thread};
+
+use super::access;
+
+/// Creates the file if it is missing. Windows cannot lock one that is open only for appending.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    access::open(path, File::options().write(true))
+}
 
 /// False if another handle still holds the lock after `limit`.
 pub(crate) fn take_within(file: &File, limit: Duration) -> io::Result<bool> {

@@ -90,7 +90,7 @@ impl Residues {
         durable::create(&path, [&crc[..], &words])?;
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let time = SystemTime::UNIX_EPOCH + Duration::new(seconds, mark(crc));
-        let _ = File::open(&path).and_then(|file| file.set_modified(time));
+        let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(time));
         Ok(())
     }
 
@@ -187,8 +187,9 @@ impl Residues {
 
 /// The nanoseconds that we put in a residue's modification time, to mark the file as ours. That
 /// spares the clean-up reading gigabytes; a file without the mark is read whole.
+/// NTFS keeps only multiples of 100.
 fn mark(crc: [u8; 4]) -> u32 {
-    1 + u32::from_le_bytes(crc) % 999_999_999
+    100 * (1 + u32::from_le_bytes(crc) % 9_999_999)
 }
 
 /// PRPLL puts the CRC first and GpuOwl puts it last. Nothing else tells their files apart.

@@ -24,15 +24,16 @@ const ANSWERED_NAME: &str = "answered";
 pub(crate) struct TaskLock {
     task_id: TaskId,
     folder: PathBuf,
-    _lock: File,
+    /// `None` only while this is dropped.
+    lock: Option<File>,
 }
 
 impl TaskLock {
     /// Locks the task's folder inside the work folder `dir`. `None` if someone else holds it.
     pub(crate) fn take(dir: &Path, task_id: TaskId) -> Result<Option<Self>, FileError> {
         let folder = dir.join(folder_name(task_id));
-        match lock(&folder).and_then(|lock| os::sync_folder(dir).map(|()| lock)) {
-            Ok(lock) => Ok(lock.map(|lock| Self { task_id, folder, _lock: lock })),
+        match os::patiently(|| lock(&folder)).and_then(|lock| os::sync_folder(dir).map(|()| lock)) {
+            Ok(lock) => Ok(lock.map(|lock| Self { task_id, folder, lock: Some(lock) })),
             Err(cause) => Err(FileError { path: folder, cause }),
         }
     }
@@ -229,6 +230,8 @@ impl Drop for TaskLock {
     /// Removes the folder if the lock is all that it holds.
     fn drop(&mut self) {
         let _ = fs::remove_file(self.folder.join(LOCK_NAME));
+        // On a network, and on FAT under Windows, the file stays in the folder while it is open.
+        self.lock = None;
         let _ = fs::remove_dir(&self.folder);
     }
 }
@@ -237,11 +240,11 @@ impl Drop for TaskLock {
 /// if the path still leads to the locked file.
 fn lock(folder: &Path) -> io::Result<Option<File>> {
     let path = folder.join(LOCK_NAME);
-    let has_link = || folder.is_symlink() || path.is_symlink();
+    let is_obstructed = || folder.is_symlink() || folder.is_file() || path.is_symlink();
     loop {
         access::create_dir(folder)?;
-        let file = match access::open(&path, File::options().append(true)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !has_link() => continue,
+        let file = match file_lock::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !is_obstructed() => continue,
             opened => opened?,
         };
         if !file_lock::take_within(&file, Duration::ZERO)? {
@@ -267,8 +270,9 @@ mod tests {
             (TaskId { exponent: 11, work_type: WorkType::Prp }, scratch.path().join("11"));
         let contend = || {
             for _ in 0..10_000 {
-                if let Some(lock) = lock(&folder).unwrap() {
-                    let _task_lock = TaskLock { task_id, folder: folder.clone(), _lock: lock };
+                if let Some(lock) = os::patiently(|| lock(&folder)).unwrap() {
+                    let (folder, lock) = (folder.clone(), Some(lock));
+                    let _task_lock = TaskLock { task_id, folder, lock };
                     let _alone = turn.try_lock().unwrap();
                     thread::yield_now();
                 }
@@ -277,6 +281,7 @@ mod tests {
         thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(contend))));
     }
 
+    #[cfg(unix)]
     #[test]
     fn a_file_or_a_broken_link_in_place_of_the_folder_is_an_error() {
         let scratch = tempfile::tempdir().unwrap();

@@ -12,7 +12,8 @@ use super::lock::Lock;
 use super::pool::Pool;
 use super::queue::Sources;
 use super::{Error, Result, at, unusable_path};
-use crate::gimps::WorkFile;
+use crate::gimps::{Assignment, WorkFile};
+use crate::os;
 use crate::store::access;
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
@@ -175,14 +176,23 @@ impl LineImporter {
             self.block(key.to_owned());
             return Ok(None);
         };
-        let Some(lines) = files::read(source)? else { return Ok(None) };
-        if files::read(&work)?.unwrap_or_default().with(&lines, 0).is_some() {
-            let Some(_lock) = lock.try_take_another(&work).map_err(at(&work))? else {
+        let Some((file, lines)) = files::open(source).map_err(at(source))? else { return Ok(None) };
+        let present = files::read(&work)?.unwrap_or_default();
+        // Other lines can run while the source resists removal, unless one is in both files.
+        let is_in_source = |line: Assignment| lines.assignments().any(|other| other.covers(&line));
+        if os::is_pinned(&file) && !present.assignments().any(is_in_source) {
+            drop(lock);
+            self.block(source.to_owned());
+            return Ok(None);
+        }
+        if present.with(&lines, 0).is_some() {
+            let Some(work_lock) = lock.try_take_another(&work).map_err(at(&work))? else {
                 self.block(work);
                 return Ok(None);
             };
             access::create_like(&work, source).map_err(at(&work))?;
             if !files::rewrite(&work, |file| file.with(&lines, 0)).map_err(at(&work))? {
+                drop(work_lock);
                 self.block(work);
                 return Ok(None);
             }

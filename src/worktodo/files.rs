@@ -8,7 +8,7 @@ use super::late_lines::LateFile;
 use super::lock::Lock;
 use super::{Result, at, writers};
 use crate::gimps::{Aid, Assignment, Task, Work, WorkFile, text};
-use crate::os::Writers;
+use crate::os::{self, Writers};
 use crate::store::durable;
 use crate::work::ValidTask;
 
@@ -137,7 +137,9 @@ pub(super) fn all_lines(path: &Path) -> io::Result<WorkFile> {
 /// The file's lines, without one that is still being written: `Test=127` may become `Test=1279`.
 pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
     let mut lines = WorkFile::read(file)?;
-    if Writers::of(file) == Writers::Present || file.metadata()?.len() > lines.size() as u64 {
+    if !lines.is_ended()
+        && (Writers::of(file) == Writers::Present || file.metadata()?.len() > lines.size() as u64)
+    {
         lines.drop_unended_line();
     }
     Ok(lines)
@@ -149,34 +151,46 @@ pub(super) fn rewrite(
     path: &Path,
     change: impl FnOnce(&WorkFile) -> Option<Vec<u8>>,
 ) -> io::Result<bool> {
-    use io::ErrorKind::{CrossesDevices, PermissionDenied, Unsupported};
     let (old_file, lines) = open(path)?.unzip();
     let lines = lines.unwrap_or_default();
     let Some(changed) = change(&lines) else { return Ok(true) };
     WorkFile::check_size(&changed)?;
-    let Some(mut old_file) = old_file else {
+    let Some(old_file) = old_file else {
         return durable::replace(path, &changed).map(|()| true);
     };
+    if os::is_pinned(&old_file) {
+        return Ok(false);
+    }
     match LateFile::link(path, lines.size()) {
         Ok(late) => {
+            drop(old_file);
             let outcome = durable::replace(path, &changed);
             late.discard_if_unused();
-            outcome?;
+            outcome.map(|()| true)
         }
-        // FAT has no hard links, and Linux allows none to another user's file.
-        Err(error) if matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported) => {
-            if writers::seem_active(&old_file) {
-                return Ok(false);
-            }
-            durable::replace(path, &changed)?;
-            // What a writer added in the meantime went to the old file.
-            let mut late = Vec::new();
-            old_file.seek(SeekFrom::Start(lines.size() as u64))?;
-            if old_file.read_to_end(&mut late)? > 0 {
-                durable::append(path, &late)?;
-            }
-        }
-        Err(error) => return Err(error),
+        Err(error) if !os::is_link_refused(&error) => Err(error),
+        Err(_) if writers::seem_active(&old_file) => Ok(false),
+        Err(_) => replace_without_link(path, old_file, lines.size() as u64, &changed),
+    }
+}
+
+/// Keeps what a writer has added to `old_file` after the bytes that were `read`, or else leaves the
+/// file as it is and returns false.
+fn replace_without_link(
+    path: &Path,
+    mut old_file: File,
+    read: u64,
+    new: &[u8],
+) -> io::Result<bool> {
+    if !os::CAN_REPLACE_OPEN_FILES {
+        let is_unchanged = move || old_file.metadata().is_ok_and(|file| file.len() == read);
+        return durable::replace_if(path, new, is_unchanged);
+    }
+    durable::replace(path, new)?;
+    let mut late = Vec::new();
+    old_file.seek(SeekFrom::Start(read))?;
+    if old_file.read_to_end(&mut late)? > 0 {
+        durable::append(path, &late)?;
     }
     Ok(true)
 }
@@ -196,5 +210,16 @@ mod tests {
             .unwrap();
         assert!(LateFile::all(folder.path()).unwrap()[0].merge().unwrap());
         assert_eq!(fs::read_to_string(&path).unwrap(), "Test=11\n");
+    }
+
+    #[test]
+    fn a_line_added_during_a_removal_survives_on_a_disk_without_links() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("worktodo.txt");
+        fs::write(&path, "Test=7\nTest=11\n").unwrap();
+        let replace = |read, new| replace_without_link(&path, File::open(&path)?, read, new);
+        assert!(replace(7, b"").unwrap() || replace(15, b"Test=11\n").unwrap());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "Test=11\n");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

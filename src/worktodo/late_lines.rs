@@ -83,7 +83,7 @@ impl LateFile {
     }
 
     pub(super) fn has_writer(&self) -> bool {
-        File::open(self.path()).is_ok_and(|file| Writers::of(&file) == Writers::Present)
+        writers::has_one(&self.path())
     }
 
     /// Whether [`Self::merge`] has anything to do.

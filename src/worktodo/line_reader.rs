@@ -1,14 +1,13 @@
 //! Work files, read as a queue.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, WorkFileId};
 use super::skipped::{Invalid, Skipped};
-use super::{Result, at};
+use super::{Result, at, writers};
 use crate::gimps::{Aid, Assignment, ParsedLine};
-use crate::os::{FileVersion, Writers};
+use crate::os::FileVersion;
 use crate::work::{InvalidTask, ValidTask, is_worth_factoring};
 
 /// Only so many lines are validated ahead of their turn, since proving an exponent prime takes up
@@ -72,7 +71,7 @@ pub(crate) struct LineReader {
     smallest_first: bool,
     work_files: Vec<Watch>,
     /// The work files whose last line was still being written.
-    unended: Vec<File>,
+    unended: Vec<PathBuf>,
     pub(crate) skipped: Skipped,
 }
 
@@ -101,8 +100,10 @@ impl LineReader {
             watches.push(Watch::new(path.clone()));
             let Some((file, lines)) = files::open(&path).map_err(at(&path))? else { continue };
             if file.metadata().map_err(at(&path))?.len() > lines.size() as u64 {
-                self.unended.push(file);
+                self.unended.push(path.clone());
             }
+            // Windows may be unable to replace the file while it is open.
+            drop(file);
             let mut batch = Vec::new();
             for ParsedLine { number, line, assignment } in lines.entries() {
                 let (line, place) = ((file_id, line.text), |text| Place { file_id, number, text });
@@ -156,7 +157,7 @@ impl LineReader {
     /// Whether [`Self::read`] may give something else than it last did.
     pub(crate) fn has_changed(&self) -> bool {
         self.files_have_changed()
-            || self.unended.iter().any(|file| Writers::of(file) != Writers::Present)
+            || !self.unended.iter().all(|path| writers::has_one(path))
             || self.skipped.has_one_due()
     }
 

@@ -1,9 +1,9 @@
 //! AutoPrimeNet's lock on a shared file `F`: whoever creates `F.lck` holds it, until deleting it.
 //!
 //! Such a lock outlives a killed process, so ours must be told from others. Each of ours is a hard
-//! link to a guard file, `.mersennary.lock`, and so has the guard's text from the start. Its holder
-//! also keeps an OS lock on the guard, which dies with the process. Whoever holds the guard and
-//! finds a lock with that text therefore knows that its owner is dead.
+//! link to `.mersennary.mark`, and so has that file's text from the start. Its holder also keeps an
+//! OS lock on a guard file, `.mersennary.lock`, which dies with the process. Whoever holds the guard
+//! and finds a lock with that text therefore knows that its owner is dead.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -11,9 +11,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::os;
 use crate::store::{access, durable, file_lock};
 
 const GUARD_NAME: &str = ".mersennary.lock";
+const MARK_NAME: &str = ".mersennary.mark";
 const MARK: &[u8] = b"mersennary\n";
 
 /// Released when dropped.
@@ -31,8 +33,9 @@ impl Lock {
     /// `None` while another process holds this lock, or a mersennary holds any lock in the folder.
     pub(super) fn try_take(file: &Path) -> io::Result<Option<Self>> {
         let Some(guard) = take_guard(file)? else { return Ok(None) };
-        if !is_marked(&file.with_file_name(GUARD_NAME))? {
-            mark(&guard)?;
+        let marked = file.with_file_name(MARK_NAME);
+        if !is_marked(&marked)? {
+            mark(&access::open(&marked, File::options().write(true))?)?;
         }
         Self::take_under(Rc::new(guard), file)
     }
@@ -48,7 +51,7 @@ impl Lock {
         if let Some(_guard) = take_guard(file)?
             && is_marked(&path)?
         {
-            fs::remove_file(&path)?;
+            durable::remove_if_there(&path)?;
             log_clearing(&path);
         }
         Ok(())
@@ -66,7 +69,7 @@ impl Lock {
 
     fn take_under(guard: Rc<File>, file: &Path) -> io::Result<Option<Self>> {
         let path = Self::path(file);
-        match create(&path, &file.with_file_name(GUARD_NAME)) {
+        match os::patiently(|| create(&path, &file.with_file_name(MARK_NAME))) {
             Ok(()) => {}
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
             Err(_) if is_marked(&path)? => log_clearing(&path),
@@ -78,7 +81,7 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        if let Err(error) = fs::remove_file(&self.path) {
+        if let Err(error) = durable::remove_if_there(&self.path) {
             log::warn!("cannot remove {}: {error}", self.path.display());
         }
     }
@@ -86,8 +89,7 @@ impl Drop for Lock {
 
 /// Locks the folder's guard file, with a short wait: other workers hold it for a write or two.
 fn take_guard(file: &Path) -> io::Result<Option<File>> {
-    let path = file.with_file_name(GUARD_NAME);
-    let guard = access::open(&path, File::options().write(true))?;
+    let guard = file_lock::open(&file.with_file_name(GUARD_NAME))?;
     Ok(file_lock::take_within(&guard, Duration::from_millis(500))?.then_some(guard))
 }
 
@@ -95,8 +97,8 @@ fn log_clearing(lock: &Path) {
     log::info!("clearing {}, which a killed mersennary left behind", lock.display());
 }
 
-fn create(path: &Path, guard: &Path) -> io::Result<()> {
-    fs::hard_link(guard, path).or_else(|error| match error.kind() {
+fn create(path: &Path, marked: &Path) -> io::Result<()> {
+    fs::hard_link(marked, path).or_else(|error| match error.kind() {
         ErrorKind::AlreadyExists => Err(error),
         // FAT and some network file systems have no hard links.
         _ => mark(&File::create_new(path)?).inspect_err(|_| drop(fs::remove_file(path))),

@@ -1,9 +1,15 @@
 //! Guesses whether a program has a file open for writing, where the system cannot tell.
 
 use std::fs::File;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::os::Writers;
+
+/// True only if that is certain.
+pub(super) fn has_one(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| Writers::of(&file) == Writers::Present)
+}
 
 /// Whether a program may yet write to the file through a handle that it holds now.
 pub(super) fn may_remain(file: &File) -> bool {

@@ -1,6 +1,10 @@
 //! Runs the real binary in scratch folders.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+pub mod os;
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -17,6 +21,8 @@ use crate::stand_in;
 pub const PRIME: u32 = 9941;
 /// Only there to end a hang.
 const TIMEOUT: Duration = Duration::from_secs(300);
+/// Under Wine, each look at a file is a call to another process.
+const POLL_EVERY: Duration = Duration::from_millis(if cfg!(windows) { 20 } else { 2 });
 
 /// A work folder, a home folder beside it, and the environment that the binary gets there.
 pub struct Scratch {
@@ -44,9 +50,9 @@ impl Scratch {
             ["work", "home", "config", "cache"].map(|name| root.path().join(name));
         fs::create_dir(work).unwrap();
         Self { root, environment: Vec::new() }
-            .with("HOME", home)
-            .with("XDG_CONFIG_HOME", config)
-            .with("XDG_CACHE_HOME", cache)
+            .with(os::HOME, home)
+            .with(os::CONFIG_HOME, config)
+            .with(os::CACHE_HOME, cache)
             // PoCL takes seconds to build a program, so all tests share its cache.
             .with("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"))
             // Otherwise PoCL builds each kernel once more at its first launch.
@@ -92,13 +98,26 @@ impl Scratch {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, contents).unwrap();
+        os::patiently(|| fs::write(&path, &contents)).unwrap();
+    }
+
+    /// Writes a program in the language of the system's shell, and gives its name.
+    pub fn script(&self, stem: &str, sh: &str, cmd: &str) -> String {
+        let (name, text) = match cfg!(windows) {
+            true => (format!("{stem}.cmd"), format!("@echo off\n{cmd}\n").replace('\n', "\r\n")),
+            false => (stem.into(), format!("#!/bin/sh\n{sh}\n")),
+        };
+        self.write(&name, text);
+        #[cfg(unix)]
+        fs::set_permissions(self.path(&name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+        name
     }
 
     /// Writes a file in one step, so that no reader sees a part of it.
     pub fn replace(&self, name: &str, contents: impl AsRef<[u8]>) {
         self.write("../staged", contents);
-        fs::rename(self.path("../staged"), self.path(name)).unwrap();
+        os::patiently(|| fs::rename(self.path("../staged"), self.path(name))).unwrap();
     }
 
     /// Empty if the file does not exist.
@@ -112,6 +131,14 @@ impl Scratch {
         let mut names: Vec<_> = entries.map(|e| e.file_name().into_string().unwrap()).collect();
         names.sort();
         names
+    }
+
+    /// The sorted names in the work folder, less the hidden files that stay there for good.
+    pub fn visible_names(&self) -> Vec<String> {
+        let lasting = ["daemon", "folder", "holder", "lock", "mark", "status", "workers"];
+        let is_lasting =
+            |name: &str| name.strip_prefix(".mersennary.").is_some_and(|it| lasting.contains(&it));
+        self.names("").into_iter().filter(|name| !is_lasting(name)).collect()
     }
 
     pub fn results(&self, name: &str) -> Vec<Value> {
@@ -152,8 +179,9 @@ impl Running {
         self.stream("stdout")
     }
 
+    /// With `/` in paths.
     pub fn stderr(&self) -> String {
-        self.stream("stderr")
+        self.stream("stderr").replace(std::path::MAIN_SEPARATOR, "/")
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -170,7 +198,7 @@ impl Running {
                 return;
             }
             assert!(!had_ended && start.elapsed() < TIMEOUT, "waited in vain:\n{}", self.stderr());
-            std::thread::sleep(Duration::from_millis(2));
+            std::thread::sleep(POLL_EVERY);
         }
     }
 
@@ -179,11 +207,10 @@ impl Running {
         self.wait_until(|running| running.stderr().contains(text));
     }
 
-    #[allow(unsafe_code)]
     pub fn signal(&mut self, signal: i32) {
-        if !self.has_ended() {
-            // SAFETY: no memory is involved, and the id is our child's until we have reaped it.
-            assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+        // The id is our child's until we have reaped it. On Windows one that is ending refuses.
+        if !self.has_ended() && !os::signal(self.id(), signal) {
+            self.wait_until(Self::has_ended);
         }
     }
 

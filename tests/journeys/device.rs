@@ -95,6 +95,7 @@ fn the_real_device_is_listed() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn an_amd_card_shows_its_own_queries() {
     let scratch =
@@ -112,6 +113,7 @@ fn an_amd_card_shows_its_own_queries() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn an_address_that_fits_two_cards_gives_no_unique_id() {
     let scratch = Scratch::new().with_card("0000:03:00.0", "aa").with_card("0001:03:00.0", "bb");
@@ -180,6 +182,7 @@ fn empty_and_broken_platforms_hide_nothing() {
     assert_has_all(&warning, &["clGetDeviceIDs", "CL_OUT_OF_HOST_MEMORY"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn selection_narrows_the_list_and_keeps_the_indexes() {
     let scratch = Scratch::new().with_card("0000:04:00.0", "1234567890123456");
@@ -219,18 +222,21 @@ fn a_device_that_does_not_exist_is_refused_with_those_that_do() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn no_loader_has_its_own_advice() {
     let message = refusal(&mut Scratch::new().without("libOpenCL.so.1").isolated());
     assert_has_all(&message, &["no usable OpenCL loader", "ocl-icd-libopencl1"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn no_driver_has_its_own_advice() {
     let message = refusal(&mut Scratch::new().isolated());
     assert_has_all(&message, &["found no driver", "intel-opencl-icd", "pocl-opencl-icd"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn no_device_has_its_own_advice() {
     let message = refusal(&mut Scratch::new().devices_of("empty; broken"));

@@ -1,15 +1,19 @@
 //! What users do, through the real binary. Each module is named for the folder of `src/` that it tests.
+//!
+//! A journey that is `#[cfg(unix)]` needs a line in `windows/not_run.rs`.
+#![cfg_attr(windows, allow(unused, reason = "those journeys' helpers"))]
 
 mod cli;
 #[path = "../common/mod.rs"]
 mod common;
 mod daemon;
 mod device;
-mod processes;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
 mod status;
 mod store;
+#[cfg(windows)]
+mod windows;
 mod work;
 mod worktodo;
 
@@ -44,7 +48,7 @@ impl Scratch {
 
     /// Has events appended to a file, for [`Self::events`].
     fn record_events(&self) {
-        self.write("mersennary.toml", "on-event = 'cat >> ../events'");
+        self.write("mersennary.toml", format!("on-event = '{}'", common::os::RECORD_EVENT));
     }
 
     fn events(&self, name: &str) -> Vec<Value> {

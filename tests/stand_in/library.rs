@@ -54,24 +54,61 @@ const PLATFORM_NAME: u32 = 0x0902;
 const PROGRAM_BUILD_LOG: u32 = 0x1183;
 const KERNEL_WORK_GROUP_SIZE: u32 = 0x11B0;
 const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11B2;
-const SIGSEGV: i32 = 11;
 /// Shorter reads are of the kernels' reports.
 const SHORTEST_RESIDUE: usize = 1024;
 const SMALL_GROUP: usize = 256;
 const SMALL_LOCAL_MEMORY: u64 = 32 << 10;
 
-unsafe extern "C" {
-    fn dlopen(name: *const c_char, flags: i32) -> Pointer;
-    fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
-    fn signal(number: i32, handler: usize) -> usize;
-    fn raise(number: i32) -> i32;
+#[cfg(unix)]
+mod os {
+    use super::*;
+
+    const SIGSEGV: i32 = 11;
+
+    unsafe extern "C" {
+        fn dlopen(name: *const c_char, flags: i32) -> Pointer;
+        fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
+        fn signal(number: i32, handler: usize) -> usize;
+        fn raise(number: i32) -> i32;
+    }
+
+    pub unsafe fn real_function(name: *const c_char) -> Pointer {
+        dlsym(dlopen(c"libOpenCL.so.1".as_ptr(), 1), name)
+    }
+
+    pub unsafe fn crash() {
+        // The runtime's own handlers would return from a signal that is no real fault.
+        signal(SIGSEGV, 0);
+        raise(SIGSEGV);
+    }
+}
+
+#[cfg(windows)]
+mod os {
+    use super::*;
+
+    const ACCESS_VIOLATION: u32 = 0xC000_0005;
+
+    unsafe extern "system" {
+        fn LoadLibraryA(name: *const c_char) -> Pointer;
+        fn GetProcAddress(library: Pointer, name: *const c_char) -> Pointer;
+        fn RaiseException(code: u32, flags: u32, count: u32, arguments: Pointer);
+    }
+
+    pub unsafe fn real_function(name: *const c_char) -> Pointer {
+        GetProcAddress(LoadLibraryA(c"OpenCL.dll".as_ptr()), name)
+    }
+
+    pub unsafe fn crash() {
+        RaiseException(ACCESS_VIOLATION, 0, 0, ptr::null_mut());
+    }
 }
 
 /// Calls the real loader's function, whose signature is taken from the arguments.
 macro_rules! real {
     ($name:ident($($argument:expr),*)) => {{
         let name = concat!(stringify!($name), "\0").as_ptr().cast();
-        let symbol = dlsym(dlopen(c"libOpenCL.so.1".as_ptr(), 1), name);
+        let symbol = os::real_function(name);
         let function: unsafe extern "C" fn($(real!(@infer $argument)),*) -> _ =
             *ptr::from_ref(&symbol).cast();
         function($($argument),*)
@@ -381,11 +418,7 @@ exports! {
         count_launch();
         match fault() {
             "hang" => thread::sleep(Duration::MAX),
-            "crash" => {
-                // The runtime's own handlers would return from a signal that is no real fault.
-                signal(SIGSEGV, 0);
-                raise(SIGSEGV);
-            }
+            "crash" => os::crash(),
             "lost" => return OUT_OF_RESOURCES,
             _ => {}
         }

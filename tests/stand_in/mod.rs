@@ -1,5 +1,5 @@
 //! Puts a stand-in under the binary: the OpenCL library of `library.rs` or `flip.rs`, the driver
-//! of `nvidia.rs`, or the disk of `disk.rs` or `small_disk.rs`.
+//! of `nvidia.rs`, the sensors of `nvml.rs`, or the disk of `disk.rs` or `small_disk.rs`.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
 use std::env;
@@ -32,6 +32,12 @@ pub fn nvidia() -> &'static Path {
     &DRIVER
 }
 
+/// To be copied to the name of NVIDIA's library.
+pub fn nvml() -> &'static Path {
+    static NVML: LazyLock<PathBuf> = LazyLock::new(|| build("nvml", &[]));
+    &NVML
+}
+
 /// For `LD_PRELOAD`.
 pub fn disk() -> &'static Path {
     static DISK: LazyLock<PathBuf> = LazyLock::new(|| build("disk", &[]));
@@ -48,6 +54,11 @@ pub fn small_disk() -> &'static Path {
 fn build(name: &str, options: &[&str]) -> PathBuf {
     let source = format!("{}/tests/stand_in/{name}.rs", env!("CARGO_MANIFEST_DIR"));
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    if cfg!(windows) {
+        let built = std::path::absolute(folder.join(format!("{name}.dll"))).unwrap();
+        assert!(built.exists(), "tests/wine.sh builds {}", built.display());
+        return built;
+    }
     let library = folder.join(format!("libstand_in_{name}.so"));
     let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     if modified(&library) > modified(source.as_ref()) {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use super::*;
@@ -33,13 +32,14 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 
 /// The program's answer, and whether it came from the cache: a build would have stored a new file.
 fn outcome(source: &ProgramSource, settings: &BuildSettings) -> (i32, bool) {
-    let inodes = || {
+    let versions = || {
         let entries = settings.cache_dir.iter().flat_map(fs::read_dir).flatten();
-        entries.map(|entry| entry.unwrap().ino()).collect::<BTreeSet<_>>()
+        let paths = BTreeSet::from_iter(entries.map(|entry| entry.unwrap().path()));
+        Vec::from_iter(paths.iter().map(|path| crate::os::FileVersion::of(path)))
     };
-    let (context, before) = (context(), inodes());
+    let (context, before) = (context(), versions());
     let program = context.build(source, settings).unwrap();
-    (answer(&context, &program, 1)[0], !before.is_empty() && inodes() == before)
+    (answer(&context, &program, 1)[0], !before.is_empty() && versions() == before)
 }
 
 fn failure(source: &ProgramSource, settings: &BuildSettings) -> String {

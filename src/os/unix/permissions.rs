@@ -8,6 +8,9 @@ use std::path::Path;
 
 use crate::os::Readers;
 
+/// How a user regains a folder in which another has left files.
+pub(crate) const GIVE_BACK: &str = "chown -R";
+
 const OWNER_READ_WRITE: u32 = 0o600;
 const GROUP_READ_WRITE: u32 = 0o060;
 const GROUP_READ: u32 = 0o040;

@@ -1,7 +1,8 @@
 //! Processes, signals and the service manager.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -10,24 +11,27 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::prctl;
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, dup2_stdout};
 use sd_notify::NotifyState;
 
 use crate::os::ServiceState;
 
-/// Runs the build that is running now, even after an upgrade has replaced its file. Spawn it on the
-/// main thread: [`die_with_parent`] goes by the thread that started the child.
-pub(crate) fn own_program() -> Command {
-    let mut command = command("/proc/self/exe".as_ref());
+/// Runs the build that is running now. Spawn it on the main thread: [`super::become_child`] goes by
+/// the thread that started the child.
+pub(crate) fn own_program() -> io::Result<Command> {
+    let mut command = command(&super::kernel::own_path()?);
     command.arg0("mersennary");
-    command
+    Ok(command)
+}
+
+/// The parent's part in having a child of [`own_program`] killed when this process ends.
+pub(crate) fn bind_to_self(_: &Child) -> io::Result<()> {
+    Ok(())
 }
 
 /// Runs the program that `text` names, or else `text` as a line for the shell, so that
-/// [`kill_tree`] can end it.
+/// [`tree_killer`] can end it.
 pub(crate) fn user_command(text: &str) -> Command {
     // A program's name may have spaces, and need not be on the PATH.
     let is_program = Path::new(text).is_file();
@@ -46,31 +50,29 @@ fn command(program: &Path) -> Command {
     command
 }
 
-/// Kills a [`user_command`] and all that it started.
-pub(crate) fn kill_tree(child: &Child) {
-    let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
+/// Gives a function that kills a [`user_command`] and all that it starts from now on.
+pub(crate) fn tree_killer(child: &Child) -> impl FnOnce() + use<> {
+    let group = Pid::from_raw(child.id() as i32);
+    move || _ = killpg(group, Signal::SIGKILL)
 }
 
 /// Gives a function that blocks until the child has ended. The child is not reaped, so its id is
 /// not reused and another thread may still kill it.
-pub(crate) fn exit_waiter(child: &Child) -> impl FnOnce() + Send + use<> {
-    let (pid, flags) = (Pid::from_raw(child.id() as i32), WaitPidFlag::WEXITED);
-    move || while waitid(Id::Pid(pid), flags | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
+pub(crate) fn exit_waiter(child: &Child) -> io::Result<impl FnOnce() + Send + use<>> {
+    let (id, flags) = (child.id(), libc::WEXITED | libc::WNOWAIT);
+    // SAFETY: the pointer is valid. nix has this call for Linux only.
+    let wait =
+        move || unsafe { libc::waitid(libc::P_PID, id, MaybeUninit::uninit().as_mut_ptr(), flags) };
+    Ok(move || while Errno::result(wait()) == Err(Errno::EINTR) {})
 }
 
-/// Has the system kill this child of [`own_program`] when its parent ends.
-pub(crate) fn die_with_parent() -> io::Result<()> {
-    prctl::set_pdeathsig(Signal::SIGKILL)?;
-    // The process would otherwise be listed as "exe".
-    Ok(prctl::set_name(c"mersennary")?)
-}
-
-/// Gives the only handle to standard output. Whatever else prints there from now on, such as a
-/// driver or a program that it starts, goes to standard error.
-pub(crate) fn take_stdout() -> io::Result<File> {
-    let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+/// Gives standard input, and the only handle to standard output. Whatever else prints there from
+/// now on, such as a driver or a program that it starts, goes to standard error.
+pub(crate) fn take_streams() -> io::Result<(File, File)> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
     dup2_stdout(io::stderr())?;
-    Ok(stdout.into())
+    Ok((input.into(), output.into()))
 }
 
 /// Calls `handler` on another thread for each SIGINT, SIGTERM and, except under `nohup`, SIGHUP.
@@ -91,23 +93,6 @@ pub(crate) fn on_stop_signal(handler: impl FnMut() + Send + 'static) -> Result<(
 pub(crate) fn exit_now(status: i32) -> ! {
     // SAFETY: `_exit` may be called from any thread at any time.
     unsafe { libc::_exit(status) }
-}
-
-/// The memory that this process holds in RAM.
-pub(crate) fn resident_bytes() -> Option<u64> {
-    bytes_in("/proc/self/status".as_ref(), "VmRSS:")
-}
-
-/// The RAM that can be taken without swapping. `PROCFS_PATH` stands for `/proc`.
-pub(crate) fn available_bytes() -> Option<u64> {
-    let procfs = std::env::var_os("PROCFS_PATH").unwrap_or("/proc".into());
-    bytes_in(&Path::new(&procfs).join("meminfo"), "MemAvailable:")
-}
-
-fn bytes_in(file: &Path, label: &str) -> Option<u64> {
-    let text = fs::read_to_string(file).ok()?;
-    let kibibytes = text.lines().find_map(|line| line.strip_prefix(label))?;
-    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
 /// How long the service manager waits for [`ServiceState::Alive`], if it expects that at all.

@@ -99,10 +99,9 @@ impl ProofPublisher {
     /// Whether the file in `proof/` has this digest. `None` if there is no such file.
     fn matches(&self, name: &str, md5: &str) -> Result<Option<bool>, FileError> {
         let path = self.folder.join(name);
-        match md5_of_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == io::ErrorKind::IsADirectory => Ok(Some(false)),
-            found => Ok(Some(found.map_err(FileError::at(&path))? == md5)),
+        match durable::if_there(md5_of_file(&path)) {
+            Err(_) if path.is_dir() => Ok(Some(false)),
+            found => Ok(found.map_err(FileError::at(&path))?.map(|found| found == md5)),
         }
     }
 }

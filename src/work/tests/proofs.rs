@@ -1,7 +1,6 @@
 //! Making proofs, whatever happens to the device, the residues or the process.
 
 use std::cell::Cell;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -225,6 +224,7 @@ fn an_allowance_too_small_for_any_proof_removes_no_residue() {
     assert_eq!(harness.finish_at_some_power(SOUND), 5);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
     let harness = Harness::proving(1277, 4);
@@ -232,7 +232,7 @@ fn a_disk_that_is_full_for_a_moment_costs_no_residue() {
     let (staged, mut is_planted) = (harness.residue("639.mersennary.new"), false);
     let (outcome, _) = harness.run(SOUND, Some(700), |_| {
         if !std::mem::replace(&mut is_planted, true) {
-            symlink("/dev/full", &staged).unwrap();
+            std::os::unix::fs::symlink("/dev/full", &staged).unwrap();
         }
         false
     });

@@ -91,6 +91,7 @@ fn no_time_is_taken_for_months_or_years() {
     scratch.run("prp 11").failed(2, "such as 90s, 10m or 1h");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_file_that_cannot_be_reached_is_not_taken_for_a_missing_one() {
     for name in ["mersennary.toml", "config.txt"] {
@@ -109,6 +110,7 @@ fn the_first_form_of_the_file_reaches_the_workers() {
     assert_eq!([&result["user"], &result["computer"]], ["ANONYMOUS", "rig-1"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn folders_whose_names_are_not_unicode_reach_the_workers() {
     use std::os::unix::ffi::OsStrExt;

@@ -19,5 +19,6 @@ fn completions_and_the_man_page_know_every_command() {
             .for_each(|part| assert_has(&text, part));
     }
     scratch.write("script", scratch.run("completions bash").stdout);
+    #[cfg(unix)]
     assert!(Command::new("bash").arg("-n").arg(scratch.path("script")).status().unwrap().success());
 }

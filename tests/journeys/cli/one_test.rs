@@ -22,7 +22,7 @@ fn composites_get_their_known_residues_and_leave_only_the_result() {
         printed += &run.stdout;
     }
     assert_eq!(scratch.read("results.txt"), printed);
-    assert_eq!(scratch.names(""), [".mersennary.lock", "mersennary.log", "results.txt"]);
+    assert_eq!(scratch.visible_names(), ["mersennary.log", "results.txt"]);
     assert!(scratch.read("mersennary.log").contains("2^10007 - 1 is composite"));
 }
 

@@ -1,8 +1,5 @@
 //! `race`, against a script in PRPLL's place.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use crate::common::{Finished, Scratch};
 
 /// Of M44657 at iteration 10,000, from the self-test table of Mlucas.
@@ -10,18 +7,19 @@ const RES64: &str = "6fafe66d304af7b8";
 
 fn race(status: &str, res64: &str) -> Finished {
     let scratch = Scratch::new();
-    let script = format!(
-        "#!/bin/sh
-        echo \"$*\"
-        echo '20261225 12:00:00 44657 OK      2000 0123456789abcdef  999.9 ETA 00:01; Z=90'
+    let log = format!(
+        "echo '20261225 12:00:00 44657 OK      2000 0123456789abcdef  999.9 ETA 00:01; Z=90'
         echo '20261225 12:00:01 44657 {status}     10000 {res64}  185.3 ETA 00:01; Z=90'"
     );
-    scratch.write("prpll", script);
-    fs::set_permissions(scratch.path("prpll"), Permissions::from_mode(0o755)).unwrap();
-    scratch.run(
-        "race 44657 --prpll prpll --iters 10000 --rounds 1 --theirs -noclean \
-         --ours --engine=builtin --json",
-    )
+    let prpll = scratch.script(
+        "prpll",
+        &format!("echo \"$*\"\n{log}"),
+        &format!("echo %*\n{log}").replace('\'', ""),
+    );
+    scratch.run(&format!(
+        "race 44657 --prpll {prpll} --iters 10000 --rounds 1 --theirs -noclean \
+         --ours --engine=builtin --json"
+    ))
 }
 
 #[test]

@@ -1,21 +1,25 @@
 //! Stopping, and what a terminal or a service sees meanwhile.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::{FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io::{PipeReader, Read, Write};
+#[cfg(unix)]
+use std::os::fd::FromRawFd;
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::null_mut;
 
-use libc::{SIGHUP, SIGINT, SIGTERM};
+#[cfg(unix)]
+use libc::SIGHUP;
 
+use crate::common::os::{SIGINT, SIGTERM};
 use crate::common::{Running, Scratch};
 use crate::{prp, summaries};
 
 /// Takes many minutes.
 const LONG_TEST: &str = "prp 859433 --engine builtin";
 
+#[cfg(unix)]
 #[test]
 fn each_signal_saves_and_the_test_resumes() {
     let scratch = Scratch::new();
@@ -42,13 +46,14 @@ fn each_signal_saves_and_the_test_resumes() {
 }
 
 /// A worker that cannot stop by itself, because nobody reads its full standard error.
-fn stuck_worker(scratch: &Scratch) -> (Running, UnixStream) {
-    let (reader, mut writer) = UnixStream::pair().unwrap();
-    writer.set_nonblocking(true).unwrap();
-    while writer.write(&[b' '; 64]).is_ok() {}
-    writer.set_nonblocking(false).unwrap();
+fn stuck_worker(scratch: &Scratch) -> (Running, PipeReader) {
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    let stderr = writer.try_clone().unwrap();
+    // Once this write has begun, no other can get past it.
+    std::thread::spawn(move || writer.write_all(&vec![b' '; 4 << 20]));
+    reader.read_exact(&mut [0]).unwrap();
     let mut worker = Running::start(scratch.command("run"), |command| {
-        command.stderr(OwnedFd::from(writer));
+        command.stderr(stderr);
     });
     worker.wait_until(|_| !scratch.read("mersennary.log").is_empty());
     (worker, reader)
@@ -76,6 +81,7 @@ fn a_second_signal_exits_at_once() {
 }
 
 /// It is otherwise inherited, and the tests may themselves run under `nohup`.
+#[cfg(unix)]
 #[allow(unsafe_code)]
 fn set_hangup_action(command: &mut Command, action: libc::sighandler_t) {
     // SAFETY: `signal` may be called between fork and exec.
@@ -87,6 +93,7 @@ fn set_hangup_action(command: &mut Command, action: libc::sighandler_t) {
     };
 }
 
+#[cfg(unix)]
 #[test]
 fn a_hangup_is_ignored_under_nohup() {
     let scratch = Scratch::new();
@@ -115,6 +122,7 @@ fn slow_progress_is_logged_by_time_with_no_options() {
     scratch.start(LONG_TEST).wait_for_log("µs/iteration, ETA");
 }
 
+#[cfg(unix)]
 #[test]
 #[allow(unsafe_code)]
 fn a_terminal_gets_a_bar() {

@@ -4,6 +4,7 @@ use std::sync::Once;
 
 use serde_json::Value;
 
+use crate::common::os::CRASH;
 use crate::common::{PRIME, Scratch, assert_has};
 
 const RUN: &str = "run --exit-when-idle --engine fp64 --restart-pause 50ms";
@@ -38,7 +39,7 @@ fn a_worker_restarts_from_its_checkpoint_and_the_other_card_never_notices() {
     let log = run.succeeded().stderr;
 
     let failures: Vec<_> = log.lines().filter(|line| line.contains("restarts from")).collect();
-    let causes = ["it hung for 4s", "SIGSEGV", "CL_OUT_OF_RESOURCES"];
+    let causes = ["it hung for 4s", CRASH, "CL_OUT_OF_RESOURCES"];
     assert_eq!(failures.len(), causes.len(), "{log}");
     for (failure, cause) in failures.iter().zip(causes) {
         assert_has(failure, "worker 0 on");
@@ -75,7 +76,7 @@ fn a_card_that_keeps_failing_is_set_aside_and_another_takes_its_shared_line() {
     assert_is_prime(&result);
     let [event] = scratch.events("card_failed").try_into().unwrap();
     assert_eq!(event["worker"], 0);
-    assert_has(event["cause"].as_str().unwrap(), "SIGSEGV");
+    assert_has(event["cause"].as_str().unwrap(), CRASH);
 }
 
 #[test]
@@ -115,6 +116,6 @@ fn a_rig_with_no_working_card_exits_and_keeps_its_lines() {
     scratch.write("worktodo.txt", format!("PRP={PRIME}\n"));
     scratch
         .run("run --engine fp64 --restart-pause 1ms")
-        .failed(3, "cannot go on: its process died of");
+        .failed(3, &format!("cannot go on: {CRASH}"));
     assert_eq!(scratch.read("worktodo.txt"), format!("PRP={PRIME}\n"));
 }

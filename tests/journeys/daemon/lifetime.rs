@@ -1,17 +1,16 @@
 //! The daemon among other processes: its children, a rival, a terminal and systemd.
 
 use std::fs::{self, File};
+#[cfg(unix)]
 use std::os::fd::FromRawFd;
+#[cfg(unix)]
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
-use rustix::process::Signal;
-
+use crate::common::os::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, children, is_alive, signal};
 use crate::common::{Running, Scratch, assert_has};
-use crate::processes::{children, is_alive, signal};
 use crate::{LONG_LINE, prp, summaries};
 
 const RUN: &str = "run --engine builtin";
@@ -26,7 +25,7 @@ fn no_worker_outlives_the_daemon_even_if_it_is_frozen() {
         daemon.wait_for_log("worker 1: waiting for work");
         let workers = children(daemon.id());
         assert_eq!(workers.len(), 2);
-        signal(workers[0], Signal::STOP);
+        signal(workers[0], SIGSTOP);
         let run = daemon.end_with(ending);
         assert_eq!(run.status.success(), ending == SIGTERM);
         // Any process will do to wait with.
@@ -45,6 +44,20 @@ fn a_second_daemon_is_refused_and_told_of_the_first() {
     scratch.run(&format!("{RUN} --exit-when-idle")).succeeded();
 }
 
+/// On Windows and on SMB, a file that is locked cannot be read.
+#[test]
+fn no_file_that_is_locked_has_text() {
+    let scratch = Scratch::new();
+    scratch.write("worktodo.txt", format!("PRP=11\n{LONG_LINE}"));
+    let mut daemon = scratch.start(RUN);
+    daemon.wait_for_log("M859433 PRP: starting");
+    daemon.wait_until(|_| !scratch.has("pending-prp-11.json"));
+    assert!(File::open(scratch.path(".mersennary.daemon")).unwrap().try_lock_shared().is_err());
+    for name in [".mersennary.daemon", ".mersennary.lock", ".mersennary.workers", "859433/lock"] {
+        assert_eq!(scratch.path(name).metadata().unwrap().len(), 0, "{name}");
+    }
+}
+
 #[test]
 fn a_worker_that_restarts_keeps_the_options_that_the_daemon_read() {
     let scratch = Scratch::new();
@@ -52,7 +65,7 @@ fn a_worker_that_restarts_keeps_the_options_that_the_daemon_read() {
     let mut daemon = scratch.start(&format!("{RUN} --restart-pause 1ms"));
     daemon.wait_for_log("waiting for work");
     scratch.write("mersennary.toml", "half an edit");
-    signal(children(daemon.id())[0], Signal::KILL);
+    signal(children(daemon.id())[0], SIGKILL);
     daemon.wait_for_log("restarts from its checkpoint");
     scratch.write("worktodo.add", "PRP=11\n");
     daemon.wait_until(|daemon| daemon.stdout().ends_with('\n'));
@@ -66,16 +79,17 @@ fn time_for_which_daemon_and_worker_are_suspended_is_no_hang() {
     daemon.wait_for_log("waiting for work");
     let worker = children(daemon.id())[0];
     daemon.signal(SIGSTOP);
-    signal(worker, Signal::STOP);
+    signal(worker, SIGSTOP);
     // The suspension itself, which must outlast the watchdog's limit.
     std::thread::sleep(Duration::from_millis(2500));
     daemon.signal(SIGCONT);
-    signal(worker, Signal::CONT);
+    signal(worker, SIGCONT);
     scratch.write("worktodo.add", "PRP=11\n");
     daemon.wait_for_log("finished");
     assert_eq!(children(daemon.id()), [worker], "{}", daemon.stderr());
 }
 
+#[cfg(unix)]
 #[test]
 #[allow(unsafe_code)]
 fn work_goes_on_and_the_log_rotates_after_the_terminal_has_closed() {
@@ -104,6 +118,7 @@ fn work_goes_on_and_the_log_rotates_after_the_terminal_has_closed() {
     assert_eq!(scratch.path("mersennary.log.1").metadata().unwrap().len(), 10 << 20);
 }
 
+#[cfg(unix)]
 #[test]
 fn systemd_hears_that_the_daemon_is_ready_alive_and_stopping() {
     let mut scratch = Scratch::new();
@@ -134,6 +149,7 @@ fn systemd_hears_that_the_daemon_is_ready_alive_and_stopping() {
     daemon.finish().succeeded();
 }
 
+#[cfg(unix)]
 #[test]
 fn systemd_accepts_the_unit_and_the_daemon_its_command() {
     const INSTALLED: &str = "/usr/local/bin/mersennary";

@@ -4,4 +4,5 @@ mod cards;
 mod drivers;
 mod hook;
 mod lifetime;
+#[cfg(unix)]
 mod soak;

@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use libc::{SIGKILL, SIGTERM};
-use rustix::process::Signal;
-
 use crate::common::Scratch;
-use crate::processes::{children, signal, status_field};
+use crate::common::os::{SIGKILL, SIGTERM, children, signal, status_field};
 use crate::{ll, prp, summaries};
 
 const TASKS: usize = 500;
@@ -84,7 +81,7 @@ fn random_kills_lose_and_repeat_nothing() {
         let task_time = start.elapsed() / (scratch.done() + 1) as u32;
         thread::sleep(task_time.min(Duration::from_secs(1)).mul_f64(2.0 * random.f64()));
         let victim = random.choice(children(daemon.id())).filter(|_| random.bool());
-        if !victim.is_some_and(|worker| signal(worker, Signal::KILL)) {
+        if !victim.is_some_and(|worker| signal(worker, SIGKILL)) {
             daemon.end_with(SIGKILL);
             (daemon, of_daemons) = (scratch.start(RUN), of_daemons + 1);
         }

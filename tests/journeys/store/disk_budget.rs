@@ -4,6 +4,7 @@ use std::fs::File;
 
 use serde_json::Value;
 
+use crate::common::os::{SIGKILL, SIGTERM};
 use crate::common::{Running, Scratch};
 use crate::{ll, prp, stand_in, summaries};
 
@@ -81,7 +82,7 @@ fn a_command_counts_against_the_daemon_for_as_long_as_it_lives() {
     let mut command = disk.start(LONG_TEST);
     assert_eq!(chosen_powers(&mut command, 1), [10]);
     assert_eq!(chosen_powers(&mut disk.start("run --proof-power 10"), 1), [7]);
-    command.end_with(libc::SIGKILL);
+    command.end_with(SIGKILL);
     assert_eq!(chosen_powers(&mut disk.start("prp 756853 --proof-power 9"), 1), [9]);
 }
 
@@ -150,7 +151,7 @@ fn slow_a_disk_that_fills_during_a_test_blocks_it_and_costs_no_proof() {
         assert_eq!(chosen_powers(&mut daemon, 1), [5]);
         disk.resize(blocks);
         disk.await_blocked(&mut daemon, "a proof residue waits for the disk");
-        daemon.end_with(libc::SIGTERM).succeeded();
+        daemon.end_with(SIGTERM).succeeded();
 
         disk.resize(250);
         let log = disk.start("run --more-iters 1").finish().succeeded().stderr;

@@ -6,6 +6,7 @@ use std::{fs, thread};
 use serde_json::Value;
 
 use super::on_faulty_disk;
+use crate::common::os::SIGTERM;
 use crate::common::{Finished, Running, Scratch};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 
@@ -194,7 +195,7 @@ fn slow_a_pending_result_and_a_dead_lock_outlive_any_failed_read() {
     start.write("results.txt.lck", "");
     let mut daemon = start.start(RUN);
     daemon.wait_for_log("the result is safe");
-    daemon.end_with(libc::SIGTERM).succeeded();
+    daemon.end_with(SIGTERM).succeeded();
     start.write("results.txt.lck", "mersennary\n");
     let ending = at_each_read_of_the_worker(&start);
     assert_eq!((ending.earliest_start, summaries(&ending.results[1..])), (None, vec![ll(1277)]));

@@ -1,7 +1,10 @@
 //! Checkpoints and proof residues, also on disks that fail or fill.
 
+#[cfg(unix)]
 mod disk_budget;
+#[cfg(unix)]
 mod failed_reads;
+#[cfg(unix)]
 mod failed_writes;
 mod proof_folder;
 mod savefiles;

@@ -21,11 +21,13 @@ fn finish_despite_stale(scratch: &Scratch, name: &str) {
     assert_eq!(scratch.names("proof"), ["1277-3.proof"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_residue_that_cannot_be_read_is_waited_for() {
     finish_despite_stale(&Scratch::new(), "proof/639");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_proof_that_cannot_be_read_is_not_made_a_second_time() {
     let scratch = Scratch::new();
@@ -62,6 +64,7 @@ fn other_files_are_neither_replaced_nor_removed() {
 fn a_file_in_the_folders_place_does_not_cost_the_proof() {
     let scratch = Scratch::new();
     scratch.write("1277/proof", "mine");
-    scratch.run(PRP).failed(4, "1277/proof: not a directory");
+    let cause = if cfg!(unix) { "not a directory" } else { "" };
+    scratch.run(PRP).failed(4, &format!("1277/proof: {cause}"));
     assert_eq!(scratch.read("1277/proof"), "mine");
 }

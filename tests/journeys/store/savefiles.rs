@@ -1,6 +1,7 @@
 //! Other programs' savefiles, and other people's files.
 
 use std::fs::{self, Permissions};
+#[cfg(unix)]
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
@@ -197,6 +198,7 @@ fn cleaning_up_and_archiving_touch_only_the_names_that_we_write() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 #[ignore = "only root can give files away"]
 fn a_run_as_root_leaves_everything_in_a_users_folder_to_that_user() {
@@ -216,6 +218,7 @@ fn a_run_as_root_leaves_everything_in_a_users_folder_to_that_user() {
     assert!(paths.is_empty(), "{paths:?}");
 }
 
+#[cfg(unix)]
 #[test]
 #[ignore = "only root can give files away"]
 fn a_run_as_root_leaves_older_results_readable_to_the_owner_of_the_work_file() {
@@ -236,6 +239,7 @@ fn a_run_as_root_leaves_older_results_readable_to_the_owner_of_the_work_file() {
     assert_eq!(files.map(|file| (file.uid(), file.mode() & 0o777)), [(1234, 0o600), (0, 0o644)]);
 }
 
+#[cfg(unix)]
 #[test]
 fn ids_get_no_more_readers_than_their_work_file_has() {
     for (name, mode) in

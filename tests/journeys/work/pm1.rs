@@ -1,10 +1,10 @@
 //! P-1 factoring. The factors are published ones, from the tests of github.com/cherubrock-seb/PrMers
 //! and from github.com/primesearch/Mlucas/pull/165.
 
-use libc::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
+use crate::common::os::{SIGKILL, SIGTERM};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
@@ -42,7 +42,7 @@ fn published_factors_are_found_by_the_built_in_engine() {
     let scratch = Scratch::new();
     VECTORS.iter().for_each(|&vector| check_vector(&scratch, vector, "--engine builtin"));
     check_vector(&scratch, VECTORS[3], "--memory 1B");
-    assert_eq!(scratch.names(""), [".mersennary.lock", "mersennary.log", "results.txt"]);
+    assert_eq!(scratch.visible_names(), ["mersennary.log", "results.txt"]);
 }
 
 #[test]
@@ -134,11 +134,11 @@ fn a_factor_takes_the_duplicates_and_the_files_of_its_test_with_it_and_is_an_eve
         "PRP=569".into(),
     ];
     scratch.write("worktodo.txt", lines.join("\n"));
-    scratch.write("mersennary.toml", "on-event = 'cat >> events'");
+    scratch.record_events();
     let result = scratch.run(RUN).json();
     assert_eq!((&result["status"], &result["aid"]), (&"F".into(), &AID.into()));
     assert_eq!((scratch.read("worktodo.txt"), scratch.has("569")), ("".into(), false));
-    let event = &scratch.results("events")[0];
+    let event = &scratch.results("../events")[0];
     assert_eq!((&event["event"], &event["result"]), (&"factor".into(), &result));
 }
 

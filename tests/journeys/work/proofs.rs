@@ -4,10 +4,10 @@ use std::fs;
 use std::thread;
 use std::time::Duration;
 
-use libc::{SIGKILL, SIGTERM};
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
+use crate::common::os::{NO_SUCH_FILE, SIGKILL, SIGTERM, SLOWNESS, was_killed};
 use crate::common::{Running, Scratch};
 use crate::store::on_faulty_disk;
 use crate::{prp, summaries};
@@ -67,9 +67,10 @@ fn verify_names_the_fault_of_a_damaged_file() {
         scratch.run("verify x.proof").failed(status, fault);
     }
     scratch.run("verify proof").failed(2, "proof: it is not a regular file");
-    scratch.run("verify y.proof").failed(2, "y.proof: No such file");
+    scratch.run("verify y.proof").failed(2, &format!("y.proof: {NO_SUCH_FILE}"));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_signal_during_the_build_loses_nothing() {
     let scratch = Scratch::new();
@@ -100,10 +101,10 @@ fn kills_around_the_rename_leave_each_result_with_its_one_proof() {
         // A changed power must not orphan a proof that has gone out already.
         let mut worker = scratch.start(&format!("{RUN} --proof-power {}", 2 + kills % 2));
         worker.wait_until(|worker| worker.stderr().contains("starting at") || worker.has_ended());
-        thread::sleep(Duration::from_micros(random.u64(..3000 + 5 * kills * kills)));
+        thread::sleep(Duration::from_micros(SLOWNESS * random.u64(..3000 + 5 * kills * kills)));
         let run = worker.end_with(SIGKILL);
         scratch.results("results.txt").iter().for_each(|result| assert_has_proof(&scratch, result));
-        if run.status.code().is_some() {
+        if !was_killed(run.status) {
             assert!(kills > 0);
             run.succeeded();
             break;

@@ -1,11 +1,11 @@
 //! The lines and results of proofs, cofactors, residue types and certifications.
 
-use libc::SIGTERM;
 use malachite_base::num::arithmetic::traits::ModPow;
 use malachite_nz::natural::Natural;
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
+use crate::common::os::SIGTERM;
 use crate::{AID, mersenne, prp, res64, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";

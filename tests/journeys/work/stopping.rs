@@ -1,8 +1,7 @@
 //! A stop on a device too slow for a last check loses nothing.
 
-use libc::SIGTERM;
-
 use crate::common::Scratch;
+use crate::common::os::SIGTERM;
 
 /// The number that follows the first `label` in the log.
 fn number_after(log: &str, label: &str) -> u32 {

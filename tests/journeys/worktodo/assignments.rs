@@ -2,14 +2,17 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::Write;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
 
-use libc::{SIGKILL, SIGTERM};
 use serde_json::{Value, json};
 
+#[cfg(unix)]
+use crate::common::os::status_field;
+use crate::common::os::{NOT_A_FOLDER, SIGKILL, SIGTERM, children, patiently};
 use crate::common::{Running, Scratch};
-use crate::processes::{children, status_field};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 
 const DAEMON: &str = "run --engine builtin";
@@ -24,7 +27,7 @@ fn ids(results: &[Value]) -> Value {
 
 /// Opens a file as a shell's `>>` does.
 fn appending(scratch: &Scratch, name: &str) -> File {
-    File::options().append(true).create(true).open(scratch.path(name)).unwrap()
+    patiently(|| File::options().append(true).create(true).open(scratch.path(name))).unwrap()
 }
 
 fn await_results(daemon: &mut Running, scratch: &Scratch, name: &str, count: usize) {
@@ -117,6 +120,7 @@ fn a_command_leaves_its_result_for_autoprimenet_only_with_a_proof() {
     assert_eq!(summaries(&scratch.results("results.txt")), [ll(1277)]);
 }
 
+#[cfg(unix)]
 #[test]
 fn every_line_of_a_file_that_stays_open_is_run_once() {
     for (name, results) in [
@@ -143,6 +147,7 @@ fn every_line_of_a_file_that_stays_open_is_run_once() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn half_a_line_waits_for_its_end_even_through_a_kill() {
     for name in ["worktodo.add", "worktodo.txt"] {
@@ -190,7 +195,7 @@ fn a_stray_file_in_place_of_a_folder_skips_its_line_until_it_goes() {
     scratch.write("1277", "notes");
     scratch.write("worktodo.txt", "PRP=1277\nPRP=11\n");
     let mut daemon = scratch.start(DAEMON);
-    daemon.wait_for_log("line 1 is skipped and stays: cannot use ./1277: Not a directory");
+    daemon.wait_for_log(&format!("line 1 is skipped and stays: cannot use ./1277: {NOT_A_FOLDER}"));
     await_results(&mut daemon, &scratch, "results.txt", 1);
     fs::remove_file(scratch.path("1277")).unwrap();
     await_results(&mut daemon, &scratch, "results.txt", 2);
@@ -199,6 +204,7 @@ fn a_stray_file_in_place_of_a_folder_skips_its_line_until_it_goes() {
     assert_eq!(log.matches("warning").count(), 1, "{log}");
 }
 
+#[cfg(unix)]
 #[test]
 fn files_that_another_user_left_skip_only_their_own_lines() {
     let scratch = Scratch::new();
@@ -222,6 +228,7 @@ fn files_that_another_user_left_skip_only_their_own_lines() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_folder_for_proofs_that_cannot_be_written_skips_the_line_before_its_test() {
     for folder in ["1277/proof", "proof-tmp", "proof"] {
@@ -239,6 +246,7 @@ fn a_folder_for_proofs_that_cannot_be_written_skips_the_line_before_its_test() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn another_users_work_file_holds_up_no_result_and_their_daemon_lock_ends_the_run() {
     let scratch = Scratch::new();
@@ -261,6 +269,7 @@ fn another_users_work_file_holds_up_no_result_and_their_daemon_lock_ends_the_run
 }
 
 /// Root would otherwise read and write any file.
+#[cfg(unix)]
 #[allow(unsafe_code)]
 fn obey_permissions(command: &mut std::process::Command) {
     use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
@@ -303,6 +312,7 @@ fn an_add_file_that_would_pass_the_limit_stays_until_it_fits() {
 }
 
 /// The peak resident memory of a worker that has been through such lines, in MiB.
+#[cfg(unix)]
 fn memory_for_junk(size: usize) -> u64 {
     let scratch = Scratch::new();
     let forms = ["", "Factor=", "Test=", "#"].iter().cycle();
@@ -323,12 +333,14 @@ fn memory_for_junk(size: usize) -> u64 {
     status_field(worker, "VmHWM").unwrap() >> 10
 }
 
+#[cfg(unix)]
 #[test]
 fn junk_lines_take_little_memory_and_little_of_the_log() {
     let memory = memory_for_junk(4 << 20);
     assert!(memory < 80, "{memory} MiB");
 }
 
+#[cfg(unix)]
 #[test]
 #[ignore = "reads 31 MiB of lines"]
 fn slow_junk_lines_up_to_the_limit_take_little_memory() {

@@ -3,9 +3,8 @@
 use std::fs::{self, File};
 use std::time::SystemTime;
 
-use libc::SIGTERM;
-
 use crate::common::Scratch;
+use crate::common::os::SIGTERM;
 use crate::{AID, LONG_LINE, ll, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
@@ -44,7 +43,7 @@ fn progress_keeps_prplls_log_from_looking_stalled() {
     let scratch = Scratch::new();
     scratch.write("worktodo-0.txt", LONG_LINE);
     scratch.write("gpuowl-0.log", "Bye\n");
-    let log = File::open(scratch.path("gpuowl-0.log")).unwrap();
+    let log = File::options().append(true).open(scratch.path("gpuowl-0.log")).unwrap();
     log.set_modified(SystemTime::UNIX_EPOCH).unwrap();
     let mut worker = scratch.start(RUN);
     worker.wait_until(|_| log.metadata().unwrap().modified().unwrap() > SystemTime::UNIX_EPOCH);

@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 
-use libc::SIGTERM;
-
+use crate::common::os::SIGTERM;
 use crate::common::{PRIME, Scratch};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 

@@ -4,12 +4,13 @@ use std::fs;
 use std::thread;
 use std::time::Duration;
 
-use libc::SIGKILL;
-
 use crate::common::Scratch;
+use crate::common::os::{SIGKILL, SLOWNESS, was_killed};
 use crate::{AID, OTHER_AID, ll, prp, summaries};
 
 const RUN: &str = "run --exit-when-idle";
+/// Under Wine, nearly all of a run that is killed early would go in starting its processes.
+pub(super) const FIRST_CUE: &str = if cfg!(windows) { "taken from" } else { "mersennary" };
 
 /// Kills `run` a random time after each `cue` in its log until it gets to its end. The times grow,
 /// so that a slow machine gets there too.
@@ -18,9 +19,9 @@ pub(super) fn run_with_kills(scratch: &Scratch, options: &str, cue: &str) {
     for kills in 0.. {
         let mut worker = scratch.start(&format!("{RUN} --checkpoint-every 10ms {options}"));
         worker.wait_until(|worker| worker.stderr().contains(cue) || worker.has_ended());
-        thread::sleep(Duration::from_micros(random.u64(..2000 + 20 * kills * kills)));
+        thread::sleep(Duration::from_micros(SLOWNESS * random.u64(..2000 + 20 * kills * kills)));
         let run = worker.end_with(SIGKILL);
-        if run.status.code().is_some() {
+        if !was_killed(run.status) {
             assert!(kills > 0);
             run.succeeded();
             return;
@@ -34,7 +35,7 @@ fn random_kills_end_in_one_right_result_for_each_line() {
     let scratch = Scratch::new();
     let lines = exponents.map(|p| format!("PRP={AID},1,2,{p},-1\n# {p}\nTest={p}\n"));
     scratch.write("worktodo-0.txt", lines.concat());
-    run_with_kills(&scratch, "", "mersennary");
+    run_with_kills(&scratch, "", FIRST_CUE);
 
     let expected = exponents.map(|p| [prp(p), ll(p)]).concat();
     assert_eq!(summaries(&scratch.results("results-0.txt")), expected);
@@ -89,8 +90,7 @@ fn a_folder_left_after_the_line_went_is_cleared() {
         "work":{"prp":{"factors":[],"residue_type":1}},"append":null,"remove":null}"#;
     scratch.write("pending-prp-1277.json", record);
     scratch.run(RUN).succeeded();
-    let own = [".mersennary.daemon", ".mersennary.status", ".mersennary.workers", "mersennary.log"];
-    assert_eq!(scratch.names(""), own);
+    assert_eq!(scratch.visible_names(), ["mersennary.log"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::kills::run_with_kills;
+use super::kills::{FIRST_CUE, run_with_kills};
 use crate::common::Scratch;
 use crate::{AID, prp, summaries};
 
@@ -41,7 +41,7 @@ fn rigs_and_their_workers_share_a_pool() {
 fn kills_neither_lose_nor_repeat_a_line_of_the_pool() {
     let scratch = Scratch::new();
     fill_pool(&scratch);
-    run_with_kills(&scratch, "--pool ../pool", "mersennary");
+    run_with_kills(&scratch, "--pool ../pool", FIRST_CUE);
     assert_each_line_ran_once(&scratch, &["results-0.txt"]);
 }
 

@@ -1,10 +1,8 @@
 //! A killed process keeps its locks until it is quite gone. Here the test holds them in its place.
 
 use std::fs::{self, File};
-use std::os::unix::fs::symlink;
 
-use libc::SIGTERM;
-
+use crate::common::os::SIGTERM;
 use crate::common::{Scratch, assert_has};
 use crate::{ll, prp, summaries};
 
@@ -81,12 +79,23 @@ fn idle_workers_recover_once_what_a_killed_command_leaves() {
     assert_eq!(scratch.read("results.txt"), RESULT);
 }
 
-/// A prime's line, whose results file is on a disk that is not there.
+/// A prime's line, whose results file is on a disk that is not there. Wine has no links, so there
+/// a folder has the name.
 fn with_broken_results() -> Scratch {
     let scratch = Scratch::new();
-    symlink("../unmounted/results", scratch.path("results.txt")).unwrap();
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("../unmounted/results", scratch.path("results.txt")).unwrap();
+    #[cfg(windows)]
+    fs::create_dir(scratch.path("results.txt")).unwrap();
     scratch.write("worktodo.txt", "Test=127\n");
     scratch
+}
+
+fn mend_results(scratch: &Scratch) {
+    match cfg!(windows) {
+        true => fs::remove_dir(scratch.path("results.txt")).unwrap(),
+        false => fs::create_dir(scratch.path("../unmounted")).unwrap(),
+    }
 }
 
 #[test]
@@ -103,7 +112,7 @@ fn a_result_that_cannot_be_delivered_is_held_and_costs_no_worker() {
         daemon.wait_until(|_| !scratch.has("pending-prp-11.json"));
     }
 
-    fs::create_dir(scratch.path("../unmounted")).unwrap();
+    mend_results(&scratch);
     daemon.wait_until(|_| !scratch.has("pending-ll-127.json"));
     let run = daemon.end_with(SIGTERM).succeeded();
     assert_eq!(summaries(&scratch.results("results.txt")), [ll(127)]);
@@ -120,7 +129,7 @@ fn a_run_that_is_to_end_fails_if_a_result_cannot_be_delivered() {
         assert_eq!((run.status.code(), run.stdout.lines().count()), (Some(4), printed), "{run:?}");
         assert_has(&run.stderr, "cannot use ./results.txt");
     }
-    fs::create_dir(scratch.path("../unmounted")).unwrap();
+    mend_results(&scratch);
     scratch.run(&to_the_end).succeeded();
     assert_eq!(summaries(&scratch.results("results.txt")), [ll(127)]);
 }

@@ -1,0 +1,69 @@
+//! What only Linux has.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use nix::libc;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::sys::statfs::{Statfs, fstatfs};
+
+use crate::os::Writers;
+
+/// `statfs` types of NFS, CIFS and SMB2, which refuse a lease for other reasons than a writer.
+const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+/// The libc crate lacks this command of Linux's `fcntl`.
+const F_SETSIG: i32 = 10;
+
+/// Leads to the build that is running, even after an upgrade has replaced its file.
+pub(super) fn own_path() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+/// A child of [`super::own_program`] calls this first. Linux then kills it when its parent ends.
+pub(crate) fn become_child() -> io::Result<()> {
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // The process would otherwise be listed as "exe".
+    Ok(prctl::set_name(c"mersennary")?)
+}
+
+/// The memory that this process holds in RAM.
+pub(crate) fn resident_bytes() -> Option<u64> {
+    bytes_in("/proc/self/status".as_ref(), "VmRSS:")
+}
+
+/// The RAM that can be taken without swapping. `PROCFS_PATH` stands for `/proc`.
+pub(crate) fn available_bytes() -> Option<u64> {
+    let procfs = std::env::var_os("PROCFS_PATH").unwrap_or("/proc".into());
+    bytes_in(&Path::new(&procfs).join("meminfo"), "MemAvailable:")
+}
+
+fn bytes_in(file: &Path, label: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(label))?;
+    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
+
+impl Writers {
+    /// Linux grants a read lease only on a file that nobody has open for writing.
+    pub(crate) fn of(file: &File) -> Self {
+        let is_local =
+            |disk: Statfs| !NETWORK_FILE_SYSTEMS.contains(&(disk.filesystem_type().0 as u32));
+        if !fstatfs(file).is_ok_and(is_local) {
+            return Self::Unknown;
+        }
+        // SAFETY: these commands take an integer, and the descriptor is open.
+        let fcntl = |command, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
+        // A writer that arrives during the lease raises a signal. SIGIO, the default, is fatal.
+        if fcntl(F_SETSIG, libc::SIGURG) == 0 && fcntl(libc::F_SETLEASE, libc::F_RDLCK) == 0 {
+            fcntl(libc::F_SETLEASE, libc::F_UNLCK);
+            return Self::Absent;
+        }
+        match io::Error::last_os_error().kind() {
+            ErrorKind::WouldBlock => Self::Present,
+            _ => Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What macOS has in place of `linux.rs`.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::path::PathBuf;
+use std::{env, io, mem, process, ptr};
+
+use nix::libc;
+
+use crate::os::Writers;
+
+pub(super) fn own_path() -> io::Result<PathBuf> {
+    env::current_exe()
+}
+
+/// macOS kills no process for its parent's sake. The child ends when its input does.
+pub(crate) fn become_child() -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
+    let size = size_of::<libc::proc_taskinfo>() as i32;
+    // SAFETY: the structure has only integers, and is the one of that query.
+    unsafe {
+        let mut task: libc::proc_taskinfo = mem::zeroed();
+        let (id, out) = (process::id() as i32, (&raw mut task).cast());
+        let written = libc::proc_pidinfo(id, libc::PROC_PIDTASKINFO, 0, out, size);
+        (written == size).then_some(task.pti_resident_size)
+    }
+}
+
+pub(crate) fn available_bytes() -> Option<u64> {
+    let percent = system_number(c"kern.memorystatus_level")?;
+    Some(system_number(c"hw.memsize")? / 100 * percent)
+}
+
+/// Every Mac is little-endian, so a number of 32 bits can be read into 64.
+fn system_number(name: &CStr) -> Option<u64> {
+    let (mut value, mut size) = (0u64, size_of::<u64>());
+    let out = (&raw mut value).cast();
+    // SAFETY: the name is a C string, and `out` is valid for that size.
+    let status = unsafe { libc::sysctlbyname(name.as_ptr(), out, &mut size, ptr::null_mut(), 0) };
+    (status == 0).then_some(value)
+}
+
+impl Writers {
+    /// macOS has no leases on files.
+    pub(crate) fn of(_: &File) -> Self {
+        Self::Unknown
+    }
+}

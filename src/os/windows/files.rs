@@ -1,0 +1,160 @@
+//! Files and disks.
+//!
+//! Whoever opens a file says whether others may write or remove it meanwhile. std allows both, and
+//! most programs do not allow removal. Even so, only NTFS lets an open file lose its name at once:
+//! on FAT and SMB it cannot be replaced, and a removed one keeps the name until it is closed.
+
+use std::fs::File;
+use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle};
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use windows_sys::Win32::Foundation::*;
+use windows_sys::Win32::Storage::FileSystem::*;
+
+use super::checked;
+use crate::os::{DiskSpace, Writers};
+
+pub(crate) const CAN_REPLACE_OPEN_FILES: bool = false;
+
+/// Outlasts a virus scanner's look at a new file, or another worker's reading of it.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// A name that is being removed, and an open file that is to be replaced, give "access denied".
+const IN_USE: [u32; 3] = [ERROR_SHARING_VIOLATION, ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING];
+
+#[derive(PartialEq)]
+pub(crate) struct FileVersion(FileId, u64, i64, i64);
+
+/// The volume, and the file's index in it.
+type FileId = [u32; 3];
+
+impl FileVersion {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        let (file, mut times) = (open_name(path, 0).ok()?, FILE_BASIC_INFO::default());
+        let (out, size) = ((&raw mut times).cast(), size_of_val(&times) as u32);
+        // SAFETY: the handle is open, and `out` is the structure of that class.
+        checked(unsafe {
+            GetFileInformationByHandleEx(file.as_raw_handle(), FileBasicInfo, out, size)
+        })
+        .ok()?;
+        let size = file.metadata().ok()?.len();
+        Some(Self(id(&file).ok()?, size, times.LastWriteTime, times.ChangeTime))
+    }
+}
+
+pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
+    Ok(id(file)? == id(&open_name(path, 0)?)?)
+}
+
+fn id(file: &File) -> io::Result<FileId> {
+    let mut info = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and the pointer valid.
+    checked(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut info) })?;
+    Ok([info.dwVolumeSerialNumber, info.nFileIndexHigh, info.nFileIndexLow])
+}
+
+/// Opens a file or a folder. With no `access`, it is in no other program's way.
+fn open_name(path: &Path, access: u32) -> io::Result<File> {
+    File::options().access_mode(access).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)
+}
+
+pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
+    let disk = fs4::statvfs(path.ancestors().find(|path| path.exists())?).ok()?;
+    let (block_bytes, free_bytes) = (disk.allocation_granularity(), disk.available_space());
+    (disk.total_space() > 0).then_some(DiskSpace { block_bytes, free_bytes })
+}
+
+/// Includes a file that another program holds, and a share that std reports as `NotFound`.
+pub(crate) fn is_disk_unavailable(error: &io::Error) -> bool {
+    const FAILING: [u32; 8] = [
+        ERROR_WRITE_PROTECT,
+        ERROR_NOT_READY,
+        ERROR_CRC,
+        ERROR_IO_DEVICE,
+        ERROR_FILE_INVALID,
+        ERROR_DEVICE_NOT_CONNECTED,
+        ERROR_LOCK_VIOLATION,
+        ERROR_USER_MAPPED_FILE,
+    ];
+    const OUT_OF_REACH: [u32; 9] = [
+        ERROR_BAD_NETPATH,
+        ERROR_BAD_NET_NAME,
+        ERROR_DEV_NOT_EXIST,
+        ERROR_NETNAME_DELETED,
+        ERROR_NETWORK_BUSY,
+        ERROR_UNEXP_NET_ERR,
+        ERROR_SEM_TIMEOUT,
+        ERROR_HOST_UNREACHABLE,
+        ERROR_NETWORK_UNREACHABLE,
+    ];
+    [&IN_USE[..], &FAILING, &OUT_OF_REACH].iter().any(|codes| is_any(error, codes))
+}
+
+pub(crate) fn is_link_refused(error: &io::Error) -> bool {
+    let codes =
+        [ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED, ERROR_NOT_SAME_DEVICE, ERROR_ACCESS_DENIED];
+    is_any(error, &codes)
+}
+
+fn is_any(error: &io::Error, codes: &[u32]) -> bool {
+    error.raw_os_error().is_some_and(|code| codes.contains(&(code as u32)))
+}
+
+pub(crate) fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if is_any(&error, &IN_USE) && start.elapsed() < PATIENCE => {
+                // At random, so as not to keep step with a program that polls the file.
+                thread::sleep(Duration::from_micros(fastrand::u64(..10_000)));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    // Flushing needs the right to write. Some shares cannot flush a folder at all.
+    let cannot =
+        [ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_NOT_SUPPORTED, ERROR_ACCESS_DENIED];
+    match open_name(folder, FILE_ADD_FILE | SYNCHRONIZE).and_then(|folder| folder.sync_all()) {
+        Err(error) if is_any(&error, &cannot) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// A folder itself cannot be locked.
+pub(crate) fn folder_lock(folder: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).open(folder.join(".mersennary.folder"))
+}
+
+pub(crate) fn is_pinned(file: &File) -> bool {
+    open_barring_writers(file, DELETE).is_err_and(|error| is_barred(&error))
+}
+
+impl Writers {
+    /// A writer that arrives in this very instant is refused, so ask only when the answer matters.
+    pub(crate) fn of(file: &File) -> Self {
+        match open_barring_writers(file, 0) {
+            Ok(_) => Self::Absent,
+            Err(error) if is_barred(&error) => Self::Present,
+            Err(_) => Self::Unknown,
+        }
+    }
+}
+
+/// Fails if the file has a writer, or a holder that does not allow `access`.
+fn open_barring_writers(file: &File, access: u32) -> io::Result<OwnedHandle> {
+    let (access, shared) = (FILE_READ_DATA | access, FILE_SHARE_READ | FILE_SHARE_DELETE);
+    // SAFETY: the handle is open, and nothing else owns the new one.
+    let handle = unsafe {
+        HandleOrInvalid::from_raw_handle(ReOpenFile(file.as_raw_handle(), access, shared, 0))
+    };
+    handle.try_into().map_err(|_| io::Error::last_os_error())
+}
+
+fn is_barred(error: &io::Error) -> bool {
+    is_any(error, &[ERROR_SHARING_VIOLATION])
+}

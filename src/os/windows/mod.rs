@@ -1,0 +1,20 @@
+//! Windows 10 and later. `unix/` says what the callers of each item rely on.
+
+mod files;
+pub(crate) mod permissions;
+mod process;
+mod stop;
+
+use std::io;
+
+pub(crate) use files::*;
+pub(crate) use process::*;
+pub(crate) use stop::*;
+use windows_sys::core::BOOL;
+
+/// NVIDIA's installer puts it in `System32`.
+pub(crate) const NVML_LIBRARY: &str = "nvml.dll";
+
+fn checked(outcome: BOOL) -> io::Result<()> {
+    if outcome == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

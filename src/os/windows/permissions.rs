@@ -1,0 +1,44 @@
+//! Windows has no owner and mode to copy: a new file takes the access list of its folder.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::path::Path;
+
+use crate::os::Readers;
+
+/// How a user regains a folder in which another has left files.
+pub(crate) const GIVE_BACK: &str = "takeown /r /f and icacls /reset /t";
+
+/// Even an administrator's files are open to whoever may use their folder, so none is given away.
+#[derive(Clone, Copy)]
+pub(crate) enum Owner {}
+
+impl Owner {
+    pub(crate) fn for_new_files(_: &Path) -> io::Result<Option<Self>> {
+        Ok(None)
+    }
+
+    pub(crate) fn take_folder(self, _: &Path) {
+        match self {}
+    }
+}
+
+/// Everyone whom the folder lets in. No file is therefore a private model.
+pub(crate) fn readers(_: &Metadata) -> Readers {
+    Readers::Everyone
+}
+
+pub(crate) fn create_new(
+    path: &Path,
+    options: &OpenOptions,
+    _: Option<Owner>,
+    _: Option<&Metadata>,
+) -> io::Result<File> {
+    options.clone().create_new(true).open(path)
+}
+
+pub(crate) fn create_twin(path: &Path, _: &Metadata) -> io::Result<File> {
+    File::create_new(path)
+}
+
+pub(crate) fn narrow(_: &File, _: &Metadata, _: &Metadata) {}
