@@ -39,7 +39,7 @@ use crate::daemon::ipc;
 /// subcommand, and each can also stand in mersennary.toml. The options of PRPLL and GpuOwl work too,
 /// as in `mersennary -d 1 -prp 136279841`, and so does their config.txt.
 #[derive(Parser)]
-#[command(version)]
+#[command(version = env!("MERSENNARY_VERSION"))]
 enum Command {
     /// Work through the work files, then wait for more
     Run(run::Args),

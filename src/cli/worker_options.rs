@@ -62,7 +62,7 @@ impl WorkerOptions {
         worktodo::check_folder(folder)?;
         self.pool.as_deref().map(worktodo::check_folder).transpose()?;
         logging::add_file(folder);
-        log::info!("mersennary {}", env!("CARGO_PKG_VERSION"));
+        log::info!("mersennary {}", env!("MERSENNARY_VERSION"));
         Ok(stop)
     }
 
