@@ -17,14 +17,8 @@ use super::advice;
 use super::api::{self, Id, Raw, Status, Table, query};
 use super::error::{During, Error, Result};
 use crate::device::PlatformInfo;
+use crate::os::OPENCL_LOADER;
 
-const LOADER: &str = if cfg!(windows) {
-    "OpenCL.dll"
-} else if cfg!(target_os = "macos") {
-    "/System/Library/Frameworks/OpenCL.framework/OpenCL"
-} else {
-    "libOpenCL.so.1"
-};
 const NVIDIA_DRIVER: &str = "libnvidia-opencl.so.1";
 /// Names a library to be tried ahead of the loader.
 const OWN_LOADER: &str = "OPENCL_DYLIB_PATH";
@@ -84,7 +78,8 @@ pub(super) fn is_set(variable: &str) -> bool {
 fn registered() -> Result<Vec<Platform>> {
     static EXPORTS: LazyLock<std::result::Result<Table, String>> = LazyLock::new(|| {
         let own = env::var_os(OWN_LOADER).filter(|path| !path.is_empty());
-        let library = own.and_then(|path| open(&path).ok()).map_or_else(|| open(LOADER), Ok)?;
+        let library =
+            own.and_then(|path| open(&path).ok()).map_or_else(|| open(OPENCL_LOADER), Ok)?;
         // SAFETY: the library has the name of an OpenCL loader, or the user says that it is one.
         Ok(unsafe { Table::of_exports(library) })
     });
@@ -111,7 +106,7 @@ fn unregistered_nvidia(known: &[Platform]) -> Option<(Table, Platform)> {
         platform.says(cl::CL_PLATFORM_EXTENSIONS, "cl_khr_icd")
             && !platform.says(cl::CL_PLATFORM_VENDOR, "NVIDIA")
     };
-    let is_wanted = cfg!(target_os = "linux") && !is_set(OWN_LOADER) && !is_set(OWN_DRIVERS);
+    let is_wanted = env::consts::OS == "linux" && !is_set(OWN_LOADER) && !is_set(OWN_DRIVERS);
     if !is_wanted || !known.iter().all(leaves_room) {
         return None;
     }

@@ -12,6 +12,8 @@ use nix::sys::statfs::{Statfs, fstatfs};
 
 use crate::os::Writers;
 
+pub(crate) const OPENCL_LOADER: &str = "libOpenCL.so.1";
+
 /// `statfs` types of NFS, CIFS and SMB2, which refuse a lease for other reasons than a writer.
 const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 /// The libc crate lacks this command of Linux's `fcntl`.

@@ -9,6 +9,8 @@ use nix::libc;
 
 use crate::os::Writers;
 
+pub(crate) const OPENCL_LOADER: &str = "/System/Library/Frameworks/OpenCL.framework/OpenCL";
+
 pub(super) fn own_path() -> io::Result<PathBuf> {
     env::current_exe()
 }

@@ -12,6 +12,7 @@ pub(crate) use process::*;
 pub(crate) use stop::*;
 use windows_sys::core::BOOL;
 
+pub(crate) const OPENCL_LOADER: &str = "OpenCL.dll";
 /// NVIDIA's installer puts it in `System32`.
 pub(crate) const NVML_LIBRARY: &str = "nvml.dll";
 
