@@ -19,11 +19,12 @@ pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     replace_if(path, contents, || true).map(drop)
 }
 
-/// Like [`replace`], unless `may_go_ahead` says no just before the step. Gives its answer.
+/// Like [`replace`], unless `may_go_ahead` says no just before an attempt at the rename. Gives
+/// whether the file was replaced.
 pub(crate) fn replace_if(
     path: &Path,
     contents: &[u8],
-    may_go_ahead: impl FnOnce() -> bool,
+    may_go_ahead: impl Fn() -> bool,
 ) -> io::Result<bool> {
     let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
     // The staged name is always the same, so repeating a killed write removes what it left.
@@ -33,11 +34,8 @@ pub(crate) fn replace_if(
     let mut file = access::create_replacement(&staged, &path)?;
     let written = file.write_all(contents).and_then(|()| file.sync_all());
     drop(file);
-    if written.is_ok() && !may_go_ahead() {
-        return remove_if_there(&staged).map(|()| false);
-    }
-    rename_if_written(written, &staged, &path)?;
-    sync_folder(folder_of(&path)).map(|()| true)
+    let is_replaced = rename_if(written, &staged, &path, may_go_ahead)?;
+    sync_folder(folder_of(&path)).map(|()| is_replaced)
 }
 
 /// Like [`replace`], for a file that is of no use after a power cut and that anyone may read.
@@ -45,12 +43,23 @@ pub(crate) fn replace_unsynced(path: &Path, staged: &Path, contents: &[u8]) -> i
     let mut file = access::open(staged, File::options().write(true).truncate(true))?;
     let written = file.write_all(contents);
     drop(file);
-    rename_if_written(written, staged, path)
+    rename_if(written, staged, path, || true).map(drop)
 }
 
-fn rename_if_written(written: io::Result<()>, staged: &Path, path: &Path) -> io::Result<()> {
-    let renamed = written.and_then(|()| patiently(|| fs::rename(staged, path)));
-    renamed.inspect_err(|_| drop(fs::remove_file(staged)))
+/// Renames the staged file if it was `written` and `may_go_ahead` agrees, and otherwise removes it.
+fn rename_if(
+    written: io::Result<()>,
+    staged: &Path,
+    path: &Path,
+    may_go_ahead: impl Fn() -> bool,
+) -> io::Result<bool> {
+    // A program that made one attempt fail may have written to the file before the next.
+    let attempt = || may_go_ahead().then(|| fs::rename(staged, path)).transpose();
+    let renamed = written.and_then(|()| patiently(attempt));
+    if !matches!(renamed, Ok(Some(()))) {
+        let _ = fs::remove_file(staged);
+    }
+    renamed.map(|renamed| renamed.is_some())
 }
 
 /// Adds to the end of the file, creating it if need be, and closes it. A failed write is taken
@@ -111,6 +120,11 @@ pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         outcome => outcome.map(Some),
     }
+}
+
+/// Unlike `Path::try_exists`, this never takes a share that is out of reach for an absent file.
+pub(crate) fn exists(path: &Path) -> io::Result<bool> {
+    Ok(if_there(path.metadata())?.is_some())
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {

@@ -74,7 +74,7 @@ fn paths(task_lock: &TaskLock) -> Vec<PathBuf> {
 
 /// Whether our mark, a results file or GpuOwl's log says that the test was finished.
 fn is_finished(task_lock: &TaskLock) -> io::Result<bool> {
-    if task_lock.folder().join(FINISHED_NAME).try_exists()? {
+    if durable::exists(&task_lock.folder().join(FINISHED_NAME))? {
         return Ok(true);
     }
     for name in durable::names_in(task_lock.work_folder())? {

@@ -168,7 +168,7 @@ impl TaskLock {
             files.extend(Residues::new(&self.folder, exponent).own_files()?);
             for suffix in ["", REPLACEMENT_SUFFIX] {
                 let receipt = self.folder.join(format!("{exponent}-proof.json{suffix}"));
-                files.extend(receipt.try_exists()?.then_some(receipt));
+                files.extend(durable::exists(&receipt)?.then_some(receipt));
             }
         }
         Ok(files)
@@ -180,7 +180,7 @@ impl TaskLock {
         let mut answered = serde_json::Deserializer::from_slice(&answered).into_iter::<Work>();
         // A line that a crash has torn may have named any work.
         let is_answered = answered.any(|other| other.map_or(true, |other| other == *work));
-        Ok(is_answered || self.folder.join(REPORTED_NAME).try_exists()?)
+        Ok(is_answered || durable::exists(&self.folder.join(REPORTED_NAME))?)
     }
 
     /// The task's checkpoints. P-1 has none here, since its stages have extensions of their own.

@@ -20,22 +20,22 @@ pub(crate) enum AutoPrimeNet {
 
 impl AutoPrimeNet {
     pub(crate) fn find(folder: &Path) -> io::Result<Option<Self>> {
-        use io::ErrorKind::{NotFound, PermissionDenied};
         // AutoPrimeNet's option `-l` gives the settings file another name.
         let mut names = durable::names_in(folder)?;
         names.retain(|name| name.ends_with(".ini"));
         names.sort_by_key(|name| (name != SETTINGS, name.clone()));
         for path in names.iter().map(|name| folder.join(name)) {
             let read = |file: fs::Metadata| file.is_file().then(|| fs::read(&path)).transpose();
-            let settings = match path.metadata().and_then(read) {
-                Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => continue,
-                settings => settings?.unwrap_or_default(),
+            let settings = match durable::if_there(path.metadata().and_then(read)) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
+                settings => settings?.flatten().unwrap_or_default(),
             };
             if let Some(mode) = Self::of_settings(&String::from_utf8_lossy(&settings)) {
                 return Ok(Some(mode));
             }
         }
-        Ok(folder.join(SENT_FOR_PRPLL).try_exists()?.then_some(Self::Prpll { workers: u32::MAX }))
+        let has_sent = durable::exists(&folder.join(SENT_FOR_PRPLL))?;
+        Ok(has_sent.then_some(Self::Prpll { workers: u32::MAX }))
     }
 
     /// The work file whose results AutoPrimeNet reads: `own` if it reads those, or else another.

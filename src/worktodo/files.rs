@@ -170,7 +170,14 @@ pub(super) fn rewrite(
         }
         Err(error) if !os::is_link_refused(&error) => Err(error),
         Err(_) if writers::seem_active(&old_file) => Ok(false),
-        Err(_) => replace_without_link(path, old_file, lines.size() as u64, &changed),
+        Err(refusal) => replace_without_link(path, old_file, lines.size() as u64, &changed)
+            .map_err(|error| match (refusal.kind(), error.kind()) {
+                // A file on a share is busy for a while, but a mount point is so for good.
+                (io::ErrorKind::CrossesDevices, io::ErrorKind::ResourceBusy) => {
+                    io::Error::other("it is a mount point; mount its folder instead")
+                }
+                _ => error,
+            }),
     }
 }
 
@@ -183,7 +190,8 @@ fn replace_without_link(
     new: &[u8],
 ) -> io::Result<bool> {
     if !os::CAN_REPLACE_OPEN_FILES {
-        let is_unchanged = move || old_file.metadata().is_ok_and(|file| file.len() == read);
+        drop(old_file);
+        let is_unchanged = || path.metadata().is_ok_and(|file| file.len() == read);
         return durable::replace_if(path, new, is_unchanged);
     }
     durable::replace(path, new)?;

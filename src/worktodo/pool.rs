@@ -83,7 +83,9 @@ impl Pool {
         while let Some(queued) = queued_tasks.next() {
             let start_value = queued.task.id().start_value(&self.home);
             let watch = Watch::new(start_value.clone());
-            if queued.task.is_urgent() && !start_value.try_exists().map_err(at(&start_value))? {
+            if queued.task.is_urgent()
+                && !durable::exists(&start_value).map_err(at(&start_value))?
+            {
                 let cause = format!("there is no {}", start_value.display());
                 self.reader.skipped.until_mended(watch, queued.place, cause);
             } else if queued.assignment.aid.is_some() {

@@ -79,6 +79,9 @@ not_run! {
         no_driver_has_its_own_advice
         no_device_has_its_own_advice;
 
+    "Windows cannot mount a single file":
+        as_root_a_work_file_that_is_a_mount_point_is_named_and_keeps_its_result;
+
     "Wine has no symbolic links":
         a_file_that_cannot_be_reached_is_not_taken_for_a_missing_one;
 

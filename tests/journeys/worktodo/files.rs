@@ -171,3 +171,24 @@ fn a_long_file_is_read_and_an_absurd_one_refused() {
     fs::create_dir(scratch.path("worktodo-0.txt")).unwrap();
     scratch.run(RUN).failed(4, "worktodo-0.txt: it is not a regular file");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "mounts a file"]
+fn as_root_a_work_file_that_is_a_mount_point_is_named_and_keeps_its_result() {
+    let scratch = Scratch::new();
+    scratch.write("worktodo.txt", "Test=521\n");
+    let run = scratch.command(RUN);
+    let mut mounted = std::process::Command::new("unshare");
+    mounted
+        .args(["-m", "sh", "-c", r#"mount --bind worktodo.txt worktodo.txt && exec "$@""#, "sh"])
+        .arg(run.get_program())
+        .args(run.get_args())
+        .envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .current_dir(scratch.path(""));
+    let run = crate::common::Running::start(mounted, |_| {}).finish();
+    assert_eq!(run.status.code(), Some(4), "{}", run.stderr);
+    assert!(run.stderr.contains("mount its folder instead"), "{}", run.stderr);
+    scratch.run(RUN).succeeded();
+    assert_eq!(summaries(&scratch.results("results.txt")), [ll(521)]);
+}
