@@ -4,17 +4,19 @@
 // GPUs start those first, so there is no deadlock. OpenCL does not promise that order, so every wait
 // is bounded.
 //
-// An inbox has a slot for each column. Each slot is its own flag, and is emptied by its reader, so
-// nothing depends on the order of stores.
+// A group gets its carries in an inbox in global memory, which has a slot for each column's carry. Each slot is its own
+// flag, and is emptied by its reader, so nothing depends on the order of stores.
 
-// Whether a wait may go on. A wait that runs out sets FAULT, which ends every other wait within 1024 polls.
+// Whether a wait for another group may go on. A wait that runs out sets status[FAULT], which ends every other wait
+// within 1024 polls.
 INLINE bool may_poll_again(uint polls, volatile global uint *status) {
   if (polls < MAX_POLLS && (polls % 1024 != 0 || !status[FAULT])) return true;
   status[FAULT] = 1;
   return false;
 }
 
-// `flags` has a word for each inbox, and one for the first group. All are zero between launches.
+// The inboxes in which groups get their carries. `flags` has a word for each inbox, and one for the first group. All
+// flags are zero between launches.
 typedef struct {
   volatile global int4 *vectors;
   volatile global uint *flags;
@@ -36,7 +38,8 @@ typedef struct {
 #define INBOXES ROW_PAIRS
 #endif
 
-// Whether the group's own inbox, and the one that it sends to, are done with their earlier laps.
+// Groups take turns with the inboxes for carries. Whether this group's own inbox, and the one that it sends to, have
+// been freed by the groups that used them before.
 INLINE bool are_inboxes_ready(Handover handover, uint group) {
   if (INBOXES == ROW_PAIRS) return true;
   const bool may_send = group == ROW_PAIRS || handover.flags[group % INBOXES] == group / INBOXES;
@@ -44,8 +47,8 @@ INLINE bool are_inboxes_ready(Handover handover, uint group) {
   return may_send & may_receive;
 }
 
-// Frees the receiver's inbox for its next lap. A barrier of the whole group must come after `receive_carries` and
-// before this call.
+// Frees the inbox in which `receiver` got its carries, for the next group to use it. A barrier of the whole group must
+// come after `receive_carries` and before this call.
 INLINE void release_inbox(Handover handover, uint receiver) {
   if (INBOXES == ROW_PAIRS || thread() != THREADS - 1) return;
   const uint sender = receiver - 1, lap = sender + INBOXES < ROW_PAIRS ? sender / INBOXES + 1 : 0;
@@ -57,7 +60,7 @@ INLINE void release_inbox(Handover handover, uint receiver) {
   handover.flags[sender % INBOXES] = lap;
 }
 
-// ---- Slots, which travel in vectors of 16 bytes ----
+// ---- An inbox's slots, one for each carry, which travel in vectors of 16 bytes ----
 
 INLINE long empty(Handover handover) { return handover.narrow ? INT_MIN : LONG_MIN; }
 
@@ -86,7 +89,7 @@ INLINE void read_slots(Handover handover, uint sender, long *slots) {
 }
 
 // The carries out of the last pair of rows go to the top of the next column. After the last block, that column belongs
-// to the first block, one run further on. See carry_words.cl for runs.
+// to the first block, one run (four consecutive words: see carry_words.cl) further on.
 INLINE void send_carries(Handover handover, uint sender, const long *carries) {
   if (sender < ROW_PAIRS - 1) {
     write_slots(handover, sender, thread(), carries);

@@ -1,4 +1,4 @@
-// Rounding a thread's points to words, and carrying along its runs.
+// Rounding a thread's points to words, and carrying along its runs of four consecutive words (see carry_words.cl).
 //
 // The carry out of a run does not wait for the carry into it. The incoming carry is added afterwards and dies away
 // within the run, which leaves one word a little outside the balanced range.
@@ -15,7 +15,7 @@ typedef struct {
   uint subtracted_word, subtracted_bit;  // the word is WORDS for none
 } Step;
 
-// The words of `status`.
+// The indexes in the buffer `status`, which the host reads: the largest round-off, and whether a wait timed out.
 #define ROUNDOFF 0
 #define FAULT 1
 
@@ -27,8 +27,9 @@ INLINE Position locate(uint row_pair, const global Part *weights) {
   return at;
 }
 
-// Rounds the points `x` to `words`, with the carry out of each run. Returns the largest round-off, if the step is
-// measured. A carry is `narrow` when the plan has bounded it to 32 bits; an overflow counts as the worst round-off.
+// Rounds the points `x` to `words`, with the carry out of each run of four words. Returns the largest round-off, if the
+// step is measured. A carry is `narrow` when the plan has bounded it to 32 bits; an overflow counts as the worst
+// round-off.
 INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step, bool narrow) {
   uint roundoff = 0;
   FOR(run, RUNS) {
@@ -59,7 +60,8 @@ INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Positi
   return roundoff;
 }
 
-// Adds the carry into a run. The plan sets CARRY_REACH, the words to carry through, so that the remainder is small.
+// Adds the carry into a run of four words. The plan sets CARRY_REACH, the words to carry through, so that the remainder
+// is small.
 INLINE void absorb_carry(Word *run_words, long carry, uint first_phase, int run) {
   FOR(i, CARRY_REACH) run_words[i] = split(run_words[i] + carry, word_bits(first_phase, run, i), &carry);
   run_words[CARRY_REACH] += (Word)carry;

@@ -4,7 +4,7 @@ typedef int Word;
 typedef int4 Run;
 typedef long Sum;
 
-// A weight in x, and its inverse in y.
+// A word's weight (see carry_words.cl) in x, and its inverse in y.
 typedef Element Weight;
 
 INLINE double times_power_of_two(double a, int power) {
@@ -12,7 +12,8 @@ INLINE double times_power_of_two(double a, int power) {
   return as_double((int2)(halves.x, halves.y + power * (1 << 20)));
 }
 
-// The weight of the word whose phase is the sum of those of a and b. `wrapped` is 1 if that sum reaches WORDS.
+// The weight of the word whose phase (see carry_words.cl) is the sum of those of a and b. `wrapped` is 1 if that sum
+// reaches WORDS.
 INLINE Weight combine_weights(Weight a, Weight b, int wrapped) {
   return (Weight)(times_power_of_two(a.x * b.x, -wrapped), times_power_of_two(a.y * b.y, wrapped));
 }
@@ -41,14 +42,14 @@ INLINE void weigh(Element *point, Word value, Weight first, int word, int wrappe
 // Unweights one part of a point and rounds it. `roundoff` keeps the high 32 bits of the largest round-off, which order
 // as an integer and make NaN the largest of all.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
-  // Adding the shifter leaves an integer below 2^51 in the low bits of the mantissa.
+  // Adding `shifter` leaves an integer below 2^51 in the low bits of the mantissa.
   const double shifter = 0x1.8p52, value = word % 2 ? point.y : point.x, inverse = word_weight(first, word, wrapped).y;
   const double shifted = fma(value, inverse, shifter);
   *roundoff = max(*roundoff, as_uint2(fma(value, inverse, shifter - shifted)).y & INT_MAX);
   return as_long(shifted) - as_long(shifter);
 }
 
-// The balanced low bits of `value`; the rest goes to `carry`.
+// The low `bits` of `value`, as a signed word; the rest goes to `carry`.
 INLINE Word split(long value, int bits, long *carry) {
   const Word word = (int)((uint)value << (32 - bits)) >> (32 - bits);
   *carry = (value - word) >> (bits & 31);

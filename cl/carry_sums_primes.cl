@@ -11,7 +11,7 @@ typedef long4 Run;
 
 // ---- Weights ----
 
-// Only the real parts of the two elements count.
+// A word's weight (see carry_words.cl) and its inverse. Only the real parts of the two elements count.
 typedef struct {
   Element weight, inverse;
 } Weight;
@@ -60,8 +60,9 @@ typedef struct {
   int t;          // within 2^22
 } Sum;
 
-// Unweights one part of a point. OFFSET_INVERSES also divides by the transform's factor, and by Q / q or for FP32 by Q.
-// `roundoff` keeps the bits of the largest round-off, which order as an integer and make NaN the largest.
+// Unweights the real or imaginary part of a point. OFFSET_INVERSES also divides by the transform's factor, and by Q / q
+// for a prime q or by Q for FP32, where Q is the product of the primes. `roundoff` keeps the bits of the largest
+// round-off, which order as an integer and make NaN the largest.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
   const ulong inverses[] = OFFSET_INVERSES;
   const Element offset = from_parts(inverses + word * ELEMENT_LONGS);
@@ -85,7 +86,7 @@ INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *rou
 // bits - WORD_BITS. The mask tells the compiler that it is 0 or 1, which spares most of the work of a 64-bit shift.
 INLINE int extra_bit(int bits) { return (bits - WORD_BITS) & 1; }
 
-// The balanced low bits of a number. Most sizes of word need to shift only one half of it.
+// The low `bits` of a number, as a signed word. Most sizes of word need to shift only one half of the number.
 INLINE Word low_bits(ulong value, int bits) {
   const uint2 halves = as_uint2(value);
   const int unused = 64 - WORD_BITS - extra_bit(bits);
@@ -94,15 +95,15 @@ INLINE Word low_bits(ulong value, int bits) {
   return (long)(value << unused) >> unused;
 }
 
-// The balanced low bits of `value`; the rest goes to `carry`. Mesa 22 miscompiles `+ (word < 0)`.
+// The low `bits` of `value`, as a signed word; the rest goes to `carry`. Mesa 22 miscompiles `+ (word < 0)`.
 INLINE Word split(long value, int bits, long *carry) {
   const Word word = low_bits(value, bits);
   *carry = (value >> WORD_BITS >> extra_bit(bits)) - (word >> 63);
   return word;
 }
 
-// Like `split`, for sum + carry. Q / q and Q come in signed digits of 32 bits, so the products for one digit add up to
-// less than 2^62.2, and leave room for a carry of up to 2^61.
+// Like `split`, for sum + carry. The product Q of the primes, and Q / q for each prime q, come in signed digits of 32
+// bits, so the products for one digit add up to less than 2^62.2, and leave room for a carry of up to 2^61.
 INLINE Word split_sum(Sum sum, int bits, long *carry) {
   const int cofactors[PRIMES][2] = COFACTOR_DIGITS, modulus[3] = MODULUS_DIGITS;
   long column = *carry;

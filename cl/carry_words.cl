@@ -11,17 +11,18 @@
 
 INLINE uint phase(uint word) { return (ulong)word * (WORDS - EXPONENT % WORDS) % WORDS; }
 
-// How far word i of a run lies after the thread's first word.
+// How far word i of a run (four consecutive words) lies after the thread's first word.
 INLINE uint word_offset(int run, int i) { return run * (WORDS / RUNS) + i; }
 
 INLINE uint first_word(uint row_pair) {
   return row_pair * RUN + block_frequency(thread()) * (WORDS / WIDTH);
 }
 
-// Phases add up mod WORDS. This is 1 if the sum for word i of a run wraps, which halves its weight.
+// A word's phase, which gives it the weight 2^(phase / WORDS), adds up mod WORDS. This is 1 if the sum for word i of a
+// run of four words wraps, which halves that word's weight.
 INLINE int wraps(uint first_phase, int run, int i) {
   const uint room = WORDS - 1 - phase(word_offset(run, i));
-  // Zero room is a case of its own: NVIDIA's driver 580 miscompiles a negation that a shift follows, as at M184321.
+  // `room` = 0 is a case of its own: NVIDIA's driver 580 miscompiles a negation that a shift follows, as at M184321.
   return room == 0 ? min(first_phase, 1u) : (room - first_phase) >> 31;
 }
 

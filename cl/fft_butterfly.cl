@@ -46,8 +46,9 @@ INLINE bool needs_reducing(int k, int i) {
   return bound > 2 * HEADROOM;
 }
 
-// The transform of INNER points. At an odd size, outputs k and -k share the sums and differences of inputs j and -j.
-// From a tight first input and others within U HEADROOM / 2, each sum of products is within 1.25 q (field_prime.cl).
+// The transform of INNER points. At an odd size, outputs k and -k share the sums and differences of inputs j and -j. In
+// the bounds of field_prime.cl: from a first input within U and others within U HEADROOM / 2, each sum of products is
+// within 1.25 q.
 INLINE void inner_dft(Element *x) {
 #if INNER == 2
   dft2(x);
@@ -80,7 +81,8 @@ INLINE void inner_dft(Element *x) {
 #endif
 }
 
-// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse. Takes tight and gives wide: see field_prime.cl.
+// x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse, where w is the root of unity of order RADIX. Mod
+// a prime, inputs must be within the U of field_prime.cl ("tight"), and outputs may fill an int ("wide").
 INLINE void dft(Element *x, bool inverse) {
   Element middle[RADIX];
   FOR(i, INNER) {

@@ -52,8 +52,8 @@ INLINE void complete_last_twiddles(LastTwiddles *w, local const Shared *shared) 
   }
 }
 
-// The factor -(1 + y) / 4 of pass_columns.cl, for the root y at which output k is the value of the line. It is within
-// 1.55 U (see field_prime.cl). Roots that lie quarter turns apart share their work.
+// The factor -(1 + y) / 4 from the top of pass_columns.cl, for the root y at which output k is the value of the line.
+// The factor is within 1.55 U (see field_prime.cl). Roots that lie quarter turns apart share their work.
 INLINE Element pairing_factor(const LastTwiddles *w, int k) {
   const Element quarter = times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN);
   return negate(plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN)));

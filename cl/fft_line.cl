@@ -33,10 +33,10 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 
 // ---- Local memory ----
 
-// A slot of padding after each block of the last stage keeps every access free of bank conflicts.
+// An item's index in local memory. One unused entry after each block of the last stage avoids all bank conflicts.
 #define PADDED(item) ((item) + (item) / (2 * LAST_RADIX))
 
-// Local memory may be too small for whole elements, so threads exchange them a slice at a time.
+// Local memory may be too small for whole elements, so threads exchange them a few bytes, one SLICE, at a time.
 #define SLICES (int)(sizeof(Packed) / sizeof(SLICE))
 typedef struct {
   SLICE slices[SLICES];
@@ -69,8 +69,8 @@ typedef struct {
   volatile uint lines;
 } Shared;
 
-// An odd first radix can leave part of a warp without work in the later stages. Those threads
-// transform zeros in spare slots, which is cheaper than a branch around every step.
+// An odd first radix can leave part of a warp without work in the later stages. Those threads transform zeros in spare
+// local memory, which is cheaper than a branch around every step.
 #define WHOLE_WARPS(threads) (THREADS < 32 ? (threads) : ((threads) + 31) / 32 * 32)
 
 INLINE void clear_spare_slots(local Shared *shared) {

@@ -5,14 +5,14 @@ INLINE Element times_power_of_i(Element a, int power) {
   return power & 2 ? negate(a) : a;
 }
 
-// The bound of an output of `dft2` or `dft4` is the sum of the inputs' bounds.
+// Mod a prime, the bound on the size of an output of `dft2` or `dft4` is the sum of the inputs' bounds.
 INLINE void dft2(Element *x) {
   const Element sum = add(x[0], x[1]);
   x[1] = sub(x[0], x[1]);
   x[0] = sum;
 }
 
-// The bound of an output is at most 1 U above the sum of the inputs' bounds.
+// Mod a prime, an output's bound is at most 1 U (the unit of field_prime.cl) above the sum of the inputs' bounds.
 INLINE void dft3(Element *x, Element cube_root) {
   const Element sum = add(x[1], x[2]);
   const Element even = sub(x[0], halve(sum));
@@ -31,6 +31,7 @@ INLINE void dft4(Element *x) {
   x[3] = sub(even_difference, odd_difference);
 }
 
-// Input j of a butterfly times its twiddle w^j, or times w^-j. Takes a wide input and gives a tight one.
+// Input j of a butterfly times its twiddle w^j, or times w^-j. Mod a prime, takes any input ("wide") and gives one
+// within the U of field_prime.cl ("tight").
 INLINE Element twiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(a, power); }
 INLINE Element untwiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul_conjugate(a, power); }

@@ -21,7 +21,7 @@
 #define BATCHES BATCHES_OF(STAGE)
 #define FOR_BATCHES(batch) FOR(batch, BATCHES) if (has_batch(batch))
 
-// The distance in items between the inputs of a butterfly.
+// The distance between the inputs of a butterfly, in items: points of the two interleaved lines (see fft_line.cl).
 #define STRIDE (BUTTERFLIES / BLOCKS)
 
 // After stage 0, a warp takes consecutive butterflies, so that it can keep whole blocks to itself.
@@ -42,7 +42,7 @@ INLINE bool is_mirrored(int batch) { return MIRRORS ? dealt(batch) / MIRROR_RUN 
 INLINE uint butterfly(int batch) {
   if (!MIRRORS) return dealt(batch);
   const uint item = dealt(batch) / (2 * MIRROR_RUN) * MIRROR_RUN + dealt(batch) % MIRROR_RUN;
-  // Points 0 and STRIDE / 4 mirror themselves, and so stand in for each other.
+  // Points 0 and STRIDE / 4 are their own mirror images (see MIRRORS), so each is paired with the other instead.
   const uint mirror_point = item < 2 ? STRIDE / 4 : STRIDE / 2 - item / 2;
   return is_mirrored(batch) ? 2 * mirror_point + item % 2 : item;
 }
@@ -56,8 +56,8 @@ INLINE uint block(int batch) { return STAGE == 0 ? 0 : butterfly(batch) / STRIDE
 
 // ---- The exchange with the next stage ----
 
-// The slot in local memory of input j. It is signed, so that compilers need not allow for wrapping, and can reach every
-// j from one address.
+// The index in local memory of a butterfly's input j. The index is signed, so that compilers need not allow for
+// wrapping, and can reach every j from one address.
 INLINE int slot(int batch, int j) {
   const int first = block(batch) * RADIX * PADDED(STRIDE) + PADDED(butterfly(batch) - block(batch) * STRIDE);
   return first + j * PADDED(STRIDE);
@@ -73,7 +73,7 @@ INLINE void take(Sliced *items, local const Shared *shared, int slice) {
 
 #define HELD_IN(stage) (RADIX_OF(stage) * ((stage) == LAST ? 2 : BATCHES_OF(stage)))
 
-// A warp's barrier will do if each warp holds whole blocks, and the same items in the next stage.
+// A warp's barrier will do if each warp holds whole blocks, and the same points in the next stage.
 INLINE void sync(void) {
 #if STAGE > 0 && 32 * BATCHES % STRIDE == 0 && HELD_IN(STAGE) == HELD_IN(NEXT_STAGE)
   sync_warp();
@@ -82,7 +82,8 @@ INLINE void sync(void) {
 #endif
 }
 
-// A thread first writes the slots that it read last, so two exchanges need no barrier between them.
+// Passes points between threads through local memory. A thread first writes the entries that it read last, so two
+// exchanges need no barrier between them.
 INLINE void exchange(Element *x, local Shared *shared, bool forward, bool is_fp32) {
   Sliced items[POINTS];
   FOR(i, POINTS) items[i] = to_slices(x[i], is_fp32);

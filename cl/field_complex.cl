@@ -13,7 +13,8 @@ INLINE Complex mul(Complex a, Complex b) { return (Complex)(fma(a.x, b.x, -a.y *
 INLINE Complex mul_conjugate(Complex a, Complex w) { return mul(a, conjugate(w)); }
 INLINE Complex sqr(Complex a) { return (Complex)(fma(a.x, a.x, -a.y * a.y), (a.x + a.x) * a.y); }
 
-// A twist (see fft_line.cl) is close to 1, so the table holds twist - 1, which has far less rounding error.
+// A twist (a further factor of a twiddle: see fft_line.cl) is close to 1, so the table holds twist - 1, which has far
+// less rounding error.
 INLINE Complex twist(Complex root, Complex offset) { return root + mul(root, offset); }
 
 // Scalings come last, so that the compiler fuses each with the addition after it.

@@ -85,7 +85,7 @@ ACCUMULATING(add_times_imaginary_part)
 
 // ---- In memory ----
 
-// A constant has one long for each component.
+// A constant that the host defines has one long for each component of the field.
 #define ELEMENT_LONGS (1 + PRIMES)
 
 INLINE Element from_parts(const ulong *bits) {
@@ -95,8 +95,8 @@ INLINE Element from_parts(const ulong *bits) {
   return a;
 }
 
-// A Part is one component of an element. A global buffer has those of the first component for all
-// its places, then those of the next. Packed is what a group keeps of an element in local memory.
+// A Part is one component of an element. A global buffer has the first component of all its elements, then the next
+// component. Packed is what a group keeps of an element in local memory.
 typedef int2 Part;
 
 #if ONE_COMPONENT

@@ -62,7 +62,7 @@ INLINE int scale(int a, int w, Prime p) {
   return (uint)a * plain + (uint)quotient * p.minus_q;
 }
 
-// Takes off about the nearest multiple of q, which leaves 0.501 q + 2^16 at most.
+// Takes off about the nearest multiple of the prime q, which leaves 0.501 q + 2^16 at most.
 INLINE int reduce(int a, Prime p) { return a + (uint)(((a >> 16) * p.reciprocal + (1 << 23)) >> 24) * p.minus_q; }
 
 INLINE int halve(int a, Prime p) { return (a + (a & 1) * p.q) >> 1; }
@@ -75,16 +75,17 @@ INLINE Residue negate(Residue a, Prime p) { return -a; }
 INLINE Residue conjugate(Residue a, Prime p) { return (Residue)(a.x, -a.y); }
 INLINE Residue times_i(Residue a, Prime p) { return (Residue)(-a.y, a.x); }
 
-// From wide to reduced.
+// From any int but the least to within U / 2, where U = 2^31 / HEADROOM.
 INLINE_ON_GPU Residue reduce(Residue a, Prime p) { return (Residue)(reduce(a.x, p), reduce(a.y, p)); }
 
-// An input within n U gives an output within (n + 1) U / 2, for n below HEADROOM.
+// With U = 2^31 / HEADROOM, an input within n U gives an output within (n + 1) U / 2, for n below HEADROOM.
 INLINE Residue halve(Residue a, Prime p) { return (Residue)(halve(a.x, p), halve(a.y, p)); }
 
-// Adds U / 2 at most. 2^30 is a quarter in Montgomery form.
+// Adds U / 2 at most, where U = 2^31 / HEADROOM. 2^30 is a quarter in Montgomery form.
 INLINE Residue plus_quarter(Residue a, Prime p) { return (Residue)(a.x + reduce(1 << 30, p), a.y); }
 
-// A wide a times a twiddle b is tight: q / 2 + 2 * 2^31 (U - q / 2) / 2^32 = U. So is a tight a times a b within 2 U.
+// With U = 2^31 / HEADROOM, any a times a twiddle b is within q / 2 + 2 * 2^31 (U - q / 2) / 2^32 = U. So is an a
+// within U times a b within 2 U.
 INLINE_ON_GPU Residue mul(Residue a, Residue b, Prime p) {
   return (Residue)(montgomery(difference_of_products(a.x, b.x, a.y, b.y), p), montgomery(sum_of_products(a.x, b.y, a.y, b.x), p));
 }
@@ -92,16 +93,16 @@ INLINE_ON_GPU Residue mul(Residue a, Residue b, Prime p) {
 INLINE Residue mul_conjugate(Residue a, Residue w, Prime p) { return mul(a.yx, w, p).yx; }
 INLINE Residue twist(Residue root, Residue factor, Prime p) { return mul(root, factor, p); }
 
-// From tight to tight.
+// An input within U = 2^31 / HEADROOM gives an output within U.
 INLINE_ON_GPU Residue sqr(Residue a, Prime p) {
   return (Residue)(montgomery(mad_wide(a.x + a.y, a.x - a.y, 0), p), montgomery(mad_wide(2 * a.x, a.y, 0), p));
 }
 
-// For a wide a and a twiddle w, the output is within 3 U / 4.
+// For any a and a twiddle w, the output is within 3 U / 4, where U = 2^31 / HEADROOM.
 INLINE_ON_GPU Residue times_real_part(Residue a, Residue w, Prime p) { return (Residue)(scale(a.x, w.x, p), scale(a.y, w.x, p)); }
 INLINE Residue times_imaginary_part(Residue a, Residue w, Prime p) { return times_i(times_real_part(a, w.yx, p), p); }
 
-// For a wide a, the output is within 3 U / 2.
+// For any a, the output is within 3 U / 2, where U = 2^31 / HEADROOM.
 INLINE Residue times_eighth_root(Residue a, Residue root, Prime p) {
   const Residue scaled = times_real_part(a, root, p);
   return (Residue)(scaled.x - scaled.y, scaled.x + scaled.y);
@@ -117,7 +118,8 @@ typedef struct {
 
 INLINE ResidueProduct to_product(Residue a, Prime p) { return (ResidueProduct){0, 0, a}; }
 
-// The output is within q / 2 of the addend, plus 1 U for each 2 HEADROOM U^2 in the sum of products.
+// With U = 2^31 / HEADROOM, the output is within q / 2 of `sum.addend`, plus 1 U for each 2 HEADROOM U^2 in the sum of
+// products.
 INLINE Residue from_product(ResidueProduct sum, Prime p) { return (Residue)(montgomery(sum.x, p), montgomery(sum.y, p)) + sum.addend; }
 
 INLINE ResidueProduct product(Residue a, Residue b, Prime p) {

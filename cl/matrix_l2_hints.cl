@@ -34,7 +34,8 @@ INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept,
 
 #endif
 
-// Whether part number `part` of `parts` lies in the KEPT sixteenths of the matrix, which the next pass reads first.
+// Whether part number `part` of `parts` lies in the KEPT sixteenths of the matrix, which stay in the L2 cache because
+// the next pass reads them first.
 INLINE bool is_kept(int part, int parts) { return 16 * part < KEPT * parts; }
 
 INLINE void prefetch_to_l2(const global Part *source, uint count) {

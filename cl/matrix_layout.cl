@@ -4,7 +4,8 @@
 // of every tile that they touch. Side 0 of tile m is column WIDTH - m, and side 1 is the conjugate
 // of column m. Columns 0 and WIDTH / 2 mirror themselves, and so are stored twice.
 
-// Memory is quicker in pieces of 64 bytes. Where a tile has 32, the tiles of two pairs of rows are interleaved.
+// Memory is quicker 64 bytes at a time. Where a tile (two rows of two mirrored columns) has 32, the tiles of two pairs
+// of rows are interleaved.
 #define INTERLEAVED_PAIRS (int)(64 / (4 * sizeof(Part)))
 
 // The index of an element in the matrix. It is signed, so that compilers need not allow for wrapping, and can reach

@@ -1,5 +1,5 @@
 // The column pass: finish the forward transform, multiply point by point, start the inverse.
-// A group takes both sides of one tile in LINE rows, which are all rows unless there is a middle pass.
+// A group takes two mirrored columns (see matrix_layout.cl) in LINE rows: all rows, unless there is a middle pass.
 //
 // The words are the coefficients of A(X^2) + X B(X^2), and the points are those of Z = A + iB.
 // At each root y the two lines give a = A + iB and b = A - iB. With X^2 = y, the product of two
@@ -14,8 +14,8 @@ INLINE int column_place(int first, int batch, int j) {
   return first + tile_place(item / 4, item / 2 % 2, 0, item % 2) + tile_place(j * STRIDE / 4, 0, 0, 0);
 }
 
-// Memory is quicker in long pieces. So the groups of BAND adjacent tiles do not prefetch a tile each: each group takes
-// every BAND-th pair of rows, across all those tiles.
+// Memory is quicker in long reads. So the groups of BAND adjacent tiles (see matrix_layout.cl) do not prefetch a tile
+// each: each group takes every BAND-th pair of rows, across all those tiles.
 #define BAND 16
 
 INLINE void prefetch_for_group(const global Part *matrix, uint group) {
@@ -24,8 +24,8 @@ INLINE void prefetch_for_group(const global Part *matrix, uint group) {
   prefetch_to_l2(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
-// Leaves the values a and b (see the top of the file) in x[k] and x[LAST_RADIX + k], both reduced, at the root y = w
-// exp(2 pi i k / LAST_RADIX). Returns the powers of w.
+// Leaves the values a and b (see the top of the file) in x[k] and x[LAST_RADIX + k], both after `reduce`, at the root y
+// = w exp(2 pi i k / LAST_RADIX). Returns the powers of w, the twiddle of the thread's block.
 INLINE LastTwiddles load_and_transform_columns(Element *x, local Shared *shared, const global Part *matrix,
                                                const global Part *roots, const global Part *twists, bool is_fp32) {
   FOR(i, POINTS) x[i] = zero();

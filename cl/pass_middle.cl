@@ -3,7 +3,8 @@
 
 #define SECTION (PLACES / MIDDLE)
 
-// `twists` has the twiddles by input, then tile. Neighbouring threads take neighbouring places.
+// `twists` has the twiddles by input, then tile (see matrix_layout.cl). Neighbouring threads take neighbouring elements
+// of the matrix.
 INLINE void middle_stage(global Part *matrix, const global Part *twists, bool inverse, bool is_fp32) {
   const int place = piece() * THREADS + thread(), tile = tile_of_place(place);
   if (place >= SECTION || tile >= TILES) return;

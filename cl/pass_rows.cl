@@ -10,15 +10,15 @@ INLINE bool is_conjugated(int batch, int j) {
   return (j + 1) * STRIDE <= WIDTH || (j * STRIDE < WIDTH && input_column(batch, j) < WIDTH / 2);
 }
 
-// The place in the matrix of input j, or of input RADIX - 1 - j if the thread is mirrored, so that a warp accesses both
-// sides of a tile at once. See MIRRORS in fft_stage.cl.
+// The index in the matrix of input j, or of input RADIX - 1 - j if the thread is mirrored (see MIRRORS in
+// fft_stage.cl), so that a warp accesses both columns of a tile (see matrix_layout.cl) at once.
 INLINE int access_place(uint row_pair, int batch, int j) {
   const bool mirrored = is_mirrored(batch), is_lower = MIRRORS ? 2 * j < RADIX : is_conjugated(batch, j);
   const int column = (mirrored ? STRIDE / 2 - input_column(batch, 0) : input_column(batch, 0)) + j * STRIDE / 2;
   return tile_place(row_pair, butterfly(batch) % 2, is_lower ? column : WIDTH - column, is_lower != mirrored);
 }
 
-// Leaves the thread's points of row r in x[r RUNS + run].
+// Leaves the thread's points of row r in x[r RUNS + run], where a run is four words: see carry_words.cl.
 INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, const global Part *matrix,
                                             uint row_pair, const global Part *roots, Position at) {
   FOR(i, POINTS) x[i] = zero();
@@ -59,7 +59,7 @@ INLINE void store_rows(const Element *x, global Part *matrix, uint row_pair) {
     Element points[RADIX];
     FOR(j, RADIX) points[j] = choose(is_conjugated(batch, j), conjugate(inputs[j]), inputs[j]);
     FOR(j, RADIX) {
-      // The column pass starts on the first tiles, which hold the columns at both ends of a row.
+      // The column pass starts on the columns at both ends of a row, so those should stay in the L2 cache.
       const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
       const Element point = choose(is_mirrored(batch), points[RADIX - 1 - j], points[j]);
       const int place = access_place(row_pair, batch, j), column = input_column(batch, j);
@@ -85,7 +85,7 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
                                  volatile global uint *status, Step step, local Shared *shared) {
   const uint group = get_group_id(0), row_pair = group == ROW_PAIRS ? 0 : group;
   if (thread() == 0) shared->lines = row_pair;
-  // The first poll of the inboxes is issued with the loads of the rows, and a second is almost never needed.
+  // The inboxes for carries (carry_handover.cl) are first polled with the loads of the rows, and seldom again.
   bool is_ready = are_inboxes_ready(handover, group);
   Element x[POINTS];
   const Position at = locate(row_pair, weights);
@@ -120,8 +120,8 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
   store_rows(x, matrix, shared->lines);
 }
 
-// A step with its round-off measured. If SPECIALISED, the two kernels below do the unmeasured steps, a little faster,
-// and this kernel never triples.
+// The row pass with its round-off measured. If SPECIALISED, `carry_rows` and `carry_rows_tripled` do the unmeasured
+// steps, a little faster, and this kernel never multiplies by 3.
 KERNEL carry_rows_measured(global Part *matrix, const global Part *roots,
                           const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status, uint tripled, uint subtracted_word, uint subtracted_bit) {
@@ -140,7 +140,7 @@ KERNEL carry_rows(global Part *matrix, const global Part *roots,
   carry_between_groups(matrix, roots, weights, (Handover){inboxes, flags, NARROW_CARRY}, status, plain, &shared);
 }
 
-// A tripled carry might not fit 32 bits, so the slots always have 64.
+// For x <- 3 x^2. A tripled carry might not fit 32 bits, so here carries always pass between groups in 64.
 KERNEL carry_rows_tripled(global Part *matrix, const global Part *roots,
                           const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status) {
@@ -182,7 +182,7 @@ KERNEL rows_to_words(const global Part *restrict matrix, const global Part *root
   }
 }
 
-// One thread for each run.
+// One thread for each run of four consecutive words.
 KERNEL absorb_carries(global Run *restrict runs, const global long *restrict run_carries) {
   const uint index = get_global_id(0);
   if (index >= WORDS / RUN) return;

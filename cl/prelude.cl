@@ -74,13 +74,13 @@ INLINE uint computed_here(uint value) {
 
 INLINE uint thread(void) { return get_local_id(0); }
 
-// A pass has PIECES of work. With ONE_COMPONENT, each has a group for each component of the field:
-// 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
+// A pass is cut into PIECES, each a work-group's share of the matrix. With ONE_COMPONENT, each piece has a group for
+// each component of the field: 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
 #if ONE_COMPONENT
 
-// FP32 is limited by memory and the primes by arithmetic, so for the first half of the pieces their groups alternate.
-// For the second half FP32 comes last, where its short groups even out the end of the launch. The formulas have no
-// branch, which would make NVIDIA's compiler work out every address twice.
+// FP32 is limited by memory and the primes by arithmetic, so for the first half of a pass's PIECES of work their groups
+// alternate. For the second half FP32 comes last, where its short groups even out the end of the launch. The formulas
+// have no branch, which would make NVIDIA's compiler work out every address twice.
 #define LATE_PIECES (PIECES - PIECES / 2)
 
 INLINE uint mixed_groups_before(void) { return min((uint)get_group_id(0), (uint)(PIECES / 2 * (1 + PRIMES))); }

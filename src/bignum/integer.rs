@@ -1,4 +1,4 @@
-//! Whole numbers of any size.
+//! Whole numbers of any size, with their products and GCD.
 
 use std::fmt;
 

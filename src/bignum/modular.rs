@@ -1,4 +1,4 @@
-//! Arithmetic mod M = 2^p - 1.
+//! Arithmetic mod M = 2^p - 1 on the host, with the Jacobi symbol.
 
 use malachite_base::num::arithmetic::traits::{JacobiSymbol, ModPowerOf2, PowerOf2, Square};
 use malachite_base::num::logic::traits::{LowMask, SignificantBits};

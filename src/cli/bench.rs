@@ -1,4 +1,4 @@
-//! `mersennary bench`: the time per iteration.
+//! `mersennary bench`: a benchmark of the time per iteration, and of each kernel.
 
 use std::time::Duration;
 

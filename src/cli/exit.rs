@@ -1,4 +1,4 @@
-//! Exit statuses, and which error leads to which.
+//! Exit statuses (exit codes), and which error leads to which.
 
 use crate::daemon::ipc::Failure;
 use crate::{daemon, engine, opencl, work};

@@ -1,5 +1,5 @@
-//! Log lines, on standard error and in the work folder, and the progress bar that shares the
-//! terminal with them. The daemon's children log through the daemon.
+//! Log lines, on standard error and in `mersennary.log`, which we rotate by size, and the progress
+//! bar that shares the terminal with them. The daemon's children log through the daemon.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! `mersennary completions` and `manual`, both made from the command line's definition.
+//! `mersennary completions` and `manual`: shell completion and the man page, both made by clap.
 
 use anyhow::Result;
 use clap::Command;

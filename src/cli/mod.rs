@@ -1,4 +1,4 @@
-//! The command line: its definition, and a file for each thing it can do.
+//! The command line: subcommands, help, `--dir` and `--verbose`, and a file for each subcommand.
 
 mod bench;
 mod child;

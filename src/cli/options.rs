@@ -1,4 +1,4 @@
-//! Options that several subcommands share.
+//! Shared options and their defaults: the device, the watchdog's timeout, the engine, the length.
 
 use std::path::PathBuf;
 use std::time::Duration;

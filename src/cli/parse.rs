@@ -1,4 +1,4 @@
-//! Reads the numbers and times in options, as people write them.
+//! Reads the numbers, sizes and durations in options, with units, as people write them.
 
 use std::time::Duration;
 

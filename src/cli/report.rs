@@ -1,4 +1,4 @@
-//! What the user sees of a test: progress on standard error, results on standard output.
+//! What the user sees of a test: progress and ETA on standard error, results on standard output.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};

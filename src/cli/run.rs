@@ -1,4 +1,4 @@
-//! `mersennary run`: the daemon's side.
+//! `mersennary run`: its options, and the start of the daemon.
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};

@@ -1,4 +1,4 @@
-//! `mersennary selftest`: checks a device against the built-in engine, and then against itself.
+//! `mersennary selftest`: checks a device against the built-in engine, then runs a stress test.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,5 @@
-//! Clean stops, on a signal or at the daemon's request.
+//! Graceful shutdown on Ctrl-C (SIGINT), SIGTERM or the daemon's request. The first signal saves
+//! the test and stops; a second Ctrl-C exits at once, with status 130.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -50,7 +51,7 @@ fn flag_raiser() -> impl Fn() + Send + 'static {
     }
 }
 
-/// Ends the process when a stop's time is up, since a kernel build or a hung driver cannot be
+/// Ends the process when a stop times out, since a kernel build or a hung driver cannot be
 /// interrupted. Every file is written so as to survive an exit at any moment.
 fn exit_at_deadline() {
     thread::sleep(Stop::FOR_PROCESS);

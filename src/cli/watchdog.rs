@@ -1,5 +1,5 @@
-//! Ends a command whose driver hangs. A call into a driver cannot be interrupted, and every file is
-//! written so as to survive an exit at any moment.
+//! Ends a command whose driver hangs past the `--watchdog` timeout. A call into a driver cannot be
+//! interrupted, and every file is written so as to survive an exit at any moment.
 
 use std::time::Duration;
 

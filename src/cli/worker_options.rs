@@ -1,4 +1,4 @@
-//! The options that `run` shares with `prp`, `ll` and `pm1`.
+//! Options of `run`, `prp`, `ll` and `pm1`: proof power, checkpoint interval, pool, user name.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;

@@ -1,4 +1,4 @@
-//! Which card has which place in a rig, and so which work files, from one start to the next.
+//! Which GPU has which worker numbers, and so which work files, as cards are added or go missing.
 
 use std::path::Path;
 use std::{fs, io, thread};
@@ -17,7 +17,7 @@ const FILE_NAME: &str = ".mersennary.cards";
 pub(super) struct CardSlots {
     /// The device options that chose these cards. Other options make the daemon choose anew.
     chosen_by: String,
-    /// The card at each place. A card that is given up leaves `None`, so later ones do not move.
+    /// The cards, in the order of their workers. One given up leaves `None`, so others do not move.
     places: Vec<Option<Card>>,
 }
 
@@ -52,7 +52,8 @@ impl CardSlots {
         }
     }
 
-    /// `replace_missing` gives the places of missing cards to new ones.
+    /// Gives each card its position in the order of workers. With `replace_missing`, new cards take
+    /// the positions of missing ones.
     pub(super) fn assign(
         &mut self,
         selection: &Selection,
@@ -92,8 +93,8 @@ impl CardSlots {
         Ok((0..).zip(&self.places).filter_map(slot).collect())
     }
 
-    /// Gives places to the chosen cards. `--device all` admits only the rig's best [`Card::class`],
-    /// so a rig that has lost its cards takes on neither the CPU nor an integrated GPU.
+    /// Adds the chosen cards to `places`. `--device all` admits only the best [`Card::class`] there
+    /// has been, so a rig that has lost its cards takes on neither the CPU nor an integrated GPU.
     fn admit(&mut self, chosen: Vec<Card>, selection: &Selection) {
         // Known cards are updated first, since their stored class may be out of date.
         let (known, new): (Vec<_>, Vec<_>) =

@@ -1,4 +1,4 @@
-//! Runs the user's command for each event, one at a time, on a thread of its own.
+//! Notifications: runs the `--on-event` command for each event, one at a time, with a timeout.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The locks that a daemon and its workers hold on a work folder. Each is released when its process ends.
+//! One daemon to a work folder: the locks of the daemon and its workers, which die with them.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -14,7 +14,7 @@ use crate::worktodo::at;
 const DAEMON_FILE: &str = ".mersennary.daemon";
 const HOLDER_FILE: &str = ".mersennary.holder";
 const WORKERS_FILE: &str = ".mersennary.workers";
-/// A worker that is stuck in its driver never ends, and must not hold up the other cards.
+/// The longest wait for an earlier daemon's workers: one that is stuck in its driver never ends.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Gives the work folder to one daemon. A second file names the holder.

@@ -159,7 +159,7 @@ impl Daemon<'_> {
         }
     }
 
-    /// With w workers for each card, the card at place n has workers n w to n w + w - 1.
+    /// With w workers for each card, card n of the rig has workers n w to n w + w - 1.
     fn workers(&self, slots: Vec<CardSlot>, hook: Option<&Hook>) -> Vec<WorkerState> {
         let (mut workers, per_card) = (Vec::new(), self.config.settings.engine.workers);
         for CardSlot { place, card, is_missing } in slots {

@@ -44,7 +44,7 @@ impl ShownTask {
 }
 
 impl Reporter {
-    /// Starts the thread that sends the gauges. Sensors call the driver, so the daemon reads none.
+    /// Starts the thread that sends [`Gauges`]. Sensors call the driver, so the daemon reads none.
     pub(crate) fn start(card: Option<Card>) -> Self {
         disk_retry::ON_WAIT
             .get_or_init(|| |why| ipc::send(&ChildMessage::Waiting(why.map(String::from))));
@@ -97,7 +97,7 @@ impl Reporter {
 
     fn progress(&mut self, task_id: TaskId, progress: &Progress) {
         let (checked, errors) = (progress.checked.map_or(0, |at| at.iteration), progress.errors);
-        // A new stage needs a new baseline, since it counts its iterations from 0.
+        // A new stage counts its iterations from 0, so the last checked iteration is forgotten.
         self.baseline.take_if(|_| self.last_sent.is_some_and(|(_, stage)| stage != progress.stage));
         let (first_checked, first_errors) = self.baseline.get_or_insert((checked, errors.total()));
         if checked > *first_checked && errors.total() == *first_errors {

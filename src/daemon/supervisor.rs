@@ -1,4 +1,4 @@
-//! The daemon's loop: handles the workers' messages, runs their timers, and decides when to exit.
+//! The daemon's loop: handles the workers' messages and timers, notifies systemd, decides to exit.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
@@ -16,7 +16,7 @@ use crate::work::Stop;
 use crate::worktodo::files::WorkFileId;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// The time between snapshots while a worker is not idle.
+/// The time between writes of the status file while a worker is not idle.
 const BUSY_GAP: Duration = Duration::from_secs(2);
 /// With `--exit-when-idle`, how long idle workers wait for lines, results and locks that another
 /// process holds. That process may have been killed, and be about to release them.

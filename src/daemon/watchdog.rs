@@ -1,4 +1,4 @@
-//! Wraps engines to measure how long a driver has been silent.
+//! The timeout for a hung GPU: wraps engines to measure how long a driver has been silent.
 //!
 //! The driver is silent while one call lasts and the queue takes no command. So a watchdog times the
 //! driver alone, and never a Jacobi symbol or a wait for the disk, which may rightly take any time.

@@ -1,4 +1,4 @@
-//! The daemon's view of one worker: its process, its watchdog and its record of failures.
+//! The daemon's view of one worker: its watchdog, and restart with backoff after a crash or hang.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use crate::gimps::{TaskId, WorkType};
 use crate::status::snapshot::{Gauges, Row, Speed, WorkerStatus};
 use crate::worker::events::Pause;
 
-/// Failures in a row, with no progress between them, that set a worker aside.
+/// After so many failures with no progress between them, a worker is set aside: retried rarely.
 const MAX_STREAK: u32 = 5;
-/// A worker that is set aside waits this many times `--restart-pause` before its first retry.
+/// A worker that is set aside (see [`MAX_STREAK`]) first waits this many times `--restart-pause`.
 const ASIDE_FACTOR: u32 = 300;
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 
@@ -31,7 +31,7 @@ pub(super) struct WorkerState {
     /// Failures since the last progress.
     streak: u32,
     has_said_queue_is_empty: bool,
-    /// `Some` while the worker is set aside or its card is missing.
+    /// `Some` while the worker is set aside (see [`MAX_STREAK`]) or its card is missing.
     pub(super) failure: Option<Failure>,
 }
 
@@ -222,7 +222,7 @@ impl WorkerState {
             return None;
         }
         let event = self.set_aside(failure, &format!(" for {pause}"));
-        // Only the first failure that sets the worker aside is an event.
+        // Only the failure that first reaches `MAX_STREAK` is an event for `--on-event`.
         (self.streak == MAX_STREAK).then_some(event)
     }
 

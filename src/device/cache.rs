@@ -1,4 +1,4 @@
-//! Built binaries and chosen plans on disk. Whatever goes wrong here costs a rebuild and nothing more.
+//! The disk cache of compiled kernels and tuned plans. Any failure here only costs a rebuild.
 //!
 //! An entry is SHA-256(key, contents) followed by the contents. It is checked before use, because a
 //! damaged binary can crash the driver.

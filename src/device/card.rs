@@ -1,4 +1,4 @@
-//! A device as a rig knows it: the same across reboots, processes and platforms.
+//! Recognises a card across reboots, processes and platforms: by serial number, UUID or address.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -74,7 +74,7 @@ impl Card {
         })
     }
 
-    /// This card's position in `cards`. A card that two platforms list is taken on its own.
+    /// This card's position in `cards`. If two platforms list the card, its own platform wins.
     pub(crate) fn find_among(&self, cards: &[Self]) -> Option<usize> {
         let found = (0..cards.len()).filter(|&position| self.is(&cards[position]));
         found.min_by_key(|&position| cards[position].platform != self.platform)

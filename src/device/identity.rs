@@ -1,4 +1,4 @@
-//! Names of a card that outlast a reboot.
+//! Names of a card that outlast a reboot: its PCI address, UUID and serial number.
 
 use std::path::PathBuf;
 use std::{env, fmt, fs};

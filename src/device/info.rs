@@ -1,4 +1,4 @@
-//! What a driver says about a device.
+//! What a driver says about a device: its vendor, kind (GPU or CPU), memory and limits.
 
 use std::fmt;
 use std::str::FromStr;
@@ -67,7 +67,7 @@ pub(crate) struct DeviceInfo {
     pub(crate) max_allocation: Option<u64>,
     pub(crate) local_memory: Option<u64>,
     pub(crate) max_group_size: Option<usize>,
-    /// Whether its memory is the host's.
+    /// Whether the device's memory is the host's.
     pub(crate) shares_memory: Option<bool>,
     pub(crate) fp64: Option<bool>,
     pub(crate) extensions: Option<Vec<String>>,
@@ -85,7 +85,7 @@ pub(crate) struct DeviceInfo {
 }
 
 impl DeviceInfo {
-    /// Whether it is a part of the processor, other than the CPU itself.
+    /// Whether the device is a part of the processor, other than the CPU itself.
     pub(crate) fn is_integrated(&self) -> bool {
         self.shares_memory == Some(true) && self.kind != Some(DeviceKind::Cpu)
     }

@@ -1,11 +1,11 @@
-//! Picks devices by the user's options.
+//! Picks devices by `--device`, `--platform` and `--device-type`, and the default GPU.
 
 use serde::{Deserialize, Serialize};
 
 use super::identity::same_id;
 use super::{Card, DeviceInfo, DeviceKind, PciAddress};
 
-/// A device must meet every part that is given.
+/// The user's device options. A device must meet every one that is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Selection {
     /// An index, UUID, AMD serial number or PCI address, a list of them, or `all`.
@@ -69,7 +69,8 @@ impl Selection {
         self.device.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case("all"))
     }
 
-    /// The selection of the worker that has `card`. A CPU that `all` took in is not named by it.
+    /// The selection of the worker that has `card`. `--device all` is dropped, so that a CPU which
+    /// it took in does not count as one that the user named.
     pub(crate) fn pinned_to(self, card: Option<Card>) -> Self {
         let device = if self.is_of_all() { None } else { self.device };
         Self { device, card, ..self }

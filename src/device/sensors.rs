@@ -72,7 +72,7 @@ fn read_sysfs(card: &Path, last_energy: &mut Option<(Instant, f64)>) -> Readings
     let microwatts = first_of(["power1_average", "power1_input"]).or_else(|| {
         let (now, energy) = (Instant::now(), first_of(["energy1_input", "energy2_input"])?);
         let (then, earlier) = last_energy.replace((now, energy))?;
-        // The count starts again when the driver does.
+        // The energy counter starts again when the driver does.
         (energy >= earlier).then(|| (energy - earlier) / (now - then).as_secs_f64())
     });
     Readings {

@@ -1,4 +1,4 @@
-//! The big-integer engine: exact, slow, and in need of no device.
+//! The big-integer engine on the CPU: exact, slow, and in need of no device.
 
 use super::{
     Comparison, Difference, Engine, Health, Multiplicand, Needs, Readback, Register, Result, Step,

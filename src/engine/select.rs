@@ -1,4 +1,4 @@
-//! Chooses the engine for an exponent.
+//! Chooses the engine for an exponent (`--engine`, `--length`), and when to fall back to the CPU.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

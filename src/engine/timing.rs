@@ -28,7 +28,7 @@ impl Lap {
     }
 }
 
-/// Loads a random number, and squares it in ever longer laps until one takes `least`.
+/// Loads a random number, and times ever more squarings of it until one timing takes `least`.
 pub(crate) fn warm_up(engine: &mut dyn Engine, exponent: u32, least: Duration) -> Result<Lap> {
     engine.load(X, &Residue::random(exponent, 1))?;
     let mut steps = 1;

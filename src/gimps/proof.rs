@@ -30,7 +30,7 @@ pub(crate) struct Proof {
     pub(crate) parts: Vec<Part>,
 }
 
-/// The proof of one stretch of squarings.
+/// The proof of one range of consecutive squarings.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Part {
     pub(crate) end: Residue,

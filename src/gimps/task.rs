@@ -1,4 +1,4 @@
-//! One piece of work, and every name that its type goes by outside the program.
+//! A task, and every name that its work type (PRP, LL, CERT, P-1) goes by outside the program.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

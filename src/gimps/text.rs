@@ -1,4 +1,4 @@
-//! Text files as editors and shells save them: UTF-8, or UTF-16 after a byte order mark.
+//! Encodings and line endings of text files: UTF-8, UTF-16 after a byte order mark (BOM), CRLF.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -1,4 +1,4 @@
-//! What to install or change when a device is missing.
+//! Advice on which driver to install, or what to change, when no GPU is found.
 
 use std::env::consts::OS;
 

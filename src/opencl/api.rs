@@ -18,13 +18,13 @@ pub(super) type Status<T> = Result<T, i32>;
 
 static TABLE: OnceLock<Table> = OnceLock::new();
 
-/// Has only the functions that are listed below.
+/// OpenCL's function pointers. Has only those that this file names.
 #[derive(Clone, Copy)]
 pub(super) struct Table(pub(super) cl_icd_dispatch);
 
 // SAFETY: it holds only the addresses of functions, in libraries that are never unloaded.
 unsafe impl Send for Table {}
-// SAFETY: as above.
+// SAFETY: as for `Send`; the addresses never change.
 unsafe impl Sync for Table {}
 
 macro_rules! table_of {
@@ -67,13 +67,13 @@ table_of! {
 }
 
 impl Table {
-    /// Makes this the table of all calls, unless one is that already.
+    /// Makes all OpenCL calls go through this table, unless another was adopted first.
     pub(super) fn adopt(self) {
         TABLE.get_or_init(|| self);
     }
 }
 
-/// The adopted table's function. Its absence is an error.
+/// A function of the table that [`Table::adopt`] chose. A missing one is an error.
 pub(super) fn function<F>(pick: impl FnOnce(&cl_icd_dispatch) -> Option<F>) -> Status<F> {
     let found = TABLE.get().and_then(|table| pick(&table.0));
     found.ok_or(cl3::error_codes::DLOPEN_FUNCTION_NOT_AVAILABLE)
@@ -83,7 +83,7 @@ pub(super) fn check(status: i32) -> Status<()> {
     if status == CL_SUCCESS { Ok(()) } else { Err(status) }
 }
 
-/// For a function that returns its status.
+/// Calls an OpenCL function that returns its status.
 macro_rules! call {
     ($name:ident($($argument:expr),*)) => {
         $crate::opencl::api::function(|table| table.$name)
@@ -91,7 +91,7 @@ macro_rules! call {
     };
 }
 
-/// For a function that returns a pointer. Adds the last argument, for the status.
+/// Calls an OpenCL function that returns a pointer. Adds the last argument, for the status.
 macro_rules! create {
     ($name:ident($($argument:expr),*)) => {
         $crate::opencl::api::function(|table| table.$name).and_then(|function| {
@@ -102,7 +102,7 @@ macro_rules! create {
     };
 }
 
-/// For a command. Adds an empty wait list, and gives the command's `Event`.
+/// Enqueues an OpenCL command. Adds an empty wait list, and gives the command's `Event`.
 macro_rules! enqueue {
     ($name:ident($($argument:expr),*)) => {{
         let mut event = std::ptr::null_mut();
@@ -111,7 +111,7 @@ macro_rules! enqueue {
     }};
 }
 
-/// For a query or a list. Adds the three arguments for the reply, and gives all of it.
+/// Calls an OpenCL query or listing. Adds the three arguments for the reply, and gives all of it.
 macro_rules! query {
     ($name:ident($($argument:expr),*)) => {
         $crate::opencl::api::whole_reply(|room, reply: $crate::opencl::api::Raw, size| {
@@ -120,7 +120,7 @@ macro_rules! query {
     };
 }
 
-/// For a query whose reply is one value. Adds the three arguments for the reply.
+/// Calls an OpenCL query whose reply is one value. Adds the three arguments for the reply.
 macro_rules! query_one {
     ($name:ident($($argument:expr),*) -> $type:ty) => {{
         let mut value = <$type>::default();
@@ -156,9 +156,9 @@ pub(super) fn text(reply: &[u8]) -> Option<String> {
 #[repr(transparent)]
 pub(super) struct Id(usize);
 
-// SAFETY: it is a plain integer.
+// SAFETY: `Id` is a plain integer.
 unsafe impl bytemuck::Zeroable for Id {}
-// SAFETY: as above.
+// SAFETY: `Id` is a plain integer.
 unsafe impl Pod for Id {}
 
 impl Id {

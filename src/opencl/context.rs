@@ -1,4 +1,4 @@
-//! One device, opened for use.
+//! One device, opened for use, and the check that its memory (VRAM) is enough.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
@@ -35,7 +35,7 @@ impl Context {
         &self.device
     }
 
-    /// Refuses a need that cannot fit. Drivers allocate lazily, and would fail later and obscurely.
+    /// Refuses buffers that cannot fit. Drivers allocate lazily, and would fail later, obscurely.
     pub(crate) fn check_memory(&self, total_bytes: u64, largest_buffer_bytes: u64) -> Result<()> {
         let info = self.device.info();
         let limits = [

@@ -94,7 +94,7 @@ fn devices() -> Result<Vec<Device>> {
     Ok(devices)
 }
 
-/// Takes a reply of an unexpected size for no reply.
+/// Asks the driver about one device. A reply of an unexpected size counts as no reply.
 struct Queries(Id);
 
 impl Queries {

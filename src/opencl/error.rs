@@ -1,4 +1,4 @@
-//! What can go wrong, in words that tell the user what to do.
+//! OpenCL's errors and their codes, such as out of memory, in words that tell the user what to do.
 
 use std::path::PathBuf;
 
@@ -34,7 +34,7 @@ pub(crate) enum Error {
     MemoryInUse { needed: u64, free: u64 },
     #[error("clBuildProgram failed for {name}: {} ({code})\n{log}", error_text(*code))]
     Build { name: String, code: i32, log: String },
-    /// A file or definition that the user named for kernel work is at fault, not the device.
+    /// The user's `--kernel-dir`, `--dump`, `--define` or the like is at fault, not the device.
     #[error("{0}")]
     Setting(String),
     #[error("{call} failed: {} ({code})", error_text(*code))]

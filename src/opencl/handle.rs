@@ -14,7 +14,7 @@ pub(super) struct Handle {
 
 // SAFETY: every OpenCL call is thread-safe except clSetKernelArg, and `Kernel` is not `Sync`.
 unsafe impl Send for Handle {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Handle {}
 
 impl Handle {

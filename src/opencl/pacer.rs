@@ -1,5 +1,5 @@
-//! Keeps the host a little ahead of the device, without a blocking call: NVIDIA's driver spins a
-//! core in those.
+//! Keeps the host a little ahead of the device at low CPU usage, without a blocking call: NVIDIA's
+//! driver spins (busy-waits) a core in those.
 //!
 //! Commands go out in batches, each closed by a marker. The host naps until old markers complete,
 //! and sizes the next batch by how long the last one took.
@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 
 use super::error::Result;
 
-/// Up to three batches are in flight, so the device has two to get on with while the host naps.
+/// How long a batch of commands should take. Up to three batches are in flight, so the device has
+/// two to get on with while the host naps.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 /// Bounds the backlog when slow commands follow quick ones, and keeps clear of the depth at which a
 /// driver's enqueue blocks.
 const MAX_BATCH: u32 = 256;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// The longest nap in a wait at whose end the device is idle.
+/// The longest sleep while waiting for the device to finish all its commands.
 const LONGEST_FINAL_NAP: Duration = Duration::from_micros(500);
 
 /// A point in a queue.
@@ -46,13 +47,13 @@ impl<M: Marker> Pacer<M> {
         }
     }
 
-    /// Counts a command, and tells whether it fills the batch.
+    /// Counts a command, and tells whether it fills the batch: the commands up to the next marker.
     pub(super) fn count(&mut self) -> bool {
         self.open += 1;
         self.open >= self.batch_size
     }
 
-    /// Closes the batch, and waits until there is room for another.
+    /// Ends a batch of commands with `marker`, and waits until there is room for another batch.
     pub(super) fn close_batch(&mut self, marker: M) -> Result<()> {
         if self.in_flight.is_empty() {
             self.oldest_began = Instant::now();
@@ -69,7 +70,8 @@ impl<M: Marker> Pacer<M> {
         Ok(())
     }
 
-    /// How many batches stay in flight while the host makes the next. One long command is enough.
+    /// How many batches of commands stay queued while the host makes the next. One long command is
+    /// enough.
     fn reserve(&self) -> usize {
         if self.batch_size == 1 && self.last_batch_time > BATCH_TIME { 1 } else { 2 }
     }
@@ -92,7 +94,7 @@ impl<M: Marker> Pacer<M> {
     }
 }
 
-/// Naps grow with the wait, so it overruns by about an eighth at most.
+/// Sleeps until `marker`. Naps grow with the wait, so it overruns by about an eighth at most.
 fn wait(marker: &impl Marker, shortest_nap: Duration, longest_nap: Duration) -> Result<()> {
     let start = Instant::now();
     while !marker.is_reached()? {
@@ -108,7 +110,7 @@ mod tests {
     use super::*;
     use crate::opencl::error::During;
 
-    /// Reached when it has been asked a few times, and then tells how far the device has got.
+    /// A marker that is reached once asked a few times, and then tells how far the device has got.
     struct Fake<'a> {
         polls_left: Cell<u32>,
         position: u32,

@@ -20,11 +20,11 @@ use crate::device::PlatformInfo;
 use crate::os::OPENCL_LOADER;
 
 const NVIDIA_DRIVER: &str = "libnvidia-opencl.so.1";
-/// Names a library to be tried ahead of the loader.
+/// The environment variable that names a library to be tried ahead of the OpenCL loader.
 const OWN_LOADER: &str = "OPENCL_DYLIB_PATH";
-/// Tells a loader to use some drivers and no others.
+/// The environment variable that tells a loader to use some drivers and no others.
 pub(super) const OWN_DRIVERS: &str = "OCL_ICD_VENDORS";
-/// Stands first in the table of a driver that leaves the filling of it to the loader.
+/// Stands first in a driver's table of functions if the loader is to fill in that table.
 const ICD_2_TAG: u64 = u64::from_be_bytes(*b"OPENCL31");
 
 type ListPlatforms = unsafe extern "C" fn(u32, *mut Raw, *mut u32) -> i32;
@@ -59,7 +59,7 @@ impl Platform {
     }
 }
 
-/// At least one. NVIDIA's comes last if it is added, so that it changes no other device's index.
+/// At least one platform. NVIDIA's, if added, comes last so that no other device's index changes.
 pub(super) fn all() -> Result<Vec<Platform>> {
     let registered = registered();
     let known = registered.as_deref().unwrap_or_default();
@@ -74,7 +74,7 @@ pub(super) fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
-/// If the loader has any platforms, all calls go through it from now on.
+/// The loader's platforms. If there are any, all calls go through the loader from now on.
 fn registered() -> Result<Vec<Platform>> {
     static EXPORTS: LazyLock<std::result::Result<Table, String>> = LazyLock::new(|| {
         let own = env::var_os(OWN_LOADER).filter(|path| !path.is_empty());

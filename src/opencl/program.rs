@@ -1,4 +1,4 @@
-//! Builds a program: from the cache if possible, and without inline assembly if need be.
+//! Compiles kernels: from the cache if possible, with a retry without inline assembly if need be.
 
 use std::ffi::CString;
 use std::ptr;
@@ -62,7 +62,7 @@ impl Context {
     }
 }
 
-/// One text, to be built for one device.
+/// One program's source text, to be built for one device.
 struct Build<'a> {
     context: &'a Context,
     settings: &'a BuildSettings,
@@ -85,7 +85,7 @@ impl<'a> Build<'a> {
         let info = context.device().info();
         let entry =
             settings.cache_dir.as_ref().map(|dir| CacheEntry::new(dir, info, &options, &text));
-        // A dump needs the compiler's log, which the cache does not have.
+        // `--dump` needs the compiler's log, which the cache does not have.
         let stored = entry.as_ref().filter(|_| settings.dump.is_none()).and_then(CacheEntry::load);
         Ok(Self { context, settings, name: &source.name, text, options, stored, entry })
     }

@@ -1,4 +1,4 @@
-//! An in-order command queue that paces itself and never busy-waits.
+//! An in-order command queue that never busy-waits: kernel launches, transfers and profiling.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;

@@ -1,4 +1,4 @@
-//! Puts together the text that the compiler gets.
+//! Puts together the text that the compiler gets, with `--define`, `--kernel-dir` and `--dump`.
 
 use std::borrow::Cow;
 use std::fs;
@@ -31,7 +31,7 @@ pub(crate) struct BuildSettings {
 }
 
 impl BuildSettings {
-    /// The place for binaries in the user's cache folder, if there is one.
+    /// The folder for compiled kernels in the user's cache folder, if there is one.
     pub(crate) fn default_cache_dir() -> Option<PathBuf> {
         let folders = etcetera::choose_base_strategy().ok()?;
         Some(etcetera::BaseStrategy::cache_dir(&folders).join("mersennary").join("kernels"))
@@ -45,7 +45,7 @@ impl BuildSettings {
         !self.no_asm && asked.map_or(suits, |(_, value)| value.trim() == "0")
     }
 
-    /// Writes one file of the dump, if there is to be one.
+    /// Writes one file into the folder of `--dump`, if that was given.
     pub(super) fn dump_file(&self, name: &str, extension: &str, contents: &[u8]) -> Result<()> {
         let Some(folder) = &self.dump else { return Ok(()) };
         let path = folder.join(format!("{name}.{extension}"));
@@ -103,7 +103,8 @@ fn is_identifier(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// A missing file is the way to keep the embedded one; a missing folder is a mistake.
+/// The kernel file `name` from `--kernel-dir`. A missing file gives `None`, which keeps the
+/// embedded one; a missing folder is a mistake.
 fn replacement(folder: &Path, name: &str) -> Result<Option<String>> {
     fs::read_dir(folder).map_err(|cause| Error::file("read the kernel folder", folder, cause))?;
     let path = folder.join(name);

@@ -37,7 +37,7 @@ pub(crate) struct DiskSpace {
     pub(crate) free_bytes: u64,
 }
 
-/// What the daemon tells the service manager that started it.
+/// What the daemon tells the service manager (systemd) that started it.
 #[cfg_attr(windows, allow(dead_code, reason = "there nothing listens"))]
 pub(crate) enum ServiceState<'a> {
     Ready,

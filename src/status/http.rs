@@ -1,4 +1,4 @@
-//! Serves one page over HTTP, to clients that may be slow or silent.
+//! Serves the `--metrics` page over HTTP, with a timeout for clients that are slow or silent.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};

@@ -1,4 +1,4 @@
-//! Writes the daemon's snapshots, on a thread of its own, so that no disk holds up the watchdog.
+//! Writes the status file, on a thread of its own, so that no disk holds up the watchdog.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +9,7 @@ use crossbeam_channel::{Sender, bounded};
 use super::queue_eta::{Forecast, QueueEstimator};
 use super::snapshot::Snapshot;
 
-/// The latest snapshot and forecast, which the metrics server reads.
+/// The latest status and estimate of the queue's time, which the metrics server reads.
 #[derive(Clone, Default)]
 pub(crate) struct SharedSnapshot(Arc<Mutex<(Snapshot, Forecast)>>);
 

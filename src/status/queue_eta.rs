@@ -1,4 +1,4 @@
-//! The lines that wait in a folder's work files, and the time that they will take.
+//! The lines that wait in a folder's work files, and the time that they will take (the ETA).
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};

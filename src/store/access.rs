@@ -1,4 +1,4 @@
-//! The owner and mode of the files and folders that we create.
+//! Permissions: the owner and mode of the files and folders that we create.
 //!
 //! What root creates in a user's folder belongs to that user. A file that may hold assignment ids
 //! is no more readable than the work files beside it.

@@ -1,4 +1,4 @@
-//! The checkpoint files of one test.
+//! The checkpoint files of one test: their names, which to resume from, and corrupt ones (`.bad`).
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -26,7 +26,7 @@ pub(crate) struct CheckpointFile {
     pub(crate) extension: Extension,
     /// `None` for the file at [`CheckpointDir::unchecked_path`].
     iteration: Option<u32>,
-    /// Empty unless the file is half written or set aside.
+    /// Empty unless the file is half written, or was renamed to `.bad` as damaged.
     suffix: &'static str,
 }
 

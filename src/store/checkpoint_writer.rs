@@ -1,4 +1,4 @@
-//! Writes and prunes checkpoints.
+//! Writes checkpoints, with a retry after a failure, and deletes (prunes) old ones.
 
 use std::time::Duration;
 

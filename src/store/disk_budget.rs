@@ -1,4 +1,4 @@
-//! Shares out the free space among all tests that run in one work folder, in any process.
+//! Shares out the free disk space among all tests that run in one work folder, in any process.
 //!
 //! Checkpoints come first, then proofs up to power 5, then higher powers. A running test locks a
 //! file in its folder, and sets the file's length to its proof power: that needs no room, and is
@@ -33,14 +33,14 @@ const MARGIN_BYTES: u64 = 64 << 10;
 /// A process that is suspended while it has the budget locked must not hold up the others.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(1);
 
-/// The budget as one test sees it.
+/// The work folder's free disk space, as one test sees it.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
     task_id: TaskId,
     folder: PathBuf,
 }
 
-/// Counts against the budget until it is dropped, or its process ends.
+/// Disk space that is held for a test until this is dropped, or its process ends.
 pub(crate) struct Reservation {
     path: PathBuf,
     _lock: File,

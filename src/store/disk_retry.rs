@@ -1,4 +1,4 @@
-//! Waits for a disk that is full, read-only or out of reach for a while.
+//! The retry loop for a disk that is full, read-only or out of reach (NFS, SMB) for a while.
 
 use std::fmt::Display;
 use std::io;

@@ -1,4 +1,4 @@
-//! The names of other programs' savefiles that we cannot resume.
+//! The names of the savefiles of Prime95, Mlucas and PrMers, which we cannot resume.
 
 use std::collections::BTreeSet;
 use std::path::Path;

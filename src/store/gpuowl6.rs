@@ -72,7 +72,7 @@ fn paths(task_lock: &TaskLock) -> Vec<PathBuf> {
     names.map(|name| task_lock.work_folder().join(name)).into()
 }
 
-/// Whether our mark, a results file or GpuOwl's log says that the test was finished.
+/// Whether [`FINISHED_NAME`], a results file or GpuOwl's log says that the test was finished.
 fn is_finished(task_lock: &TaskLock) -> io::Result<bool> {
     if durable::exists(&task_lock.folder().join(FINISHED_NAME))? {
         return Ok(true);

@@ -109,7 +109,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
         (*pending, body) = (body[start..].into(), &body[..start]);
     }
     let residue = parse_body(&header, body)?;
-    // Zero is the last LL residue of a prime, and otherwise the mark of a dead device.
+    // Zero is the last LL residue of a prime, and otherwise the sign of a dead device.
     if residue.is_zero() && trailer.is_none() {
         return Err(Damaged("its residue is zero"));
     }

@@ -1,4 +1,4 @@
-//! A task's folder: its lock, and which of its files go when the task ends.
+//! A task's folder: its lock, and the cleanup that deletes its files when the task ends.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

@@ -31,7 +31,7 @@ pub(crate) enum UncheckedForm {
     Gerbicz { block: u32, start: Option<u64> },
     /// x, the Gerbicz product, and the last checked x. `sum` is the S of `work/pm1/stage1.rs`.
     Stage1 { sum: Vec<u32> },
-    /// The product, and the giant step x^(root^2) if there is a `root`. See `work/pm1/stage2.rs`.
+    /// The product, and x^(root^2) if there is a `root`: the giant step of `work/pm1/stage2.rs`.
     Stage2 {
         root: Option<u64>,
         /// The primes that are left, as in a checkpoint. In the file they follow the residues.

@@ -1,4 +1,4 @@
-//! Fermat's test to base 3, of M or of a cofactor, from the chain x(k) = 3^(2^k) mod M.
+//! The PRP test: Fermat's test to base 3, of M or of a cofactor, from x(k) = 3^(2^k) mod M.
 
 use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;

@@ -1,4 +1,4 @@
-//! Refuses the tasks that cannot be done exactly as they are asked.
+//! Validation: refuses a task whose exponent, bounds, factors or residue type cannot be used.
 
 use std::ops::Deref;
 

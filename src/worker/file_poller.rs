@@ -19,7 +19,7 @@ pub(super) struct Signals<'a> {
     stop: &'a AtomicBool,
     /// Raised when the worker is to stop, or the task is cancelled.
     abort: AtomicBool,
-    /// Raised when an urgent line is to go first.
+    /// Raised when a certification's line is to go first.
     gives_way: AtomicBool,
     has_progressed: AtomicBool,
     may_give_way: AtomicBool,
@@ -31,7 +31,7 @@ impl<'a> Signals<'a> {
         Self { stop, abort: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
     }
 
-    /// The run's stop. Giving way to an urgent line has no deadline, so the last check can finish.
+    /// The run's stop. Giving way to a certification has no deadline, so the last check can finish.
     pub(super) fn run_stop(&self) -> Stop<'_> {
         Stop::new(&self.abort).or_without_deadline(&self.gives_way)
     }
@@ -52,7 +52,7 @@ impl<'a> Signals<'a> {
     }
 }
 
-/// Delivers results and looks for urgent lines, until the sender of `ended` is dropped.
+/// Delivers results and looks for certifications, until the sender of `ended` is dropped.
 pub(super) fn poll_until(
     ended: Receiver<()>,
     results: &mut ResultQueue,
@@ -60,7 +60,7 @@ pub(super) fn poll_until(
     signals: &Signals,
 ) {
     let mut last_round = Instant::now();
-    // Holding the urgent line's lock keeps other workers from stopping their tasks for it.
+    // Holding a certification's lock keeps other workers from stopping their tasks for it.
     let mut urgent = Next::Nothing;
     while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
         signals.pass_on_stop();

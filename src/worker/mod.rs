@@ -91,8 +91,8 @@ impl<'a> Worker<'a> {
         self.drain()
     }
 
-    /// Runs the task while earlier results go out. An urgent line that comes into `queue` stops the
-    /// run, and so does a factor from the P-1 that the task owed.
+    /// Runs the task while earlier results go out. A certification that comes into `queue` stops
+    /// the run, and so does a factor from the P-1 that the task owed.
     fn compute(
         &mut self,
         task: &ValidTask,
@@ -111,7 +111,7 @@ impl<'a> Worker<'a> {
         let mut is_cancelled = false;
         on_event(WorkerEvent::RunBegan(task_id, task_lock.folder()));
         let mut on_progress = |progress: &Progress| {
-            // A proof does not give way to an urgent line, since it would have to begin again.
+            // A proof does not give way to a certification, since it would have to begin again.
             signals.progressed(!task.is_urgent() && progress.stage.has_checkpoints());
             on_event(WorkerEvent::Progress(task_id, progress));
             if let Some((result, cancelled)) = finish(overlap, &settings.identity, || true) {

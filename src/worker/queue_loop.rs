@@ -1,4 +1,4 @@
-//! The loop of a worker that takes its tasks from the work files.
+//! The loop of a worker that takes its tasks from the work files, and polls them when idle.
 
 use std::mem;
 use std::ops::ControlFlow::{self, Break, Continue};

@@ -26,7 +26,7 @@ pub(crate) struct LineImporter {
     blocked_on: HashSet<PathBuf>,
     is_blocked: bool,
     disk_retry: DiskRetry,
-    /// The sources whose lines cannot be added, until they or their work file change.
+    /// The files whose lines cannot be added to a work file, until they or that work file change.
     unusable: HashMap<PathBuf, [Watch; 2]>,
 }
 
@@ -66,8 +66,8 @@ impl LineImporter {
         self.pool.as_ref().filter(|pool| !pool.is_closed)
     }
 
-    /// Moves in the lines of every source. Call this before each reading of the work files, so that
-    /// no line is run while a source still holds it.
+    /// Moves in the lines of every `.add` file and other source (see the top of the file). Call
+    /// this before each reading of the work files, so that no line is run while a source holds it.
     pub(crate) fn collect(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_blocked) {
             self.blocked_on.clear();
@@ -97,7 +97,7 @@ impl LineImporter {
         Ok(has_line)
     }
 
-    /// The late files in the work folder and in the pool.
+    /// The replaced files that may still get lines (`late_lines.rs`), here and in the pool.
     fn late_files(&self) -> Result<Vec<LateFile>> {
         let mut files = LateFile::all(&self.folder).map_err(at(&self.folder))?;
         if let Some(Pool { folder, .. }) = &self.pool {

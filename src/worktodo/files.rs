@@ -1,4 +1,4 @@
-//! The names of the work files, and reading and rewriting one.
+//! The names of the work files (`worktodo.txt`, `results.txt`), and reading and rewriting one.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};

@@ -15,7 +15,7 @@ use crate::os::{self, Writers};
 use crate::store::access;
 use crate::store::durable::{self, folder_of, if_there};
 
-/// The most late files that are kept where the system cannot tell whether they have a writer.
+/// The most `.late` files that are kept where the system cannot tell whether they have a writer.
 const MAX_WITH_UNKNOWN_WRITERS: usize = 16;
 
 pub(super) struct LateFile {
@@ -59,7 +59,7 @@ impl LateFile {
         &self.work
     }
 
-    /// Removes this late file if it has no writer and no new lines, or is still the work file
+    /// Removes this `.late` file if it has no writer and no new lines, or is still the work file
     /// itself. A file that stays is merged later, so errors do not matter.
     pub(super) fn discard_if_unused(self) {
         let is_unused = |file: File| {

@@ -1,4 +1,4 @@
-//! Work files, read as a queue.
+//! Work files, read as a queue: the order (priority) of their lines, with certifications first.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

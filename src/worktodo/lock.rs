@@ -87,7 +87,7 @@ impl Drop for Lock {
     }
 }
 
-/// Locks the folder's guard file, with a short wait: other workers hold it for a write or two.
+/// Locks the folder's `.mersennary.lock`, with a short wait: others hold it for a write or two.
 fn take_guard(file: &Path) -> io::Result<Option<File>> {
     let guard = file_lock::open(&file.with_file_name(GUARD_NAME))?;
     Ok(file_lock::take_within(&guard, Duration::from_millis(500))?.then_some(guard))

@@ -1,4 +1,4 @@
-//! Takes one line at a time from a work file that several rigs share.
+//! `--pool`: takes one line at a time from a work file that several rigs share.
 //!
 //! The line goes through a transfer file in the pool, under a random name that the worker has noted
 //! in its own folder. While the file is `<name>.taking`, its line may still be in the pool's work
@@ -21,7 +21,7 @@ pub(super) struct Pool {
     pub(super) reader: LineReader,
     /// The worker's folder, where a certification's start value must be.
     home: PathBuf,
-    /// The worker's file that names its latest transfer file.
+    /// The worker's file that names the `.taking` or `.taken` file of its latest line.
     pub(super) transfer_marker: PathBuf,
     last_drawn: Option<Assignment>,
     /// The worker draws no more.
@@ -44,7 +44,7 @@ impl Pool {
         })
     }
 
-    /// Moves a line to the worker's transfer file. Gives the pool's work file if that is in use.
+    /// Moves a pool line to a file for this worker. Gives the pool's work file if that is in use.
     pub(super) fn draw(&mut self) -> Result<Option<PathBuf>> {
         let path = self.folder.join(WorkFileId::Shared.work());
         let lock = Lock::try_take(&path).map_err(at(&path))?;
@@ -69,7 +69,7 @@ impl Pool {
         }
     }
 
-    /// The worker's transfer file, if it is ready.
+    /// The `.taken` file with the line that this worker drew from the pool, if it is ready.
     pub(super) fn transfer_file(&self) -> Result<Option<PathBuf>> {
         let marker = &self.transfer_marker;
         let Some(name) = if_there(fs::read(marker)).map_err(at(marker))? else { return Ok(None) };

@@ -59,7 +59,7 @@ impl TaskQueue {
         loop {
             self.importer.collect()?;
             let next = self.lock_first(|_| true)?;
-            // A worker short of disk space must not draw, or it would empty the pool.
+            // A worker short of disk space takes no line from the pool, or it would take them all.
             let is_short = self.reader.skipped.shortage().is_some();
             if matches!(next, Next::Run(..)) || is_short || !self.importer.draw_from_pool()? {
                 return Ok(next);
@@ -67,7 +67,7 @@ impl TaskQueue {
         }
     }
 
-    /// Locks an urgent line, which should not wait for a test to end, if the files have changed.
+    /// Locks a certification, which should not wait for a test to end, if the files have changed.
     pub(crate) fn lock_urgent(&mut self) -> Result<Next> {
         self.importer.collect()?;
         match self.reader.has_changed() {

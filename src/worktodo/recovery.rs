@@ -1,4 +1,4 @@
-//! What a dead process left half done in the work folder: results on their way, and locks.
+//! Crash recovery: the undelivered results and stale locks that a dead process left.
 //!
 //! Any process that shares the folder may die at any time, and keeps its locks until it is quite
 //! gone. One look at the start is therefore not enough.

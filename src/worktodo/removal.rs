@@ -86,13 +86,13 @@ fn edit(
     if lock.is_some() && !rewrite().map_err(at(path))? {
         return Ok(false);
     }
-    // A line with no ending is held back while a program has the file open, here or in a late file.
-    // If the removal ended now, that line would be run again.
+    // A line with no ending is held back while a program has the file open, or its old copy
+    // (`late_lines.rs`). If the removal ended now, that line would be run again.
     let has_line = |file: WorkFile| file.without(is_done).or_else(|| file.settled(owes)).is_some();
     let late_files = LateFile::all(folder_of(path)).map_err(at(path))?;
     for late in late_files.iter().filter(|late| late.work() == path) {
         let unread = match late.unread_lines().map_err(at(&late.path())) {
-            // An unreadable late file is skipped, since its lines are never added either.
+            // An unreadable `.late` file is skipped, since its lines are never added either.
             Err(error) if unusable_path(&error, folder_of(path)).is_some() => continue,
             unread => unread?,
         };

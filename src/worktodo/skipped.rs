@@ -1,4 +1,4 @@
-//! The lines that cannot be run: why, and for how long.
+//! The work lines that are invalid or cannot be run: why each is skipped, and when to retry it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;

@@ -1,4 +1,4 @@
-//! A daemon as another process sees it, from the files in its folder.
+//! Whether a daemon is running, stalled or dead, as another process sees it from its folder.
 
 use std::collections::BTreeSet;
 use std::path::Path;

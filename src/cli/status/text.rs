@@ -1,4 +1,4 @@
-//! A rig's overview, laid out for people.
+//! The table that `mersennary status` prints, and its columns.
 
 use super::overview::{Liveness, Overview};
 use crate::cli::logging::printable;

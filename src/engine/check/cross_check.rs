@@ -18,7 +18,7 @@ pub(crate) fn agrees(engine: &mut dyn Engine, exponent: u32) -> Result<Option<He
     Ok(agreed.then_some(engine.settle()?))
 }
 
-/// Runs every operation. Special steps come both last in a call and earlier, as the kernels differ.
+/// Runs every operation. Each `Step` comes both last in a call and earlier, as the kernels differ.
 fn exercise(engine: &mut dyn Engine, exponent: u32) -> Result<([Comparison; 2], Residue)> {
     let minus = Step::MinusPowerOfTwo;
     engine.load(X, &Residue::random(exponent, 1))?;

@@ -1,4 +1,4 @@
-//! Opens the best plan for an exponent on a device: from memory, by a search, or by a guess.
+//! Opens the best plan for an exponent on a device: from the cache, by tuning, or by a guess.
 
 use std::time::{Duration, Instant};
 
@@ -83,7 +83,7 @@ impl Planner<'_> {
         else {
             return Ok(engine);
         };
-        // Timed twice, since a driver may spend the first lap on setting up.
+        // Timed twice, since a driver may spend the first timing on setting up.
         let first = timing::warm_up(engine.as_mut(), self.exponent, SPEED_SAMPLE)?;
         let second = timing::lap(engine.as_mut(), Step::Plain, first.steps)?;
         let job = first.time_per_step().min(second.time_per_step()).saturating_mul(squarings);

@@ -1,5 +1,5 @@
-//! The OpenCL engine: an irrational-base weighted transform in two passes over memory, or
-//! in four if it is very long.
+//! The OpenCL engine: an irrational-base weighted transform (IBDWT, by FFT or NTT) in two passes
+//! over memory, or in four if it is very long.
 //!
 //! A register holds balanced words. An operation takes one into the matrix, alternates column and
 //! row passes there, and brings the outcome back.

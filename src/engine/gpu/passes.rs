@@ -107,7 +107,7 @@ impl Passes {
         Ok(passes)
     }
 
-    /// Also remakes the handover's buffers, since each launch relies on how the last left them.
+    /// Also remakes the buffers that pass carries on, as each launch relies on what the last left.
     pub(super) fn reload_tables(&mut self, context: &Context) -> Result<()> {
         let (plan, tables) = (&self.plan, Tables::new(&self.plan));
         self.row_roots = context.table(&tables.roots(&plan.rows))?;
@@ -166,8 +166,8 @@ impl Passes {
         launch(&mut self.queue, &self.absorb_carries, groups, threads, &args)
     }
 
-    /// The same as `leave` and then `enter`, in one launch if the plan has a handover. That launch
-    /// may skip measuring the round-off of a tripled step, and of a plain step unless `measure`.
+    /// The same as `leave` and then `enter`, in one launch with [`Plan::handover`]. That launch may
+    /// skip measuring the round-off of a tripled step, and of a plain step unless `measure`.
     pub(super) fn carry(&mut self, scratch: &Words, step: Step, measure: bool) -> Result<()> {
         let Some(handover) = &self.handover else {
             self.leave(scratch, step)?;
@@ -216,7 +216,7 @@ impl Passes {
         } else {
             f32::from_bits(bits).into()
         };
-        // NaN, and the mark of a carry that overflowed, count as the worst round-off.
+        // NaN, which a carry that overflowed also leaves here, counts as the worst round-off.
         let roundoff = roundoff.abs().min(0.5);
         let faulted = self.status_copy[FAULT] != 0;
         if faulted && self.handover.take().is_some() {

@@ -1,4 +1,4 @@
-//! The outcome of a search, kept in the user's cache folder. Losing it costs only another search.
+//! The plan that tuning found, kept in the user's cache folder. Losing it costs another search.
 
 use std::time::Duration;
 

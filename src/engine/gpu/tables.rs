@@ -1,5 +1,5 @@
-//! The constants of a transform, as the bits that the kernels read. See "In memory" in
-//! `cl/field_joined.cl` for their order.
+//! The constants of a transform (twiddles, weights), as the bits that the kernels read. See "In
+//! memory" in `cl/field_joined.cl` for their order.
 
 use bytemuck::cast;
 use twofloat::TwoFloat;
@@ -89,7 +89,7 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// The twiddles of the middle pass, by input and then tile.
+    /// The twiddles of the middle pass, by input and then tile (see `cl/matrix_layout.cl`).
     pub(super) fn middle_twists(&self) -> Vec<u64> {
         let plan = self.plan;
         let powers = (0..plan.middle).flat_map(|j| (0..plan.tiles()).map(move |tile| tile * j));

@@ -67,7 +67,7 @@ fn with_reported_local_memory(plan: &Plan, limits: &Limits) -> Option<Plan> {
     Some(Plan { rows, columns, hints: L2Hints::NONE, ..plan.clone() })
 }
 
-/// The plans that a short search should try. Where the speed of FP64 is unknown, it may be far
+/// The plans that a short search should try. Where the speed of FP64 is unknown, FP64 may be far
 /// faster than guessed, so its likeliest plan comes second.
 pub(crate) fn plausible(plans: &[Plan], limits: &Limits) -> Vec<Plan> {
     let most = plans.first().map_or(0.0, |first| PLAUSIBLE_RATIO * guessed_time(first, limits));
@@ -183,13 +183,15 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
     plans
 }
 
-/// A group that is alone on its compute unit, or a wave on its SIMD, leaves that idle at every load.
+/// Whether the shape keeps the device busy. A group that is alone on its compute unit, or a wave
+/// alone on its SIMD, leaves that hardware idle at every load.
 fn suits(shape: &Shape, limits: &Limits) -> bool {
     let groups = shape.resident_groups(limits);
     limits.is_timed || groups > 1 && limits.unit.waves(groups, shape.threads) > 1
 }
 
-/// The limits for plans in `field`. The cards that run primes have no more local memory than they report.
+/// The limits for plans in `field`. Only FP64 plans may exceed the reported local memory: the cards
+/// that run primes have no more than they report.
 fn for_field(field: Field, limits: &Limits) -> Limits {
     let unreported_local_bytes = limits.unreported_local_bytes.filter(|_| field.needs_fp64());
     Limits { unreported_local_bytes, ..*limits }

@@ -1,5 +1,5 @@
-//! What drivers do not report about a GPU. The figures are from the technical specifications in the
-//! CUDA programming guide, and from ROCm's table of hardware.
+//! What drivers do not report about a GPU model: registers, local memory, FP64 speed. The figures
+//! are from the CUDA programming guide's technical specifications and ROCm's table of hardware.
 
 use crate::device::{DeviceInfo, DeviceKind, Vendor};
 
@@ -32,7 +32,7 @@ impl ComputeUnit {
         (self.local_bytes / (bytes + self.reserved_bytes)).clamp(1, MOST_GROUPS.into()) as u32
     }
 
-    /// The waves on the busiest SIMD.
+    /// The waves (warps) on the busiest of the compute unit's four SIMDs.
     pub(crate) fn waves(&self, groups: u32, threads: u32) -> u32 {
         (groups * threads.div_ceil(self.wave)).div_ceil(SIMDS)
     }
@@ -90,7 +90,7 @@ const CHIPS: [(&[&str], ComputeUnit, Doubles); 14] = [
     (&["gfx"], gcn(256), Doubles::Unknown),
 ];
 
-/// The unit of any other device. Its local memory is unknown, so only a group's own limit counts.
+/// The compute unit of an unknown chip. With its local memory unknown, only a group's limit counts.
 const OTHER_UNIT: ComputeUnit = nvidia(1 << 20, 0);
 
 /// The chip's name as compilers have it: `sm_89`, `gfx1100`. Only the makers' own drivers tell.

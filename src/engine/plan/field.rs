@@ -104,7 +104,7 @@ impl Field {
         (primes.len() == self.prime_count()).then_some(primes)
     }
 
-    /// The most bits in a word. See "Exponent limits" in docs/engine.md.
+    /// The most bits in a word, which sets the largest exponent: "Exponent limits", docs/engine.md.
     pub(crate) fn most_bits(self, length: u32) -> Option<f64> {
         let modulus_bits: f64 = self.primes(length)?.iter().map(|&q| f64::from(q).log2()).sum();
         let float_bits = if self.needs_fp64() { 24.47 } else { 9.95 };

@@ -1,4 +1,4 @@
-//! What a plan tells the device's cache. See `cl/matrix_l2_hints.cl`.
+//! A plan's hints for the L2 cache: what to keep and what to prefetch. See `cl/matrix_l2_hints.cl`.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use super::limits::Limits;
 
 /// The whole matrix, in the sixteenths that [`L2Hints::kept`] counts.
 pub(crate) const WHOLE_MATRIX: u32 = 16;
-/// With fewer sixteenths of the matrix kept, the hints seldom save what they cost.
+/// With fewer sixteenths of the matrix kept in the L2 cache, cache hints seldom pay.
 const LEAST_KEPT: u32 = 4;
 /// Groups to prefetch ahead: a quarter of those that run at once. Twice or half does about as well.
 const LOOK_AHEAD: u32 = 64;

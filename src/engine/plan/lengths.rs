@@ -1,4 +1,4 @@
-//! The transform lengths, and the exponents that each can take.
+//! The transform lengths (FFT sizes), and the exponents that each can take.
 
 use std::ops::RangeInclusive;
 
@@ -14,7 +14,7 @@ const CLOSE_STEPS_FROM: u32 = 1 << 20;
 const PRIME_STEPS: [u32; 5] = [32, 36, 40, 48, 56];
 /// Beyond this length, few have suitable primes, so [`PRIME_STEPS`] no longer limits the choice.
 const PRIMES_ARE_RARE_FROM: u32 = 32 << 20;
-/// With fewer bits a word, a carry would not die away within a run of four words.
+/// With fewer bits a word, a carry would not die away within the four words that absorb it.
 const FEWEST_BITS: u32 = 5;
 
 /// Every length in words that the field has, shortest first.

@@ -1,4 +1,4 @@
-//! What a plan must know of a device.
+//! What a plan must know of a device: its limits on threads, local memory and cache.
 
 use super::chips::{self, ComputeUnit, Doubles};
 use crate::device::{DeviceInfo, DeviceKind, Vendor};

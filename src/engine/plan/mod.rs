@@ -1,4 +1,4 @@
-//! Everything that is decided before a transform is built, as plain data.
+//! A plan: all that is decided before a transform (FFT or NTT) is built, with any `--define`s.
 
 pub(crate) mod candidates;
 pub(crate) mod chips;
@@ -50,7 +50,7 @@ impl Plan {
         defines.iter().any(|(name, _)| SHAPING_DEFINES.contains(&name.as_str()))
     }
 
-    /// Whether a definition reaches the kernels only by way of the plan.
+    /// Whether the `--define` of this name reaches the kernels only by way of the plan.
     pub(crate) fn takes_define(name: &str) -> bool {
         name == "FIELD" || SHAPING_DEFINES.contains(&name)
     }
@@ -122,7 +122,7 @@ impl Plan {
         (self.field, self.length()) == (other.field, other.length())
     }
 
-    /// Whether the rows, the columns and the hints each occur in `tried`. Their effects add up.
+    /// Whether the rows, columns and cache hints each occur in `tried`. Their effects add up.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
         let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
@@ -165,7 +165,7 @@ impl Plan {
         self.height() / 2
     }
 
-    /// The tiles in a pair of rows. See `cl/matrix_layout.cl`.
+    /// The tiles (two rows of two mirrored columns) in a pair of rows. See `cl/matrix_layout.cl`.
     pub(crate) fn tiles(&self) -> u32 {
         self.width() / 2 + 1
     }
@@ -216,14 +216,14 @@ impl Plan {
         self.bits_per_word() + (0.18 * (2.0 * f64::from(self.length())).sqrt()).log2()
     }
 
-    /// Whether each kind of step has a row kernel of its own. With primes that would gain
-    /// little, and take many seconds to build.
+    /// Whether each kind of [`crate::engine::Step`] has a row kernel of its own. With primes that
+    /// would gain little, and take many seconds to build.
     pub(crate) fn has_specialised_carries(&self) -> bool {
         self.field.needs_fp64()
     }
 
-    /// Whether carries travel in 32 bits: if 2^31 is 9.5 deviations or more. One carry in 10^20
-    /// then overflows, and is caught.
+    /// Whether carries travel in 32 bits: if 2^31 is 9.5 standard deviations of a carry or more.
+    /// One carry in 10^20 then overflows, and is caught.
     pub(crate) fn has_narrow_carries(&self) -> bool {
         self.has_specialised_carries()
             && self.narrow_carries.unwrap_or(self.carry_bits() + 9.5f64.log2() <= 31.0)
@@ -236,7 +236,7 @@ impl Plan {
     }
 }
 
-/// The alternate form has the shapes in full, and the hints.
+/// `{:#}` prints the shapes in full, and the cache hints.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { field, rows, middle, columns, .. } = self;

@@ -1,14 +1,14 @@
-//! Looks for the fastest plan by timing candidates, as far as a budget allows.
+//! Tuning: looks for the fastest plan by timing candidates, as far as a time budget allows.
 
 use std::time::Duration;
 
 use super::{Limits, Plan, candidates};
 
-/// No trial is begun with less time left: the driver may have to build its kernels.
+/// No plan is tried with less time left: the driver may have to build its kernels.
 const LEAST_ALLOWANCE: Duration = Duration::from_secs(6);
 /// A later plan wins only below this share of the best time, to beat the noise.
 const WINNING_SHARE: f64 = 0.995;
-/// A search with no budget also improves each start whose time is within this ratio of the best.
+/// A search with no time limit also improves each starting plan within this ratio of the best time.
 const PROMISING_RATIO: f64 = 1.15;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +51,7 @@ impl<'a> PlanSearch<'a> {
         }
     }
 
-    /// Whether a budget has room for a trial besides the first, which builds nothing.
+    /// Whether `budget` leaves time to try a plan besides the first, which needs no build.
     pub(crate) fn is_worthwhile(budget: Duration) -> bool {
         budget >= LEAST_ALLOWANCE * 3 / 2
     }
@@ -60,7 +60,7 @@ impl<'a> PlanSearch<'a> {
     pub(crate) fn run(mut self, starts: &[Plan]) -> Option<Timed> {
         let mut timed: Vec<Timed> = Vec::new();
         for plan in starts {
-            // A second start at one length is only a fallback.
+            // A second starting plan of one field and length is only a fallback.
             if !timed.iter().any(|earlier| earlier.plan.has_transform_of(plan)) {
                 timed.extend(self.time(plan));
             }

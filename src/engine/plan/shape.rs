@@ -1,4 +1,4 @@
-//! How one work-group transforms its two lines. `cl/fft_line.cl` is the other half of this.
+//! How a work-group transforms two lines: radices, threads, registers. See `cl/fft_line.cl`.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use super::limits::Limits;
 pub(crate) const MOST_STAGES: usize = 4;
 pub(crate) const MOST_RADIX: u32 = 16;
 const WARP: u32 = 32;
-/// Narrower slices take so many exchanges that fewer groups at once are better.
+/// With [`Shape::slice_bytes`] below this, exchanges are so many that fewer groups are better.
 const LEAST_USUAL_SLICE: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,9 +92,9 @@ impl Shape {
         needed.min(MOST_REGISTERS)
     }
 
-    /// This shape, with the largest slices that let a compute unit hold as many groups as its registers
-    /// do, or else two. Unless the chip was timed, a thread gets registers enough not to spill, and
-    /// then any that are left over.
+    /// This shape, with the largest `slice_bytes` that let a compute unit hold as many groups as
+    /// its registers do, or else two. Unless [`Limits::is_timed`], a thread gets registers enough
+    /// not to spill, and then any that are left over.
     pub(crate) fn fitted(mut self, limits: &Limits) -> Self {
         let unit = &limits.unit;
         if !limits.is_timed {
@@ -112,12 +112,12 @@ impl Shape {
         shape
     }
 
-    /// The sizes of slice that divide an element, largest first.
+    /// The values of `slice_bytes` that divide an element, largest first.
     fn slice_sizes(&self) -> impl Iterator<Item = u32> {
         [16, 8, 4, 2].into_iter().filter(|&bytes| self.element_bytes.is_multiple_of(bytes))
     }
 
-    /// This shape, with the largest slices that fit `local_bytes`.
+    /// This shape, with the largest `slice_bytes` whose local memory fits `local_bytes`.
     fn sliced_for(&self, local_bytes: u64) -> Option<Self> {
         let mut sliced = self.slice_sizes().map(|slice_bytes| Self { slice_bytes, ..self.clone() });
         sliced.find(|shape| shape.local_bytes() <= local_bytes)
@@ -134,7 +134,7 @@ impl Shape {
         by_registers.min(limits.unit.groups_for_local_memory(self.local_bytes()))
     }
 
-    /// This shape, with the registers and slices that let a compute unit hold one more group, or one fewer.
+    /// This shape, refitted so that a compute unit holds one more group, or one fewer.
     pub(crate) fn with_other_occupancies(&self, limits: &Limits) -> impl Iterator<Item = Self> {
         let resident = self.resident_groups(limits);
         let with_groups = |groups| {
@@ -147,7 +147,7 @@ impl Shape {
             .filter(|shape| shape.registers > shape.held_registers() + 24)
     }
 
-    /// Where a unit's local memory is not known, smaller slices may admit more groups.
+    /// Where a compute unit's local memory is unknown, smaller `slice_bytes` may admit more groups.
     pub(crate) fn with_smaller_slices(&self) -> Option<Self> {
         self.sliced_for(self.local_bytes() - 1)
     }
@@ -215,7 +215,7 @@ impl Shape {
         (0..stage).map(|s| digit(s) % self.radices[s] * self.blocks(s)).sum()
     }
 
-    /// The slots of an exchange, with padding and with spare blocks to fill whole warps.
+    /// The entries of local memory in which threads exchange points, with padding and whole warps.
     pub(crate) fn slots(&self) -> u32 {
         let warp = if self.threads < WARP { 1 } else { WARP };
         let items = |stage: usize| {
@@ -239,7 +239,7 @@ impl Shape {
     }
 }
 
-/// The alternate form has everything, as [`Shape::parse`] reads it.
+/// `{:#}` prints everything, as [`Shape::parse`] reads it.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let radices: Vec<String> = self.radices.iter().map(u32::to_string).collect();

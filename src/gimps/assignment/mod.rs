@@ -1,4 +1,4 @@
-//! One line of a work file: `[bounds;]Keyword=[AID,][FFT2=length,]fields`.
+//! Parses one worktodo line, an assignment: `[bounds;]Keyword=[AID,][FFT2=length,]fields`.
 
 use std::ops::Range;
 

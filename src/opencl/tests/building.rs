@@ -1,4 +1,4 @@
-//! Defines, the retry without assembly, kernel work and the cache.
+//! Defines, the retry without assembly, the options for editing kernels, and the cache.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -101,7 +101,7 @@ fn a_failed_build_with_assembly_is_retried_without_and_not_repeated() {
     assert_eq!(files(cache.path()).len(), 2);
     assert_eq!(outcome(&source(REFUSES_ASM), &settings), (1, true));
 
-    // Given that same record of a failure, a program that would build is not even tried.
+    // With a failure recorded in the cache, even a program that would build is not tried.
     let sound = source("kernel void answer(global int *out) { *out = NO_ASM; }");
     let entry = |source: &ProgramSource| {
         let text = source.text(&settings, true).unwrap();

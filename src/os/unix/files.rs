@@ -1,4 +1,4 @@
-//! Files and disks.
+//! Files and disks on Unix: free space, fsync, and which errors mean that a disk is unavailable.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -31,7 +31,7 @@ pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
 }
 
 /// The space on the disk that holds `path` or its nearest existing folder, if the disk tells.
-/// nix asks through the C library, where the tests' stand-in can answer; fs4 and rustix do not.
+/// nix calls libc's `statvfs`, which `tests/stand_in/small_disk.rs` fakes; fs4 and rustix do not.
 pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
     let disk = path.ancestors().find_map(|path| statvfs(path).ok())?;
     let block_bytes = (disk.blocks() > 0).then(|| disk.fragment_size())?;
@@ -55,7 +55,7 @@ pub(crate) fn is_link_refused(error: &io::Error) -> bool {
     matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported)
 }
 
-/// Creates, renames or removes a name, and outwaits a process that has the file open for a moment.
+/// Runs a creation, renaming or removal. Only Windows retries, while the file is open elsewhere.
 pub(crate) fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     attempt()
 }
@@ -71,7 +71,7 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// Opens what stands for the whole folder when it is locked.
+/// Opens the handle by which a whole folder is locked: on Unix, the folder itself.
 pub(crate) fn folder_lock(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }

@@ -1,4 +1,4 @@
-//! What only Linux has.
+//! Linux's own calls: RAM figures, a child's death with its parent, and leases to find writers.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -14,7 +14,7 @@ use crate::os::Writers;
 
 pub(crate) const OPENCL_LOADER: &str = "libOpenCL.so.1";
 
-/// `statfs` types of NFS, CIFS and SMB2, which refuse a lease for other reasons than a writer.
+/// `statfs` types of NFS, CIFS and SMB2, which refuse a file lease (`F_SETLEASE`) with no writer.
 const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 /// The libc crate lacks this command of Linux's `fcntl`.
 const F_SETSIG: i32 = 10;
@@ -36,7 +36,7 @@ pub(crate) fn resident_bytes() -> Option<u64> {
     bytes_in("/proc/self/status".as_ref(), "VmRSS:")
 }
 
-/// The RAM that can be taken without swapping. `PROCFS_PATH` stands for `/proc`.
+/// The RAM that can be taken without swapping. The variable `PROCFS_PATH` overrides `/proc`.
 pub(crate) fn available_bytes() -> Option<u64> {
     let procfs = std::env::var_os("PROCFS_PATH").unwrap_or("/proc".into());
     bytes_in(&Path::new(&procfs).join("meminfo"), "MemAvailable:")

@@ -1,4 +1,4 @@
-//! What macOS has in place of `linux.rs`.
+//! What macOS has in place of `linux.rs`: RAM figures, and little else.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -46,7 +46,7 @@ fn system_number(name: &CStr) -> Option<u64> {
 }
 
 impl Writers {
-    /// macOS has no leases on files.
+    /// macOS cannot tell whether a file has a writer: it lacks Linux's file leases.
     pub(crate) fn of(_: &File) -> Self {
         Self::Unknown
     }

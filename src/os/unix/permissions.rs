@@ -1,5 +1,5 @@
-//! The owner, group and mode of files. File systems without them, such as FAT, refuse these
-//! changes, so failures to make them are ignored.
+//! Permissions: the owner, group and mode of files. File systems without them, such as FAT, refuse
+//! these changes, so failures to make them are ignored.
 
 use std::fs::{File, Metadata, OpenOptions, Permissions};
 use std::io;
@@ -8,7 +8,7 @@ use std::path::Path;
 
 use crate::os::Readers;
 
-/// How a user regains a folder in which another has left files.
+/// The command by which a user regains a folder in which another user has left files.
 pub(crate) const GIVE_BACK: &str = "chown -R";
 
 const OWNER_READ_WRITE: u32 = 0o600;
@@ -43,8 +43,8 @@ pub(crate) fn readers(file: &Metadata) -> Readers {
     }
 }
 
-/// Creates a file that does not exist, at no moment more readable than a private `model`. Without
-/// an `owner` it goes to the model's.
+/// Creates a new file, at no moment more readable than `model`, a private file whose access it
+/// copies. Without an `owner`, the new file goes to the owner of `model`.
 pub(crate) fn create_new(
     path: &Path,
     options: &OpenOptions,
@@ -68,8 +68,8 @@ pub(crate) fn create_twin(path: &Path, original: &Metadata) -> io::Result<File> 
     Ok(file)
 }
 
-/// Leaves an existing file no more readers than `model` has, unless that would shut out the model's
-/// owner. `named` describes the file's name, without following a link.
+/// Leaves `file` no more readers than the file `model` has, unless that would shut out the owner of
+/// `model`. `named` is the metadata of the name of `file`, without following a link.
 pub(crate) fn narrow(file: &File, named: &Metadata, model: &Metadata) {
     let Ok(own) = file.metadata() else { return };
     // Through a link of either kind, root could be made to give away any file.
@@ -81,12 +81,13 @@ pub(crate) fn narrow(file: &File, named: &Metadata, model: &Metadata) {
     }
 }
 
-/// Opens the file to its owner, to the group of `model` as far as that is, and to nobody else.
+/// Opens `file` to its owner, to the group of `model` as far as `model` is open to that group, and
+/// to nobody else.
 fn restrict_like(file: &File, model: &Metadata) {
     set_group_and_mode(file, model.gid(), OWNER_READ_WRITE | model.mode() & GROUP_READ_WRITE);
 }
 
-/// If the file cannot have that group, its own group gets what everyone gets.
+/// If the file cannot be given `group`, its own group gets what everyone gets.
 fn set_group_and_mode(file: &File, group: u32, mode: u32) {
     let has_group = fchown(file, None, Some(group)).is_ok()
         || file.metadata().is_ok_and(|own| own.gid() == group);

@@ -1,4 +1,4 @@
-//! Processes, signals and the service manager.
+//! Child processes, signals (Ctrl-C, SIGTERM, SIGHUP) and notifying systemd.
 
 use std::fs::File;
 use std::io;
@@ -95,12 +95,12 @@ pub(crate) fn exit_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// How long the service manager waits for [`ServiceState::Alive`], if it expects that at all.
+/// How long systemd waits for [`ServiceState::Alive`], if it expects that at all.
 pub(crate) fn service_timeout() -> Option<Duration> {
     sd_notify::watchdog_enabled()
 }
 
-/// Does nothing outside a service.
+/// Does nothing outside a systemd service.
 pub(crate) fn notify_service_manager(state: ServiceState) {
     let state = match state {
         ServiceState::Ready => NotifyState::Ready,

@@ -1,4 +1,4 @@
-//! Files and disks.
+//! Files and disks on Windows: free space, and retries while a file is in use.
 //!
 //! Whoever opens a file says whether others may write or remove it meanwhile. std allows both, and
 //! most programs do not allow removal. Even so, only NTFS lets an open file lose its name at once:
@@ -19,7 +19,7 @@ use crate::os::{DiskSpace, Writers};
 
 pub(crate) const CAN_REPLACE_OPEN_FILES: bool = false;
 
-/// Outlasts a virus scanner's look at a new file, or another worker's reading of it.
+/// How long to retry a file in use: outlasts a virus scanner's look, or another worker's reading.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A name that is being removed, and an open file that is to be replaced, give "access denied".
 const IN_USE: [u32; 3] = [ERROR_SHARING_VIOLATION, ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING];
@@ -34,7 +34,7 @@ impl FileVersion {
     pub(crate) fn of(path: &Path) -> Option<Self> {
         let (file, mut times) = (open_name(path, 0).ok()?, FILE_BASIC_INFO::default());
         let (out, size) = ((&raw mut times).cast(), size_of_val(&times) as u32);
-        // SAFETY: the handle is open, and `out` is the structure of that class.
+        // SAFETY: the handle is open, and `out` is the structure that this query fills.
         checked(unsafe {
             GetFileInformationByHandleEx(file.as_raw_handle(), FileBasicInfo, out, size)
         })
@@ -125,7 +125,7 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// A folder itself cannot be locked.
+/// Opens a file to lock in place of the folder, since Windows cannot lock a folder.
 pub(crate) fn folder_lock(folder: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).open(folder.join(".mersennary.folder"))
 }

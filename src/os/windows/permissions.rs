@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::os::Readers;
 
-/// How a user regains a folder in which another has left files.
+/// The commands by which a user regains a folder in which another user has left files.
 pub(crate) const GIVE_BACK: &str = "takeown /r /f and icacls /reset /t";
 
 /// Even an administrator's files are open to whoever may use their folder, so none is given away.
@@ -23,7 +23,7 @@ impl Owner {
     }
 }
 
-/// Everyone whom the folder lets in. No file is therefore a private model.
+/// Everyone whom the folder lets in, so no file counts as private.
 pub(crate) fn readers(_: &Metadata) -> Readers {
     Readers::Everyone
 }

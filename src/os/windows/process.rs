@@ -1,4 +1,4 @@
-//! Processes, and the job objects that end them.
+//! Child processes on Windows, the job objects that end them, and RAM figures.
 
 use std::fs::File;
 use std::os::windows::fs::OpenOptionsExt;
@@ -25,8 +25,8 @@ use crate::os::ServiceState;
 /// Windows ends the processes of a higher level first. Programs start at 0x280.
 const SHUTDOWN_LEVEL_OF_DAEMON: u32 = 0x300;
 
-/// The child has no console. Closing one ends its processes in turn, the newest first, and the
-/// daemon would take the end of each worker for a failure.
+/// The child has no console. Closing a console ends its processes in turn, the newest first, and
+/// the daemon would take the end of each worker for a failure.
 pub(crate) fn own_program() -> io::Result<Command> {
     static HELD: OnceLock<Option<File>> = OnceLock::new();
     let path = env::current_exe()?;
@@ -37,7 +37,7 @@ pub(crate) fn own_program() -> io::Result<Command> {
     Ok(command)
 }
 
-/// The job's one handle closes when this process ends, however that comes about.
+/// Has `child` killed when this process ends, however it ends: by a job object that then closes.
 pub(crate) fn bind_to_self(child: &Child) -> io::Result<()> {
     static WORKERS: OnceLock<Job> = OnceLock::new();
     if WORKERS.get().is_none() {
@@ -63,7 +63,7 @@ pub(crate) fn user_command(text: &str) -> Command {
         shell.raw_arg(format!("/d /s /c \"{text}\""));
         shell
     });
-    // Ctrl-C does not reach such a group.
+    // Ctrl-C does not reach a new process group.
     command.creation_flags(CREATE_NEW_PROCESS_GROUP);
     command
 }
@@ -90,7 +90,7 @@ impl Job {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = flags;
         let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-        // SAFETY: the handle is open, and `limits` is the structure of that class.
+        // SAFETY: the handle is open, and `limits` is the structure that this call expects.
         checked(unsafe {
             SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
         })?;
@@ -124,7 +124,7 @@ pub(crate) fn take_streams() -> io::Result<(File, File)> {
     Ok((input.into(), output.into()))
 }
 
-/// `ExitProcess` would call into each loaded library.
+/// Ends the process at once. `ExitProcess` would call into each loaded library.
 pub(crate) fn exit_now(status: i32) -> ! {
     // SAFETY: this may be called from any thread at any time.
     unsafe { TerminateProcess(GetCurrentProcess(), status as u32) };

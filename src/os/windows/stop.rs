@@ -42,7 +42,7 @@ pub(crate) fn on_stop_signal(handler: impl FnMut() + Send + 'static) -> io::Resu
     Ok(())
 }
 
-/// It is a top-level window, since one that is only for messages is not told of a shutdown.
+/// Opens a hidden top-level window, since one that is only for messages is not told of a shutdown.
 fn open_window() -> io::Result<()> {
     let (name, none) = (w!("mersennary"), ptr::null_mut());
     let class =

@@ -1,4 +1,4 @@
-//! Chooses the bounds that save the most time.
+//! Chooses the bounds B1 and B2 of P-1 that save the most time.
 
 use super::chance::chance;
 use super::layout::Layout;

@@ -1,4 +1,4 @@
-//! The chance that P-1 finds a factor.
+//! The chance (probability) that P-1 finds a factor.
 
 use std::sync::LazyLock;
 

@@ -1,9 +1,10 @@
 //! The shape of stage 2 (see `stage2.rs`), as plain data: the stride D of the giant steps, and the
 //! offsets j of the table. The term for k and j covers both kD - j and kD + j.
 
-/// Costs are in squarings. A term goes into two products, at 1.4 each.
+/// The squarings that a term of `stage2.rs` costs: it goes into two products, at 1.4 each.
 const TERM_COST: f64 = 2.8;
-/// A giant step has two lone multiplications and three preparations, and starts two runs of terms.
+/// A giant step (`stage2.rs`), in squarings: two multiplications, three preparations, and the start
+/// of two series of terms.
 const GIANT_STEP_COST: f64 = 9.0;
 const ENTRY_COST: f64 = 40.0;
 /// The multiplications that an entry of the table takes.
@@ -27,11 +28,12 @@ const STRIDES: [(u32, u32, usize); 15] = [
     (2310, 11, 240),
     (4620, 11, 480),
 ];
-/// With so many entries in each class, nearly every prime has a partner.
+/// With so many table entries for each class ±j mod D, nearly every prime shares its term.
 const MOST_ENTRIES_PER_CLASS: usize = 16;
 /// Offsets that are multiples of these primes are preferred. See [`Layout::merit`].
 const SMALL_PRIMES: [u32; 16] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59];
-/// Preferring multiples of small primes raises the chance of a partner by this factor.
+/// Preferring offsets that are multiples of small primes multiplies by this the chance that two
+/// primes share a term of `stage2.rs`.
 const PREFERENCE_GAIN: f64 = 1.3;
 const LARGEST_REACH: u32 = 500_000;
 

@@ -31,12 +31,12 @@ pub(super) struct Pairing {
     stride: u32,
     b2: u32,
     offsets: Vec<u32>,
-    /// The multipliers that give the positions of a prime, rising from 1.
+    /// The m, rising from 1, for which a term at m q may cover the prime q.
     multipliers: Vec<u32>,
     /// For each position mod D, the entry with the least offset that leads to it.
     home_entries: Vec<u32>,
     pending: PrimeSet,
-    /// The giant steps from the first home to the last, less the windows that are done.
+    /// The giant steps k (see `stage2.rs`) whose terms are yet to be chosen.
     giants: Range<u32>,
     window: u32,
 }

@@ -1,4 +1,4 @@
-//! Folds a test's residues into the middles of its proof.
+//! Generates a proof: folds a test's residues into its middles, the residues that the file holds.
 //!
 //! Middle i is the root of a binary tree over 2^i residues. A node at depth j is its left child to
 //! the power of challenge j, times its right child.

@@ -1,4 +1,4 @@
-//! Chooses the highest proof power that a test can have.
+//! Chooses the proof power: the default for an exponent, lowered to fit the disk space.
 
 use std::collections::BTreeSet;
 

@@ -19,7 +19,7 @@ const MOST_BYTES_HELD: u64 = 1 << 30;
 pub(in crate::work) struct ResidueWriter {
     task_id: TaskId,
     points: BTreeSet<u32>,
-    /// The points that a proof of [`LEAST_POWER`] needs.
+    /// The iterations whose residues a proof of [`LEAST_POWER`] needs.
     required: BTreeSet<u32>,
     file_size: u64,
     /// The bytes sent since all residues were last known to be on disk.

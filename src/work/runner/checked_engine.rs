@@ -1,4 +1,5 @@
-//! Wraps an engine: paces its work so that a stop is seen in time, and checks what it returns.
+//! Wraps an engine: paces its work so that a stop is seen in time, checks its round-off and what it
+//! returns, and after errors chooses a retry, a longer transform or giving up.
 
 use super::pace::Pace;
 use super::{Fault, Interrupt, Result, Stop};
@@ -19,7 +20,7 @@ pub(crate) const THREE: Multiplicand = Multiplicand(0);
 /// `multiply` and `raise` overwrite this multiplicand. An algorithm may use it between them.
 pub(crate) const FACTOR: Multiplicand = Multiplicand(1);
 
-/// This many faults in a row at one place end the run. Faults 2 and 4 each lengthen the transform.
+/// So many faults in a row at the same iterations end the run. Faults 2 and 4 lengthen the FFT.
 const MAX_STREAK: u32 = 6;
 
 pub(crate) struct CheckedEngine<'a> {
@@ -80,7 +81,7 @@ impl<'a> CheckedEngine<'a> {
         Ok(false)
     }
 
-    /// Reacts to fault number `failures` of a streak: reloads the tables, or for an even number
+    /// Reacts to the last of so many `failures` in a row: reloads the tables, or for an even number
     /// moves to a longer transform. Gives the length that was given up, if any.
     pub(super) fn escalate(
         &mut self,
@@ -180,7 +181,7 @@ impl<'a> CheckedEngine<'a> {
         self.count(steps.len() as u32)
     }
 
-    /// Counts steps, at least one, that were given to `raw`, and settles when a [`Pace`] lap ends.
+    /// Counts steps, at least one, that were given to `raw`, and settles about once a second.
     pub(crate) fn count(&mut self, steps: u32) -> Result<()> {
         if self.pace.count(steps) {
             self.settle()?;

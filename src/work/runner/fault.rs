@@ -1,4 +1,4 @@
-//! What interrupts a run: a fault, a stop, or an error that ends it.
+//! What interrupts a run: a hardware or round-off fault, a stop, or an error that ends the run.
 
 use crate::engine;
 use crate::gimps::ErrorCounts;

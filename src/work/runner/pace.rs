@@ -15,7 +15,7 @@ pub(super) struct Pace {
 
 impl Pace {
     const LAP: Duration = Duration::from_secs(1);
-    /// Caps a lap, and so the memory for the list of steps in one call to the engine.
+    /// The most steps between two waits for the engine, which caps the memory for one call's steps.
     const MAX_LAP_STEPS: u32 = 1 << 18;
 
     pub(super) fn new() -> Self {
@@ -32,14 +32,14 @@ impl Pace {
         if self.warm_up > 0 { 1 } else { self.lap_steps.div_ceil(4) }
     }
 
-    /// True if these steps end the lap.
+    /// True if these steps end the lap: about a second of work, timed as a whole.
     pub(super) fn count(&mut self, steps: u32) -> bool {
         self.steps += steps;
         self.warm_up = self.warm_up.saturating_sub(steps);
         self.steps >= self.lap_steps || self.lap_start.elapsed() >= Self::LAP
     }
 
-    /// Sizes the next lap for a second, but grows it at most fourfold: short laps measure poorly.
+    /// Sizes the next timed lap for a second, but at most fourfold: short laps measure poorly.
     pub(super) fn next_lap(&mut self) {
         let seconds_per_step = self.lap_start.elapsed().as_secs_f64() / f64::from(self.steps);
         let fitting = (Self::LAP.as_secs_f64() / seconds_per_step) as u32;

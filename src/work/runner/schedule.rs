@@ -1,4 +1,4 @@
-//! When to check, and how to count faults that repeat.
+//! How often to check and save a checkpoint, and how to count faults that repeat.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -17,8 +17,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// The blocks before the first check. A check costs one block, so 1%; each later gap is
-    /// doubled.
+    /// The Gerbicz blocks (`block_length` iterations each) before the first check. A check costs
+    /// one block, so 1%; each later gap is doubled.
     const FIRST_BLOCKS: u32 = 100;
 
     pub(super) fn new(longest_wait: Duration, block: u32, goal: u32) -> Self {
@@ -65,7 +65,7 @@ impl Schedule {
     }
 }
 
-/// The faults in a row whose stretches of iterations overlap, so that they may have one cause.
+/// The faults in a row whose ranges of iterations overlap, so that they may have one cause.
 #[derive(Default)]
 pub(super) struct Streak {
     faults: Vec<Fault>,
@@ -77,8 +77,8 @@ impl Streak {
     /// show that the transform is at fault.
     const NOISE: f32 = 0.49;
 
-    /// Notes an error somewhere in a stretch of iterations, which is empty if restoring failed.
-    /// Gives the length of the streak.
+    /// Notes an error somewhere in the iterations `stretch`, which is empty if restoring failed.
+    /// Gives the number of faults in a row that may share its cause.
     pub(super) fn extend(&mut self, stretch: Range<u32>, fault: Fault) -> u32 {
         if stretch.start >= self.stretch.end && stretch.start != self.stretch.start {
             self.faults.clear();

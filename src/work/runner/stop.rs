@@ -1,10 +1,10 @@
-//! A request to end a run, and the time that it leaves for a last check.
+//! A request to end a run, and the shutdown timeout: the time left to check, save and exit.
 
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// The flags that end a run, and how [`Stop::LIMIT`] is shared out after an urgent one.
+/// The flags that end a run. The `urgent` ones start the deadlines within [`Stop::LIMIT`].
 pub(crate) struct Stop<'a> {
     urgent: Vec<&'a AtomicBool>,
     without_deadline: Option<&'a AtomicBool>,
@@ -15,7 +15,7 @@ pub(crate) struct Stop<'a> {
 impl<'a> Stop<'a> {
     /// The process is gone this long after a signal. Every deadline of a stop is a share of this.
     const LIMIT: Duration = Duration::from_secs(5);
-    /// The deadlines for checking and saving count from when the run notices an urgent flag.
+    /// The deadlines for checking and saving count from when the run notices a flag in `urgent`.
     const FOR_CHECKING: Duration = Self::percent_of_limit(50);
     const FOR_SAVING: Duration = Self::percent_of_limit(80);
     /// The daemon kills the workers that are left after this long.
@@ -47,7 +47,7 @@ impl<'a> Stop<'a> {
         Self { for_checking: Duration::ZERO, ..self }
     }
 
-    /// Adds another urgent flag.
+    /// Adds another flag that stops the run within [`Self::LIMIT`].
     pub(crate) fn or(&self, flag: &'a AtomicBool) -> Self {
         let urgent = [&self.urgent[..], &[flag]].concat();
         Self { urgent, noticed: self.noticed.clone(), ..*self }
