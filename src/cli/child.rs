@@ -1,4 +1,5 @@
-//! `mersennary run`: the side of the daemon's child processes.
+//! The entry point of the daemon's child processes (`run-child`), which list the cards or run a
+//! worker.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,7 +30,7 @@ pub(super) fn run() -> Result<()> {
     if let Err(error) = run_role(config, role, from_daemon) {
         ipc::send(&ChildMessage::Failed(exit::failure(&error)));
     }
-    // A driver that has failed may hang in its exit handlers.
+    // Skips the exit handlers, since a driver that has failed may hang in its own.
     os::exit_now(0)
 }
 

@@ -1,5 +1,6 @@
-//! Resolves the command line, `mersennary.toml` and PRPLL's `config.txt` into one set of options.
-//! Each setting is turned into the flag of the same name, so that one definition checks them all.
+//! Merges the command line and the config files, `mersennary.toml` and PRPLL's `config.txt`, into
+//! one set of options. Each setting in a file becomes the flag of the same name, so clap validates
+//! them all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -19,7 +20,8 @@ const FILE_NAME: &str = "mersennary.toml";
 const MAX_FILE_MIB: u64 = 1;
 /// The subcommands that do what PRPLL or GpuOwl does, and so read their `config.txt`.
 const LIKE_PRPLL: [&str; 5] = ["run", "prp", "ll", "pm1", "verify"];
-/// With one of these in the current folder, the program's name alone starts work.
+/// If one of these files is in the current folder, `mersennary` with no arguments starts work, as
+/// PRPLL does.
 const PRPLL_FILES: [&str; 3] = [prpll::FILE_NAME, "worktodo.txt", "worktodo-0.txt"];
 
 /// A valid command line, and what the configuration files add to it.
@@ -36,7 +38,8 @@ struct Layers<'a> {
     ignored: BTreeSet<String>,
 }
 
-/// Merges `words` with the files. Help, the version and bad flags exit before any file is read.
+/// Merges the command-line arguments `words` with the configuration files. On `--help`, `--version`
+/// or a bad flag, the process exits before any file is read.
 pub(super) fn resolve(definition: &Command, words: &[OsString]) -> Result<ArgMatches> {
     let mut typed = prpll::PrpllOptions::from_command_line(words)?;
     if typed.shows_version {
@@ -102,7 +105,8 @@ impl<'a> Layers<'a> {
         Ok(layers)
     }
 
-    /// Reads the user's file, the pool's and the work folder's, each overriding those before it.
+    /// Reads the configuration files in the user's config folder, the pool and the work folder, in
+    /// that order. A later file overrides an earlier one.
     fn with_files(mut self) -> Result<Self> {
         if let Ok(folders) = etcetera::choose_base_strategy() {
             self.add_toml(&folders.config_dir().join("mersennary"))?;
@@ -116,7 +120,8 @@ impl<'a> Layers<'a> {
         self.with_work_folder()
     }
 
-    /// A file may name another work folder, whose own files are then read too.
+    /// Reads the work folder's configuration files. If they set `dir` to another folder, that
+    /// folder's files are read too.
     fn with_work_folder(mut self) -> Result<Self> {
         loop {
             let folder = super::work_folder(&self.matches()?).to_owned();
@@ -173,7 +178,8 @@ impl<'a> Layers<'a> {
             .with_context(|| path.display().to_string())
     }
 
-    /// Plain keys serve every subcommand that has the option. A table serves the one it is named for.
+    /// Applies a parsed `mersennary.toml`. A top-level key applies to every subcommand that has the
+    /// option. A key in a table such as `[run]` applies only to that subcommand.
     fn add_table(&mut self, table: &Table, folder: &Path) -> Result<()> {
         for (key, value) in table.iter().filter(|(_, value)| !value.is_table()) {
             if !self.definition.get_subcommands().any(|command| option(command, key).is_some()) {
@@ -210,7 +216,8 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// A failing disk must not pass for a missing file, or the run would go on without its settings.
+/// Whether the file exists. A disk error is returned, not taken for a missing file, since the
+/// program would otherwise run without its settings.
 fn exists(path: &Path) -> Result<bool> {
     match path.metadata() {
         Ok(_) => Ok(true),
@@ -219,7 +226,8 @@ fn exists(path: &Path) -> Result<bool> {
     }
 }
 
-/// A folder that this user may not enter, such as root's home under a service, counts as absent.
+/// Whether the error means that there is no such file. A folder that this user may not enter, such
+/// as root's home when running as a service, counts as absent.
 fn is_absence(cause: &io::Error) -> bool {
     use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
     matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied)
@@ -236,7 +244,8 @@ fn read_lines(path: &Path) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-/// Text copied from a web page has no-break spaces, which TOML allows only inside a value.
+/// Replaces unusual white space before the line's first quote with plain spaces. Text copied from a
+/// web page has no-break spaces, which TOML allows only inside a string.
 fn with_plain_spaces(line: &str) -> String {
     let line = text::trim(line);
     let (key, value) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
@@ -276,7 +285,8 @@ fn flags(name: &str, option: &Arg, value: &Value, folder: &Path) -> Result<Vec<O
     }
 }
 
-/// Resolves a path from the `folder` of the file that names it, or `~` from the home folder.
+/// Resolves a path that a configuration file names: a relative path starts from that file's
+/// `folder`, and `~` is the home folder.
 fn path_from(folder: &Path, text: &str) -> PathBuf {
     match (Path::new(text).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

@@ -12,7 +12,7 @@ use crate::opencl;
 pub(super) fn run(verbose: bool, json: bool, selection: &Selection) -> anyhow::Result<()> {
     let devices = watchdog::opening(opencl::list)?;
     let infos = selection.matching(&devices).map_err(opencl::Error::from)?.into_iter();
-    // Says so, since a selection from a config file would make the other devices seem missing.
+    // The filter is logged, since one from a config file would make the other devices seem missing.
     if *selection != Selection::default() {
         log::info!("listing only devices that match {}", selection.as_options());
     }

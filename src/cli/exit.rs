@@ -3,12 +3,12 @@
 use crate::daemon::ipc::Failure;
 use crate::{daemon, engine, opencl, work};
 
-/// A check ran to its end and found a fault.
+/// The error of a check, such as `verify` or `selftest`, that ran to its end and found a fault.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(super) struct CheckFailed(pub(super) String);
 
-/// What a worker that ends with `error` tells the daemon.
+/// Converts the error that ends a worker into the [`Failure`] that it sends to the daemon.
 pub(super) fn failure(error: &anyhow::Error) -> Failure {
     let cause = error.downcast_ref().or(match error.downcast_ref() {
         Some(work::Error::Engine(cause)) => Some(cause),

@@ -1,5 +1,6 @@
-//! Log lines, on standard error and in `mersennary.log`, which we rotate by size, and the progress
-//! bar that shares the terminal with them. The daemon's children log through the daemon.
+//! Logging: writes each line with a UTC timestamp to standard error and to `mersennary.log`, which
+//! is rotated by size. Progress bars share the terminal with the log. Child processes send their
+//! lines to the daemon.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -16,7 +17,7 @@ use crate::store::access;
 const FILE_NAME: &str = "mersennary.log";
 const ROTATE_AT_BYTES: u64 = 10 << 20;
 
-/// Draws bars on standard error, if that is a terminal.
+/// The progress bars, which are drawn on standard error if that is a terminal.
 pub(super) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 static FILE: OnceLock<PathBuf> = OnceLock::new();
 
@@ -35,8 +36,8 @@ pub(super) fn add_file(folder: &Path) {
     }
 }
 
-/// Clears the progress bars, which return at their next update, and writes `text`.
-/// `MultiProgress::suspend` would panic once the terminal has closed.
+/// Clears the progress bars, which return at their next update, and writes `text`. This avoids
+/// `MultiProgress::suspend`, which panics once the terminal has closed.
 pub(super) fn write_past_bars(mut stream: impl Write, text: &str) -> io::Result<()> {
     let _ = BARS.clear();
     stream.write_all(text.as_bytes())
@@ -72,8 +73,8 @@ fn format(time: SystemTime, level: Level, message: &str) -> String {
     format!("{} {label}{}\n", humantime::format_rfc3339_seconds(time), printable(message))
 }
 
-/// Further lines are indented and control characters spelled out, so that no name or work line can
-/// pass for a log entry or steer the terminal.
+/// Indents every line after the first and escapes control characters, so that text from a file name
+/// or a work line cannot forge a log entry or send commands to the terminal.
 pub(super) fn printable(message: &str) -> String {
     let mut text = String::new();
     for character in message.trim_end().chars() {
@@ -88,13 +89,14 @@ pub(super) fn printable(message: &str) -> String {
     text
 }
 
-/// Opens the file for each entry, so that several processes can share it and each can rotate it.
+/// Appends `text` to the log, after rotating the file if it has `rotate_at` bytes or more. The file
+/// is reopened for each entry, so that several processes can share and rotate it.
 fn append(path: &Path, text: &str, rotate_at: u64) -> io::Result<()> {
     if path.metadata().is_ok_and(|metadata| metadata.len() >= rotate_at) {
-        // On Windows a program that follows the log keeps it from being renamed.
+        // The error is ignored: on Windows the rename fails while another program has the log open.
         let _ = fs::rename(path, path.with_added_extension("1"));
     }
-    // Private, since results and work lines are logged with their assignment ids.
+    // The log file is private, since results and work lines are logged with their assignment ids.
     access::open_private(path, File::options().append(true))?.write_all(text.as_bytes())
 }
 

@@ -13,7 +13,7 @@ pub(super) fn completions(shell: Shell, mut definition: Command) -> Result<()> {
     Ok(print_text(&String::from_utf8(script)?).map(drop)?)
 }
 
-/// One page, with a section for each subcommand.
+/// Prints a single man page, with a section for each subcommand.
 pub(super) fn manual(definition: Command) -> Result<()> {
     let mut definition = definition.disable_help_subcommand(true);
     definition.build();

@@ -10,7 +10,8 @@ use crate::device::{DeviceKind, Selection};
 use crate::engine::select::{EngineKind, EngineSettings};
 use crate::opencl::BuildSettings;
 
-/// The least `--watchdog`: four heartbeats, which a worker sends twice a second.
+/// The shortest `--watchdog` allowed: the time of four heartbeats, which a worker sends twice a
+/// second.
 const SHORTEST_WATCHDOG: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -65,7 +66,7 @@ impl DeviceOptions {
 }
 
 impl EngineOptions {
-    /// The settings for a command that someone is watching.
+    /// The engine's settings for an interactive command, with one worker. `run` adjusts them.
     pub(super) fn settings(self) -> EngineSettings {
         EngineSettings {
             kind: self.engine,
@@ -84,7 +85,8 @@ impl EngineOptions {
         }
     }
 
-    /// The settings for a command about a device, which must not succeed by falling back to the built-in engine.
+    /// The settings for a command that tests or tunes a device, and so must fail rather than fall
+    /// back to the built-in engine.
     pub(super) fn device_settings(self) -> EngineSettings {
         EngineSettings { needs_device: true, ..self.settings() }
     }
@@ -96,7 +98,7 @@ fn parse_watchdog(text: &str) -> anyhow::Result<Duration> {
     Ok(limit)
 }
 
-/// A name alone is defined as 1, as C compilers do.
+/// Parses the `NAME=VALUE` of `--define`. A name alone is defined as 1, as C compilers do.
 fn parse_define(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=').unwrap_or((text, "1")) {
         ("", _) => Err("it should be NAME=VALUE"),

@@ -1,4 +1,4 @@
-//! Reads the numbers, sizes and durations in options, with units, as people write them.
+//! Parses the numbers, sizes and durations in options, with units such as 7.5M, 20GB or 10m.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use crate::gimps::Hundredths;
 
 type Parsed<T> = Result<T, &'static str>;
 
-/// Digits, perhaps with their thousands set apart or with a fraction, times the value of the unit
-/// that follows them. `unit_value` gets that unit in upper case, or "" if there is none.
+/// Parses a number with optional thousands separators, fraction and unit, as in "1,500" or "1.5M".
+/// `unit_value` gets the unit in upper case, or "" if there is none, and returns its multiplier.
 fn number(text: &str, unit_value: impl Fn(&str) -> Option<f64>) -> Option<f64> {
     let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (integer, fraction) = digits.trim().split_once('.').unwrap_or((digits.trim(), ""));
@@ -23,13 +23,15 @@ fn number(text: &str, unit_value: impl Fn(&str) -> Option<f64>) -> Option<f64> {
     Some(scaled as f64 * unit / 10f64.powi(fraction.len() as i32))
 }
 
-/// A whole number. A decimal point needs a unit after it, since 86.000 may mean 86 or 86,000.
+/// Parses a whole number. A decimal point is allowed only with a unit, since a bare 86.000 may mean
+/// 86 or 86,000.
 fn whole<T: TryFrom<u64>>(text: &str, unit_value: impl Fn(&str) -> Option<f64>) -> Option<T> {
     let value = number(text, |unit| unit_value(unit).filter(|&of| of > 1.0 || !text.contains('.')));
     (value.filter(|value| value.fract() == 0.0)? as u64).try_into().ok()
 }
 
-/// K is `base`, M is `base`^2, and so on up to the power `highest`.
+/// The multiplier of a unit prefix: K is `base`, M is `base`^2, and so on up to the power
+/// `highest`.
 fn prefix_value(prefix: &str, base: f64, highest: usize) -> Option<f64> {
     let power = ["", "K", "M", "G", "T"][..=highest].iter().position(|known| *known == prefix)?;
     Some(base.powi(power as i32))
@@ -43,12 +45,13 @@ pub(super) fn count(text: &str) -> Parsed<u32> {
     whole(text, no_unit).ok_or("it should be a whole number below 2^32")
 }
 
-/// Takes `136279841`, `M136279841` and `136,279,841` alike.
+/// Accepts `136279841`, `M136279841` and `136,279,841` alike.
 pub(super) fn exponent(text: &str) -> Parsed<u32> {
     count(text.trim().strip_prefix(['M', 'm']).unwrap_or(text))
 }
 
-/// An exponent for a command that makes no `ValidTask`, and so must refuse a composite itself.
+/// Parses an exponent and checks that it is prime, for commands that build no `ValidTask`, which
+/// would otherwise make that check.
 pub(super) fn prime(text: &str) -> anyhow::Result<u32> {
     let exponent = exponent(text).map_err(anyhow::Error::msg)?;
     Ok(crate::work::check_exponent(exponent).map(|()| exponent)?)
@@ -69,7 +72,8 @@ pub(super) fn length(text: &str) -> Parsed<u32> {
     words.ok_or("it should be a whole number of words, such as 7.5M")
 }
 
-/// `G` and `GiB` are 2^30 bytes, and `GB` is 10^9. Only 0 and a large number may have no unit.
+/// Parses a size in bytes: `G` and `GiB` are 2^30, and `GB` is 10^9. A number without a unit must
+/// be 0 or at least a million, since a smaller one has probably lost its unit.
 pub(super) fn size(text: &str) -> Parsed<u64> {
     if number(text, no_unit).is_some_and(|bytes| bytes > 0.0 && bytes < 1e6) {
         return Err("it needs a unit, as in 20G, or 20B for bytes");
@@ -86,7 +90,8 @@ pub(super) fn decimal(text: &str) -> Parsed<Hundredths> {
     value.and_then(Hundredths::positive).ok_or("it should be a number above 0 and at most 100")
 }
 
-/// Refuses months and years. `M` is a month to humantime, but users mean minutes or iterations.
+/// Parses a duration, but rejects months and years: the `humantime` crate reads `10M` as ten
+/// months, where a user means minutes or millions of iterations.
 pub(super) fn duration(text: &str) -> anyhow::Result<Duration> {
     let mut units = text.split(|c: char| !c.is_alphabetic());
     ensure!(

@@ -52,7 +52,8 @@ impl FactoringOptions {
         self.b2.or(self.b1.zip(self.b2_ratio).map(|(b1, ratio)| b1.saturating_mul(ratio.into())))
     }
 
-    /// Refuses bounds that are out of range. The range is the same for any exponent, such as 1277.
+    /// Rejects B1 and B2 if they are out of range. The range does not depend on the exponent, so
+    /// the check uses an arbitrary one, 1277.
     pub(super) fn check(&self) -> Result<()> {
         if self.b2_ratio.is_some() && self.b2().is_none() {
             log::info!("the ratio of B2 to B1 is ignored, since no B1 is given");

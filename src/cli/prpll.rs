@@ -1,5 +1,6 @@
-//! The one-dash options of PRPLL and of GpuOwl 6 and 7, on the command line and in `config.txt`.
-//! Each stands for an option or a subcommand of ours, which checks its value.
+//! Parses the one-dash options of PRPLL and of GpuOwl 6 and 7, on the command line and in
+//! `config.txt`. Each is translated into an option or subcommand of ours, whose parser checks the
+//! value.
 
 use std::ffi::OsString;
 
@@ -9,16 +10,17 @@ use toml::Value;
 use crate::gimps::text::{self, excerpt};
 
 pub(super) const FILE_NAME: &str = "config.txt";
-/// The values of these options of `race` are options for another process.
+/// Options of `race` whose values are options for another process, and so must not be translated.
 const HOLD_OPTIONS: [&str; 2] = ["--theirs", "--ours"];
-/// GpuOwl's `-D`, a step of P-1, is at least this. With a smaller value, `-D` is taken for `-d`.
+/// The smallest value of GpuOwl's `-D`, the step size in stage 2 of P-1. With a smaller value, `-D`
+/// is read as `-d`, the device.
 const LEAST_GIANT_STEP: u32 = 210;
 
 #[derive(Clone, Copy)]
 enum Meaning {
     /// Our option of this name, with the same value.
     Option(&'static str),
-    /// Like `Option`, but 0 leaves the choice to the program.
+    /// Like `Option`, but a value of 0 means "choose automatically", so the option is then ignored.
     Limit(&'static str),
     /// Our flag of this name.
     Flag(&'static str),
@@ -72,23 +74,24 @@ fn meaning(name: &str) -> Option<Meaning> {
 pub(super) struct PrpllOptions {
     /// The settings, in the order given.
     pub(super) settings: Vec<Setting>,
-    /// A subcommand and its argument, in place of the work files.
+    /// The subcommand and argument that an option such as `-prp P` asks for. That one task then
+    /// runs instead of the work files.
     pub(super) task: Option<(&'static str, String)>,
     pub(super) shows_version: bool,
     pub(super) ignored: Vec<String>,
-    /// The words that are not PRPLL's.
+    /// The arguments that are not PRPLL's, which go to our own parser unchanged.
     pub(super) ours: Vec<OsString>,
 }
 
-/// A key and a value as `mersennary.toml` would have them.
+/// One translated option, as the key and value that `mersennary.toml` would have for it.
 pub(super) struct Setting {
     pub(super) key: &'static str,
     pub(super) value: Value,
-    /// The option as it was typed, and its line in a file.
+    /// For messages: the option as it was typed, with its line number if it came from a file.
     pub(super) origin: String,
 }
 
-/// Whether a word of the command line can only be meant for PRPLL.
+/// Whether a command-line argument is a one-dash option in PRPLL's style, and so cannot be ours.
 pub(super) fn is_option(word: &OsString) -> bool {
     let is_long = |name: &str| name.len() > 1 && name.chars().all(|c| c.is_ascii_alphabetic());
     let name = word.to_str().and_then(|word| word.strip_prefix(DASHES));
@@ -96,8 +99,8 @@ pub(super) fn is_option(word: &OsString) -> bool {
     name.is_some_and(|name| is_long(name) || name != "V" && meaning(name).is_some())
 }
 
-/// Whether `next` is the value of `option`. A value may start with a dash: `-fft -1` is the next
-/// shorter transform, and `-cl` holds options for the compiler.
+/// Whether `next` is the value of `option`, and not another option. A value may start with a dash:
+/// `-fft -1` asks for the next shorter transform, and `-cl` takes options for the compiler.
 fn is_value(option: &str, next: &str) -> bool {
     let is_negative = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
     next.strip_prefix(DASHES).is_none_or(is_negative) || option == "-cl"
@@ -202,7 +205,7 @@ const DASHES: [char; 3] = ['-', '–', '−'];
 
 const QUOTES: [[char; 2]; 3] = [['"', '"'], ['\'', '\''], ['“', '”']];
 
-/// The words of a line up to its comment. Quotes hold a value with spaces together.
+/// Splits a line into words, up to a `#` or `;` comment. A value in quotes is one word.
 fn words(mut line: &str) -> Vec<&str> {
     let mut words = Vec::new();
     while !line.is_empty() && !line.starts_with(['#', ';']) {

@@ -88,7 +88,8 @@ fn median(mut times: Vec<f64>) -> f64 {
     times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
 }
 
-/// Times our run by the clock, between the first progress line and the last before the end.
+/// Runs `mersennary prp`, and times it by the wall clock from its first progress line to the last
+/// one before the final iteration.
 fn run_ours(exponent: u32, args: &Args) -> Result<Run> {
     let folder = tempfile::tempdir()?;
     let numbers = format!("prp {exponent} --iters {} --log-every {}", args.iters, args.iters / 10);
@@ -120,7 +121,8 @@ fn our_iteration(line: &str, goal: u32) -> Option<u32> {
     line.split_once(&format!("/{goal}, "))?.0.rsplit(' ').next()?.parse().ok()
 }
 
-/// Takes the speed that PRPLL logs for its second half: its output comes too late to be timed.
+/// Runs PRPLL, and takes the speed that it logs for the second half of the run. Its lines reach us
+/// too late to be timed by our own clock.
 fn run_prpll(binary: &Path, exponent: u32, args: &Args) -> Result<Run> {
     let folder = tempfile::tempdir()?;
     let numbers = format!("-prp {exponent} -iters {} -log {}", args.iters, args.iters / 2);
@@ -135,7 +137,8 @@ fn run_prpll(binary: &Path, exponent: u32, args: &Args) -> Result<Run> {
     run.with_context(|| format!("PRPLL did not reach iteration {}:\n{log}", args.iters))
 }
 
-/// Reads a line with `OK iteration res64 microseconds`.
+/// Parses a line of PRPLL's log that holds `OK iteration res64 microseconds`. Returns `None` unless
+/// the iteration is `goal`.
 fn prpll_run(line: &str, goal: u32) -> Option<Run> {
     let mut words = line.split_whitespace().skip_while(|&word| word != "OK").skip(1);
     let (iteration, res64, time) = (words.next()?, words.next()?, words.next()?);

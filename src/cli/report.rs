@@ -13,11 +13,13 @@ use crate::work::{Interim, Progress, Stage};
 use crate::worker::events::WorkerEvent;
 use crate::worktodo::PendingResult;
 
-/// The gap between progress lines doubles, from the first to the longest.
+/// The time before the first progress line. The gap doubles after each line, up to
+/// [`LONGEST_LOG_GAP`].
 const FIRST_LOG_AFTER: Duration = Duration::from_secs(5);
 const LONGEST_LOG_GAP: Duration = Duration::from_secs(300);
 
-/// Prints a result. Results are also in the work folder, so a closed pipe is no failure.
+/// Prints a line, such as a result, on standard output. A closed pipe gives only a warning, since
+/// results are also saved in the work folder.
 pub(super) fn print_line(line: &str) {
     if ipc::is_attached() {
         ipc::send(&ChildMessage::Output(line.to_owned()));
@@ -26,7 +28,7 @@ pub(super) fn print_line(line: &str) {
     }
 }
 
-/// Prints a command's whole output. False if the reader has gone.
+/// Prints a command's whole output. Returns false if the program that reads it has closed the pipe.
 pub(super) fn print_text(text: &str) -> io::Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
@@ -62,9 +64,9 @@ impl Drop for Bar {
 #[derive(Default)]
 pub(super) struct Console {
     running: Option<ProgressLog>,
-    /// The iterations between progress lines, in place of the growing gap.
+    /// `--log-every`: the iterations between progress lines. `None` spaces the lines by time.
     log_every: Option<u32>,
-    /// `Some` in a child of the daemon.
+    /// Forwards events to the daemon. `None` unless this process is the daemon's child.
     reporter: Option<Reporter>,
 }
 
@@ -141,7 +143,7 @@ fn announce(result: &PendingResult) {
     print_line(result.line());
 }
 
-/// The share done, the speed and the time left.
+/// Formats the percentage done, the speed and the time left.
 fn pace(progress: &Progress) -> String {
     let share = share(progress.iteration, progress.total);
     let share = match progress.stage {
@@ -163,13 +165,13 @@ pub(super) fn with_speed(
     format!("{done}, {speed:.1} µs/iteration, ETA {}", short_time(left))
 }
 
-/// A percentage, rounded down so that only the end is 100%.
+/// Formats `done / total` as a percentage, rounded down so that unfinished work never shows 100%.
 pub(super) fn share(done: u32, total: u32) -> String {
     let hundredths = u64::from(done) * 10_000 / u64::from(total.max(1));
     format!("{}.{:02}%", hundredths / 100, hundredths % 100)
 }
 
-/// A time in its two largest units, since smaller ones would only flicker.
+/// Formats a duration in its two largest units, as in "5h 15m", since smaller ones would flicker.
 pub(super) fn short_time(seconds: u64) -> String {
     let time = humantime::format_duration(Duration::from_secs(seconds)).to_string();
     time.split(' ').take(2).collect::<Vec<_>>().join(" ")

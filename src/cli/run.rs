@@ -53,7 +53,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, folder: &Path) -> Result<()> {
     args.factoring.check()?;
-    // The folder is not created: a missing one is a typo or a disk that was not mounted.
+    // The work folder is not created here: a missing one means a typo or an unmounted disk.
     let stop = args.worker.begin(folder)?;
     let watchdog = args.worker.engine.device.watchdog;
     let mut settings = args.worker.settings(args.proof);

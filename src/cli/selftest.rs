@@ -11,8 +11,9 @@ use crate::engine::select::Selector;
 use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Register, Step};
 use crate::residue::Residue;
 
-/// Mersenne primes of every size up to today's tests, and 184321, which is 1 mod its transform
-/// length and so exposes a driver's bug. See `wraps` in `cl/carry_words.cl`.
+/// Exponents of Mersenne primes, from small ones up to the size of today's tests, and 184321. That
+/// one is 1 mod its transform length, which exposes a bug in NVIDIA's driver: see `wraps` in
+/// `cl/carry_words.cl`.
 const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", "136279841"];
 
 #[derive(clap::Args)]
@@ -63,7 +64,8 @@ fn find_fault(
     Ok(None)
 }
 
-/// Squares two copies of a number under steady load, where unstable hardware shows.
+/// The stress test: squares two copies of one number for `time`, and returns whether they still
+/// agree. Unstable hardware tends to make errors under such a steady load.
 fn repeats_itself(engine: &mut dyn Engine, exponent: u32, time: Duration) -> engine::Result<bool> {
     let (x, y) = (Register(0), Register(1));
     engine.load(x, &Residue::random(exponent, 2))?;

@@ -9,18 +9,20 @@ use crate::daemon::ipc::FromDaemon;
 use crate::os;
 use crate::work::Stop;
 
-/// Signals this close are one request: `timeout` and a closing terminal send theirs twice.
+/// Signals within this time of the first count as the same request, since the `timeout` command and
+/// a closing terminal each send their signal twice.
 const SAME_REQUEST_WITHIN: Duration = Duration::from_millis(50);
-/// What a shell reports for a process that SIGINT ended.
+/// The exit status that a shell reports for a process that SIGINT ended.
 const INTERRUPTED: i32 = 130;
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
-/// Returns the flag that the first signal raises, which also unparks the calling thread. Call this
-/// before OpenCL, whose drivers add handlers of their own.
+/// Installs the signal handler, and returns the flag that the first signal sets. The signal also
+/// unparks the calling thread. Call this before using OpenCL, whose drivers add handlers of their
+/// own.
 pub(super) fn install() -> anyhow::Result<&'static AtomicBool> {
     let (raise_flag, mut first) = (flag_raiser(), None);
-    // Other threads do the logging, which may block and would then hold up a second signal.
+    // The handler logs from another thread, since logging may block and so delay a second signal.
     os::on_stop_signal(move || {
         raise_flag();
         let first = first.get_or_insert_with(|| {
@@ -35,8 +37,9 @@ pub(super) fn install() -> anyhow::Result<&'static AtomicBool> {
     Ok(&STOP)
 }
 
-/// A child may get one request from both the terminal and the daemon, so a second does nothing.
-/// The daemon kills a child that takes too long.
+/// Like [`install`], for the daemon's child. One Ctrl-C may reach a child both from the terminal
+/// and through the daemon, so a second request does nothing. The daemon kills a child that is slow
+/// to exit.
 pub(super) fn install_in_child(from_daemon: FromDaemon) -> anyhow::Result<&'static AtomicBool> {
     os::on_stop_signal(flag_raiser())?;
     from_daemon.on_stop(flag_raiser());
@@ -51,8 +54,8 @@ fn flag_raiser() -> impl Fn() + Send + 'static {
     }
 }
 
-/// Ends the process when a stop times out, since a kernel build or a hung driver cannot be
-/// interrupted. Every file is written so as to survive an exit at any moment.
+/// Exits the process if a graceful shutdown times out, since a kernel build or a hung driver cannot
+/// be interrupted. This is safe: every file is written so as to survive an exit at any moment.
 fn exit_at_deadline() {
     thread::sleep(Stop::FOR_PROCESS);
     thread::spawn(|| log::warn!("exiting without waiting longer; the last checkpoint stands"));

@@ -23,7 +23,8 @@ pub(super) struct Args {
     engine: EngineOptions,
 }
 
-/// Signals keep their usual effect, so that status 0 always means a valid proof.
+/// Installs no signal handler: a graceful shutdown exits with status 0, which here must always mean
+/// a valid proof.
 pub(super) fn run(args: Args) -> Result<()> {
     let engines = Watched::checked(args.engine.settings())?;
     verify(&args.file, &engines).with_context(|| args.file.display().to_string())

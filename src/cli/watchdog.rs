@@ -1,5 +1,6 @@
-//! Ends a command whose driver hangs past the `--watchdog` timeout. A call into a driver cannot be
-//! interrupted, and every file is written so as to survive an exit at any moment.
+//! Exits the process if the driver hangs past the `--watchdog` timeout, in commands other than
+//! `run`. A call into a driver cannot be interrupted, and exiting is safe: every file is written so
+//! as to survive an exit at any moment.
 
 use std::time::Duration;
 

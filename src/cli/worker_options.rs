@@ -56,7 +56,8 @@ pub(super) struct WorkerOptions {
 }
 
 impl WorkerOptions {
-    /// Checks the folders and opens the log. Gives the flag that a signal raises.
+    /// Installs the signal handler, checks the work folder and the pool, and opens the log file.
+    /// Returns the flag that a shutdown signal sets.
     pub(super) fn begin(&self, folder: &Path) -> Result<&'static AtomicBool> {
         let stop = signals::install()?;
         worktodo::check_folder(folder)?;

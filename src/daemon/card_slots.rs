@@ -15,9 +15,11 @@ const FILE_NAME: &str = ".mersennary.cards";
 /// The stored form of `.mersennary.cards`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct CardSlots {
-    /// The device options that chose these cards. Other options make the daemon choose anew.
+    /// The device options (`--device` and its filters) that chose these cards. If the daemon starts
+    /// with different options, it chooses the cards again.
     chosen_by: String,
-    /// The cards, in the order of their workers. One given up leaves `None`, so others do not move.
+    /// The cards, in the order of their worker numbers. A card that is removed leaves `None`, so
+    /// that the other cards keep their numbers.
     places: Vec<Option<Card>>,
 }
 
@@ -38,7 +40,7 @@ impl CardSlots {
         serde_json::from_slice(&bytes).map_err(io::Error::from).map_err(at(&path))
     }
 
-    /// If the disk refuses, another thread keeps trying while the work begins.
+    /// Writes the file. If the write fails, a background thread retries it while the work begins.
     pub(super) fn store(self, folder: &Path) {
         let path = folder.join(FILE_NAME);
         let text = serde_json::to_string_pretty(&self).expect("it has only text keys") + "\n";
@@ -52,8 +54,8 @@ impl CardSlots {
         }
     }
 
-    /// Gives each card its position in the order of workers. With `replace_missing`, new cards take
-    /// the positions of missing ones.
+    /// Gives each card its place, the index that fixes its worker numbers. With `replace_missing`,
+    /// new cards take the places of missing ones.
     pub(super) fn assign(
         &mut self,
         selection: &Selection,
@@ -68,7 +70,8 @@ impl CardSlots {
                     let place = self.place_of(&cards[0]).unwrap_or(0) as u32;
                     Ok(vec![CardSlot { place, card: Some(cards.remove(0)), is_missing: false }])
                 }
-                // Small exponents need no device, and the worker explains what large ones lack.
+                // The user asked for no particular device, so a worker starts without one. It can
+                // run small exponents, and explains what is missing when it meets a large one.
                 Err(_) if *selection == Selection::default() => Ok(vec![CardSlot::default()]),
                 Err(cause) => Err(refusal(cause)),
             };
@@ -93,8 +96,9 @@ impl CardSlots {
         Ok((0..).zip(&self.places).filter_map(slot).collect())
     }
 
-    /// Adds the chosen cards to `places`. `--device all` admits only the best [`Card::class`] there
-    /// has been, so a rig that has lost its cards takes on neither the CPU nor an integrated GPU.
+    /// Adds the chosen cards to `places`. With `--device all`, a new card is added only if no
+    /// stored or new card has a better [`Card::class`] (discrete, then integrated, then CPU). So a
+    /// rig that has lost its discrete cards does not fall back to the CPU or an integrated GPU.
     fn admit(&mut self, chosen: Vec<Card>, selection: &Selection) {
         // Known cards are updated first, since their stored class may be out of date.
         let (known, new): (Vec<_>, Vec<_>) =
@@ -126,8 +130,9 @@ impl CardSlots {
 mod tests {
     use super::*;
 
-    /// Each start has `--device`, a letter for each card that is present and each that is chosen,
-    /// `--replace-missing` and the slots. "c" is a CPU, and "1b?" is card b missing from place 1.
+    /// Simulates successive starts of the daemon. Each tuple holds `--device`, the cards present,
+    /// the cards chosen, `--replace-missing` and the expected slots. A card is one letter, "c" is a
+    /// CPU, and the slot "1b?" means that card b is missing from place 1.
     fn assert_slots(starts: &[(&str, &str, &str, bool, &str)]) {
         let mut card_slots = CardSlots::default();
         let card = |id: char| Card { uuid: Some(id.into()), is_cpu: id == 'c', ..Card::default() };

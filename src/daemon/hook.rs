@@ -51,7 +51,8 @@ impl Hook {
         Self { folder, notices, waiting, runner }
     }
 
-    /// Queues the JSON for the command's standard input.
+    /// Queues a run of the command, which gets the event and the worker's identity as JSON on its
+    /// standard input.
     pub(super) fn fire(&self, event: HookEvent, row: &Row) {
         let mut notice = json!(event);
         notice["time"] = json!(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
@@ -66,7 +67,8 @@ impl Hook {
         }
     }
 
-    /// Waits until the command has run for every event. A stop logs those that may be lost.
+    /// Waits until the command has run for every event. If `stop` is set, this first logs the
+    /// events that are still queued, since the process may exit before their turn.
     pub(super) fn finish(self, stop: &AtomicBool) {
         while !self.waiting.is_empty() && !stop.load(Relaxed) {
             thread::sleep(POLL_EVERY);
@@ -83,7 +85,7 @@ impl Hook {
 fn run(text: &str, notice: &str) -> io::Result<()> {
     let mut child = os::user_command(text).stdin(Stdio::piped()).stdout(io::stderr()).spawn()?;
     let kill_tree = os::tree_killer(&child);
-    // The write may block on a command that does not read.
+    // Another thread writes the input, since the write may block if the command does not read it.
     let (mut input, line) = (child.stdin.take().expect("it is piped"), format!("{notice}\n"));
     thread::spawn(move || input.write_all(line.as_bytes()));
     let start = Instant::now();

@@ -1,5 +1,5 @@
-//! What the daemon and a child process tell each other, as JSON lines over the child's standard
-//! input and output. Both are the same build, so none of this is a lasting format.
+//! The messages between the daemon and a child process, sent as JSON lines over the child's
+//! standard input and output. Both processes are the same build, so the format may change freely.
 //!
 //! The daemon sends a [`ChildConfig`] with a [`Role`], and perhaps later [`STOP`].
 
@@ -19,9 +19,9 @@ use crate::status::snapshot::{Gauges, Running};
 use crate::worker::events::Pause;
 use crate::worker::settings::WorkerSettings;
 
-/// The first argument of a child process.
+/// The command-line argument that makes this binary run as the daemon's child.
 pub(crate) const CHILD_COMMAND: &str = "run-child";
-/// Asks a worker to save its test and exit.
+/// The message that asks a worker to save a checkpoint and exit.
 pub(super) const STOP: &str = "stop";
 
 static TO_DAEMON: OnceLock<Mutex<File>> = OnceLock::new();
@@ -39,7 +39,7 @@ pub(crate) struct ChildConfig {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Role {
-    /// Lists the cards, so that no driver ever runs in the daemon.
+    /// The child only lists the cards, so that no driver ever runs in the daemon.
     Survey,
     Worker {
         number: u32,
@@ -51,28 +51,32 @@ pub(crate) enum Role {
 pub(crate) enum ChildMessage {
     Surveyed(Survey),
     Log(log::Level, String),
-    /// A line for standard output.
+    /// A line for the daemon to print on its standard output.
     Output(String),
     /// The worker is not stuck in its driver.
     Heartbeat,
     /// Whether the worker is opening an engine, for which the watchdog allows more time.
     Opening(bool),
     Running(TaskId, Running),
-    /// A task has its result. A prime or a factor comes with an event for `--on-event`.
+    /// A task has finished with a result. For a prime or a factor, the message also carries the
+    /// event for `--on-event`.
     Result(TaskId, Option<HookEvent>),
-    /// The test has got past a check with no error since it was resumed.
+    /// The test has passed another check, with no error since it was resumed. The daemon then
+    /// resets the worker's count of consecutive failures.
     Advanced,
     RunEnded,
     Paused(Pause),
-    /// Why the task in hand waits for the disk, or `None` when it goes on.
+    /// The reason why the worker is waiting for the disk or a file, or `None` when the wait is
+    /// over.
     Waiting(Option<String>),
     Gauges(Gauges),
-    /// Updates [`Gauges::checkpointed`] between readings.
+    /// Updates [`Gauges::checkpointed`] at once, without waiting for the next `Gauges` message.
     Checkpointed(Option<u64>),
     /// The worker is about to exit because its work is done.
     Done,
     Failed(Failure),
-    /// The daemon adds this after a child's last message, once the process has ended.
+    /// The child's process has ended. The daemon itself writes this into the child's pipe, so that
+    /// it arrives after the child's last message.
     Exited,
 }
 
@@ -81,9 +85,10 @@ pub(crate) enum ChildMessage {
 #[error("{cause}")]
 pub(crate) struct Failure {
     pub(crate) cause: String,
-    /// The exit status for the daemon, if this ends it. `None` for a crash or a hang.
+    /// The status that the daemon exits with, if this failure makes it exit. `None` for a crash or
+    /// a hang.
     pub(crate) status: Option<u8>,
-    /// Trying again soon cannot help.
+    /// True if a quick retry cannot help, so the worker gets the long restart pause at once.
     pub(crate) is_lasting: bool,
 }
 
@@ -93,10 +98,11 @@ impl Failure {
     }
 }
 
-/// Makes this process the daemon's child, which ends when the daemon does.
+/// Connects this child process to the daemon, and reads the settings and role that the daemon
+/// sends. From then on, the child exits when the daemon does.
 pub(crate) fn attach() -> io::Result<(ChildConfig, Role, FromDaemon)> {
     os::become_child()?;
-    // What a driver prints must not pass for a message.
+    // Redirects standard output, so that nothing a driver prints is read as a message.
     let (input, to_daemon) = os::take_streams()?;
     let (mut input, mut line) = (BufReader::new(input), String::new());
     if !input.get_ref().is_terminal() {
@@ -110,12 +116,13 @@ pub(crate) fn attach() -> io::Result<(ChildConfig, Role, FromDaemon)> {
 pub(crate) struct FromDaemon(BufReader<File>);
 
 impl FromDaemon {
-    /// Calls `stop` on another thread when the daemon asks for that.
+    /// Starts a thread that calls `stop` when the daemon sends [`STOP`].
     pub(crate) fn on_stop(self, stop: impl Fn() + Send + 'static) {
         thread::spawn(move || {
             let lines = self.0.lines().map_while(Result::ok);
             lines.filter(|line| line.trim_matches('"') == STOP).for_each(|_| stop());
-            // The daemon has ended, perhaps before the system knew to end this process with it.
+            // The pipe has closed, so the daemon has exited. The system may not kill this process:
+            // the daemon may have died before that was set up.
             os::exit_now(0)
         });
     }
@@ -125,22 +132,23 @@ pub(crate) fn is_attached() -> bool {
     TO_DAEMON.get().is_some()
 }
 
-/// Does nothing unless this process is the daemon's child.
+/// Sends `message` to the daemon. Does nothing unless this process is the daemon's child.
 pub(crate) fn send(message: &ChildMessage) {
     if let Some(pipe) = TO_DAEMON.get() {
         report(&*pipe.lock().unwrap_or_else(PoisonError::into_inner), message);
     }
 }
 
-/// Starts a new line first: a kill may have cut the last one short, and on Windows a driver's C
-/// runtime may have printed a part of one.
+/// Writes `message` with a newline before it, since the pipe may hold an unfinished line: a kill
+/// may have cut a message short, and on Windows a driver's C runtime may have printed there.
 pub(super) fn report(mut pipe: impl Write, message: &ChildMessage) {
     let mut lines = vec![b'\n'];
     write_line(&mut lines, message);
     let _ = pipe.write_all(&lines);
 }
 
-/// A write fails only if the reader has ended, which each side learns by other means.
+/// Writes `message` as one line of JSON. Errors are ignored: a write fails only if the other
+/// process has exited, which both the daemon and the child detect by other means.
 pub(super) fn write_line(mut pipe: impl Write, message: &impl Serialize) {
     let line = serde_json::to_string(message).expect("a message has only text keys") + "\n";
     let _ = pipe.write_all(line.as_bytes());

@@ -1,4 +1,5 @@
-//! One daemon to a work folder: the locks of the daemon and its workers, which die with them.
+//! Lock files that allow only one daemon in a work folder, and show whether its workers still run.
+//! The system releases each lock when the process that holds it dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -14,10 +15,11 @@ use crate::worktodo::at;
 const DAEMON_FILE: &str = ".mersennary.daemon";
 const HOLDER_FILE: &str = ".mersennary.holder";
 const WORKERS_FILE: &str = ".mersennary.workers";
-/// The longest wait for an earlier daemon's workers: one that is stuck in its driver never ends.
+/// The timeout for an earlier daemon's workers to exit: a worker stuck in its driver never does.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// Gives the work folder to one daemon. A second file names the holder.
+/// The exclusive lock that gives the work folder to one daemon. The daemon's process id and host
+/// are kept in a separate file, [`HOLDER_FILE`].
 pub(crate) struct DaemonLock {
     _lock: File,
 }
@@ -37,7 +39,7 @@ impl DaemonLock {
             return Err(Error::Occupied { folder: folder.to_owned(), holder });
         }
         let holder = holder_name(std::process::id(), &host_name()) + "\n";
-        // The lock holds even if a full disk refuses the holder's name.
+        // The error is ignored: the lock works even if the disk is too full for the holder's name.
         let _ = access::open(&folder.join(HOLDER_FILE), File::options().write(true).truncate(true))
             .and_then(|mut file| file.write_all(holder.as_bytes()));
         Ok(Self { _lock: file })
@@ -47,7 +49,7 @@ impl DaemonLock {
         file_lock::is_held(&folder.join(DAEMON_FILE))
     }
 
-    /// Whether the lock file names another daemon than `process` on `host`.
+    /// Whether [`HOLDER_FILE`] names a daemon other than the one with id `process` on `host`.
     pub(crate) fn has_passed_from(folder: &Path, process: u32, host: &str) -> bool {
         named_holder(folder).is_some_and(|holder| holder != holder_name(process, host))
     }
@@ -63,7 +65,8 @@ fn named_holder(folder: &Path) -> Option<String> {
     text.strip_suffix('\n').map(str::to_owned)
 }
 
-/// Read once: the lock and the snapshots must agree, even if the host is renamed as it boots.
+/// The host's name, read only once: [`HOLDER_FILE`] and the status file must give the same name,
+/// even if the host is renamed while it boots.
 pub(super) fn host_name() -> String {
     static NAME: LazyLock<String> =
         LazyLock::new(|| gethostname::gethostname().to_string_lossy().into_owned());
@@ -72,20 +75,22 @@ pub(super) fn host_name() -> String {
 
 /// A lock that all workers share, so that a new daemon can wait for a killed daemon's workers.
 ///
-/// Until then they keep their task locks and their device's memory, and a new worker would pass
-/// over a test that is under way. No result depends on this lock, so a disk may refuse it.
+/// Until the old workers exit, they keep their task locks and their device memory, so a new worker
+/// would skip a half-done test. No result depends on this lock, so a failure to take it is ignored.
 pub(crate) struct WorkerLock {
     _lock: Option<File>,
 }
 
 impl WorkerLock {
-    /// Call this before opening other files: Linux closes a dying process's files newest first.
+    /// Takes the shared lock. Call this before opening other files: Linux closes a dying process's
+    /// files newest first, and this lock must be the last one released.
     pub(crate) fn of_worker(folder: &Path) -> Self {
         let file = File::open(folder.join(WORKERS_FILE)).ok();
         Self { _lock: file.filter(|file| file.try_lock_shared().is_ok()) }
     }
 
-    /// Waits for the last daemon's workers. The caller has the folder's lock, and no worker yet.
+    /// Waits for the previous daemon's workers to exit. The caller must hold the [`DaemonLock`],
+    /// and must not have started a worker yet.
     pub(super) fn await_none(folder: &Path, give_up: impl Fn() -> bool) {
         let Ok(file) = file_lock::open(&folder.join(WORKERS_FILE)) else { return };
         let is_held = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));

@@ -1,5 +1,5 @@
-//! The process behind `run`. It never calls a driver: it gives each card's work to child processes,
-//! and watches over them.
+//! The daemon, which is the process behind `run`. It never calls a driver: it gives each card's
+//! work to child processes, and supervises them.
 
 mod card_slots;
 mod hook;
@@ -34,7 +34,8 @@ use crate::store::disk_retry::{self, MaybeTransient};
 use crate::worktodo;
 use crate::worktodo::files::WorkFileId;
 
-/// Attempts at listing the cards, since a driver that crashes on start may do better next time.
+/// How many times to try listing the cards, since a driver that crashes on start may work on a
+/// retry.
 const SURVEY_TRIES: u32 = 5;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +60,7 @@ impl MaybeTransient for Error {
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Shows the user a message from the worker of this number.
+/// A callback that shows the user a worker's message. The `u32` is the worker's number.
 type Screen<'a> = &'a mut dyn FnMut(u32, &ChildMessage);
 
 pub(crate) struct Daemon<'a> {
@@ -73,7 +74,8 @@ pub(crate) struct Daemon<'a> {
 }
 
 impl Daemon<'_> {
-    /// Call this on the main thread. Returns once every worker has ended.
+    /// Runs the daemon until every worker has ended. Call this on the main thread, as
+    /// [`Launcher::launch`] requires.
     pub(crate) fn run(&self, screen: Screen) -> Result<()> {
         let is_stopping = || self.stop.load(Relaxed);
         let daemon_lock =
@@ -126,7 +128,7 @@ impl Daemon<'_> {
         Ok(slots)
     }
 
-    /// Has a child list the cards.
+    /// Lists the cards in a child process, so that a driver's crash or hang cannot harm the daemon.
     fn survey(&self, launcher: &Launcher) -> Result<Survey, Failure> {
         let failure = |cause| Failure::of_device(format!("cannot list the devices: {cause}"));
         let mut tries = 0;
@@ -159,7 +161,8 @@ impl Daemon<'_> {
         }
     }
 
-    /// With w workers for each card, card n of the rig has workers n w to n w + w - 1.
+    /// Creates the workers. With w for each card, the card in place n gets the worker numbers from
+    /// n * w to n * w + w - 1.
     fn workers(&self, slots: Vec<CardSlot>, hook: Option<&Hook>) -> Vec<WorkerState> {
         let (mut workers, per_card) = (Vec::new(), self.config.settings.engine.workers);
         for CardSlot { place, card, is_missing } in slots {

@@ -1,4 +1,4 @@
-//! A child process, and the threads that pass on its messages and its exit.
+//! Spawns and kills the daemon's child processes, and relays their messages and their exits.
 
 use std::io::{self, BufRead, BufReader};
 use std::process::{Child, Stdio};
@@ -9,7 +9,9 @@ use crossbeam_channel::{Receiver, Sender};
 use super::ipc::{self, CHILD_COMMAND, ChildConfig, ChildMessage, Role};
 use crate::os;
 
-/// Starts children, and gathers the messages of all of them, each with its sender's tag.
+/// Starts child processes, and gathers all their messages in one channel. Each message comes with
+/// the `tag` that its sender was launched with, which for a worker is its index in the daemon's
+/// list.
 pub(super) struct Launcher<'a> {
     config: &'a ChildConfig,
     sender: Sender<(usize, ChildMessage)>,
@@ -24,7 +26,8 @@ impl<'a> Launcher<'a> {
         Self { config, sender, messages }
     }
 
-    /// Call this on the main thread: the child is killed when the thread that started it ends.
+    /// Starts a child process. Call this on the main thread: the system kills the child when the
+    /// thread that started it ends.
     pub(super) fn launch(&self, tag: usize, role: Role) -> io::Result<Process> {
         let (reader, writer) = io::pipe()?;
         let mut command = os::own_program()?;
@@ -47,8 +50,9 @@ impl<'a> Launcher<'a> {
                 }
             }
         });
-        // The end of the pipe does not tell of the exit: a process that the driver forked may hold
-        // the pipe open, and a child that is stuck in its driver may have closed it.
+        // End-of-file on the pipe does not show that the child has exited: a process that the
+        // driver forked may hold the pipe open, and a child stuck in its driver may have closed the
+        // pipe.
         thread::spawn(move || {
             wait_for_exit();
             ipc::report(&writer, &ChildMessage::Exited);
@@ -71,7 +75,7 @@ impl Process {
         let _ = self.0.kill();
     }
 
-    /// Says how the process ended. Call this after [`ChildMessage::Exited`].
+    /// Describes how the process ended, for the log. Call this after [`ChildMessage::Exited`].
     pub(super) fn reap(mut self) -> String {
         match self.0.wait() {
             Ok(status) if status.code().is_none() => format!("its process died of {status}"),

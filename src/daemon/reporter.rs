@@ -20,15 +20,17 @@ use crate::worker::events::WorkerEvent;
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 const GAUGES_EVERY: Duration = Duration::from_secs(2);
 
-/// Tells the daemon of a worker's tests.
+/// Turns a worker's events into messages to the daemon.
 pub(crate) struct Reporter {
     task: ShownTask,
     last_sent: Option<(Instant, Stage)>,
-    /// The last checked iteration, and the error count with which this stage of the run began.
+    /// The last iteration that passed a check, and the error count at the start of this stage of
+    /// the run. A later check that passes with no new error sends [`ChildMessage::Advanced`].
     baseline: Option<(u32, u32)>,
 }
 
-/// The exponent and folder of the test that the status shows, which may have stopped.
+/// The exponent and checkpoint folder of the task that `status` shows for this worker. They stay
+/// set after the task's run has ended.
 #[derive(Clone, Default)]
 struct ShownTask(Arc<Mutex<Option<(u32, PathBuf)>>>);
 
@@ -44,7 +46,8 @@ impl ShownTask {
 }
 
 impl Reporter {
-    /// Starts the thread that sends [`Gauges`]. Sensors call the driver, so the daemon reads none.
+    /// Starts the thread that sends [`Gauges`]. The worker reads the card's sensors because reading
+    /// them calls the driver, which the daemon must never do.
     pub(crate) fn start(card: Option<Card>) -> Self {
         disk_retry::ON_WAIT
             .get_or_init(|| |why| ipc::send(&ChildMessage::Waiting(why.map(String::from))));
@@ -53,7 +56,8 @@ impl Reporter {
         thread::spawn(move || {
             let mut sensors = card.as_ref().and_then(Sensors::of);
             loop {
-                // The slow sensors come first, so that the checkpoint's time is fresh when sent.
+                // The sensors are slow, so they are read first: the checkpoint's time is then still
+                // current when it is sent.
                 let card = sensors.as_mut().map(Sensors::read).unwrap_or_default();
                 let (checkpointed, host_memory_bytes) =
                     (shown.checkpointed(), os::resident_bytes());
@@ -114,7 +118,7 @@ impl Reporter {
     }
 }
 
-/// Reports a stage that has no measure of progress.
+/// Tells the daemon that the task is in a stage with no iteration count, such as "gcd".
 fn name_stage(task_id: TaskId, stage: &str) {
     let (work, exponent, stage) = (task_id.to_string(), task_id.exponent, stage.into());
     let running = Running { work, exponent, stage, ..Running::default() };
@@ -136,7 +140,8 @@ fn running(task_id: TaskId, progress: &Progress) -> Running {
     }
 }
 
-/// When the newest checkpoint was written, by the files' times: a refused write does not count.
+/// The Unix time of the newest checkpoint in `folder`. It comes from the files' modification times,
+/// so that a write that failed does not count.
 fn newest_checkpoint(exponent: u32, folder: &Path) -> Option<u64> {
     let is_checkpoint = |name: &str| {
         name.starts_with(&format!("{exponent}-"))

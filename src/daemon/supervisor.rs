@@ -1,4 +1,5 @@
-//! The daemon's loop: handles the workers' messages and timers, notifies systemd, decides to exit.
+//! The daemon's main loop: handles the workers' messages and timers, notifies systemd, and decides
+//! when to exit.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
@@ -16,10 +17,10 @@ use crate::work::Stop;
 use crate::worktodo::files::WorkFileId;
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// The time between writes of the status file while a worker is not idle.
+/// The time between writes of the status file while any worker is busy.
 const BUSY_GAP: Duration = Duration::from_secs(2);
-/// With `--exit-when-idle`, how long idle workers wait for lines, results and locks that another
-/// process holds. That process may have been killed, and be about to release them.
+/// With `--exit-when-idle`, how long the daemon waits when all the work that is left is locked by
+/// another process. That process may have just been killed, and be about to release its locks.
 const WAIT_FOR_OTHER_PROCESSES: Duration = Duration::from_secs(5);
 
 pub(super) struct Supervisor<'a> {
@@ -31,8 +32,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) screen: Screen<'a>,
 }
 
-/// Counts only the time for which the daemon was listening. After Ctrl-Z or a blocked terminal, the
-/// workers must not seem to have been silent.
+/// A stopwatch for the watchdog that counts at most three ticks between readings. Time for which
+/// the daemon itself was held up, by Ctrl-Z or a blocked terminal, must not make workers seem hung.
 pub(super) struct Clock(Instant);
 
 impl Clock {
@@ -126,7 +127,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Handles one message, if it comes within a tick.
+    /// Waits up to one [`TICK`] for a message from any worker, and handles it.
     fn listen(&mut self, is_ending: bool) {
         let Ok((tag, message)) = self.launcher.messages.recv_timeout(TICK) else { return };
         let (is_alone, is_ending) = (self.workers.len() == 1, is_ending || self.is_stopping());
@@ -143,7 +144,8 @@ impl Supervisor<'_> {
         self.fire(event, tag);
     }
 
-    /// Fails if all workers have failed, or if a failed worker still has lines in its work file.
+    /// The result of the whole `run`: an error if all workers have failed, or if a failed worker
+    /// still has lines in its work file. A shutdown that the user asked for is never an error.
     fn outcome(&self) -> Result<()> {
         let all_failed = self.workers.iter().all(|worker| worker.failure.is_some());
         let counts = |worker: &&WorkerState| {

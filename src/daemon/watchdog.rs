@@ -1,7 +1,8 @@
 //! The timeout for a hung GPU: wraps engines to measure how long a driver has been silent.
 //!
-//! The driver is silent while one call lasts and the queue takes no command. So a watchdog times the
-//! driver alone, and never a Jacobi symbol or a wait for the disk, which may rightly take any time.
+//! The driver is *silent* while one engine call is in progress and the OpenCL queue accepts no new
+//! command. So the watchdog times only the driver, and never a Jacobi check or a wait for the disk,
+//! which may take any time without being a hang.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -19,27 +20,30 @@ use crate::opencl;
 use crate::residue::Residue;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
-/// A driver may take this many times the watchdog's limit to start.
+/// While a driver starts or an engine opens, the `--watchdog` timeout is multiplied by this.
 pub(crate) const STARTING_FACTOR: u32 = 10;
-/// The least silence allowed while an engine opens: enough for a kernel build.
+/// The shortest timeout while an engine opens: long enough for a kernel build.
 const LEAST_OPENING_LIMIT: Duration = Duration::from_secs(120);
 
-/// Counts the starts and ends of engine calls, which one thread makes: odd during a call.
+/// Incremented at the start and at the end of each engine call. Only one thread makes such calls,
+/// so the count is odd exactly while a call is in progress.
 static CALL_EDGES: AtomicU64 = AtomicU64::new(0);
 static IS_OPENING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Watched<S>(pub(crate) S);
 
-/// An engine whose calls to the driver are watched. `None` only during `drop`.
+/// An engine whose calls are timed by the watchdog. The field is `None` only during `drop`.
 struct WatchedEngine(Option<Box<dyn Engine>>);
 
-/// Starts a thread that tells `report`, twice a second, how long the driver has been silent, and
-/// whether in [`opening`]. The time counts polls, so it stands still while the process is suspended.
+/// Starts a thread that calls `report` twice a second, with how long the driver has been silent and
+/// whether the call is inside [`opening`]. The silence is counted in polls, not by the clock, so it
+/// does not grow while the process is suspended.
 pub(crate) fn monitor(report: impl Fn(Duration, bool) + Send + 'static) {
     thread::spawn(move || {
         let (mut before, mut silence) = (None, Duration::ZERO);
         loop {
-            // Read before the counts, so that a slow opening never meets a later call's limit.
+            // The flag is read before the counters. Otherwise the silence of a slow `opening` call
+            // that has just ended could be judged by the shorter timeout of ordinary calls.
             let is_opening = IS_OPENING.load(SeqCst);
             let (edges, commands) = (CALL_EDGES.load(SeqCst), opencl::command_count());
             let has_moved = before.replace((edges, commands)) != Some((edges, commands));
@@ -51,7 +55,7 @@ pub(crate) fn monitor(report: impl Fn(Duration, bool) + Send + 'static) {
     });
 }
 
-/// Tells the daemon twice a second that the driver is not silent.
+/// Starts a thread that sends the daemon a heartbeat twice a second, unless the driver is silent.
 pub(crate) fn send_heartbeats() {
     monitor(|silence, _| {
         if silence.is_zero() {
@@ -65,7 +69,8 @@ pub(crate) fn allowed_silence(limit: Duration, is_opening: bool) -> Duration {
     if is_opening { limit.saturating_mul(STARTING_FACTOR).max(LEAST_OPENING_LIMIT) } else { limit }
 }
 
-/// Watches a call that may find devices, build kernels and time plans.
+/// Runs `call` under the watchdog with a longer timeout, which leaves time to find devices, build
+/// kernels and time plans.
 pub(crate) fn opening<T>(call: impl FnOnce() -> T) -> T {
     let announce = |is_opening| {
         IS_OPENING.store(is_opening, SeqCst);
@@ -77,8 +82,8 @@ pub(crate) fn opening<T>(call: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// Watches the call, and then the engine that it opens. The built-in engine has no driver, and one
-/// of its calls may rightly take minutes.
+/// Opens an engine under the watchdog, and wraps it so that its later calls are timed too. The
+/// built-in engine is not wrapped: it has no driver, and one of its calls may take minutes.
 pub(crate) fn open(call: impl FnOnce() -> Result<Box<dyn Engine>>) -> Result<Box<dyn Engine>> {
     let engine = opening(call)?;
     Ok(if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine })
@@ -92,7 +97,7 @@ fn watch<T>(call: impl FnOnce() -> T) -> T {
 }
 
 impl Watched<Selector> {
-    /// Fails at once for settings that no work could use.
+    /// Creates the selector, and fails at once if no task could run with these settings.
     pub(crate) fn checked(settings: EngineSettings) -> Result<Self> {
         let selector = Selector::new(settings);
         opening(|| selector.check()).map(|()| Self(selector))
@@ -121,7 +126,7 @@ impl WatchedEngine {
     }
 }
 
-/// Passes each of these methods on to the inner engine, under watch.
+/// Defines each listed method as a call to the inner engine, timed by the watchdog.
 macro_rules! watched_methods {
     ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
         fn $name(&mut self, $($argument: $type),*) -> Result<$output> {
@@ -156,7 +161,7 @@ impl Engine for WatchedEngine {
 }
 
 impl Drop for WatchedEngine {
-    /// Releasing a device that has failed can hang.
+    /// Drops the engine under the watchdog, since releasing a device that has failed can hang.
     fn drop(&mut self) {
         watch(|| self.0 = None);
     }

@@ -11,7 +11,8 @@ use crate::gimps::{TaskId, WorkType};
 use crate::status::snapshot::{Gauges, Row, Speed, WorkerStatus};
 use crate::worker::events::Pause;
 
-/// After so many failures with no progress between them, a worker is set aside: retried rarely.
+/// After this many failures with no progress between them, a worker is *set aside*: it is still
+/// restarted, but only after a long pause.
 const MAX_STREAK: u32 = 5;
 /// A worker that is set aside (see [`MAX_STREAK`]) first waits this many times `--restart-pause`.
 const ASIDE_FACTOR: u32 = 300;
@@ -28,7 +29,7 @@ pub(super) struct WorkerState {
     card: Option<Card>,
     timeouts: Timeouts,
     life: Life,
-    /// Failures since the last progress.
+    /// The number of failures since the worker last made progress.
     streak: u32,
     has_said_queue_is_empty: bool,
     /// `Some` while the worker is set aside (see [`MAX_STREAK`]) or its card is missing.
@@ -36,7 +37,7 @@ pub(super) struct WorkerState {
 }
 
 enum Life {
-    /// The time until the worker's next start.
+    /// The worker has no process, and will be started after this much time.
     Waiting(Duration),
     Alive(Alive),
     Ended,
@@ -48,7 +49,8 @@ struct Alive {
     is_opening: bool,
     /// The task that the worker last reported on.
     task_id: Option<TaskId>,
-    /// What the worker is doing, unless it has stalled.
+    /// The state that the worker last reported. The status file shows `Stalled` instead while the
+    /// worker's heartbeats are overdue.
     state: WorkerStatus,
     /// Why the process is about to exit, if that is known. `Ok` if its work is done.
     outcome: Option<Result<(), Failure>>,
@@ -81,7 +83,8 @@ impl WorkerState {
         event
     }
 
-    /// Starts the worker when its pause is over, and kills it when it has been silent too long.
+    /// Advances the worker's timers by `time`. Starts its process when the restart pause is over,
+    /// and kills the process when it has sent no heartbeat within the watchdog's timeout.
     pub(super) fn tick(
         &mut self,
         time: Duration,
@@ -164,7 +167,8 @@ impl WorkerState {
         event
     }
 
-    /// Handles the end of the process. `is_expected` once the daemon has asked its workers to stop.
+    /// Handles the exit of the worker's process. `is_expected` is true once the daemon is shutting
+    /// down, and then a failure causes no restart.
     pub(super) fn exited(&mut self, is_expected: bool) -> Option<HookEvent> {
         let Life::Alive(alive) = std::mem::replace(&mut self.life, Life::Ended) else {
             return None;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// A further client closes the oldest connection, so idle connections cannot shut anyone out.
+/// The most open connections. One more closes the oldest, so idle clients cannot shut others out.
 const MOST_CLIENTS: usize = 16;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: usize = 8 << 10;
@@ -56,7 +56,8 @@ fn answer(mut client: &TcpStream, page: impl Fn() -> String) -> io::Result<()> {
 fn read_request(mut client: &TcpStream) -> io::Result<String> {
     let (start, mut request, mut chunk) = (Instant::now(), String::new(), [0; 1024]);
     while !request.contains("\n\r\n") && !request.contains("\n\n") {
-        // A timeout of zero is an error, which ends a request that has used up its time.
+        // Once the time is used up, the timeout is zero, which `set_read_timeout` rejects. That
+        // error ends the request.
         client.set_read_timeout(Some(TIME_LIMIT.saturating_sub(start.elapsed())))?;
         let size = client.read(&mut chunk)?;
         if size == 0 || request.len() > LONGEST_REQUEST {

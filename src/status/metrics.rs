@@ -1,11 +1,11 @@
-//! The rig's figures in Prometheus's text format.
+//! The `--metrics` page: progress, speed, errors, temperature and power in Prometheus's format.
 
 use std::time::SystemTime;
 
 use super::queue_eta::Forecast;
 use super::snapshot::{Row, Running, Snapshot, WorkerStatus, unix_time};
 
-/// A metric's name, its help, and its value for a task or a worker.
+/// A metric's name, its help text, and the function that reads its value from a task or a worker.
 type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
 const OF_TASKS: [Figure<Running>; 6] = [

@@ -1,4 +1,4 @@
-//! What a daemon shows of itself: the status file, the metrics and the time left.
+//! Monitoring of a daemon: the status file, the Prometheus metrics and the queue's time left (ETA).
 
 pub(crate) mod http;
 pub(crate) mod metrics;

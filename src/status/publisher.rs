@@ -1,4 +1,5 @@
-//! Writes the status file, on a thread of its own, so that no disk holds up the watchdog.
+//! Writes the status file on its own thread, so that a slow disk cannot block the daemon's loop,
+//! which runs the watchdog.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +10,7 @@ use crossbeam_channel::{Sender, bounded};
 use super::queue_eta::{Forecast, QueueEstimator};
 use super::snapshot::Snapshot;
 
-/// The latest status and estimate of the queue's time, which the metrics server reads.
+/// The latest snapshot and the latest forecast for the queue, shared with the metrics server.
 #[derive(Clone, Default)]
 pub(crate) struct SharedSnapshot(Arc<Mutex<(Snapshot, Forecast)>>);
 
@@ -26,7 +27,8 @@ impl SharedSnapshot {
 }
 
 impl Publisher {
-    /// `with_queue` keeps the shared forecast current too.
+    /// Starts the writer thread. If `with_queue` is true, the thread also updates the queue's
+    /// [`Forecast`] in `shared` after each write.
     pub(crate) fn start(folder: &Path, shared: SharedSnapshot, with_queue: bool) -> Self {
         let (wake, wakeups) = bounded(1);
         let (folder, shown) = (folder.to_owned(), shared.clone());
@@ -34,7 +36,8 @@ impl Publisher {
             let mut estimator = QueueEstimator::new(&folder);
             for () in wakeups {
                 let snapshot = shown.figures().0.clone();
-                // Not logged: workers report a bad disk, and `status` sees that the file is old.
+                // A failed write is not logged: the workers report a bad disk themselves, and
+                // `mersennary status` notices that the file is old.
                 let _ = snapshot.store(&folder);
                 if with_queue && estimator.refresh().is_ok() {
                     let forecast = estimator.forecast(&snapshot.workers, snapshot.ll_once);

@@ -12,7 +12,7 @@ use crate::work::ValidTask;
 use crate::worktodo::files::{self, WorkFileId};
 use crate::worktodo::{EXPONENTS_CHECKED_AHEAD, Result, Watch, tasks_for};
 
-/// Reads the files again only when they have changed.
+/// Estimates the time for the queued lines. It rereads the work files only when they have changed.
 pub(crate) struct QueueEstimator {
     folder: PathBuf,
     files: Vec<(WorkFileId, Watch)>,
@@ -23,23 +23,24 @@ struct EstimatedLine {
     file_id: WorkFileId,
     exponent: u32,
     is_ll: bool,
-    /// `None` for a line too far down to have been validated, which counts as a whole test.
+    /// `None` for a line after the first [`EXPONENTS_CHECKED_AHEAD`]. Such a line is not validated,
+    /// and is estimated as a full primality test.
     checked: Option<Box<Checked>>,
 }
 
 struct Checked {
     work: String,
     iterations: u32,
-    /// The name and the squarings of the P-1 that runs first.
+    /// The name and the number of squarings of the P-1 that must run before the test, if any.
     owed: Option<(String, u32)>,
 }
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Forecast {
-    /// The lines that wait, without those that are running.
+    /// The number of queued lines, not counting those that are running.
     pub(crate) length: usize,
-    /// The time until all is done, running tests included. `None` if no speed is known, or no worker would
-    /// take some line.
+    /// The time until all work is done, running tests included. `None` if no speed has been
+    /// measured yet, or if there is a line that no worker would take.
     pub(crate) eta_seconds: Option<u64>,
     /// The first 1,000 lines that wait.
     pub(crate) lines: Vec<Queued>,
@@ -50,7 +51,7 @@ pub(crate) struct Queued {
     pub(crate) work: String,
     pub(crate) exponent: u32,
     pub(crate) file: String,
-    /// The time that the line will take by itself.
+    /// The line's own running time, not counting its wait in the queue.
     pub(crate) seconds: Option<u64>,
 }
 
@@ -91,7 +92,8 @@ impl QueueEstimator {
         Ok(())
     }
 
-    /// Estimates as if each worker runs its own lines, and a shared line goes to the first free.
+    /// Estimates the times by simulating the queue: each worker runs the lines of its own work
+    /// file, and each line of the shared file goes to the worker that is free first.
     pub(crate) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
         let chains = |is_ll: bool| if is_ll && !ll_once { 2.0 } else { 1.0 };
         let any_speed = rows.iter().find_map(|row| row.speed);
@@ -132,7 +134,7 @@ impl QueueEstimator {
     }
 }
 
-/// The seconds of one squaring, which grow as p log p.
+/// The seconds for one squaring at `exponent`, scaled from the measured `speed` as p log p.
 fn iteration_time(exponent: u32, speed: Speed) -> f64 {
     let cost = |exponent: u32| f64::from(exponent) * f64::from(exponent).ln();
     speed.us_per_iteration / 1e6 * cost(exponent) / cost(speed.exponent)
@@ -151,7 +153,7 @@ mod tests {
         estimator.refresh().map(|()| estimator).unwrap()
     }
 
-    /// The time of each line, for one worker that has measured this speed at M1009.
+    /// The estimated seconds for each line, with one worker that measured this speed at M1009.
     fn seconds(lines: &str, us_per_iteration: f64, is_ll: bool, ll_once: bool) -> Vec<u64> {
         let speed = Some(Speed { exponent: 1009, us_per_iteration, is_ll });
         let forecast = estimator(lines, "").forecast(&[Row { speed, ..Row::default() }], ll_once);

@@ -1,5 +1,6 @@
-//! The state of a daemon at one moment. This is the stored form of `.mersennary.status`, and the JSON
-//! of `status`, so fields are only ever added.
+//! The state of a daemon at one moment. These types are the format of the status file,
+//! `.mersennary.status`, and of `status --json`, so fields may be added but never changed or
+//! removed.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,7 +15,8 @@ use crate::store::durable;
 /// The longest time between a daemon's snapshots.
 pub(crate) const LONGEST_GAP: Duration = Duration::from_secs(10);
 const FILE_NAME: &str = ".mersennary.status";
-/// Spaces after the JSON, so that a longer one can be written in place on a full disk.
+/// The bytes of padding after the JSON, for each worker. When the disk is too full for a new file,
+/// the padding lets a longer snapshot overwrite the old one in place.
 const PADDING_PER_WORKER: usize = 1024;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,12 +24,12 @@ const PADDING_PER_WORKER: usize = 1024;
 pub(crate) struct Snapshot {
     pub(crate) pid: u32,
     pub(crate) host: String,
-    /// Times are in seconds since 1970.
+    /// When the daemon started. Like every timestamp here, it is in seconds since 1970.
     pub(crate) started: u64,
     pub(crate) updated: u64,
-    /// The daemon ended of its own accord.
+    /// True in the last snapshot of a daemon that exited in an orderly way.
     pub(crate) has_ended: bool,
-    /// Whether Lucas-Lehmer tests are computed once, and not twice.
+    /// Whether `--ll-once` is set. Without it, each Lucas-Lehmer test is computed twice as a check.
     pub(crate) ll_once: bool,
     pub(crate) workers: Vec<Row>,
 }
@@ -71,14 +73,14 @@ pub(crate) enum WorkerStatus {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Running {
-    /// As in the log: "M136279841 PRP".
+    /// The task's name as the log shows it, such as "M136279841 PRP".
     pub(crate) work: String,
     pub(crate) exponent: u32,
     pub(crate) stage: String,
     pub(crate) iteration: u32,
     pub(crate) total: u32,
     pub(crate) us_per_iteration: Option<f64>,
-    /// The time to the end of the stage.
+    /// The time left in the task's current `stage`.
     pub(crate) eta_seconds: Option<u64>,
     pub(crate) errors: u32,
     pub(crate) roundoff: f32,
@@ -108,7 +110,7 @@ impl Snapshot {
     /// `None` if no daemon has left a readable snapshot.
     pub(crate) fn load(folder: &Path) -> Option<Self> {
         let read = || serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok();
-        // A write in place may have torn the first read.
+        // Retries once, since the first read may have seen a file that was half overwritten.
         read().or_else(read)
     }
 

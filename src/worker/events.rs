@@ -1,4 +1,4 @@
-//! What a worker tells the console and the daemon.
+//! The events that a worker reports to the console and the daemon: progress, results and pauses.
 
 use std::path::Path;
 
@@ -10,25 +10,26 @@ use crate::worktodo::PendingResult;
 
 #[derive(Clone, Copy)]
 pub(crate) enum WorkerEvent<'a> {
-    /// A run begins, with its checkpoints in this folder.
+    /// A task starts or resumes, and keeps its checkpoints in this folder.
     RunBegan(TaskId, &'a Path),
     Progress(TaskId, &'a Progress),
-    /// The run is over, for whatever reason.
+    /// The task has stopped running, whether it finished, failed or was interrupted.
     RunEnded,
-    /// The run came to the iteration at which it was to stop.
+    /// The task reached the iteration at which `--iters` or `--more-iters` stops it.
     Interim(TaskId, Interim),
-    /// A task has its result. That of P-1 may come during the next task's run.
+    /// A task has finished with this result. A P-1 result may arrive while the next task is
+    /// running.
     Result(&'a PendingResult),
-    /// The worker is not computing. Repeated for as long as it keeps looking for work.
+    /// The worker is not computing. It sends this again each time it looks for work and finds none.
     Paused(Pause),
-    /// Takes the place of `Paused` while the last GCD of P-1 is under way.
+    /// Sent instead of `Paused` while the host is still computing the last GCD of this P-1 task.
     AwaitingGcd(TaskId),
 }
 
 /// Why a worker is not computing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Pause {
-    /// No line is left for the worker.
+    /// The work files hold no line that this worker can run.
     Idle,
     /// The worker waits for a lock or the disk.
     Blocked,

@@ -1,5 +1,5 @@
-//! Delivers results and takes in lines while a task runs, on a thread of its own, so that neither a
-//! lock nor a slow disk holds up the device.
+//! Polls the work files while a task runs, to deliver earlier results and import new lines. The
+//! poller has its own thread, so that neither a file lock nor a slow disk holds up the device.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,15 +11,15 @@ use super::POLL_EVERY;
 use crate::work::Stop;
 use crate::worktodo::{Next, ResultQueue, TaskQueue};
 
-/// The longest delay in passing on a request to stop.
+/// How often the poller checks for a shutdown request, which it passes on to the running task.
 const TICK: Duration = Duration::from_millis(50);
 
-/// What the task's thread and the poller tell each other.
+/// The flags that the task's thread and the poller's thread share.
 pub(super) struct Signals<'a> {
     stop: &'a AtomicBool,
-    /// Raised when the worker is to stop, or the task is cancelled.
+    /// Set when the worker is shutting down, or when a factor from P-1 has cancelled the task.
     abort: AtomicBool,
-    /// Raised when a certification's line is to go first.
+    /// Set when the running task should stop so that a certification can run first.
     gives_way: AtomicBool,
     has_progressed: AtomicBool,
     may_give_way: AtomicBool,
@@ -31,7 +31,8 @@ impl<'a> Signals<'a> {
         Self { stop, abort: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
     }
 
-    /// The run's stop. Giving way to a certification has no deadline, so the last check can finish.
+    /// The [`Stop`] that tells the running task when to end. Stopping for a certification has no
+    /// timeout, so the task can finish checking its latest iterations.
     pub(super) fn run_stop(&self) -> Stop<'_> {
         Stop::new(&self.abort).or_without_deadline(&self.gives_way)
     }
@@ -43,7 +44,7 @@ impl<'a> Signals<'a> {
     pub(super) fn progressed(&self, may_give_way: bool) {
         self.has_progressed.store(true, Relaxed);
         self.may_give_way.store(may_give_way, Relaxed);
-        // The stop is passed on here too, since the poller may be waiting for a disk.
+        // A shutdown request is passed on here too, since the poller may be blocked on a disk.
         self.pass_on_stop();
     }
 
@@ -60,7 +61,8 @@ pub(super) fn poll_until(
     signals: &Signals,
 ) {
     let mut last_round = Instant::now();
-    // Holding a certification's lock keeps other workers from stopping their tasks for it.
+    // Keeps the lock of a certification once one is found, so that other workers do not also
+    // interrupt their tasks to run it.
     let mut urgent = Next::Nothing;
     while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
         signals.pass_on_stop();
@@ -74,7 +76,7 @@ pub(super) fn poll_until(
                 queue.show_progress();
             }
             if signals.may_give_way.load(Relaxed) {
-                // An error is ignored here, since the worker meets it again after the run.
+                // An error is ignored here: the worker's loop gets the same error after the task.
                 urgent = queue.lock_urgent().unwrap_or(Next::Nothing);
             }
         }

@@ -24,7 +24,7 @@ use crate::worktodo::{Error, Origin, PendingResult, Result, ResultQueue, TaskQue
 
 /// How often a worker looks at the work files and the locks.
 const POLL_EVERY: Duration = Duration::from_millis(500);
-/// How long a result waits for work files that cannot be read, to learn its assignment id.
+/// How long to retry unreadable work files when looking up the assignment id (AID) for a result.
 const WAIT_FOR_AID: Duration = Duration::from_secs(10);
 
 pub(crate) struct Worker<'a> {
@@ -62,7 +62,8 @@ impl<'a> Worker<'a> {
             && self.settings.options.stop_at_iteration.is_none_or(|n| n >= task.iterations())
         {
             let pending = PendingResult::resume(task_lock)?;
-            // The result may be for another cofactor, residue type or bounds.
+            // The result that an earlier process left undelivered may be for another cofactor,
+            // residue type or bounds. If so, the requested task still has to run.
             let is_answer = pending.task() == **task;
             self.send(pending);
             self.drain()?;
@@ -91,8 +92,9 @@ impl<'a> Worker<'a> {
         self.drain()
     }
 
-    /// Runs the task while earlier results go out. A certification that comes into `queue` stops
-    /// the run, and so does a factor from the P-1 that the task owed.
+    /// Runs the task, while another thread delivers earlier results. The task stops early if a
+    /// certification appears in `queue`, or if the P-1 that ran before it finds a factor of its
+    /// number.
     fn compute(
         &mut self,
         task: &ValidTask,
@@ -111,7 +113,8 @@ impl<'a> Worker<'a> {
         let mut is_cancelled = false;
         on_event(WorkerEvent::RunBegan(task_id, task_lock.folder()));
         let mut on_progress = |progress: &Progress| {
-            // A proof does not give way to a certification, since it would have to begin again.
+            // Work on a proof is not interrupted for a certification: it has no checkpoints, so it
+            // would have to start over.
             signals.progressed(!task.is_urgent() && progress.stage.has_checkpoints());
             on_event(WorkerEvent::Progress(task_id, progress));
             if let Some((result, cancelled)) = finish(overlap, &settings.identity, || true) {
@@ -138,7 +141,8 @@ impl<'a> Worker<'a> {
         outcome
     }
 
-    /// Retries `read` of the work files for a while. `None` if they stay unreadable.
+    /// Calls `read`, which looks up the task's line in the work files, and retries it for up to
+    /// [`WAIT_FOR_AID`]. Returns `None` if the files stay unreadable.
     fn read_origin<T>(&self, task_id: TaskId, read: impl FnMut() -> Result<T>) -> Option<T> {
         let start = Instant::now();
         let give_up = || self.is_stopping() || start.elapsed() > WAIT_FOR_AID;
@@ -146,12 +150,12 @@ impl<'a> Worker<'a> {
     }
 
     fn deliver(&mut self, task: &Task, task_lock: TaskLock, origin: Origin, result: &TaskResult) {
-        // Results go out in the order of their tasks.
+        // An earlier P-1 must send its result first, so that results keep the order of their tasks.
         self.await_gcd(Duration::MAX);
         self.send(PendingResult::new(task, task_lock, origin, result, &self.settings.identity));
     }
 
-    /// Sends the result of the last P-1, if its GCD ends within `limit`.
+    /// If a P-1 is still computing its last GCD, waits up to `limit` for it and sends the result.
     fn await_gcd(&mut self, limit: Duration) {
         let start = Instant::now();
         let give_up = || self.stop.load(Relaxed) || start.elapsed() >= limit;
@@ -165,7 +169,7 @@ impl<'a> Worker<'a> {
         self.results.send(result);
     }
 
-    /// Waits until every result is delivered, or a stop comes.
+    /// Waits until every result is delivered, or until the worker is asked to shut down.
     fn drain(&mut self) -> Result<()> {
         self.await_gcd(Duration::MAX);
         while !self.results.is_empty() && !self.is_stopping() {

@@ -8,20 +8,22 @@ use crate::store::TaskLock;
 use crate::work::PendingGcd;
 use crate::worktodo::{Origin, PendingResult, QueuedTask, TaskQueue};
 
-/// The next task waits this long for the GCD, so that small exponents need no overlap.
+/// The next task waits up to this long for the GCD. A small exponent's GCD ends within that time,
+/// so its result is sent before the next task starts.
 const BRIEF_GCD: Duration = Duration::from_millis(300);
 
-/// A P-1 whose last GCD is under way.
+/// A P-1 task that is done with the device, and whose last GCD is still running on the host.
 pub(super) struct Pm1Overlap {
     pub(super) task: Task,
     pub(super) task_lock: TaskLock,
     pub(super) origin: Origin,
     pub(super) gcd: PendingGcd,
-    /// The test that a factor would cancel.
+    /// The primality test whose line asked for this P-1 first. A factor cancels that test.
     pub(super) owed_by: Option<TaskId>,
 }
 
-/// P-1's result and any test that it cancels, if the GCD ends before `give_up` says so.
+/// Waits for the GCD, and returns the P-1 result and the test that a new factor cancels, if any.
+/// Returns `None` if no GCD is running, or if `give_up` returns true first.
 pub(super) fn finish(
     overlap: &mut Option<Pm1Overlap>,
     identity: &Identity,
@@ -34,8 +36,9 @@ pub(super) fn finish(
 }
 
 impl Worker<'_> {
-    /// Leaves the GCD running, and locks the test that owed the P-1 if it may start meanwhile. A test
-    /// that has begun must wait: it could finish, and leave a proof, before a factor cancels it.
+    /// Leaves the GCD running in the background. If the same line has a primality test that may
+    /// start meanwhile, locks that test and returns it. A partly done test must wait for the GCD,
+    /// since it could finish, and leave a proof, before a factor cancels it.
     pub(super) fn overlap_gcd(
         &mut self,
         gcd: PendingGcd,
@@ -51,7 +54,7 @@ impl Worker<'_> {
         let is_due =
             self.overlap.is_some() && !self.is_stopping() && queue.reader.has_line(&queued);
         let test = queued.then.take().filter(|_| is_due)?;
-        // An error is ignored here, since the queue meets it again when the line has its turn.
+        // An error is ignored here: the queue gets the same error when it next tries this line.
         let is_fresh = |lock: &TaskLock| matches!(lock.iteration_after_import(&test.work), Ok(0));
         let Some(task_lock) =
             TaskLock::take(self.folder, test.id()).ok().flatten().filter(is_fresh)

@@ -32,7 +32,7 @@ impl Worker<'_> {
                 match self.run_line(*queued, task_lock, &mut queue) {
                     Ok(Break(())) => return self.drain(),
                     Ok(Continue(())) => continue,
-                    // The line keeps its turn, since the next line could take days.
+                    // The same line is retried, not skipped, since the next line could take days.
                     Err(error) if error.is_transient() => {
                         let reason =
                             task_error.insert(format!("{task_id} waits for the disk: {error}"));
@@ -55,9 +55,11 @@ impl Worker<'_> {
             if awaits_writer && !mem::replace(&mut has_logged_wait, true) {
                 log::info!("waiting for the program that is writing lines to close its file");
             }
-            // A locked line comes free, with no change to a work file, if its worker fails.
+            // If another worker fails, the line that it had locked becomes free without any change
+            // to a work file. So watching the files is enough only when no line is locked.
             let only_files_matter = is_idle && !has_locked_lines && !recovery.may_exist();
-            // A writer may have added its last line and closed its file since the queue was read.
+            // Another program may have added a last line and closed its file since the queue was
+            // read.
             if exit_when_idle && only_files_matter && !queue.has_changed() {
                 log::info!("no more work in {}", self.folder.display());
                 break;
@@ -65,7 +67,7 @@ impl Worker<'_> {
             if !exit_when_idle && obstacle.is_none() && !mem::replace(&mut has_logged_wait, true) {
                 log::info!("waiting for work in {}", self.folder.display());
             }
-            // A stop unparks the thread.
+            // A shutdown request unparks the thread, and so ends this wait early.
             thread::park_timeout(POLL_EVERY);
             let has_changed = || queue.has_changed() || recovery.may_exist();
             while only_files_matter && !has_changed() && !self.is_stopping() {
@@ -75,16 +77,18 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// Moves all results on, those of dead processes too, and then locks the next line.
+    /// Tries to deliver all pending results, including those that dead processes left, and then
+    /// locks the next line to run.
     fn next_task(&mut self, queue: &mut TaskQueue, recovery: &mut Recovery) -> Result<Next> {
         self.await_gcd(Duration::ZERO);
         self.results.advance();
         recovery.recover(&mut self.results, |found| (self.on_event)(WorkerEvent::Result(found)))?;
-        // On a disk that refuses a result, a new task would have no checkpoints and no proof.
+        // No task starts while a result cannot be saved: the same disk would also fail to store the
+        // task's checkpoints and proof.
         if self.results.holds_unsaved() { Ok(Next::Nothing) } else { queue.lock_next() }
     }
 
-    /// Tells why the worker is not computing. True if it only lacks lines.
+    /// Reports why the worker is not computing. Returns true if the only reason is a lack of work.
     fn report_pause(&mut self, obstacle: Option<&str>, queue: &TaskQueue) -> bool {
         if let Some(pm1) = &self.overlap {
             (self.on_event)(WorkerEvent::AwaitingGcd(pm1.task.id()));
@@ -98,7 +102,8 @@ impl Worker<'_> {
         false
     }
 
-    /// Breaks if the task came to the iteration at which it was to stop.
+    /// Runs one line's task. Returns `Break`, which ends the worker, if the task reached the
+    /// iteration at which `--more-iters` stops it.
     fn run_line(
         &mut self,
         queued: QueuedTask,
@@ -121,7 +126,8 @@ impl Worker<'_> {
         if queued.assignment.owed.is_some() && queued.then.is_none() {
             log::info!("{task_id}: the P-1 that the line owes is left out: it would not pay");
         }
-        // The watch starts before the run reads the start value, which may be arriving just then.
+        // A certification's start value is a file that may be arriving right now. The watch on that
+        // file starts before the task reads it, so that no change is missed.
         let start_value = Watch::new(task_id.start_value(self.folder));
         match self.compute(&queued.task, queued.share_done, &task_lock, Some(queue)) {
             Ok(Outcome::Finished(result)) => {
@@ -142,7 +148,8 @@ impl Worker<'_> {
                 queue.reader.skipped.until_mended(start_value, queued.place, cause);
             }
             Err(error) => {
-                // Unlocks before `skip` watches the folder, or unlocking would look like a repair.
+                // Unlocks before `skip` starts to watch the task's folder. Otherwise the unlocking
+                // would look like a repair of the folder, and the line would be retried.
                 drop(task_lock);
                 queue.skip(queued.place, error)?;
             }
@@ -150,7 +157,8 @@ impl Worker<'_> {
         Ok(Continue(()))
     }
 
-    /// The task's line as it is now: AutoPrimeNet may have moved it or given it an id in the run.
+    /// The work file and assignment id that the task's line has now. AutoPrimeNet may have moved
+    /// the line, or given it an id, while the task ran.
     pub(super) fn origin_of(&self, queued: &QueuedTask, queue: &TaskQueue) -> Origin {
         let current =
             self.read_origin(queued.task.id(), || queue.reader.current_assignment(queued));

@@ -1,4 +1,4 @@
-//! `mersennary status`: what a folder's rig is doing.
+//! `mersennary status`: shows a work folder's daemon, workers and queue, as text or JSON.
 
 mod overview;
 mod text;
@@ -16,7 +16,7 @@ use super::report::print_text;
 use crate::status::queue_eta::QueueEstimator;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
-/// Goes to the top of the screen, and clears it.
+/// The ANSI escape codes that move the cursor to the top left and clear the screen.
 const CLEAR: &str = "\x1b[H\x1b[J";
 
 #[derive(clap::Args)]

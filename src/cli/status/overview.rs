@@ -1,4 +1,4 @@
-//! Whether a daemon is running, stalled or dead, as another process sees it from its folder.
+//! Works out whether a daemon is running, stalled or dead, from its lock and its status file.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,7 +16,7 @@ use crate::worktodo::{Result, at};
 #[serde(rename_all = "snake_case")]
 pub(super) enum Liveness {
     Running,
-    /// The daemon lives, but its snapshot is old.
+    /// The daemon holds its lock, but has not updated the status file lately.
     Stalled,
     Stopped,
     /// The daemon ended without writing a last snapshot.
@@ -24,7 +24,7 @@ pub(super) enum Liveness {
     NeverRun,
 }
 
-/// The JSON of `status`.
+/// Everything that `mersennary status` shows. Serialized, this is the output of `--json`.
 #[derive(Serialize)]
 pub(super) struct Overview {
     pub(super) daemon: Liveness,
@@ -32,16 +32,18 @@ pub(super) struct Overview {
     #[serde(flatten)]
     pub(super) snapshot: Snapshot,
     pub(super) queue: Forecast,
-    /// Other programs' savefiles, for the exponents that are running or queued.
+    /// Other programs' savefiles that we cannot resume, for the exponents that are running or
+    /// queued.
     pub(super) unread_savefiles: BTreeSet<Savefile>,
 }
 
 impl Overview {
     pub(super) fn read(folder: &Path, estimator: &mut QueueEstimator) -> Result<Self> {
         estimator.refresh()?;
-        // The lock is read first, so that a daemon that is just ending is not taken for dead.
+        // The lock is tested before the snapshot is read. In the other order, a daemon that exits
+        // normally between the two steps would seem to have died.
         let (is_alive, mut snapshot) = (DaemonLock::is_held(folder), Snapshot::load(folder));
-        // While a new daemon starts, the snapshot is still that of the one before.
+        // While a new daemon starts, the status file still holds the previous daemon's snapshot.
         if is_alive && let Some(last) = &mut snapshot {
             last.has_ended |= DaemonLock::has_passed_from(folder, last.pid, &last.host);
         }
@@ -63,7 +65,8 @@ impl Overview {
             }
         }
         for row in &mut snapshot.workers {
-            // A stalled daemon's disk may be refusing writes, which would hold up its workers too.
+            // The status file may be old because the disk is failing writes, which would also block
+            // the workers, so they are not shown as working.
             if daemon == Liveness::Stalled && row.state == WorkerStatus::Working {
                 row.state = WorkerStatus::Stalled;
             }

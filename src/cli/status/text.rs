@@ -34,7 +34,7 @@ pub(super) fn of(overview: &Overview) -> String {
     text
 }
 
-/// The share done, the speed and the time left.
+/// Formats the percentage done, the speed and the time left, for a progress bar.
 pub(in crate::cli) fn task_summary(task: &Running) -> String {
     let done = format!("{}{}", share(task.iteration, task.total), stage_note(task));
     with_speed(done, task.us_per_iteration, task.eta_seconds)
