@@ -1,7 +1,7 @@
 //! The disk cache of compiled kernels and tuned plans. Any failure here only costs a rebuild.
 //!
-//! An entry is SHA-256(key, contents) followed by the contents. It is checked before use, because a
-//! damaged binary can crash the driver.
+//! An entry's file holds SHA-256(key, contents) followed by the contents. That checksum is verified
+//! on loading, because a damaged binary can crash the driver.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -14,7 +14,8 @@ use super::DeviceInfo;
 use crate::store::{access, durable};
 
 const EXTENSION: &str = "clbin";
-/// Programs are specialised per exponent, so a rig would otherwise collect entries for ever.
+/// The most files in the cache. Kernels are compiled for each exponent, so without a limit the
+/// cache would grow for ever.
 pub(crate) const MAX_ENTRIES: usize = 200;
 
 #[derive(Clone)]
@@ -53,8 +54,8 @@ impl CacheEntry {
     }
 
     pub(crate) fn try_store(&self, contents: &[u8]) -> Result<(), String> {
-        // Several workers may write one entry at once, so each stages it under a name of its own.
-        // With the extension, a file that a crash leaves behind is trimmed like any other.
+        // Several workers may write one entry at once, so each writes to a random temporary name.
+        // That name has the entries' extension, so that `trim` also removes files left by crashes.
         let staged = self.folder.join(format!("{:016x}.{EXTENSION}", fastrand::u64(..)));
         let entry = [&self.checksum(contents), contents].concat();
         access::create_dir_all(&self.folder)
@@ -76,7 +77,7 @@ impl CacheEntry {
     }
 }
 
-/// Removes all but the newest entries.
+/// Removes all but the newest [`MAX_ENTRIES`] entries.
 fn trim(folder: &Path) -> io::Result<()> {
     let mut entries: Vec<_> = fs::read_dir(folder)?
         .flatten()
@@ -85,7 +86,7 @@ fn trim(folder: &Path) -> io::Result<()> {
         .collect();
     entries.sort();
     for (_, path) in entries.iter().skip(MAX_ENTRIES) {
-        // Another worker may have got there first.
+        // Another worker may have removed the file already.
         fs::remove_file(path).ok();
     }
     Ok(())

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::identity::{PciAddress, same_id};
 use super::{DeviceInfo, DeviceKind, Vendor};
 
-/// Stored in `.mersennary.cards`.
+/// What identifies a physical card, whatever its device index. Stored in `.mersennary.cards`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Card {
@@ -24,7 +24,7 @@ pub(crate) struct Card {
     pub(crate) is_nvidia: bool,
 }
 
-/// From the most wanted to the least.
+/// The kinds of card, from the most preferred for work to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Class {
     Discrete,
@@ -36,7 +36,8 @@ impl Card {
     /// A card for each device. `devices` must be all that the machine has.
     pub(super) fn of_each(devices: &[DeviceInfo]) -> Vec<Self> {
         let card = |(position, info): (usize, &DeviceInfo)| {
-            // A card without a serial number may give a UUID that all of its model share.
+            // A card without a serial number may report a UUID that all cards of its model share. A
+            // UUID seen at two PCI addresses is therefore dropped.
             let shares_uuid = |other: &DeviceInfo| {
                 other.uuid == info.uuid
                     && other.pci.zip(info.pci).is_some_and(|(a, b)| !a.matches(b))
@@ -59,12 +60,13 @@ impl Card {
         devices.iter().enumerate().map(card).collect()
     }
 
-    /// Compares by the first of these that both cards have: serial number, UUID, PCI address, name.
+    /// Whether both are the same physical card. The first of these that both have decides: serial
+    /// number, UUID, PCI address, or else name with platform and `ordinal`.
     pub(crate) fn is(&self, other: &Self) -> bool {
         let same = |ours: &Option<String>, theirs: &Option<String>| {
             Some(same_id(ours.as_ref()?, theirs.as_ref()?))
         };
-        // Two platforms may give one card two UUIDs.
+        // Two platforms may give one card two UUIDs, so a mismatch counts only within one platform.
         let by_uuid =
             same(&self.uuid, &other.uuid).filter(|&same| same || self.platform == other.platform);
         let by_address = self.address().zip(other.address()).map(|(a, b)| a.matches(b));
@@ -74,7 +76,8 @@ impl Card {
         })
     }
 
-    /// This card's position in `cards`. If two platforms list the card, its own platform wins.
+    /// This card's position in `cards`. If two platforms list the card, the entry from
+    /// `self.platform` is preferred.
     pub(crate) fn find_among(&self, cards: &[Self]) -> Option<usize> {
         let found = (0..cards.len()).filter(|&position| self.is(&cards[position]));
         found.min_by_key(|&position| cards[position].platform != self.platform)

@@ -25,7 +25,7 @@ impl PciAddress {
         Some(Self { domain, bus: hex(bus)?, device: hex(device)?, function: hex(function)? })
     }
 
-    /// Whether the two agree in every part that both have.
+    /// Whether the two addresses are equal. The domains are compared only if both have one.
     pub(super) fn matches(self, other: Self) -> bool {
         (self.bus, self.device, self.function) == (other.bus, other.device, other.function)
             && self.domain.zip(other.domain).is_none_or(|(ours, theirs)| ours == theirs)
@@ -58,7 +58,7 @@ impl fmt::Display for PciAddress {
     }
 }
 
-/// The usual 8-4-4-4-12 form. A driver that has no UUID to give answers with zeros.
+/// Formats a UUID as 8-4-4-4-12 hex digits. All zeros gives `None`: the driver has no UUID.
 pub(crate) fn uuid_text(bytes: [u8; 16]) -> Option<String> {
     let value = u128::from_be_bytes(bytes);
     let hex = format!("{value:032x}");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PciAddress;
 
-/// Drivers that serve cards of any make, and are slower than the maker's own.
+/// OpenCL drivers that serve cards of any make, and are slower than the GPU maker's own driver.
 const THIRD_PARTY_PLATFORMS: [&str; 3] = ["rusticl", "clover", "portable computing language"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,19 +73,19 @@ pub(crate) struct DeviceInfo {
     pub(crate) extensions: Option<Vec<String>>,
     pub(crate) pci: Option<PciAddress>,
     pub(crate) uuid: Option<String>,
-    /// AMD only: the product's name, where `name` is the chip's.
+    /// AMD only: the card's product name. On AMD, `name` is only the chip's name.
     pub(crate) board_name: Option<String>,
     /// AMD only: the card's serial number.
     pub(crate) unique_id: Option<String>,
-    /// AMD only.
+    /// AMD only: the device memory that was free when the device was found.
     pub(crate) free_memory: Option<u64>,
-    /// NVIDIA only: (major, minor).
+    /// NVIDIA only: the chip's generation, as CUDA's (major, minor) compute capability.
     pub(crate) compute_capability: Option<(u32, u32)>,
     pub(crate) platform: PlatformInfo,
 }
 
 impl DeviceInfo {
-    /// Whether the device is a part of the processor, other than the CPU itself.
+    /// Whether this is an integrated GPU: a device that shares the host's memory but is not a CPU.
     pub(crate) fn is_integrated(&self) -> bool {
         self.shares_memory == Some(true) && self.kind != Some(DeviceKind::Cpu)
     }

@@ -1,5 +1,5 @@
-//! What describes a device and does not depend on OpenCL: its properties and lasting names, the
-//! user's selection, its sensors, and what is cached for it.
+//! The parts of a device's description that need no OpenCL call: its properties, the ids that
+//! outlast a reboot, the user's selection, its sensors, and the cache of its kernels and plans.
 
 pub(crate) mod cache;
 mod card;

@@ -10,19 +10,20 @@ use super::{Card, DeviceInfo, DeviceKind, PciAddress};
 pub(crate) struct Selection {
     /// An index, UUID, AMD serial number or PCI address, a list of them, or `all`.
     pub(crate) device: Option<String>,
-    /// Part of the platform's name or vendor, in either case.
+    /// A substring of the OpenCL platform's name or vendor. Case is ignored.
     pub(crate) platform: Option<String>,
     pub(crate) kind: Option<DeviceKind>,
-    /// A worker's own card, at whatever index it now has. Overrides the other parts.
+    /// The card assigned to a worker, whatever its index is now. Overrides the other fields.
     pub(crate) card: Option<Card>,
 }
 
-/// The cards that a daemon can use.
+/// The cards that the machine has, and those that the user's options select for the daemon.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Survey {
     /// A card for each device.
     pub(crate) present: Vec<Card>,
-    /// The selected cards, each once, or why there are none. The daemon may pass over integrated ones.
+    /// The selected cards without duplicates, or the error if none matches. With `--device all`,
+    /// the daemon may still skip integrated GPUs among them.
     pub(crate) chosen: Result<Vec<Card>, String>,
 }
 
@@ -34,14 +35,14 @@ pub(crate) struct NoMatch {
 }
 
 impl Selection {
-    /// Of those that match: the first discrete GPU, else the first GPU, else the first device.
+    /// The best matching device: the first discrete GPU, else the first GPU, else the first device.
     pub(crate) fn preferred<'a>(&self, all: &'a [DeviceInfo]) -> Result<&'a DeviceInfo, NoMatch> {
         let matching = self.matching(all)?;
         let gpus = matching.iter().filter(|info| info.kind == Some(DeviceKind::Gpu));
         Ok(gpus.min_by_key(|info| info.is_integrated()).unwrap_or(&matching[0]))
     }
 
-    /// The devices that match: at least one, and one for each name of a list.
+    /// The devices that match. Fails if none does, or if a name in a `--device` list is not found.
     pub(crate) fn matching<'a>(
         &self,
         all: &'a [DeviceInfo],
@@ -60,7 +61,7 @@ impl Selection {
         }
     }
 
-    /// Whether `run` is asked for more than one card.
+    /// Whether `--device` asks for several cards, by a list or by `all`.
     pub(crate) fn is_of_several(&self) -> bool {
         self.is_of_all() || self.names().len() > 1
     }
@@ -69,8 +70,8 @@ impl Selection {
         self.device.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case("all"))
     }
 
-    /// The selection of the worker that has `card`. `--device all` is dropped, so that a CPU which
-    /// it took in does not count as one that the user named.
+    /// The selection for the worker that runs on `card`. `--device all` is dropped, so that a CPU
+    /// selected only by `all` does not count as a device that the user named.
     pub(crate) fn pinned_to(self, card: Option<Card>) -> Self {
         let device = if self.is_of_all() { None } else { self.device };
         Self { device, card, ..self }
@@ -123,7 +124,7 @@ impl Selection {
             && self.kind.is_none_or(|kind| info.kind == Some(kind))
     }
 
-    /// The selection as it would be typed.
+    /// The selection written as command-line options.
     pub(crate) fn as_options(&self) -> String {
         let options = [
             self.device.as_ref().map(|name| format!("--device {name:?}")),
@@ -140,7 +141,7 @@ fn is_named(info: &DeviceInfo, name: &str) -> bool {
         || [&info.uuid, &info.unique_id].into_iter().flatten().any(|id| same_id(id, name))
 }
 
-/// The device, and everything it can be selected by.
+/// One line that names the device and gives every value by which the user can select it.
 fn summary(info: &DeviceInfo) -> String {
     let parts = [
         Some(info.to_string()),

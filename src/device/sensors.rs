@@ -19,7 +19,7 @@ pub(crate) enum Sensors {
     Sysfs { folder: PathBuf, last_energy: Option<(Instant, f64)> },
 }
 
-/// `None` where the card does not tell.
+/// One reading of a card's sensors. A field is `None` if the card does not report it.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Readings {
     /// The memory in use on the card, by any program.
@@ -47,7 +47,7 @@ impl Sensors {
     }
 }
 
-/// The free bytes, for which NVIDIA's OpenCL driver has no query.
+/// An NVIDIA card's free memory in bytes, from NVML, as the OpenCL driver has no query for it.
 pub(crate) fn nvidia_free_memory(info: &DeviceInfo) -> Option<u64> {
     let device = nvml_device(info.uuid.as_deref(), info.pci.map(|address| address.to_string()))?;
     device.memory_info().ok().map(|memory| memory.free)
@@ -60,8 +60,9 @@ fn nvml_device(uuid: Option<&str>, pci: Option<String>) -> Option<nvml_wrapper::
     by_uuid.or_else(|| nvml.device_by_pci_bus_id(pci?).ok())
 }
 
-/// hwmon gives thousandths of a degree and millionths of a watt or joule. Intel's drivers count
-/// energy instead of giving the power, and `xe` has no first temperature.
+/// Reads Linux's hwmon files, which give thousandths of a degree and millionths of a watt or joule.
+/// Intel's drivers report only energy, so power is derived from the change since `last_energy`.
+/// Intel's `xe` driver has `temp2_input` but no `temp1_input`.
 fn read_sysfs(card: &Path, last_energy: &mut Option<(Instant, f64)>) -> Readings {
     let number = |path: PathBuf| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok();
     let hwmon = |name: &str| {
@@ -72,7 +73,7 @@ fn read_sysfs(card: &Path, last_energy: &mut Option<(Instant, f64)>) -> Readings
     let microwatts = first_of(["power1_average", "power1_input"]).or_else(|| {
         let (now, energy) = (Instant::now(), first_of(["energy1_input", "energy2_input"])?);
         let (then, earlier) = last_energy.replace((now, energy))?;
-        // The energy counter starts again when the driver does.
+        // The energy counter resets when the driver restarts.
         (energy >= earlier).then(|| (energy - earlier) / (now - then).as_secs_f64())
     });
     Readings {

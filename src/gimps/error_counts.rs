@@ -1,19 +1,19 @@
-//! The errors of a task, as checkpoints and results count them.
+//! A task's error counts, as stored in checkpoints and reported in a result's `error-code`.
 
 use serde::{Deserialize, Serialize};
 
-/// Errors that were caught and undone, over the whole test.
+/// Computation errors that were caught and rolled back, counted over the whole test.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ErrorCounts {
     pub(crate) gerbicz: u32,
     pub(crate) jacobi: u32,
-    /// Round-off above 0.4.
+    /// Times that the transform's round-off error exceeded 0.4.
     pub(crate) roundoff: u32,
-    /// Data that was zero, or stuck at a fixed point.
+    /// Times that the residue was wrongly zero, or stuck at a value that iterations do not change.
     pub(crate) zeroed: u32,
-    /// Faults that the engine reported, and values that changed on their way in or out of it.
+    /// Faults that the engine reported, and values corrupted on their way into or out of it.
     pub(crate) device: u32,
-    /// How many of the round-off errors came again identically, and so were not the device's fault.
+    /// Round-off errors that recurred identically on a retry, and so were not the device's fault.
     pub(crate) repeated: u32,
 }
 
@@ -35,8 +35,8 @@ impl ErrorCounts {
             .fold(0, u32::saturating_add)
     }
 
-    /// Prime95's `error-code`: saturating counts, packed into 32 bits. Only round-off errors count
-    /// as repeated there, though a checkpoint may count other repeats too.
+    /// Prime95's `error-code`: saturating counts, packed into 32 bits. Its field for repeats is for
+    /// round-off errors only, so `repeated`, which a checkpoint may give higher, is capped.
     pub(super) fn error_code(self) -> String {
         let field = |count: u32, first_bit: u32, bits: u32| count.min((1 << bits) - 1) << first_bit;
         let word = field(self.jacobi, 4, 4)

@@ -1,4 +1,5 @@
-//! Proof files, version 2, as PRPLL and Prime95 write them. See docs/proofs.md.
+//! Reads and writes PRP proof files, version 2, as PRPLL and Prime95 write them, and lists the
+//! iterations whose residues a proof needs. See docs/proofs.md.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,11 +11,11 @@ use md5::{Digest, Md5};
 
 use crate::residue::{MAX_EXPONENT, Residue, byte_form_size};
 
-/// A proof shows that its end is BASE^(2^p) mod M.
+/// A proof shows that the PRP test's final residue is BASE^(2^p) mod M.
 pub(crate) const BASE: u64 = 3;
-/// The size of the challenges in the proofs that we write.
+/// The bits in each challenge (a hash used as an exponent) of the proofs that we write.
 pub(crate) const HASH_BITS: u32 = 64;
-/// The highest proof power that can be asked for.
+/// The highest `--proof-power`. A proof of power P is checked in p / 2^P squarings.
 pub(crate) const MAX_PROOF_POWER: u32 = 12;
 
 const FIRST_LINE: &str = "PRP PROOF\n";
@@ -23,14 +24,15 @@ const MAX_HEADER_BYTES: u64 = 64 << 10;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Proof {
     pub(crate) exponent: u32,
-    /// The known factors, unchecked.
+    /// The known factors of M as the header lists them. Nothing here checks that they divide M.
     pub(crate) factors: Vec<String>,
     pub(crate) hash_bits: u32,
-    /// A single part, unless the header says `POWER=<power>x<parts>`. All have the same power.
+    /// There is one part unless the header says `POWER=<power>x<parts>`. All parts have one power.
     pub(crate) parts: Vec<Part>,
 }
 
-/// The proof of one range of consecutive squarings.
+/// The proof of one range of consecutive squarings. `end` is the residue after the last squaring.
+/// `middles` has a midpoint residue for each time that the proof halves the range.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Part {
     pub(crate) end: Residue,
@@ -44,7 +46,7 @@ pub(crate) enum ProofError {
     /// The file is not a proof, or not of a kind that we can check.
     #[error("{0}")]
     Header(String),
-    /// What follows the header cannot be right.
+    /// The residues after the header have the wrong total size, or one has an impossible value.
     #[error("{0}")]
     Body(String),
 }
@@ -90,7 +92,7 @@ impl Proof {
         Ok(Self { parts: (0..parts).map(part).collect::<Result<_, ProofError>>()?, ..proof })
     }
 
-    /// The proof without its parts, their power and their number.
+    /// Returns a proof whose `parts` is still empty, the proof's power, and the number of parts.
     fn read_header(file: &mut impl BufRead) -> Result<(Self, u32, u32), ProofError> {
         if line(file)? != FIRST_LINE {
             return Err(ProofError::Header("its first line is not PRP PROOF".into()));
@@ -126,7 +128,7 @@ impl Proof {
         &self.parts.last().expect("a proof has a part").end
     }
 
-    /// The file, a piece at a time.
+    /// The bytes of the proof file, in pieces: first the header, then each residue.
     pub(crate) fn encode(&self) -> impl Iterator<Item = Vec<u8>> {
         let (Self { exponent, hash_bits, .. }, power) = (self, self.power());
         let times = if self.parts.len() > 1 { format!("x{}", self.parts.len()) } else { "".into() };
@@ -145,13 +147,14 @@ impl Proof {
     }
 }
 
-/// The squarings that are left to prove after so many halvings.
+/// How many squarings are left to prove once a proof has halved their range `halvings` times.
 pub(crate) fn span(squarings: u32, halvings: u32) -> u32 {
     squarings.div_ceil(1 << halvings)
 }
 
-/// The iterations whose residues make middle number `level`, in the order they are folded:
-/// `span(level + 1)` plus the sum of each subset of `span(1)` to `span(level)`.
+/// The iterations whose residues are combined, in this order, into `middles[level]` of a [`Part`].
+/// Each is `span(level + 1)` plus the sum of a subset of `span(1)` to `span(level)`, where
+/// `span(k)` is the exponent halved k times by [`span`].
 pub(crate) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
     (1..=level).rev().fold(vec![span(exponent, level + 1)], |left, halvings| {
         let right = left.iter().map(|leaf| leaf + span(exponent, halvings));
@@ -159,7 +162,8 @@ pub(crate) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
     })
 }
 
-/// The iterations whose residues a proof needs, other than the last. A lower power needs a subset.
+/// The iterations whose residues a proof needs, other than the test's final residue. A proof of a
+/// lower power needs a subset of these.
 pub(crate) fn points(exponent: u32, power: u32) -> BTreeSet<u32> {
     (0..power).flat_map(|level| leaves(exponent, level)).collect()
 }

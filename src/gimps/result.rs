@@ -1,4 +1,5 @@
-//! Results as PrimeNet takes them: one JSON object a line.
+//! Formats results for PrimeNet, the GIMPS server: one JSON object a line, with res64, the error
+//! code and a timestamp.
 
 use std::time::SystemTime;
 
@@ -10,19 +11,20 @@ use super::proof::{HASH_BITS, hex};
 use super::{Aid, ErrorCounts, Task};
 use crate::residue::Residue;
 
-/// Who is credited. AutoPrimeNet fills in what is missing.
+/// The PrimeNet user and computer credited with a result. AutoPrimeNet fills in a missing name.
 #[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
 pub(crate) struct Identity {
     pub(crate) user: Option<String>,
     pub(crate) computer: Option<String>,
 }
 
-/// What a finished task reports. For one stage of P-1, `F` is that stage's last residue.
+/// What a finished task reports. P-1 also uses this type for one finished stage, with that stage's
+/// last residue as `F`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TaskResult<F = Finding> {
     pub(crate) finding: F,
     pub(crate) errors: ErrorCounts,
-    /// The transform length in words at the end, if there was a transform.
+    /// The transform (FFT) length in words when the task ended. `None` if the engine used none.
     pub(crate) length: Option<u32>,
 }
 
@@ -30,15 +32,17 @@ pub(crate) struct TaskResult<F = Finding> {
 pub(crate) enum Finding {
     /// `is_prime` says that M, or its cofactor, is a probable prime.
     Prp { is_prime: bool, residue: Residue, residue_type: u32, proof: Option<PublishedProof> },
-    /// S(p - 2) without its shift, and the shift at that iteration.
+    /// The Lucas-Lehmer test's final value S(p - 2). The test held that value multiplied by
+    /// 2^`shift`; `residue` has the factor removed.
     Ll { residue: Residue, shift: u32 },
-    /// The start value after its squarings.
+    /// `residue` is the certification's start value, squared `squarings` times.
     Cert { residue: Residue, squarings: u32 },
     /// The bounds that were reached, and the new factors in decimal, smallest first.
     Pm1 { b1: u32, b2: Option<u32>, factors: Vec<String> },
 }
 
-/// A proof that is in `proof/`. The receipt in `work/proof/publish.rs` stores this form.
+/// Describes a finished proof file in `proof/`, the folder from which AutoPrimeNet uploads.
+/// `Receipt` in `work/proof/publish.rs` stores this struct on disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PublishedProof {
     pub(crate) power: u32,
@@ -70,7 +74,7 @@ impl TaskResult {
         let (status, details) = self.details(task.known_factors());
         let worktype = task.id().work_type.names().primenet;
         let timestamp = humantime::format_rfc3339_seconds(time).to_string();
-        // AutoPrimeNet passes over a line that names no program it knows, hence `compat`.
+        // AutoPrimeNet skips a result that names no program it knows, so `compat` names PRPLL.
         let program = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION"), "compat": "prpll"});
         json_line([
             json!({"status": status, "exponent": task.exponent, "worktype": worktype}),
@@ -81,7 +85,7 @@ impl TaskResult {
         ])
     }
 
-    /// The status, and the fields that depend on the work type.
+    /// The result's `status` code, and the JSON fields that depend on the work type.
     fn details(&self, known_factors: &[String]) -> (Option<&'static str>, Value) {
         let primality = Some(if self.is_prime() { "P" } else { "C" });
         match &self.finding {
@@ -92,7 +96,8 @@ impl TaskResult {
                     "res2048": low_bits(residue, 2048),
                     "residue-type": residue_type,
                     "known-factors": known_factors,
-                    // Errors of every kind, as in a savefile's header: the format has no other count.
+                    // `gerbicz` counts errors of every kind, as in a savefile's header, because
+                    // PrimeNet's `errors` object has no other key.
                     "errors": {"gerbicz": self.errors.total()},
                     "proof": proof,
                 });
@@ -113,7 +118,7 @@ impl TaskResult {
     }
 }
 
-/// The fields of all the objects in order, less those that are null or an empty list.
+/// Merges `objects` in order into one line of JSON, omitting fields that are null or an empty list.
 pub(crate) fn json_line<const N: usize>(objects: [Value; N]) -> String {
     let fields = objects.iter().filter_map(Value::as_object).flat_map(Map::clone);
     let given = fields.filter(|(_, value)| !value.is_null() && *value != json!([]));
@@ -125,7 +130,7 @@ fn low_bits(residue: &Residue, count: usize) -> String {
     (0..count / 64).rev().map(|index| format!("{:016x}", limb(index))).collect()
 }
 
-/// PrimeNet takes the digest as a little-endian number.
+/// A certification's `sha3-hash`. The bytes are reversed, as PrimeNet reads them as little-endian.
 fn cert_hash(residue: &Residue) -> String {
     hex(Sha3_256::digest(residue.to_byte_form()).into_iter().rev())
 }

@@ -1,16 +1,16 @@
-//! Appends to a results file so that a repeat after a crash adds nothing twice.
+//! Appends to a results file so that a retry after a crash never duplicates a result.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-/// What to append so that `line` stands once, whole and on its own, in a results file that was
-/// `size_before` bytes long before the first attempt to add it.
+/// The bytes to append so that the results file has `line` once, whole and on a line of its own.
+/// `size_before` is the file's size before the first attempt, which a crash may have cut short.
 pub(crate) fn missing_from_results(
     mut results: impl Read + Seek,
     size_before: u64,
     line: &str,
 ) -> io::Result<Vec<u8>> {
     let size = results.seek(SeekFrom::End(0))?;
-    // Starts one byte early, to see whether the old text ended its last line.
+    // Reads from one byte before `size_before`, to see whether the old text ended in a newline.
     let start = if size < size_before { 0 } else { size_before.saturating_sub(1) };
     results.seek(SeekFrom::Start(start))?;
     let mut added = Vec::new();

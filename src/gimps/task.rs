@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub(crate) struct Names {
-    /// In the log and the status: `M1277 P-1`.
+    /// The work type's name in the log and the status file, as in `M1277 P-1`.
     pub(crate) display: &'static str,
-    /// In the names of folders and files: `pm1-1277/`, `pending-pm1-1277.json`.
+    /// The work type's part of folder and file names: `pm1-1277/`, `pending-pm1-1277.json`.
     pub(crate) file: &'static str,
-    /// The `worktype` of a result.
+    /// The value of `worktype` in a JSON result for PrimeNet.
     pub(crate) primenet: &'static str,
 }
 
-/// Makes the enum, its list and its names from one table, so that none can lack a row.
+/// Generates `WorkType`, `WorkType::ALL` and `names` from one table, so that the three agree.
 macro_rules! work_types {
     ($($variant:ident: $display:literal, $file:literal, $primenet:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,22 +47,22 @@ impl WorkType {
     }
 }
 
-/// Work on M = 2^exponent - 1. Lines that differ only in spelling give equal tasks.
+/// Work on M = 2^exponent - 1. Work lines that differ only in spelling give equal tasks.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Task {
     pub(crate) exponent: u32,
     pub(crate) work: Work,
 }
 
-/// A work type with its parameters. A pending result stores this form.
+/// A work type with its parameters. Its serialised form is stored in `pending-*.json` files.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
-    /// Fermat's test to base 3, of M or of what its known factors leave.
+    /// Fermat's probable-prime test to base 3, of M or of its cofactor: M over its known factors.
     Prp { factors: Factors, residue_type: u32 },
     #[serde(rename = "lucas_lehmer")]
     Ll,
-    /// A certification: squares the server's start value so many times.
+    /// A certification of someone's proof: squares a start value from PrimeNet `squarings` times.
     Cert { squarings: u32 },
     /// A search for a factor by Pollard's P-1 method.
     Pm1 {
@@ -73,7 +73,7 @@ pub(crate) enum Work {
 }
 
 /// Names a task in the log and on disk. Tasks with one id share a folder, a lock and checkpoints,
-/// as all residue types and cofactors of an exponent share one chain of squarings.
+/// as PRP tests of one exponent do the same squarings whatever their residue type or known factors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TaskId {
     pub(crate) exponent: u32,
@@ -98,14 +98,15 @@ impl Task {
         }
     }
 
-    /// A certification goes ahead of other work: the server waits for it, and it is short.
+    /// Only a certification goes ahead of other work: PrimeNet is waiting for it, and it is short.
     pub(crate) fn is_urgent(&self) -> bool {
         matches!(self.work, Work::Cert { .. })
     }
 }
 
 impl Work {
-    /// A residue type of 0 is the default. With no factor to divide out, type 5 is type 1.
+    /// A PRP test. PrimeNet's residue type says which final value is reported. 0 means the default:
+    /// type 5 with known factors, else type 1. With no factor to divide out, type 5 equals type 1.
     pub(crate) fn prp(factors: Vec<String>, residue_type: u32) -> Self {
         let default = if factors.is_empty() { 1 } else { 5 };
         let residue_type = if matches!(residue_type, 0 | 5) { default } else { residue_type };
@@ -114,7 +115,7 @@ impl Work {
 }
 
 impl TaskId {
-    /// `ll-1277`, as it stands in the names of files.
+    /// The id as it appears in file names, such as `ll-1277`.
     pub(crate) fn file_name(self) -> String {
         format!("{}-{}", self.work_type.names().file, self.exponent)
     }
@@ -138,24 +139,24 @@ impl fmt::Display for TaskId {
     }
 }
 
-/// The bounds of P-1, or the figures to choose them from.
+/// P-1's bounds B1 and B2, or the figures from which missing bounds are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Pm1Params {
     pub(crate) b1: Option<u64>,
     /// A B2 at or below B1 asks for stage 1 alone.
     pub(crate) b2: Option<u64>,
-    /// The bits up to which trial division has found nothing.
+    /// The trial-factoring depth in bits: trial division has found no factor below 2^depth.
     pub(crate) depth: Option<Hundredths>,
-    /// The primality tests that a factor would make needless.
+    /// How many primality tests would be saved if P-1 found a factor.
     pub(crate) tests_saved: Option<Hundredths>,
 }
 
-/// A decimal that can be compared exactly.
+/// A decimal number stored as a count of hundredths, so that it can be compared exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Hundredths(u16);
 
 impl Hundredths {
-    /// `None` for zero, which stands for the default in a work line.
+    /// Rounds `number` to hundredths. Zero gives `None`, as in a work line it means the default.
     pub(crate) fn positive(number: f64) -> Option<Self> {
         (number > 0.0).then(|| Self((100.0 * number).round().max(1.0) as u16))
     }
@@ -167,7 +168,7 @@ impl From<Hundredths> for f64 {
     }
 }
 
-/// Known factors in decimal. They keep their order, which does not count in comparisons.
+/// Known factors in decimal, in the order given. Comparisons ignore order and leading zeros.
 #[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 pub(crate) struct Factors(pub(crate) Vec<String>);
 

@@ -9,7 +9,7 @@ use encoding_rs::UTF_8;
 
 use crate::os;
 
-/// Why a line with bytes that could not be decoded is of no use.
+/// The error message for a line with bytes that could not be decoded.
 pub(crate) const GARBLED: &str = "it is not UTF-8, or was added in another encoding than the \
     file's, as PowerShell's >> does: save the whole file as UTF-8";
 
@@ -23,16 +23,16 @@ pub(crate) struct Text {
 }
 
 pub(crate) struct Line {
-    /// Has U+FFFD for bytes that could not be decoded.
+    /// The line without its line ending. U+FFFD replaces any bytes that could not be decoded.
     pub(crate) text: String,
     /// Where the line and its ending lie in [`Text::bytes`].
     pub(super) span: Range<usize>,
-    /// Where the line starts in the file.
+    /// The byte offset of the line in the file on disk. For UTF-16 it differs from `span.start`.
     pub(super) file_offset: usize,
 }
 
 impl Text {
-    /// Fails with [`io::ErrorKind::FileTooLarge`] past the limit.
+    /// Reads a whole file. Fails with [`io::ErrorKind::FileTooLarge`] if it exceeds `limit_mib`.
     pub(crate) fn read(file: impl Read, limit_mib: u64) -> io::Result<Self> {
         let mut bytes = Vec::new();
         let file_size = file.take((limit_mib << 20) + 1).read_to_end(&mut bytes)?;
@@ -81,16 +81,16 @@ impl Text {
         }
     }
 
-    /// Where the ASCII `part` of a line's text lies in [`Self::bytes`]. U+FFFD is not as long as
-    /// the bytes that it stands for, so this counts ASCII characters.
+    /// Maps `part`, a range of ASCII characters in `line.text`, to its range in [`Self::bytes`].
+    /// Offsets shift wherever U+FFFD replaced invalid bytes, so this counts ASCII characters.
     pub(super) fn span_of(&self, line: &Line, part: Range<usize>) -> Range<usize> {
         let earlier = line.text[..part.start].bytes().filter(u8::is_ascii).count();
         let start = line.span.clone().filter(|&at| self.bytes[at].is_ascii()).nth(earlier);
         start.map(|start| start..start + part.len()).expect("decoding keeps every ASCII byte")
     }
 
-    /// Whether the encoding explains why a line that should be ASCII is not understood. UTF-8 that
-    /// is read as UTF-16 gives valid characters, mostly Chinese.
+    /// Whether a wrong encoding explains why `line`, which should be ASCII, did not parse. UTF-8
+    /// appended to a UTF-16 file decodes without error, but mostly to Chinese characters.
     pub(super) fn garbles(&self, line: &Line) -> bool {
         is_garbled(&line.text) || self.is_utf16 && !line.text.contains('=') && !line.text.is_ascii()
     }
@@ -105,7 +105,8 @@ pub(crate) fn is_garbled(text: &str) -> bool {
     trim(text).contains(['\0', char::REPLACEMENT_CHARACTER])
 }
 
-/// Opens a file that need not exist. A pipe or a device is refused, as reading it may never end.
+/// Opens a file, or gives `None` if it does not exist. A pipe or a device is refused, as reading
+/// one may never end.
 pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
     match path.metadata() {
         Ok(metadata) if metadata.is_file() => File::open(path).map(Some),
@@ -116,7 +117,7 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// The start of a text that may be too long for a message.
+/// Truncates `text` to 40 characters and an ellipsis, for quoting in a message.
 pub(crate) fn excerpt(text: &str) -> String {
     match text.char_indices().nth(40) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -1,5 +1,5 @@
-//! A work file: its lines, and its contents with lines taken out, edited or added. Every other byte
-//! stays as it was, except that a UTF-16 file becomes UTF-8.
+//! A work file (`worktodo.txt`): parses its lines, and gives its contents with lines removed,
+//! edited or added. Every other byte stays as it was, except that a UTF-16 file becomes UTF-8.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -15,9 +15,9 @@ const MAX_FILE_MIB: u64 = 32;
 #[derive(Default, PartialEq)]
 pub(crate) struct WorkFile(Text);
 
-/// A line that is neither blank, a comment nor a heading.
+/// A work file's line that is not blank, a comment or a heading such as `[Worker #1]`.
 pub(crate) struct ParsedLine {
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub(crate) number: usize,
     pub(crate) line: Line,
     pub(crate) assignment: Result<Assignment, InvalidLine>,
@@ -28,7 +28,7 @@ impl WorkFile {
         Text::read(file, MAX_FILE_MIB).map(Self)
     }
 
-    /// Fails for contents that [`Self::read`] would refuse.
+    /// Fails if `contents` is so large that [`Self::read`] would refuse it once written.
     pub(crate) fn check_size(contents: &[u8]) -> io::Result<()> {
         if contents.len() as u64 > MAX_FILE_MIB << 20 {
             let cause = format!("it would grow past the limit of {MAX_FILE_MIB} MiB");
@@ -37,7 +37,7 @@ impl WorkFile {
         Ok(())
     }
 
-    /// The bytes of the file that have been read and not dropped.
+    /// The file's size on disk in bytes, less any line that [`Self::drop_unended_line`] left out.
     pub(crate) fn size(&self) -> usize {
         self.0.file_size
     }
@@ -65,8 +65,8 @@ impl WorkFile {
         self.entries().filter_map(|entry| entry.assignment.ok())
     }
 
-    /// This file plus each line of `more`, from byte `start` on, that this file lacks. `None` if
-    /// there is no such line.
+    /// This file's contents, followed by each line of `more` that this file lacks. Lines before
+    /// byte `start` of `more` are ignored. `None` if there is no line to add.
     pub(crate) fn with(&self, more: &Self, start: usize) -> Option<Vec<u8>> {
         // Lines are held as hashes, to save memory. A false match has a chance below 2^-40.
         let hasher = RandomState::new();
@@ -74,7 +74,8 @@ impl WorkFile {
         let mut held = HashSet::new();
         for text in self.texts_from(0) {
             match Assignment::parse(&text) {
-                // AutoPrimeNet may have rewritten a line, and given it an id.
+                // AutoPrimeNet may have rewritten this line and added an assignment id, so the same
+                // task without an id counts as present too.
                 Some(Ok(line)) => {
                     held.extend([None, line.aid.as_ref()].map(|aid| of_work(&line.task, aid)))
                 }
@@ -90,12 +91,13 @@ impl WorkFile {
         (!new.is_empty()).then(|| [&self.0.bytes[..], ending.as_bytes(), new.as_bytes()].concat())
     }
 
-    /// The file without the lines that are done. `None` if no line is.
+    /// The file's contents without the lines that `is_done` selects. `None` if it selects none.
     pub(crate) fn without(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
         self.edited(is_done, |line| Some((line.span, "")))
     }
 
-    /// The file with the P-1 that some lines owe marked as done. `None` if there is no such line.
+    /// The file's contents, with each line that `is_done` selects edited to say that no P-1 is owed
+    /// before its test. `None` if no selected line owes P-1.
     pub(crate) fn settled(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
         self.edited(is_done, |line| {
             let (number, done) = assignment::owed_field(&line.text)?;
@@ -103,7 +105,8 @@ impl WorkFile {
         })
     }
 
-    /// For each chosen line, `edit` may give a span of the file's bytes and the text to replace it.
+    /// The file's contents after `edit`, which for each chosen line may give a span of the file's
+    /// bytes and the text to replace that span. `None` if nothing was replaced.
     fn edited(
         &self,
         is_chosen: impl Fn(&Assignment) -> bool,
@@ -133,7 +136,7 @@ mod tests {
     use super::*;
     use crate::gimps::text::tests::utf16;
 
-    /// A line with its ending, and the exponent it asks for.
+    /// Generates a line with its line ending, and the line's exponent if it is valid work.
     fn line() -> impl Strategy<Value = (String, Option<u32>)> {
         let forms = ["PRP=1,2,@,-1", " prpdc = N/A , 1,2, @ ,-1,70,0", "Test=@ # é", "PRP=0,@"];
         let work = (select(forms.to_vec()), 2..6u32)
@@ -147,7 +150,8 @@ mod tests {
         WorkFile::read(bytes).unwrap()
     }
 
-    /// The file as it is saved, and as it is rewritten.
+    /// Gives `text` read as a work file in one of four encodings, and the bytes that a rewrite of
+    /// that file should produce.
     fn encode(text: &str, encoding: u8) -> (WorkFile, Vec<u8>) {
         let marked = format!("\u{feff}{text}");
         match encoding % 4 {

@@ -42,7 +42,8 @@ pub(super) fn for_no_driver() -> String {
     }
 }
 
-/// Only Linux has the loader, the driver and the access to the card as separate things to get right.
+/// Picks this system's advice. Only on Linux does the advice depend on the fault, since there the
+/// OpenCL loader, the driver and access to the card are set up separately.
 fn for_this_system(on_linux: &'static str) -> &'static str {
     match OS {
         "windows" => WINDOWS,

@@ -1,7 +1,8 @@
 //! The table of OpenCL's C functions, and a macro for each shape of call.
 //!
-//! The table is ours, and not a crate's, because it may come from a driver instead of a loader.
-//! Each macro is as unsafe as the function that it calls, and fails with OpenCL's status code.
+//! We keep our own table, and not a crate's, because the functions may come straight from a driver
+//! instead of from the OpenCL loader (see `platform.rs`). Each macro is as unsafe as the function
+//! that it calls, and fails with OpenCL's status code.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -18,7 +19,7 @@ pub(super) type Status<T> = Result<T, i32>;
 
 static TABLE: OnceLock<Table> = OnceLock::new();
 
-/// OpenCL's function pointers. Has only those that this file names.
+/// OpenCL's function pointers. Only those listed in `table_of!` below are filled in.
 #[derive(Clone, Copy)]
 pub(super) struct Table(pub(super) cl_icd_dispatch);
 
@@ -42,7 +43,8 @@ macro_rules! table_of {
             }
 
             /// # Safety
-            /// `dispatch` is a driver's table for OpenCL 1.2 or later. It may end after those entries.
+            /// `dispatch` is a driver's function table for OpenCL 1.2 or later. The table need not
+            /// have the entries of later versions.
             pub(super) unsafe fn of_dispatch(dispatch: *const cl_icd_dispatch) -> Self {
                 // SAFETY: every field may be null, and only entries of OpenCL 1.2 are read.
                 unsafe {
@@ -73,7 +75,7 @@ impl Table {
     }
 }
 
-/// A function of the table that [`Table::adopt`] chose. A missing one is an error.
+/// Looks up a function in the table that [`Table::adopt`] chose. A missing function is an error.
 pub(super) fn function<F>(pick: impl FnOnce(&cl_icd_dispatch) -> Option<F>) -> Status<F> {
     let found = TABLE.get().and_then(|table| pick(&table.0));
     found.ok_or(cl3::error_codes::DLOPEN_FUNCTION_NOT_AVAILABLE)
@@ -111,7 +113,8 @@ macro_rules! enqueue {
     }};
 }
 
-/// Calls an OpenCL query or listing. Adds the three arguments for the reply, and gives all of it.
+/// Calls an OpenCL query whose reply varies in length, and returns the whole reply as a `Vec`. Adds
+/// the last three arguments: the buffer's size, the buffer, and where to put the reply's size.
 macro_rules! query {
     ($name:ident($($argument:expr),*)) => {
         $crate::opencl::api::whole_reply(|room, reply: $crate::opencl::api::Raw, size| {
@@ -120,7 +123,7 @@ macro_rules! query {
     };
 }
 
-/// Calls an OpenCL query whose reply is one value. Adds the three arguments for the reply.
+/// Calls an OpenCL query whose reply is one value. Adds the last three arguments, as `query!` does.
 macro_rules! query_one {
     ($name:ident($($argument:expr),*) -> $type:ty) => {{
         let mut value = <$type>::default();
@@ -132,7 +135,7 @@ macro_rules! query_one {
 
 pub(super) use {call, create, enqueue, query, query_one};
 
-/// Asks for the number of items, and then for the items. `N` is the type that counts them.
+/// Calls `ask` twice: for the number of items, then for the items. `N` is the type of that number.
 pub(super) fn whole_reply<T: Pod, N: Pod + TryInto<usize>>(
     ask: impl Fn(N, Raw, *mut N) -> Status<()>,
 ) -> Status<Vec<T>> {
@@ -145,13 +148,13 @@ pub(super) fn whole_reply<T: Pod, N: Pod + TryInto<usize>>(
     Ok(items)
 }
 
-/// A driver's C string, unless it is blank.
+/// Decodes and trims a C string from a driver. `None` if the string is blank.
 pub(super) fn text(reply: &[u8]) -> Option<String> {
     let bytes = reply.split(|&byte| byte == 0).next()?;
     Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-/// A platform or a device. Those last as long as the process, and any thread may use them.
+/// The handle of a platform or a device. It lasts as long as the process, and is thread-safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Id(usize);

@@ -1,4 +1,4 @@
-//! Typed device memory, and the pinned host memory that feeds it.
+//! Typed buffers in device memory, and the pinned (page-locked) host memory used for transfers.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -17,7 +17,7 @@ use super::handle::Handle;
 
 pub(crate) struct Buffer<T> {
     pub(super) handle: Handle,
-    /// Identifies the buffer. A driver's address would not, since drivers reuse them.
+    /// A number unique to this buffer. The handle's address is not, since drivers reuse addresses.
     pub(super) serial: u64,
     len: usize,
     element: PhantomData<T>,
@@ -65,8 +65,8 @@ impl Context {
         // SAFETY: these flags take no host pointer.
         let buffer: Buffer<T> = unsafe { Buffer::new(self, flags, len, ptr::null()) }?;
         let queue = Arc::clone(&self.mapping_queue);
-        // SAFETY: the map covers the buffer exactly, and is complete when the call returns: at
-        // once, since nothing else runs on this queue.
+        // SAFETY: the mapping covers the buffer exactly, and is complete when the blocking call
+        // returns. That call is quick, since no kernel runs on this queue.
         let host = unsafe {
             let host = create!(clEnqueueMapBuffer(
                 queue.raw(),

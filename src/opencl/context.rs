@@ -1,4 +1,4 @@
-//! One device, opened for use, and the check that its memory (VRAM) is enough.
+//! An OpenCL context: one device, opened for use. Also checks that its memory (VRAM) is enough.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
@@ -14,7 +14,7 @@ use super::queue::create_queue;
 pub(crate) struct Context {
     handle: Handle,
     device: Device,
-    /// Maps and unmaps pinned memory, clear of the queues that do the work.
+    /// A queue only for mapping and unmapping pinned memory, so that neither waits behind kernels.
     pub(super) mapping_queue: Arc<Handle>,
 }
 
@@ -35,7 +35,8 @@ impl Context {
         &self.device
     }
 
-    /// Refuses buffers that cannot fit. Drivers allocate lazily, and would fail later, obscurely.
+    /// Fails if the planned buffers cannot fit in device memory. Drivers allocate lazily, so they
+    /// would fail only later, and with an obscure error.
     pub(crate) fn check_memory(&self, total_bytes: u64, largest_buffer_bytes: u64) -> Result<()> {
         let info = self.device.info();
         let limits = [
@@ -60,7 +61,8 @@ impl Context {
     }
 }
 
-/// The driver's own account of an error, which often says more than the code. Called on any thread.
+/// A callback that logs the driver's error message, which often says more than the status code. The
+/// driver may call it on any thread.
 unsafe extern "C" fn report(message: *const c_char, _: *const c_void, _: usize, _: *mut c_void) {
     if !message.is_null() {
         // SAFETY: OpenCL passes a C string that lasts for the call.

@@ -1,4 +1,4 @@
-//! Compile-time constants of a program.
+//! The compile-time constants of an OpenCL program, written as `#define` lines.
 
 use std::fmt;
 
@@ -26,14 +26,14 @@ impl fmt::Display for Defines {
     }
 }
 
-/// A value that can be written in OpenCL C. Text stands as it is, and a list becomes a braced
-/// initialiser.
+/// A value that can be written as an OpenCL C literal. A string is inserted verbatim, and a list
+/// becomes a braced initialiser.
 pub(crate) trait Literal {
     fn literal(&self) -> String;
 }
 
-/// Integers up to 32 bits and sizes get no suffix, so that they can be pasted into names and do
-/// not turn signed arithmetic unsigned.
+/// Implements [`Literal`] as the value plus a suffix. `i32`, `u32` and `usize` get no suffix, so
+/// that macros can paste them into names, and so that they do not turn signed arithmetic unsigned.
 macro_rules! displayed_literals {
     ($($type:ty => $suffix:literal),*) => {$(
         impl Literal for $type {
@@ -51,7 +51,7 @@ impl Literal for bool {
     }
 }
 
-/// Hexadecimal, which no compiler can round.
+/// Writes a hexadecimal float, which is exact, so that no compiler can round the value.
 impl Literal for f64 {
     fn literal(&self) -> String {
         assert!(self.is_finite(), "{self} has no literal");

@@ -1,4 +1,4 @@
-//! Finds every device of every platform, and what its driver says about it.
+//! Finds every device of every OpenCL platform, and queries the driver for each one's properties.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -28,7 +28,8 @@ impl Device {
         &self.info
     }
 
-    /// The bytes that are free now, if AMD's driver or NVML tells, or the memory is the host's.
+    /// The device memory that is free now, in bytes, as AMD's driver or NVIDIA's NVML reports it.
+    /// An integrated GPU is also limited by the host's available RAM. `None` if unknown.
     pub(crate) fn free_memory(&self) -> Option<u64> {
         let own = match self.info.vendor {
             Vendor::Nvidia => sensors::nvidia_free_memory(&self.info),
@@ -63,9 +64,9 @@ fn infos(devices: &[Device]) -> Vec<DeviceInfo> {
     devices.iter().map(|device| device.info().clone()).collect()
 }
 
-/// Having no device is an error that says what to install.
+/// Lists every device. If there is none, the error tells the user what to install.
 fn devices() -> Result<Vec<Device>> {
-    // While one thread starts PoCL up, it tells the others that it has no devices.
+    // While one thread is initialising the PoCL driver, PoCL tells other threads it has no devices.
     static DISCOVERY: Mutex<()> = Mutex::new(());
     let _guard = DISCOVERY.lock().unwrap_or_else(PoisonError::into_inner);
 
@@ -94,7 +95,7 @@ fn devices() -> Result<Vec<Device>> {
     Ok(devices)
 }
 
-/// Asks the driver about one device. A reply of an unexpected size counts as no reply.
+/// Asks the driver about one device. A reply that is too short counts as no reply.
 struct Queries(Id);
 
 impl Queries {
@@ -107,7 +108,7 @@ impl Queries {
         text(&self.reply(name)?)
     }
 
-    /// The start of a reply, if it is long enough.
+    /// Reads a `T` from the start of the reply to query `name`. `None` if the reply is too short.
     fn value<T: Pod>(&self, name: u32) -> Option<T> {
         self.reply(name)?.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
@@ -139,8 +140,8 @@ impl Queries {
             platform,
             ..DeviceInfo::default()
         };
-        // The GPU makers may answer more than they advertise. Oclgrind reports a stray query as a
-        // fault of the program.
+        // NVIDIA's and AMD's drivers may answer queries of extensions that they do not list. Other
+        // drivers are not asked: the Oclgrind simulator reports such a query as a program error.
         let may_have = |extension| {
             vendor != Vendor::Other || info.extensions.iter().flatten().any(|has| has == extension)
         };
@@ -156,7 +157,7 @@ impl Queries {
                 info.unique_id = info.pci.and_then(PciAddress::amd_unique_id);
                 info.board_name = self.text(cl::CL_DEVICE_BOARD_NAME_AMD);
                 info.free_memory = self.amd_free_memory();
-                // ROCm answers the standard query with the size that it prefers.
+                // AMD's ROCm answers the standard query with its preferred size, not the maximum.
                 let largest = self.value(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD);
                 info.max_group_size = info.max_group_size.max(largest);
             }
@@ -187,7 +188,8 @@ impl Queries {
         Some(PciAddress { domain: Some(domain), bus, device, function })
     }
 
-    /// The reply is a 32-bit tag, 1 for PCIe, then 17 unused bytes and the address.
+    /// The PCI address from AMD's topology query. The reply is a 32-bit tag (1 for PCIe), 17 unused
+    /// bytes, and then the bus, device and function.
     fn amd_pci(&self) -> Option<PciAddress> {
         let reply: [u8; 24] = self.value(cl::CL_DEVICE_TOPOLOGY_AMD)?;
         let [.., bus, device, function] = reply.map(u32::from);
@@ -205,7 +207,7 @@ impl Queries {
         })
     }
 
-    /// The reply starts with the total in KiB.
+    /// The free memory in bytes. AMD's reply starts with the total free memory in KiB.
     fn amd_free_memory(&self) -> Option<u64> {
         (self.value::<usize>(cl::CL_DEVICE_GLOBAL_FREE_MEMORY_AMD)? as u64).checked_mul(1024)
     }

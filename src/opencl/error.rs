@@ -47,7 +47,8 @@ impl Error {
         matches!(self, Self::NoLoader { .. } | Self::NoDriver { .. } | Self::NoDevice { .. })
     }
 
-    /// Whether smaller buffers might help. Drivers that allocate lazily fail at the first launch.
+    /// Whether the error may mean too little device memory. Failed calls count too, since a driver
+    /// that allocates lazily runs out only at the first kernel launch.
     pub(crate) fn may_be_for_memory(&self) -> bool {
         match self {
             Self::Call { code, .. } => {

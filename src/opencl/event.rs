@@ -1,4 +1,4 @@
-//! The progress of one enqueued command.
+//! An OpenCL event: whether one enqueued command has finished, and how long it took.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::pacer::Marker;
 pub(super) struct Event(Handle);
 
 impl Marker for Event {
-    /// Never blocks. A command that the device abandoned is an error.
+    /// Never blocks. Returns an error if the command failed on the device.
     fn is_reached(&self) -> Result<bool> {
         let name = cl::CL_EVENT_COMMAND_EXECUTION_STATUS;
         // SAFETY: the event is alive.
@@ -32,7 +32,7 @@ impl Event {
         Self(unsafe { Handle::new(raw, |raw| call!(clReleaseEvent(raw))) })
     }
 
-    /// The device's time for a complete command of a profiling queue.
+    /// How long the command ran on the device. It must have finished, on a queue with profiling on.
     pub(super) fn duration(&self) -> Result<Duration> {
         let clock = |name| {
             // SAFETY: the event is alive.

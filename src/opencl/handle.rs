@@ -1,5 +1,5 @@
-//! Ownership of an OpenCL object. A release fails on a lost device, just when the program must stay
-//! up to save its work, so that is no cause to panic.
+//! Owns an OpenCL object, and releases it on drop. A failed release is only logged: releases fail
+//! when the device is lost, just when the program must stay up to save its work.
 
 use cl3::error_codes::error_text;
 

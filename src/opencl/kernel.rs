@@ -1,4 +1,4 @@
-//! A kernel and its arguments.
+//! An OpenCL kernel, and the setting of its arguments before a launch.
 
 use std::cell::Cell;
 use std::ffi::CString;
@@ -11,7 +11,8 @@ use super::buffer::Buffer;
 use super::error::{During, Result};
 use super::handle::Handle;
 
-/// A kernel argument, made with `into` from a `&Buffer` or a number of the kernel's own type.
+/// A kernel argument. Make one with `into`, from a `&Buffer` or from a number of the type that the
+/// kernel declares for that parameter.
 #[derive(Clone, Copy)]
 pub(crate) struct Arg<'a> {
     value: Value,
@@ -45,7 +46,7 @@ scalar_args!(u32 => Bits32, i32 => Bits32, u64 => Bits64, i64 => Bits64, f64 => 
 pub(crate) struct Kernel {
     pub(super) handle: Handle,
     pub(super) name: &'static str,
-    /// What the driver holds for each argument.
+    /// The value last set for each argument, so that an unchanged argument is not set again.
     bound: Vec<Cell<Option<Value>>>,
 }
 
@@ -65,7 +66,7 @@ impl Kernel {
         Ok(Self { handle, name, bound })
     }
 
-    /// Hands the driver those arguments that differ from the last launch's.
+    /// Sets the kernel's arguments, skipping those that are unchanged since the last launch.
     pub(super) fn bind(&self, args: &[Arg]) -> Result<()> {
         let (name, arity) = (self.name, self.bound.len());
         if args.len() != arity {

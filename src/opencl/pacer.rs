@@ -1,8 +1,8 @@
-//! Keeps the host a little ahead of the device at low CPU usage, without a blocking call: NVIDIA's
-//! driver spins (busy-waits) a core in those.
+//! Keeps the host a little ahead of the device at low CPU usage. It avoids OpenCL's blocking calls,
+//! in which NVIDIA's driver spins (busy-waits) on a core.
 //!
-//! Commands go out in batches, each closed by a marker. The host naps until old markers complete,
-//! and sizes the next batch by how long the last one took.
+//! Commands go out in batches, each followed by a [`Marker`]. The host polls the oldest marker
+//! between short sleeps (naps), and sizes the next batch by how long the last batch took.
 
 use std::collections::VecDeque;
 use std::thread;
@@ -10,17 +10,17 @@ use std::time::{Duration, Instant};
 
 use super::error::Result;
 
-/// How long a batch of commands should take. Up to three batches are in flight, so the device has
-/// two to get on with while the host naps.
+/// How long a batch of commands should take. Up to three batches are in flight, so the device still
+/// has two to run while the host sleeps.
 const BATCH_TIME: Duration = Duration::from_millis(20);
-/// Bounds the backlog when slow commands follow quick ones, and keeps clear of the depth at which a
-/// driver's enqueue blocks.
+/// The most commands in a batch. This bounds the backlog when slow commands follow quick ones, and
+/// keeps the queue below the depth at which a driver's enqueue call blocks.
 const MAX_BATCH: u32 = 256;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 /// The longest sleep while waiting for the device to finish all its commands.
 const LONGEST_FINAL_NAP: Duration = Duration::from_micros(500);
 
-/// A point in a queue.
+/// A position in a command queue. It is reached once the device has run all commands before it.
 pub(super) trait Marker {
     fn is_reached(&self) -> Result<bool>;
 }
@@ -28,7 +28,7 @@ pub(super) trait Marker {
 pub(super) struct Pacer<M> {
     /// The marker and size of each batch in flight, oldest first.
     in_flight: VecDeque<(M, u32)>,
-    /// Commands since the last marker.
+    /// How many commands have been enqueued since the last marker.
     open: u32,
     batch_size: u32,
     /// When the device began the oldest batch, as near as the host can tell.
@@ -47,7 +47,7 @@ impl<M: Marker> Pacer<M> {
         }
     }
 
-    /// Counts a command, and tells whether it fills the batch: the commands up to the next marker.
+    /// Counts one enqueued command. Returns true if the batch is now full and must be closed.
     pub(super) fn count(&mut self) -> bool {
         self.open += 1;
         self.open >= self.batch_size
@@ -70,31 +70,33 @@ impl<M: Marker> Pacer<M> {
         Ok(())
     }
 
-    /// How many batches of commands stay queued while the host makes the next. One long command is
-    /// enough.
+    /// How many batches stay queued while the host enqueues the next: two, or one if a single
+    /// command outlasts [`BATCH_TIME`].
     fn reserve(&self) -> usize {
         if self.batch_size == 1 && self.last_batch_time > BATCH_TIME { 1 } else { 2 }
     }
 
-    /// Shrinks batches at once but grows them slowly: a host that was held up finds batches
-    /// already done, and takes them for quick ones.
+    /// Adjusts the batch size, given that `size` commands took `time`. The size shrinks at once but
+    /// grows slowly, because a delayed host finds batches already done and underestimates their
+    /// time.
     fn learn(&mut self, size: u32, time: Duration) {
         let fits = f64::from(size) * BATCH_TIME.div_duration_f64(time);
         self.batch_size = (fits as u32).min(self.batch_size * 3 / 2 + 1).clamp(1, MAX_BATCH);
         self.last_batch_time = time;
     }
 
-    /// Waits for everything up to `marker`. What follows may be much slower, so batches start
-    /// small again.
+    /// Waits for all commands up to `marker`. Later commands may be much slower, so the batch size
+    /// is reset to 1.
     pub(super) fn drain(&mut self, marker: &M) -> Result<()> {
         let earlier = std::mem::replace(self, Self::new()).in_flight;
-        // Every marker is asked, since a driver need not pass a failure on to later commands.
+        // Every marker is polled, since a driver need not pass a failure on to later commands.
         let mut markers = earlier.iter().map(|(marker, _)| marker).chain([marker]);
         markers.try_for_each(|marker| wait(marker, SHORTEST_NAP, LONGEST_FINAL_NAP))
     }
 }
 
-/// Sleeps until `marker`. Naps grow with the wait, so it overruns by about an eighth at most.
+/// Polls until `marker` is reached. Each sleep is an eighth of the time waited so far, within the
+/// given limits, so the wait overshoots by about an eighth at most.
 fn wait(marker: &impl Marker, shortest_nap: Duration, longest_nap: Duration) -> Result<()> {
     let start = Instant::now();
     while !marker.is_reached()? {
@@ -110,7 +112,7 @@ mod tests {
     use super::*;
     use crate::opencl::error::During;
 
-    /// A marker that is reached once asked a few times, and then tells how far the device has got.
+    /// A marker that is reached after `polls_left` polls, and then writes its `position` to `done`.
     struct Fake<'a> {
         polls_left: Cell<u32>,
         position: u32,

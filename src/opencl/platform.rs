@@ -1,9 +1,11 @@
-//! Finds the platforms: those of the OpenCL loader, and NVIDIA's where the loader does not know it.
+//! Finds the OpenCL platforms (drivers): those that the OpenCL loader lists, and NVIDIA's if it is
+//! installed but not listed.
 //!
-//! NVIDIA's container runtime mounts the driver's library, but neither a loader nor the ICD file
-//! that tells one of the driver. So that library is opened here as a loader would open it, by the
-//! rules of cl_khr_icd: each of the driver's objects starts with a pointer to its functions, and a
-//! loader passes a call on through that pointer whether or not it has listed the driver.
+//! NVIDIA's container runtime (Docker) mounts the driver's library, but neither a loader nor the
+//! ICD file that registers the driver with a loader. So this file opens the library as a loader
+//! would, by the rules of cl_khr_icd. Each of the driver's objects starts with a pointer to the
+//! driver's functions, and a loader forwards calls through that pointer even for an unlisted
+//! driver.
 
 use std::ffi::{OsStr, c_char, c_void};
 use std::sync::{LazyLock, Once};
@@ -24,7 +26,8 @@ const NVIDIA_DRIVER: &str = "libnvidia-opencl.so.1";
 const OWN_LOADER: &str = "OPENCL_DYLIB_PATH";
 /// The environment variable that tells a loader to use some drivers and no others.
 pub(super) const OWN_DRIVERS: &str = "OCL_ICD_VENDORS";
-/// Stands first in a driver's table of functions if the loader is to fill in that table.
+/// A driver's function table starts with this tag if a loader must fill the table in (cl_khr_icd
+/// 2.0). We cannot call such a driver directly.
 const ICD_2_TAG: u64 = u64::from_be_bytes(*b"OPENCL31");
 
 type ListPlatforms = unsafe extern "C" fn(u32, *mut Raw, *mut u32) -> i32;
@@ -59,7 +62,8 @@ impl Platform {
     }
 }
 
-/// At least one platform. NVIDIA's, if added, comes last so that no other device's index changes.
+/// Lists the platforms, and fails if there is none. An NVIDIA platform that the loader lacks comes
+/// last, so that no other device's index changes.
 pub(super) fn all() -> Result<Vec<Platform>> {
     let registered = registered();
     let known = registered.as_deref().unwrap_or_default();
@@ -99,9 +103,11 @@ fn registered() -> Result<Vec<Platform>> {
     }
 }
 
-/// NVIDIA's platform and its functions, unless it is `known` or the user has chosen otherwise.
+/// Opens NVIDIA's driver directly, for its functions and platform. `None` if `known` already has
+/// that platform, or if the user chose the loader or the drivers through the environment.
 fn unregistered_nvidia(known: &[Platform]) -> Option<(Table, Platform)> {
-    // A library that is not an ICD loader would take NVIDIA's objects for its own.
+    // A platform without cl_khr_icd means that the OpenCL library is not a loader but a driver,
+    // which would mistake NVIDIA's objects for its own.
     let leaves_room = |platform: &Platform| {
         platform.says(cl::CL_PLATFORM_EXTENSIONS, "cl_khr_icd")
             && !platform.says(cl::CL_PLATFORM_VENDOR, "NVIDIA")
@@ -111,7 +117,8 @@ fn unregistered_nvidia(known: &[Platform]) -> Option<(Table, Platform)> {
         return None;
     }
     let library = open(NVIDIA_DRIVER).ok()?;
-    // SAFETY: cl_khr_icd gives the types of these two functions, and the start of a platform.
+    // SAFETY: cl_khr_icd specifies the types of these two functions, and that a platform object
+    // starts with a pointer to its function table.
     unsafe {
         let find: unsafe extern "C" fn(*const c_char) -> *mut c_void =
             *library.get(b"clGetExtensionFunctionAddress").ok()?;
@@ -133,9 +140,9 @@ fn list(list_platforms: ListPlatforms) -> Status<Vec<Platform>> {
     Ok(ids.into_iter().map(Platform).collect())
 }
 
-/// The library stays loaded, since drivers are not written to be unloaded.
+/// Loads a shared library and never unloads it, since drivers are not written to be unloaded.
 fn open(name: impl AsRef<OsStr>) -> std::result::Result<&'static Library, String> {
-    // SAFETY: its initialisers are those that any OpenCL program runs.
+    // SAFETY: the library's initialisers are those that any OpenCL program runs.
     match unsafe { Library::new(name) } {
         Ok(library) => Ok(Box::leak(Box::new(library))),
         Err(error) => Err(format!("{:#}", anyhow::Error::from(error))),

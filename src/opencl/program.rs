@@ -1,4 +1,5 @@
-//! Compiles kernels: from the cache if possible, with a retry without inline assembly if need be.
+//! Compiles kernels, or loads them from the cache. A build that fails with inline assembly is
+//! retried without it.
 
 use std::ffi::CString;
 use std::ptr;
@@ -51,7 +52,8 @@ impl Context {
             Err(failure @ Error::Build { code, .. }) => {
                 log::warn!("{failure}\nretrying without inline assembly (-DNO_ASM=1)");
                 let program = portable()?;
-                // Other codes, such as a lack of memory, say nothing about the next attempt.
+                // An empty cache entry records that the assembly does not compile. Other failures,
+                // such as a lack of memory, may be transient, and are not recorded.
                 if let (CL_BUILD_PROGRAM_FAILURE, Some(entry)) = (code, &with_asm.entry) {
                     entry.store(&[]);
                 }
@@ -69,7 +71,7 @@ struct Build<'a> {
     name: &'a str,
     text: String,
     options: String,
-    /// What the cache holds: a binary, or no bytes at all if the text does not compile.
+    /// The cached binary, if any. An empty one records that this text failed to compile before.
     stored: Option<Vec<u8>>,
     entry: Option<CacheEntry>,
 }
@@ -133,7 +135,7 @@ impl<'a> Build<'a> {
         if !log.is_empty() {
             log::debug!("{}: the compiler says:\n{log}", self.name);
         }
-        // Asking for the binary makes some drivers compile again, so ask only if it has a use.
+        // Asking for the binary makes some drivers compile again, so ask only to cache or dump it.
         if (self.entry.is_some() || self.settings.dump.is_some())
             && let Some(binary) = binary_of(&program)
         {

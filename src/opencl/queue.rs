@@ -21,13 +21,15 @@ use crate::device::KernelTime;
 
 static COMMANDS: AtomicU64 = AtomicU64::new(0);
 
-/// The commands that all queues have taken. A queue paces itself, so a hung device stops the count.
+/// How many commands all queues have accepted, for the watchdog. A queue accepts only a bounded
+/// backlog, so the count stops rising when the device hangs.
 pub(crate) fn command_count() -> u64 {
     COMMANDS.load(Ordering::Relaxed)
 }
 
-/// `launch`, `copy` and `fill` return before the device is done, by some 60 ms at most, or by two
-/// commands if they take longer. The other calls wait for it.
+/// A device's command queue. `launch`, `copy` and `fill` do not wait for their command: the host
+/// may run ahead by about 60 ms of work, or by two commands if those take longer. The other calls
+/// wait until the device has finished.
 pub(crate) struct Queue {
     handle: Handle,
     pacer: Pacer<Event>,
@@ -62,7 +64,7 @@ impl Queue {
                 &group_size,
                 0,
                 ptr::null(),
-                // An event costs a GPU's driver time.
+                // Creating an event slows a GPU's driver, so only profiling asks for one.
                 if self.profile.is_some() { &raw mut event } else { ptr::null_mut() }
             ))
         };
@@ -77,7 +79,7 @@ impl Queue {
         }
     }
 
-    /// target <- source, of the same length
+    /// Copies `source` to `target`, which must have the same length.
     pub(crate) fn copy<T: Pod>(&mut self, target: &Buffer<T>, source: &Buffer<T>) -> Result<()> {
         assert_eq!(target.bytes(), source.bytes(), "a copy between buffers of different lengths");
         let (queue, from, to) = (self.handle.raw(), source.handle.raw(), target.handle.raw());
@@ -86,7 +88,8 @@ impl Queue {
         self.enqueued("(copy)", Some(event.during("clEnqueueCopyBuffer")?))
     }
 
-    /// Sets every element of `target`. Oclgrind 21.10 takes them for uninitialised all the same.
+    /// Sets every element of `target` to `value`. The Oclgrind 21.10 simulator wrongly reports the
+    /// elements as still uninitialised.
     pub(crate) fn fill<T: Pod>(&mut self, target: &Buffer<T>, value: T) -> Result<()> {
         let (queue, to, bytes) = (self.handle.raw(), target.handle.raw(), target.bytes());
         let (pattern, size) = (ptr::from_ref(&value).cast(), size_of::<T>());
@@ -125,7 +128,8 @@ impl Queue {
         self.pacer.drain(&marker)
     }
 
-    /// The times since the last call, in order of first use. Empty unless profiling.
+    /// Each kernel's device time since the last call, in order of first use. Empty if the queue was
+    /// made without profiling.
     pub(crate) fn take_profile(&mut self) -> Result<Vec<KernelTime>> {
         self.finish()?;
         let Some(profile) = &mut self.profile else { return Ok(Vec::new()) };
@@ -143,7 +147,7 @@ impl Queue {
         Ok(())
     }
 
-    /// Waits for a transfer's own event, since a marker need not tell of its failure.
+    /// Waits on the transfer's own event, since a later marker might not report a failed transfer.
     fn complete(&mut self, name: &'static str, transfer: Event) -> Result<()> {
         self.flush()?;
         self.pacer.drain(&transfer)?;
@@ -158,7 +162,7 @@ impl Queue {
         }
     }
 
-    /// Sends all commands so far to the device, followed by a marker.
+    /// Enqueues a marker, whose event completes after all earlier commands, and flushes the queue.
     fn mark(&self) -> Result<Event> {
         // SAFETY: the queue is alive.
         let marker = unsafe { enqueue!(clEnqueueMarkerWithWaitList(self.handle.raw())) }
@@ -194,7 +198,7 @@ struct Profile {
 }
 
 impl Profile {
-    /// Adds up the commands that have ended, so that events do not pile up.
+    /// Adds finished commands' durations to `times`, and drops their events lest they pile up.
     fn collect(&mut self) -> Result<()> {
         while let Some(&(name, ref event)) = self.running.front()
             && event.is_reached()?

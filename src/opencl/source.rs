@@ -1,4 +1,4 @@
-//! Puts together the text that the compiler gets, with `--define`, `--kernel-dir` and `--dump`.
+//! Assembles the OpenCL compiler's source text, and applies `--define`, `--kernel-dir`, `--dump`.
 
 use std::borrow::Cow;
 use std::fs;
@@ -17,15 +17,15 @@ const NO_ASM: &str = "NO_ASM";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct BuildSettings {
     pub(crate) no_asm: bool,
-    /// Macros that override a program's own of the same name.
+    /// The macros of `--define`. Each overrides any macro of that name that the program sets.
     pub(crate) defines: Vec<(String, String)>,
     /// A folder whose files replace the embedded sources of the same name.
     #[serde(with = "crate::os::any_path")]
     pub(crate) kernel_dir: Option<PathBuf>,
-    /// A folder for the source, log and binary of every program.
+    /// The folder into which `--dump` writes every program's source, build log and binary.
     #[serde(with = "crate::os::any_path")]
     pub(crate) dump: Option<PathBuf>,
-    /// `None` turns the cache off.
+    /// The folder in which compiled kernels are cached. `None` turns the cache off.
     #[serde(with = "crate::os::any_path")]
     pub(crate) cache_dir: Option<PathBuf>,
 }
@@ -37,7 +37,8 @@ impl BuildSettings {
         Some(etcetera::BaseStrategy::cache_dir(&folders).join("mersennary").join("kernels"))
     }
 
-    /// Whether to try inline assembly first.
+    /// Whether to try a build with inline assembly first. By default that is done only for NVIDIA's
+    /// and AMD's GPUs under their maker's own driver.
     pub(crate) fn wants_asm(&self, device: &DeviceInfo) -> bool {
         let is_makers = device.vendor != Vendor::Other && !device.has_third_party_driver();
         let suits = is_makers && device.kind == Some(DeviceKind::Gpu);
@@ -71,7 +72,7 @@ impl ProgramSource {
         self.options.iter().fold("-cl-std=CL1.2".to_owned(), |all, option| all + " " + option)
     }
 
-    /// Writes the text that would be built first on `device`.
+    /// Writes to the `--dump` folder the source text that a build for `device` would try first.
     pub(crate) fn dump(&self, settings: &BuildSettings, device: &DeviceInfo) -> Result<()> {
         let text = self.text(settings, settings.wants_asm(device))?;
         settings.dump_file(&self.name, "cl", text.as_bytes())
@@ -103,8 +104,8 @@ fn is_identifier(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// The kernel file `name` from `--kernel-dir`. A missing file gives `None`, which keeps the
-/// embedded one; a missing folder is a mistake.
+/// The kernel file `name` from `--kernel-dir`. A missing file gives `None`, so that the embedded
+/// source is used; a missing folder is an error.
 fn replacement(folder: &Path, name: &str) -> Result<Option<String>> {
     fs::read_dir(folder).map_err(|cause| Error::file("read the kernel folder", folder, cause))?;
     let path = folder.join(name);

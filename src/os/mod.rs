@@ -1,5 +1,5 @@
-//! Every call to the operating system that std lacks. A port is a folder beside `unix/` with the
-//! same items, each documented by what its callers rely on.
+//! Every call to the operating system that std lacks. To port the program, add a folder beside
+//! `unix/` with the same items. Their comments in `unix/` say what callers rely on.
 #![allow(unsafe_code)]
 
 #[cfg(unix)]
@@ -17,7 +17,7 @@ pub(crate) use windows::*;
 pub(crate) enum Writers {
     Present,
     Absent,
-    /// The file is another user's, or on a network.
+    /// The system cannot tell, as when the file is another user's or on a network share.
     Unknown,
 }
 
@@ -31,9 +31,9 @@ pub(crate) enum Readers {
 }
 
 pub(crate) struct DiskSpace {
-    /// The unit in which files take space.
+    /// The disk's block size: a file takes up a whole number of blocks.
     pub(crate) block_bytes: u64,
-    /// What an ordinary user may still write.
+    /// The free space that an ordinary user may fill, without any that is reserved for root.
     pub(crate) free_bytes: u64,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct DiskSpace {
 #[cfg_attr(windows, allow(dead_code, reason = "there nothing listens"))]
 pub(crate) enum ServiceState<'a> {
     Ready,
-    /// The daemon's loop is not stuck.
+    /// The heartbeat for systemd's watchdog: the daemon's main loop is not stuck.
     Alive,
     Status(&'a str),
     Stopping,

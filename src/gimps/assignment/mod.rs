@@ -10,7 +10,8 @@ use super::{Factors, Hundredths, Pm1Params, Task, Work};
 const MAX_LINE_BYTES: usize = 65_536;
 /// The quotes around known factors, with the curly ones of word processors.
 const QUOTES: [char; 6] = ['"', '“', '”', '\'', '‘', '’'];
-/// How many tests a factor saves, where the line does not say. The figures are Prime95's.
+/// How many primality tests a factor saves, where a work line gives no number. This figure and
+/// [`DOUBLE_CHECK`] are Prime95's.
 const FIRST_TEST: &str = "1.3";
 const DOUBLE_CHECK: &str = "1";
 const PMINUS1_SHAPE: InvalidLine =
@@ -24,7 +25,7 @@ pub(crate) struct Aid(String);
 pub(crate) struct Assignment {
     pub(crate) task: Task,
     pub(crate) aid: Option<Aid>,
-    /// The P-1 that has yet to be tried before the test.
+    /// Set if the line asks for P-1 factoring before its primality test: the line "owes" that P-1.
     pub(crate) owed: Option<Pm1Params>,
 }
 
@@ -68,7 +69,7 @@ impl Aid {
 }
 
 impl Assignment {
-    /// `None` for a blank line, a comment or a heading.
+    /// Parses a work line. `None` for a blank line, a comment or a heading such as `[Worker #1]`.
     pub(super) fn parse(line: &str) -> Option<Result<Self, InvalidLine>> {
         let line = without_comment(line);
         if line.is_empty() || line.starts_with('[') {
@@ -81,12 +82,13 @@ impl Assignment {
         }
     }
 
-    /// Whether a result of this line leaves nothing to do for `other`.
+    /// Whether this line's result would also complete `other`: the task is the same, and `other`
+    /// has the same assignment id or none.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         self.task == other.task && (other.aid.is_none() || other.aid == self.aid)
     }
 
-    /// The P-1 that the line owes, as a task of its own.
+    /// The P-1 that must run before this line's test, if any, as a task of its own.
     pub(crate) fn owed_task(&self) -> Option<Task> {
         let factors = match &self.task.work {
             Work::Prp { factors, .. } => factors.clone(),
@@ -96,12 +98,12 @@ impl Assignment {
         Some(Task { exponent: self.task.exponent, work })
     }
 
-    /// Any P-1 that the line owes, and its own task.
+    /// The line's tasks in the order they run: any P-1 that is owed, then the line's own task.
     pub(crate) fn tasks(&self) -> impl Iterator<Item = Task> {
         self.owed_task().into_iter().chain([self.task.clone()])
     }
 
-    /// Takes the bounds that the fields left open from a `B1=n,B2=n` prefix.
+    /// Fills in P-1 bounds from the line's `B1=n,B2=n` prefix. Bounds in the line's fields win.
     fn with_bounds(mut self, prefix: &str) -> Result<Self, InvalidLine> {
         let params = match (&mut self.task.work, &mut self.owed) {
             (Work::Pm1 { params, .. }, _) | (_, Some(params)) => params,
@@ -146,8 +148,8 @@ impl Assignment {
     }
 }
 
-/// Where a line says that it owes P-1, and the text that would say that P-1 is done. That field is
-/// found by trial: changing it must alter nothing else in the parsed line.
+/// The byte range of the field that asks for P-1 before the test, and the value that marks P-1 as
+/// done. The field is found by trial: replacing it must clear `owed` and change nothing else.
 pub(super) fn owed_field(line: &str) -> Option<(Range<usize>, &'static str)> {
     let owing = Assignment::parse(line)?.ok().filter(|line| line.owed.is_some())?;
     let done = if owing.task.work == Work::Ll { "1" } else { "0" };
@@ -167,12 +169,12 @@ fn without_comment(line: &str) -> &str {
     let line = line.split_once('#').map_or(line, |(before, _)| before);
     let line = line.split_once("//").map_or(line, |(before, _)| before);
     let line = line.split_once(r"\\").map_or(line, |(before, _)| before);
-    // A semicolon starts a comment too, unless it is the one that ends the bounds.
+    // A semicolon starts a comment too, unless it ends a `B1=n,B2=n;` prefix.
     let bounds_size = line.len() - split_bounds(line.trim_start().trim_start_matches('"')).1.len();
     trim(line[bounds_size..].find(';').map_or(line, |at| &line[..bounds_size + at]))
 }
 
-/// A `B1=n,B2=n;` prefix, which may be empty, and the rest.
+/// Splits a line into its `B1=n,B2=n;` prefix, which is empty if absent, and the rest.
 fn split_bounds(line: &str) -> (&str, &str) {
     match line.split_once(';') {
         Some((bounds, work)) if has_key(bounds, &["B1", "B2"]) && work.contains('=') => {
@@ -182,7 +184,8 @@ fn split_bounds(line: &str) -> (&str, &str) {
     }
 }
 
-/// Another program's choice of transform: Prime95's `FFT2=4M`, or CUDALucas's bare `4096K`.
+/// Whether `field` is another program's FFT length hint, which we ignore: Prime95's `FFT2=4M`, or
+/// CUDALucas's bare `4096K`.
 fn is_hint(field: &str) -> bool {
     let length = field.strip_suffix(['K', 'k', 'M', 'm']);
     has_key(field, &["FFT", "FFT2", "EXT"]) || length.is_some_and(|n| n.parse::<u16>().is_ok())
@@ -206,8 +209,8 @@ fn split_aid<'a>(fields: &'a [&'a str]) -> Result<(Option<Aid>, &'a [&'a str]), 
     }
 }
 
-/// The text before the known factors, and the factors. A list without its closing quote may have
-/// lost some.
+/// Splits `text` into the fields before the quoted known factors, and those factors. A list with no
+/// closing quote is refused, since it may have been truncated.
 fn split_factors(text: &str) -> Result<(&str, Vec<String>), InvalidLine> {
     let Some((fields, quoted)) = text.split_once(QUOTES) else { return Ok((text, Vec::new())) };
     let (list, after) = quoted.rsplit_once(QUOTES).ok_or(InvalidLine::Quotes)?;
@@ -275,12 +278,13 @@ fn cert_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     }
 }
 
-/// Reads a `Pminus1` line. `B2start` is ignored, so that the result's bounds hold on their own.
+/// Reads a `Pminus1` line. `B2start`, which would skip the start of stage 2, is ignored, so that
+/// the bounds in the result are true without relying on an earlier run.
 fn pminus1_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let [k, b, n, c, b1, b2, ref options @ ..] = *fields else { return Err(PMINUS1_SHAPE) };
     let (bits, b2_start) = match *options {
         [] => ("0", "0"),
-        // With no depth to give, Prime95 and AutoPrimeNet write B2start in its place.
+        // Lacking a trial-factoring depth, Prime95 and AutoPrimeNet write B2start in that field.
         [b2_start] if are_bounds(b2_start, b2) => ("0", b2_start),
         [bits] => (bits, "0"),
         [bits, b2_start] => (bits, b2_start),
@@ -299,9 +303,10 @@ fn pfactor_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let params = match *options {
         [] => Pm1Params::default(),
         [bits] => pm1_params(bits, "0")?,
-        // Prime95's old form, p,bits,is_dc, for a first test. is_dc = 1 reads as one test saved.
+        // Prime95's old form is p,bits,is_dc, where is_dc = 0 means a first test. is_dc = 1, a
+        // double check, needs no arm of its own: it reads as one test saved.
         [bits, "0"] if fields.len() == 3 => pm1_params(bits, FIRST_TEST)?,
-        // PrMers puts the bounds here.
+        // PrMers, another GIMPS program, writes B1 and B2 in these two fields.
         [b1, b2] if are_bounds(b1, if b2 == "0" { b1 } else { b2 }) => Pm1Params {
             b1: Some(bound("B1", b1)?),
             b2: Some(bound("B2", b2)?),
@@ -313,8 +318,8 @@ fn pfactor_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     Ok((Task { exponent, work: Work::Pm1 { params, factors: Factors(factors) } }, None))
 }
 
-/// The exponent, given as k,b,n,c or by itself, and the fields after it. No form that gives it by
-/// itself has more than three fields.
+/// Splits off the exponent, given as k,b,n,c (for k * b^n + c) or as a bare p, from the later
+/// fields. Four or more fields mean k,b,n,c, since no form with a bare p has more than three.
 fn split_number<'a>(fields: &'a [&'a str]) -> Option<Result<(u32, &'a [&'a str]), InvalidLine>> {
     let (exponent, rest) = match *fields {
         [k, b, n, c, ref rest @ ..] => (mersenne(k, b, n, c), rest),
@@ -324,7 +329,8 @@ fn split_number<'a>(fields: &'a [&'a str]) -> Option<Result<(u32, &'a [&'a str])
     Some(exponent.map(|exponent| (exponent, rest)))
 }
 
-/// Whether two fields are bounds in rising order, the first too large for a number of bits.
+/// Whether two fields look like P-1 bounds: `lower` is at most `upper`, and is above 100, too large
+/// to be a trial-factoring depth in bits.
 fn are_bounds(lower: &str, upper: &str) -> bool {
     matches!((bound("", lower), bound("", upper)), (Ok(lower @ 101..), Ok(upper)) if lower <= upper)
 }
@@ -336,7 +342,7 @@ fn pm1_params(bits: &str, tests_saved: &str) -> Result<Pm1Params, InvalidLine> {
     Ok(Pm1Params { depth, tests_saved, ..Pm1Params::default() })
 }
 
-/// The exponent of k * b^n + c.
+/// The exponent n, provided that k * b^n + c is the Mersenne number 2^n - 1.
 fn mersenne(k: &str, b: &str, n: &str, c: &str) -> Result<u32, InvalidLine> {
     match (k.parse(), b.parse(), c.strip_prefix(['-', '−', '–'])) {
         (Ok(1), Ok(2), Some("1")) => integer("the exponent", n),
@@ -348,7 +354,7 @@ fn integer(name: &'static str, text: &str) -> Result<u32, InvalidLine> {
     text.parse().map_err(|_| bad_field(name, text, "a whole number below 2^32"))
 }
 
-/// Prime95 reads bounds as floating-point numbers, so people write 1e6 too.
+/// Parses a P-1 bound. Prime95 reads bounds as floating-point numbers, so people write 1e6 too.
 fn bound(name: &'static str, text: &str) -> Result<u64, InvalidLine> {
     let number = text.parse::<f64>().ok().filter(|number| *number >= 0.0 && number.fract() == 0.0);
     number.map(|number| number as u64).ok_or_else(|| bad_field(name, text, "a whole number"))

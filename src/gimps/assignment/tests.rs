@@ -127,7 +127,7 @@ fn names_the_cause_of_a_refusal() {
     }
 }
 
-/// The keyword and the fields after the id, and the task that they ask for.
+/// Generates a work line's keyword, its fields after the assignment id, and the task they ask for.
 fn task() -> impl Strategy<Value = (&'static str, String, Task)> {
     let factors = prop::collection::vec("[1-9][0-9]{0,50}", 0..4);
     (any::<u32>(), any::<u32>(), 0..6u32, factors, 0..3u8).prop_map(

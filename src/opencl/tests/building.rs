@@ -1,4 +1,4 @@
-//! Defines, the retry without assembly, the options for editing kernels, and the cache.
+//! Tests of building: defines, the retry without assembly, `--kernel-dir`, `--dump` and the cache.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -30,7 +30,8 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect()
 }
 
-/// The program's answer, and whether it came from the cache: a build would have stored a new file.
+/// Builds and runs the program. Returns its answer, and whether the binary came from the cache,
+/// which shows as no cache file having changed.
 fn outcome(source: &ProgramSource, settings: &BuildSettings) -> (i32, bool) {
     let versions = || {
         let entries = settings.cache_dir.iter().flat_map(fs::read_dir).flatten();

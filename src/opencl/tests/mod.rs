@@ -1,4 +1,4 @@
-//! Tests on a real device, PoCL if there is no other. Without one they fail.
+//! Tests on a real OpenCL device: PoCL on the CPU if there is no other. They fail with no device.
 
 mod building;
 mod running;

@@ -1,4 +1,4 @@
-//! Buffers, arguments and the queue.
+//! Tests of buffers, kernel arguments and the command queue.
 
 use std::ptr;
 use std::time::Duration;
@@ -8,7 +8,8 @@ use super::*;
 
 const LEN: usize = 64;
 
-/// A kernel that does x <- x * factor + table, a step that shows any change of order or argument.
+/// A kernel that does x <- x * factor + table, so that a wrong order of launches or a stale
+/// argument changes the result.
 fn step_kernel(context: &Context) -> Kernel {
     let source = source(
         "kernel void step_on(global ulong *x, global const ulong *table, uint factor) {
@@ -29,7 +30,7 @@ fn commands_run_in_order_with_their_own_arguments() {
     host[..LEN].copy_from_slice(&expected);
     queue.write(&x, &host).unwrap();
     for round in 0..100 {
-        // A new table each round, which may well get the address of the last.
+        // Each round makes a new buffer, which may well get the previous buffer's address.
         let table = context.table(&[round; LEN]).unwrap();
         for factor in [3u32, 3, 5, 7, 7].repeat(6) {
             let args = [(&x).into(), (&table).into(), factor.into()];
@@ -79,7 +80,7 @@ fn errors_name_the_call_and_the_code() {
     let oversized = message(2 * largest, &[(&x).into(), (&x).into(), 3u32.into()]);
     assert!(oversized.starts_with("clEnqueueNDRangeKernel for step_on"), "{oversized}");
     assert!(oversized.contains("CL_INVALID_WORK_"), "{oversized}");
-    // The driver would run this with the arguments of the last call.
+    // Given too few arguments, the driver would silently reuse those of the previous launch.
     assert!(message(1, &[(&x).into()]).contains("1 of its 3 arguments"));
 }
 

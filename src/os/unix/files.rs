@@ -13,7 +13,7 @@ use crate::os::DiskSpace;
 /// Whether a file can be replaced on every file system while this process has it open.
 pub(crate) const CAN_REPLACE_OPEN_FILES: bool = true;
 
-/// Differs once a file has been written, replaced, or given another owner or mode.
+/// A value that changes whenever a file is written, replaced, or given another owner or mode.
 #[derive(PartialEq)]
 pub(crate) struct FileVersion(u64, u64, i64, i64);
 
@@ -24,14 +24,15 @@ impl FileVersion {
     }
 }
 
-/// Whether `path` leads to the open `file`. Fails with `NotFound` if it leads nowhere.
+/// Whether `path` still names the open `file`. Fails with `NotFound` if `path` does not exist.
 pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
     let id = |file: Metadata| (file.dev(), file.ino());
     Ok(id(file.metadata()?) == id(path.metadata()?))
 }
 
-/// The space on the disk that holds `path` or its nearest existing folder, if the disk tells.
-/// nix calls libc's `statvfs`, which `tests/stand_in/small_disk.rs` fakes; fs4 and rustix do not.
+/// The free space on the disk that holds `path` or its nearest existing folder, if known. This uses
+/// nix because nix calls libc's `statvfs`, which `tests/stand_in/small_disk.rs` fakes. The fs4 and
+/// rustix crates bypass libc.
 pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
     let disk = path.ancestors().find_map(|path| statvfs(path).ok())?;
     let block_bytes = (disk.blocks() > 0).then(|| disk.fragment_size())?;
@@ -48,19 +49,20 @@ pub(crate) fn is_disk_unavailable(error: &io::Error) -> bool {
     error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }
 
-/// Whether the error says that a file can have no hard link. FAT has none, and Linux allows none to
-/// another user's file.
+/// Whether the error says that a hard link cannot be made. FAT has no hard links, and Linux allows
+/// none to another user's file.
 pub(crate) fn is_link_refused(error: &io::Error) -> bool {
     use ErrorKind::{CrossesDevices, PermissionDenied, Unsupported};
     matches!(error.kind(), CrossesDevices | PermissionDenied | Unsupported)
 }
 
-/// Runs a creation, renaming or removal. Only Windows retries, while the file is open elsewhere.
+/// Runs `attempt`, which creates, renames or removes a file. Unix tries once; Windows retries for a
+/// short time while another program has the file open.
 pub(crate) fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     attempt()
 }
 
-/// Makes the names in the folder, and so any rename into it, survive a power cut.
+/// Flushes the folder's entries to disk (fsync), so that a rename into it survives a power cut.
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     match File::open(folder)?.sync_all() {
         // Some network file systems cannot sync a folder.

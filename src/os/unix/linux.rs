@@ -1,4 +1,5 @@
-//! Linux's own calls: RAM figures, a child's death with its parent, and leases to find writers.
+//! Linux's own calls: RAM figures, killing a child when its parent dies, and file leases, which
+//! show whether a file is open for writing.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -14,17 +15,19 @@ use crate::os::Writers;
 
 pub(crate) const OPENCL_LOADER: &str = "libOpenCL.so.1";
 
-/// `statfs` types of NFS, CIFS and SMB2, which refuse a file lease (`F_SETLEASE`) with no writer.
+/// The `statfs` types of NFS, CIFS and SMB2. These refuse a file lease (`F_SETLEASE`) even when the
+/// file has no writer, so a refusal there proves nothing.
 const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 /// The libc crate lacks this command of Linux's `fcntl`.
 const F_SETSIG: i32 = 10;
 
-/// Leads to the build that is running, even after an upgrade has replaced its file.
+/// A path to the running executable, valid even after an upgrade has replaced its file.
 pub(super) fn own_path() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
-/// A child of [`super::own_program`] calls this first. Linux then kills it when its parent ends.
+/// A child started by [`super::own_program`] calls this first, so that Linux kills the child when
+/// its parent ends.
 pub(crate) fn become_child() -> io::Result<()> {
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     // The process would otherwise be listed as "exe".
@@ -36,7 +39,7 @@ pub(crate) fn resident_bytes() -> Option<u64> {
     bytes_in("/proc/self/status".as_ref(), "VmRSS:")
 }
 
-/// The RAM that can be taken without swapping. The variable `PROCFS_PATH` overrides `/proc`.
+/// The RAM available without swapping. The environment variable `PROCFS_PATH` overrides `/proc`.
 pub(crate) fn available_bytes() -> Option<u64> {
     let procfs = std::env::var_os("PROCFS_PATH").unwrap_or("/proc".into());
     bytes_in(&Path::new(&procfs).join("meminfo"), "MemAvailable:")
@@ -49,7 +52,7 @@ fn bytes_in(file: &Path, label: &str) -> Option<u64> {
 }
 
 impl Writers {
-    /// Linux grants a read lease only on a file that nobody has open for writing.
+    /// Tries a read lease, which Linux grants only if nobody has the file open for writing.
     pub(crate) fn of(file: &File) -> Self {
         let is_local =
             |disk: Statfs| !NETWORK_FILE_SYSTEMS.contains(&(disk.filesystem_type().0 as u32));
@@ -58,7 +61,8 @@ impl Writers {
         }
         // SAFETY: these commands take an integer, and the descriptor is open.
         let fcntl = |command, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
-        // A writer that arrives during the lease raises a signal. SIGIO, the default, is fatal.
+        // If a writer opens the file during the lease, Linux signals this process. The default
+        // signal, SIGIO, would kill it, so ask for SIGURG, which is ignored.
         if fcntl(F_SETSIG, libc::SIGURG) == 0 && fcntl(libc::F_SETLEASE, libc::F_RDLCK) == 0 {
             fcntl(libc::F_SETLEASE, libc::F_UNLCK);
             return Self::Absent;

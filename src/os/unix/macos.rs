@@ -15,14 +15,15 @@ pub(super) fn own_path() -> io::Result<PathBuf> {
     env::current_exe()
 }
 
-/// macOS kills no process for its parent's sake. The child ends when its input does.
+/// Does nothing: macOS cannot kill a child when its parent dies. The child instead exits when its
+/// standard input closes.
 pub(crate) fn become_child() -> io::Result<()> {
     Ok(())
 }
 
 pub(crate) fn resident_bytes() -> Option<u64> {
     let size = size_of::<libc::proc_taskinfo>() as i32;
-    // SAFETY: the structure has only integers, and is the one of that query.
+    // SAFETY: the structure has only integers, and is the one that `PROC_PIDTASKINFO` fills.
     unsafe {
         let mut task: libc::proc_taskinfo = mem::zeroed();
         let (id, out) = (process::id() as i32, (&raw mut task).cast());
@@ -36,7 +37,7 @@ pub(crate) fn available_bytes() -> Option<u64> {
     Some(system_number(c"hw.memsize")? / 100 * percent)
 }
 
-/// Every Mac is little-endian, so a number of 32 bits can be read into 64.
+/// Reads a `sysctl` number. Every Mac is little-endian, so a 32-bit value can be read into a `u64`.
 fn system_number(name: &CStr) -> Option<u64> {
     let (mut value, mut size) = (0u64, size_of::<u64>());
     let out = (&raw mut value).cast();

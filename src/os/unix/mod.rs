@@ -1,4 +1,4 @@
-//! Linux and macOS.
+//! The system calls for Unix: Linux and macOS.
 
 mod files;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -11,5 +11,6 @@ pub(crate) use files::*;
 pub(crate) use kernel::*;
 pub(crate) use process::*;
 
-/// Only the driver's development package has the name without a version.
+/// NVIDIA's management library, for a card's sensors. The name needs its `.1`, since only the
+/// driver's development package installs the unversioned name.
 pub(crate) const NVML_LIBRARY: &str = "libnvidia-ml.so.1";

@@ -21,7 +21,8 @@ const WORLD_READ: u32 = 0o004;
 pub(crate) struct Owner(u32, u32);
 
 impl Owner {
-    /// Who should own what is created in `folder`, if this process is root's and the folder is not.
+    /// The owner to give to new files in `folder`: the folder's owner, if this process runs as root
+    /// and the folder is another user's. Otherwise `None`.
     pub(crate) fn for_new_files(folder: &Path) -> io::Result<Option<Self>> {
         if !nix::unistd::geteuid().is_root() {
             return Ok(None);
@@ -43,8 +44,8 @@ pub(crate) fn readers(file: &Metadata) -> Readers {
     }
 }
 
-/// Creates a new file, at no moment more readable than `model`, a private file whose access it
-/// copies. Without an `owner`, the new file goes to the owner of `model`.
+/// Creates a new file. If `model`, the metadata of a private file, is given, the new file copies
+/// its access and is never more readable. The new file goes to `owner`, or else to `model`'s owner.
 pub(crate) fn create_new(
     path: &Path,
     options: &OpenOptions,
@@ -60,7 +61,7 @@ pub(crate) fn create_new(
     Ok(file)
 }
 
-/// Creates a file for writing that does not exist, with the owner, group and mode of `original`.
+/// Creates a new file for writing, with the owner, group and mode of `original`.
 pub(crate) fn create_twin(path: &Path, original: &Metadata) -> io::Result<File> {
     let file = File::options().write(true).create_new(true).mode(OWNER_READ_WRITE).open(path)?;
     let _ = fchown(&file, Some(original.uid()), None);
@@ -68,11 +69,11 @@ pub(crate) fn create_twin(path: &Path, original: &Metadata) -> io::Result<File> 
     Ok(file)
 }
 
-/// Leaves `file` no more readers than the file `model` has, unless that would shut out the owner of
-/// `model`. `named` is the metadata of the name of `file`, without following a link.
+/// Restricts `file` to the readers that `model` has, unless that would shut out `model`'s owner.
+/// `named` is the `symlink_metadata` of the path by which `file` was opened.
 pub(crate) fn narrow(file: &File, named: &Metadata, model: &Metadata) {
     let Ok(own) = file.metadata() else { return };
-    // Through a link of either kind, root could be made to give away any file.
+    // A symbolic or hard link could trick root into changing the owner of any file on the system.
     let has_one_name = (own.dev(), own.ino(), own.nlink()) == (named.dev(), named.ino(), 1);
     let give_away =
         || own.uid() == 0 && has_one_name && fchown(file, Some(model.uid()), None).is_ok();
@@ -81,13 +82,14 @@ pub(crate) fn narrow(file: &File, named: &Metadata, model: &Metadata) {
     }
 }
 
-/// Opens `file` to its owner, to the group of `model` as far as `model` is open to that group, and
-/// to nobody else.
+/// Lets the owner of `file` read and write it, gives `model`'s group the access that this group has
+/// to `model`, and shuts out everyone else.
 fn restrict_like(file: &File, model: &Metadata) {
     set_group_and_mode(file, model.gid(), OWNER_READ_WRITE | model.mode() & GROUP_READ_WRITE);
 }
 
-/// If the file cannot be given `group`, its own group gets what everyone gets.
+/// Sets the file's group and mode. If the group cannot be changed, the file's present group gets
+/// only the access that `mode` gives to everyone.
 fn set_group_and_mode(file: &File, group: u32, mode: u32) {
     let has_group = fchown(file, None, Some(group)).is_ok()
         || file.metadata().is_ok_and(|own| own.gid() == group);

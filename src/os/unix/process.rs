@@ -17,21 +17,22 @@ use sd_notify::NotifyState;
 
 use crate::os::ServiceState;
 
-/// Runs the build that is running now. Spawn it on the main thread: [`super::become_child`] goes by
-/// the thread that started the child.
+/// A command that runs this same executable. Spawn it on the main thread: after
+/// [`super::become_child`], Linux kills the child as soon as the thread that spawned it ends.
 pub(crate) fn own_program() -> io::Result<Command> {
     let mut command = command(&super::kernel::own_path()?);
     command.arg0("mersennary");
     Ok(command)
 }
 
-/// The parent's part in having a child of [`own_program`] killed when this process ends.
+/// The parent's part in having a child of [`own_program`] killed when this process ends. On Unix
+/// the parent has nothing to do: see [`super::become_child`].
 pub(crate) fn bind_to_self(_: &Child) -> io::Result<()> {
     Ok(())
 }
 
-/// Runs the program that `text` names, or else `text` as a line for the shell, so that
-/// [`tree_killer`] can end it.
+/// A command that runs the program that `text` names, or else `text` as a line for the shell. It
+/// gets its own process group, so that [`tree_killer`] can kill it with its descendants.
 pub(crate) fn user_command(text: &str) -> Command {
     // A program's name may have spaces, and need not be on the PATH.
     let is_program = Path::new(text).is_file();
@@ -43,14 +44,15 @@ pub(crate) fn user_command(text: &str) -> Command {
     command
 }
 
-/// Leaves out the variables that systemd sets for the daemon alone.
+/// A command for `program`, without the environment variables that systemd means for the daemon.
 fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC").env_remove("WATCHDOG_PID");
     command
 }
 
-/// Gives a function that kills a [`user_command`] and all that it starts from now on.
+/// Returns a function that kills `child`, a spawned [`user_command`], and every process that the
+/// child starts from now on.
 pub(crate) fn tree_killer(child: &Child) -> impl FnOnce() + use<> {
     let group = Pid::from_raw(child.id() as i32);
     move || _ = killpg(group, Signal::SIGKILL)
@@ -66,8 +68,8 @@ pub(crate) fn exit_waiter(child: &Child) -> io::Result<impl FnOnce() + Send + us
     Ok(move || while Errno::result(wait()) == Err(Errno::EINTR) {})
 }
 
-/// Gives standard input, and the only handle to standard output. Whatever else prints there from
-/// now on, such as a driver or a program that it starts, goes to standard error.
+/// Returns standard input, and the only handle to the original standard output. From now on, what
+/// other code (such as a driver) prints to standard output goes to standard error.
 pub(crate) fn take_streams() -> io::Result<(File, File)> {
     let input = io::stdin().as_fd().try_clone_to_owned()?;
     let output = io::stdout().as_fd().try_clone_to_owned()?;
@@ -76,7 +78,7 @@ pub(crate) fn take_streams() -> io::Result<(File, File)> {
 }
 
 /// Calls `handler` on another thread for each SIGINT, SIGTERM and, except under `nohup`, SIGHUP.
-/// A limit on the size of files then makes writes fail, as a full disk does, and ends no process.
+/// Also ignores SIGXFSZ, so that a write past `ulimit -f` fails instead of killing the process.
 pub(crate) fn on_stop_signal(handler: impl FnMut() + Send + 'static) -> Result<(), ctrlc::Error> {
     // SAFETY: ignoring a signal installs no code.
     let ignore = |signal| unsafe { libc::signal(signal, libc::SIG_IGN) };
@@ -89,18 +91,19 @@ pub(crate) fn on_stop_signal(handler: impl FnMut() + Send + 'static) -> Result<(
     Ok(())
 }
 
-/// Skips the exit handlers, which would tear a driver down under the threads that are using it.
+/// Exits at once, skipping the exit handlers, which would shut a driver down while threads use it.
 pub(crate) fn exit_now(status: i32) -> ! {
     // SAFETY: `_exit` may be called from any thread at any time.
     unsafe { libc::_exit(status) }
 }
 
-/// How long systemd waits for [`ServiceState::Alive`], if it expects that at all.
+/// The timeout of systemd's watchdog: how long it waits for each [`ServiceState::Alive`]. `None` if
+/// the watchdog is off.
 pub(crate) fn service_timeout() -> Option<Duration> {
     sd_notify::watchdog_enabled()
 }
 
-/// Does nothing outside a systemd service.
+/// Sends `state` to systemd. Does nothing if this process is not a systemd service.
 pub(crate) fn notify_service_manager(state: ServiceState) {
     let state = match state {
         ServiceState::Ready => NotifyState::Ready,

@@ -1,8 +1,9 @@
 //! Files and disks on Windows: free space, and retries while a file is in use.
 //!
-//! Whoever opens a file says whether others may write or remove it meanwhile. std allows both, and
-//! most programs do not allow removal. Even so, only NTFS lets an open file lose its name at once:
-//! on FAT and SMB it cannot be replaced, and a removed one keeps the name until it is closed.
+//! A program that opens a file says whether others may write or remove the file meanwhile. Rust's
+//! std allows both, but most programs forbid removal. Even where removal is allowed, only NTFS
+//! frees an open file's name at once: on FAT and SMB an open file cannot be replaced, and a removed
+//! file keeps its name until it is closed.
 
 use std::fs::File;
 use std::os::windows::fs::OpenOptionsExt;
@@ -19,15 +20,16 @@ use crate::os::{DiskSpace, Writers};
 
 pub(crate) const CAN_REPLACE_OPEN_FILES: bool = false;
 
-/// How long to retry a file in use: outlasts a virus scanner's look, or another worker's reading.
+/// The timeout for retrying a file in use. It outlasts a virus scan or another worker's read.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// A name that is being removed, and an open file that is to be replaced, give "access denied".
+/// The errors that mean a file is in use. "Access denied" is among them, since Windows gives it for
+/// a file that is being removed, and for an attempt to replace an open file.
 const IN_USE: [u32; 3] = [ERROR_SHARING_VIOLATION, ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING];
 
 #[derive(PartialEq)]
 pub(crate) struct FileVersion(FileId, u64, i64, i64);
 
-/// The volume, and the file's index in it.
+/// Identifies a file: its volume's serial number, and the two halves of its index on that volume.
 type FileId = [u32; 3];
 
 impl FileVersion {
@@ -55,7 +57,7 @@ fn id(file: &File) -> io::Result<FileId> {
     Ok([info.dwVolumeSerialNumber, info.nFileIndexHigh, info.nFileIndexLow])
 }
 
-/// Opens a file or a folder. With no `access`, it is in no other program's way.
+/// Opens a file or a folder. With an `access` of 0, the handle blocks no other program.
 fn open_name(path: &Path, access: u32) -> io::Result<File> {
     File::options().access_mode(access).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)
 }
@@ -66,7 +68,8 @@ pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
     (disk.total_space() > 0).then_some(DiskSpace { block_bytes, free_bytes })
 }
 
-/// Includes a file that another program holds, and a share that std reports as `NotFound`.
+/// Whether the error says that a disk is failing or unreachable, or that another program holds the
+/// file. Covers an unreachable network share, which std reports as `NotFound`.
 pub(crate) fn is_disk_unavailable(error: &io::Error) -> bool {
     const FAILING: [u32; 8] = [
         ERROR_WRITE_PROTECT,
@@ -107,7 +110,7 @@ pub(crate) fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Re
     loop {
         match attempt() {
             Err(error) if is_any(&error, &IN_USE) && start.elapsed() < PATIENCE => {
-                // At random, so as not to keep step with a program that polls the file.
+                // A random delay avoids colliding every time with a program that polls the file.
                 thread::sleep(Duration::from_micros(fastrand::u64(..10_000)));
             }
             outcome => return outcome,
@@ -135,7 +138,8 @@ pub(crate) fn is_pinned(file: &File) -> bool {
 }
 
 impl Writers {
-    /// A writer that arrives in this very instant is refused, so ask only when the answer matters.
+    /// A program that opens the file for writing during this check gets an error, so call this only
+    /// when the answer matters.
     pub(crate) fn of(file: &File) -> Self {
         match open_barring_writers(file, 0) {
             Ok(_) => Self::Absent,
@@ -145,7 +149,8 @@ impl Writers {
     }
 }
 
-/// Fails if the file has a writer, or a holder that does not allow `access`.
+/// Reopens `file` without sharing write access. Fails if the file is open for writing, or is open
+/// in a program that does not share `access`.
 fn open_barring_writers(file: &File, access: u32) -> io::Result<OwnedHandle> {
     let (access, shared) = (FILE_READ_DATA | access, FILE_SHARE_READ | FILE_SHARE_DELETE);
     // SAFETY: the handle is open, and nothing else owns the new one.

@@ -1,4 +1,5 @@
-//! Windows 10 and later. `unix/` says what the callers of each item rely on.
+//! The system calls for Windows 10 and later. The item of the same name in `unix/` documents what
+//! callers rely on.
 
 mod files;
 pub(crate) mod permissions;
@@ -13,7 +14,7 @@ pub(crate) use stop::*;
 use windows_sys::core::BOOL;
 
 pub(crate) const OPENCL_LOADER: &str = "OpenCL.dll";
-/// NVIDIA's installer puts it in `System32`.
+/// NVIDIA's management library, for a card's sensors. The driver installs it in `System32`.
 pub(crate) const NVML_LIBRARY: &str = "nvml.dll";
 
 fn checked(outcome: BOOL) -> io::Result<()> {

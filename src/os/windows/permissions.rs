@@ -1,4 +1,5 @@
-//! Windows has no owner and mode to copy: a new file takes the access list of its folder.
+//! File permissions on Windows, where there is no owner or mode to copy: a new file inherits the
+//! access control list (ACL) of its folder.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
@@ -9,7 +10,8 @@ use crate::os::Readers;
 /// The commands by which a user regains a folder in which another user has left files.
 pub(crate) const GIVE_BACK: &str = "takeown /r /f and icacls /reset /t";
 
-/// Even an administrator's files are open to whoever may use their folder, so none is given away.
+/// Has no values, as no file needs a new owner on Windows: even an administrator's files are open
+/// to whoever may use their folder.
 #[derive(Clone, Copy)]
 pub(crate) enum Owner {}
 
@@ -23,7 +25,7 @@ impl Owner {
     }
 }
 
-/// Everyone whom the folder lets in, so no file counts as private.
+/// Always `Everyone`: the folder's access list decides who reads, so no file counts as private.
 pub(crate) fn readers(_: &Metadata) -> Readers {
     Readers::Everyone
 }

@@ -22,22 +22,24 @@ use windows_sys::Win32::System::Threading::*;
 use super::checked;
 use crate::os::ServiceState;
 
-/// Windows ends the processes of a higher level first. Programs start at 0x280.
+/// At shutdown Windows ends processes of a higher level first, so the daemon hears of it before its
+/// workers, which have the default of 0x280.
 const SHUTDOWN_LEVEL_OF_DAEMON: u32 = 0x300;
 
-/// The child has no console. Closing a console ends its processes in turn, the newest first, and
-/// the daemon would take the end of each worker for a failure.
+/// A command that runs this program as a child with no console. Closing a console ends its
+/// processes newest first, so the daemon would see each worker die and count that as a failure.
 pub(crate) fn own_program() -> io::Result<Command> {
     static HELD: OnceLock<Option<File>> = OnceLock::new();
     let path = env::current_exe()?;
-    // A running program can be renamed, and another put in its place, unless it is held open.
+    // Holding the executable open stops an upgrade from renaming and replacing it.
     HELD.get_or_init(|| File::options().read(true).share_mode(FILE_SHARE_READ).open(&path).ok());
     let mut command = Command::new(path);
     command.creation_flags(DETACHED_PROCESS);
     Ok(command)
 }
 
-/// Has `child` killed when this process ends, however it ends: by a job object that then closes.
+/// Has `child` killed when this process ends, however it ends. The child joins a job object, whose
+/// processes Windows kills when our handle to the job closes.
 pub(crate) fn bind_to_self(child: &Child) -> io::Result<()> {
     static WORKERS: OnceLock<Job> = OnceLock::new();
     if WORKERS.get().is_none() {
@@ -48,7 +50,7 @@ pub(crate) fn bind_to_self(child: &Child) -> io::Result<()> {
     WORKERS.wait().add(child)
 }
 
-/// A crash must end the child, and not wait for someone to close a dialog.
+/// Turns off Windows' error dialogs, so that a child that crashes ends without waiting for a click.
 pub(crate) fn become_child() -> io::Result<()> {
     // SAFETY: no memory is involved.
     unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
@@ -59,7 +61,7 @@ pub(crate) fn user_command(text: &str) -> Command {
     let program = Path::new(text).is_file().then(|| path::absolute(text).ok()).flatten();
     let mut command = program.map(Command::new).unwrap_or_else(|| {
         let mut shell = Command::new(env::var_os("ComSpec").unwrap_or("cmd.exe".into()));
-        // With /s, cmd takes off the outer quotes and no others.
+        // With /s, cmd.exe strips the outer quotes and no others.
         shell.raw_arg(format!("/d /s /c \"{text}\""));
         shell
     });
@@ -78,7 +80,7 @@ pub(crate) fn tree_killer(child: &Child) -> impl FnOnce() + use<> {
     }
 }
 
-/// Processes that can be ended together, with all that they start.
+/// A Windows job object: processes that can be killed together, with all their descendants.
 struct Job(OwnedHandle);
 
 impl Job {
@@ -111,8 +113,9 @@ pub(crate) fn exit_waiter(child: &Child) -> io::Result<impl FnOnce() + Send + us
     })
 }
 
-/// A library looks at standard input as it loads, and would hang there while a thread reads the
-/// pipe. The first handles stay open, since a C runtime that is loaded already has their numbers.
+/// Takes standard input and output for the caller's use alone. A DLL may inspect standard input as
+/// it loads, and would hang while one of our threads is reading that pipe. The original handles
+/// stay open, since a C runtime that is already loaded still refers to them.
 pub(crate) fn take_streams() -> io::Result<(File, File)> {
     let input = io::stdin().as_handle().try_clone_to_owned()?;
     let output = io::stdout().as_handle().try_clone_to_owned()?;
@@ -124,7 +127,7 @@ pub(crate) fn take_streams() -> io::Result<(File, File)> {
     Ok((input.into(), output.into()))
 }
 
-/// Ends the process at once. `ExitProcess` would call into each loaded library.
+/// Ends the process at once. `ExitProcess` would first run the cleanup code of each loaded DLL.
 pub(crate) fn exit_now(status: i32) -> ! {
     // SAFETY: this may be called from any thread at any time.
     unsafe { TerminateProcess(GetCurrentProcess(), status as u32) };
@@ -147,7 +150,7 @@ pub(crate) fn available_bytes() -> Option<u64> {
     Some(system.PhysicalAvailable as u64 * system.PageSize as u64)
 }
 
-/// The Task Scheduler expects no messages.
+/// Always `None`: Windows' Task Scheduler, unlike systemd, expects no heartbeat.
 pub(crate) fn service_timeout() -> Option<Duration> {
     None
 }

@@ -1,8 +1,8 @@
 //! The ways in which Windows asks a process to stop.
 //!
-//! The console tells of Ctrl-C, Ctrl-Break and its own closing. A process that has loaded
-//! `user32.dll`, as GPU drivers do, hears of a log-off or a shutdown only through a window, so it
-//! has a hidden one. `taskkill` without `/f` closes that window.
+//! The console reports Ctrl-C, Ctrl-Break and its own closing. A process that has loaded
+//! `user32.dll`, as GPU drivers do, learns of a log-off or a shutdown only through a window, so
+//! this process opens a hidden one. `taskkill` without `/f` asks that window to close.
 
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::{io, ptr, thread};
@@ -42,7 +42,7 @@ pub(crate) fn on_stop_signal(handler: impl FnMut() + Send + 'static) -> io::Resu
     Ok(())
 }
 
-/// Opens a hidden top-level window, since one that is only for messages is not told of a shutdown.
+/// Opens a hidden top-level window, since a message-only window is not told of a shutdown.
 fn open_window() -> io::Result<()> {
     let (name, none) = (w!("mersennary"), ptr::null_mut());
     let class =
@@ -73,8 +73,9 @@ extern "system" fn on_message(window: HWND, message: u32, w: WPARAM, l: LPARAM) 
     0
 }
 
-/// Windows kills the process as soon as the caller returns, or else after 5 s. A shutdown also
-/// closes the console, which must not pass for a user's second, impatient request.
+/// Asks the program to stop, then blocks: Windows kills the process once the event handler returns,
+/// or after 5 s. The request is dropped if one came before, because a shutdown also closes the
+/// console, and those two events must not count as a second Ctrl-C.
 fn stop_before_returning() -> ! {
     request_stop(false);
     loop {
