@@ -1,13 +1,13 @@
-//! An integer mod 2^p - 1, in the form that every engine and every file shares.
+//! A residue: an integer mod 2^p - 1, in the form that every engine and every file shares.
 
 /// The largest exponent that can be tested: the last prime below 2^32.
 pub(crate) const MAX_EXPONENT: u32 = 4_294_967_291;
 
-/// The least non-negative residue mod 2^p - 1. The all-ones value is always stored as zero.
+/// An integer from 0 to 2^p - 2. The all-ones value 2^p - 1 is always stored as zero.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Residue {
     exponent: u32,
-    /// Little-endian, exactly ceil(p / 64) of them, with no bit set at or above p.
+    /// The value in exactly ceil(p / 64) limbs, lowest first, with no bit set at or above bit p.
     limbs: Vec<u64>,
 }
 
@@ -25,12 +25,12 @@ impl Residue {
         Some(Self { exponent, limbs })
     }
 
-    /// Reads the word form of savefiles: ceil(p / 32) little-endian words of 4 bytes.
+    /// Parses a residue as savefiles store it: ceil(p / 32) little-endian words of 4 bytes.
     pub(crate) fn from_word_form(exponent: u32, bytes: &[u8]) -> Option<Self> {
         Self::from_bytes(exponent, bytes, word_form_size(exponent))
     }
 
-    /// Reads the byte form of proofs, start values and hashes: ceil(p / 8) bytes, little-endian.
+    /// Parses the form used by proofs, certifications and hashes: ceil(p / 8) little-endian bytes.
     pub(crate) fn from_byte_form(exponent: u32, bytes: &[u8]) -> Option<Self> {
         Self::from_bytes(exponent, bytes, byte_form_size(exponent))
     }

@@ -22,7 +22,8 @@ impl Integer {
         Self(Natural::low_mask(exponent.into()))
     }
 
-    /// Splits the list in halves, which keeps the cost near that of the last multiplication.
+    /// Multiplies each half of the list recursively, so that the whole product costs little more
+    /// than its last, largest multiplication.
     pub(crate) fn product(factors: &[u32]) -> Self {
         match factors {
             [] => 1.into(),

@@ -1,4 +1,4 @@
-//! Big-integer arithmetic. The only module that names the library behind it.
+//! Big-integer arithmetic. No other module names malachite, the library that does the work.
 
 mod integer;
 mod modular;
@@ -8,7 +8,7 @@ use malachite_base::num::factorization::traits::Primes;
 pub(crate) use self::integer::Integer;
 pub(crate) use self::modular::Modular;
 
-/// The primes in rising order. The sieve takes `limit` / 24 bytes.
+/// The primes up to and including `limit`, in rising order. Their sieve takes `limit` / 24 bytes.
 pub(crate) fn primes_up_to(limit: u32) -> impl Iterator<Item = u32> {
     u32::primes_less_than_or_equal_to(&limit)
 }

@@ -7,7 +7,7 @@ use malachite_nz::natural::Natural;
 use super::Integer;
 use crate::residue::Residue;
 
-/// A residue in a form fit for arithmetic.
+/// A [`Residue`] converted to a big integer, so that the host can do arithmetic on it.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Modular {
     exponent: u32,
@@ -20,7 +20,7 @@ impl Modular {
         Self::reduce(exponent, Natural::from(value))
     }
 
-    /// Since 2^p = 1, the bits from p up are added to those below.
+    /// Reduces `value` mod M. Since 2^p = 1 mod M, the bits from p up are added to those below.
     fn reduce(exponent: u32, mut value: Natural) -> Self {
         let p = u64::from(exponent);
         while value.significant_bits() > p {
@@ -80,7 +80,7 @@ impl Modular {
         Self::reduce(self.exponent, self.modulus() - &self.value)
     }
 
-    /// x / 3, for odd p. Then M = 1 mod 3, so one of x, x + M and x + 2M is a multiple of 3.
+    /// x / 3 mod M, for odd p. Then M = 1 mod 3, so one of x, x + M and x + 2M is a multiple of 3.
     pub(crate) fn third(&self) -> Self {
         let three = Natural::from(3u32);
         let shortfall = (&three - &self.value % &three) % &three;

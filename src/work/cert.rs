@@ -1,4 +1,5 @@
-//! Certification: squares a value from the server, and reports the hash of the outcome.
+//! Certification (CERT), the check of someone else's proof: repeatedly squares a start value from
+//! the PrimeNet server, and reports the hash of the final residue.
 
 use std::fs::File;
 use std::io::{self, Read};

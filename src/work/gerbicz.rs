@@ -1,7 +1,8 @@
-//! A chain of plain squarings under the Gerbicz check, for PRP and CERT.
+//! Repeated squaring with the Gerbicz error check, for PRP tests and certifications (CERT).
 //!
-//! x(k) = a^(2^k). At each multiple k of the block length L, C(k) = x(0) x(L) ... x(k - L), and
-//! a C(k)^(2^L) = C(k) x(k). An error anywhere before k breaks that equation.
+//! From a start value a, iteration k holds x(k) = a^(2^k). The iterations form blocks of length L.
+//! At each multiple k of L, the product C(k) = x(0) x(L) ... x(k - L) satisfies a C(k)^(2^L) = C(k)
+//! x(k). An error anywhere before k breaks that equation.
 
 use std::iter;
 use std::ops::RangeInclusive;
@@ -22,10 +23,10 @@ pub(super) const X: Register = Register(1);
 pub(super) const C: Register = Register(2);
 const NEXT_C: Register = Register(3);
 
-/// Holds a start value other than 3.
+/// Holds the start value when that value is not 3, which [`THREE`] already holds.
 pub(super) const START: Multiplicand = Multiplicand(2);
 
-/// The last steps of a check: fails unless `start` times [`SCRATCH`] is C x.
+/// Completes a Gerbicz check: fails unless `start` times [`SCRATCH`] equals [`C`] times [`X`].
 pub(super) fn end_check(engine: &mut CheckedEngine, start: Multiplicand) -> Result<()> {
     engine.raw.multiply(SCRATCH, start)?;
     engine.raw.copy(NEXT_C, X)?;
@@ -35,13 +36,14 @@ pub(super) fn end_check(engine: &mut CheckedEngine, start: Multiplicand) -> Resu
 
 /// The start value a.
 pub(super) enum Start<'a> {
-    /// A PRP test's 3. The prover is given the residues for its proof.
+    /// A PRP test starts from 3. The [`Prover`] receives the residues that the test's proof needs.
     Three(&'a Prover<'a>),
-    /// A certification's value, and a digest that ties checkpoints to it.
+    /// A certification's start value and its hash. Checkpoints record the hash, so that none is
+    /// resumed with another start value.
     Given(Residue, u64),
 }
 
-/// Interprets the last residue of a chain.
+/// Turns the residue after the last squaring into the task's finding, such as "prime".
 type Conclude<'a> = &'a mut dyn FnMut(&mut CheckedEngine, Modular) -> Result<Finding>;
 
 pub(super) struct Chain<'a> {
@@ -52,17 +54,18 @@ pub(super) struct Chain<'a> {
     goal: u32,
     block: u32,
     iteration: u32,
-    /// x and C at the start of the last block, kept while `finish` runs past that point.
+    /// x and C at the start of the last block. They are kept while `finish` squares past that
+    /// point, to be saved as the last checkpoint or on a stop request.
     last_block: Option<[Reading; 2]>,
 }
 
 impl Start<'_> {
-    /// Sets `target` and [`Self::multiplicand`] to a.
+    /// Loads the start value a into the register `target`, and makes [`Self::multiplicand`] hold a.
     fn load(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
         let Self::Given(value, _) = self else {
             return Ok(engine.raw.load(target, &Residue::from_u64(engine.exponent(), BASE))?);
         };
-        // The load is read back, since a wrong start value would satisfy the Gerbicz check.
+        // `engine.load` reads the value back, since the Gerbicz check cannot detect a wrong start.
         engine.load(target, &value.into())?;
         Ok(engine.raw.prepare(START, target)?)
     }
@@ -82,8 +85,8 @@ impl<'a> Chain<'a> {
         Self { start, conclude, residue_writer, exponent, goal, block: 1, iteration, last_block }
     }
 
-    /// The block length of a new chain. A goal below L gets a block of that size, which is cheaper
-    /// to check and leaves a checkpoint.
+    /// The block length for a run from iteration 0. A goal below the usual length becomes one whole
+    /// block, which is cheaper to check and leaves a checkpoint at the goal.
     fn first_block(&self) -> u32 {
         block_length(self.exponent).min(self.goal)
     }
@@ -123,7 +126,8 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// x = a C^(2^L - 1), by doubling and incrementing n in C^(2^n - 1). Gives the res64 of x.
+    /// Recomputes x from a checkpoint's `product` C, as x = a C^(2^L - 1), and returns the low 64
+    /// bits of x. The power C^(2^n - 1) goes from n = 1 to L by doubling and incrementing n.
     fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64> {
         self.start.load(engine, X)?;
         engine.raw.load(C, product)?;
@@ -143,7 +147,8 @@ impl<'a> Chain<'a> {
         Ok(x.nonzero()?.to_residue().res64())
     }
 
-    /// Fails as soon as a stop leaves no time for these iterations and the check after them.
+    /// Squares up to `iteration`. Fails as soon as a stop request leaves too little time for the
+    /// remaining squarings and the Gerbicz check after them.
     fn advance_to(&mut self, engine: &mut CheckedEngine, iteration: u32) -> Result<()> {
         while self.iteration < iteration {
             let left = iteration - self.iteration;
@@ -153,7 +158,7 @@ impl<'a> Chain<'a> {
         engine.require_time_for(self.block)
     }
 
-    /// The checkpoint of x and C as they were read at `iteration`.
+    /// Returns a closure that builds the checkpoint from x and C as they were read at `iteration`.
     fn capture(&self, iteration: u32, [x, product]: [Reading; 2]) -> Capture {
         let (block, start) = (self.block, self.start.digest());
         self.after_residues(Box::new(move || {
@@ -170,8 +175,8 @@ impl<'a> Chain<'a> {
         end_check(engine, self.start.multiplicand())
     }
 
-    /// Makes the capture wait for the proof residues so far, so that no saved state reaches the
-    /// disk ahead of them.
+    /// Marks the proof residues so far as checked, and makes `capture` wait for their write, so
+    /// that no saved state reaches the disk before the residues of earlier iterations.
     fn after_residues<S: 'static>(&self, capture: Capture<S>) -> Capture<S> {
         let committed = self.residue_writer.as_ref().map(ResidueWriter::commit);
         Box::new(move || {
@@ -184,14 +189,14 @@ impl<'a> Chain<'a> {
 impl Algorithm for Chain<'_> {
     type Output = Finding;
 
-    /// A PRP test asks for its proof's storage, which covers the chain's. A certification, whose
-    /// start has a digest, needs the chain's with [`START`].
+    /// A PRP test asks for the storage that its proof needs, which is enough for the squarings too.
+    /// A certification, recognised by its digest, needs one more multiplicand: [`START`].
     fn needs(&self) -> Needs {
         self.start.digest().map_or(proof::NEEDS, |_| Needs { registers: 4, multiplicands: 3 })
     }
 
-    /// A checkpoint below the first block is ignored: redoing it is cheap, and its block length
-    /// would be too short for a long test.
+    /// A checkpoint from before the end of the first block is ignored: its work is cheap to redo,
+    /// and its block length would be too short for a long test.
     fn resumes_from(&self) -> (Extension, RangeInclusive<u32>) {
         let work_type = self.start.digest().map_or(WorkType::Prp, |_| WorkType::Cert);
         (Extension::Of(work_type), self.first_block()..=self.goal)
@@ -208,9 +213,10 @@ impl Algorithm for Chain<'_> {
         Ok(())
     }
 
-    /// Also commits the proof residues so far, unchecked. A failed check on resuming redoes them.
+    /// Also gives the proof residues so far their final names, though no check has covered them. If
+    /// the check on resuming fails, they are computed and written again.
     fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
-        // A state past a residue that the disk has refused would cost the proof.
+        // Resuming beyond a proof residue that could not be written would lose the proof.
         if self.residue_writer.as_ref().is_some_and(|writer| writer.flush(|| true).is_none()) {
             return Ok(None);
         }
@@ -279,7 +285,8 @@ impl Algorithm for Chain<'_> {
         Ok(self.capture(self.iteration, readings))
     }
 
-    /// Reads x at the goal and squares on to the end of the block, where one check covers it all.
+    /// Reads x at the goal and squares on to the end of the block, so that one Gerbicz check covers
+    /// both that reading and the last checkpoint.
     fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular)> {
         self.last_block = Some([engine.read(X)?, engine.read(C)?]);
         self.advance_to(engine, self.goal)?;

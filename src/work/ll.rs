@@ -1,10 +1,10 @@
-//! The Lucas-Lehmer test: S(0) = 4, S(k + 1) = S(k)^2 - 2, and M is prime if S(p - 2) = 0.
+//! The Lucas-Lehmer (LL) test: S(0) = 4, S(k + 1) = S(k)^2 - 2, and M is prime if S(p - 2) = 0.
 //!
 //! The engine holds S(k) * 2^s, so that tests with different shifts s square different numbers.
 //! Each step doubles s mod p, squares, and subtracts 2^(s + 1).
 //!
-//! No cheap check catches every error in this chain, so a second chain runs beside it under another
-//! shift, and a state is saved only if the two agree.
+//! No cheap check catches every error in this sequence, so a *twin* copy is computed beside it with
+//! another shift, and a state is saved only if the two copies agree.
 
 use std::ops::RangeInclusive;
 
@@ -37,14 +37,15 @@ struct Ll {
     exponent: u32,
     goal: u32,
     first_shift: u32,
-    /// The shift that the user asked the result to report. A checkpoint's shift overrules it.
+    /// The shift that the user asked the result to report. Ignored when resuming from a checkpoint.
     wanted_shift: Option<u32>,
     iteration: u32,
     shift: u32,
-    /// The shift of the second chain. With `once`, that chain takes only the step before a check.
+    /// The shift of the twin copy. With `once` (`--ll-once`), the twin repeats only the last step
+    /// before each checkpoint.
     twin_shift: u32,
     once: bool,
-    /// The state restored, if it is already at the goal.
+    /// The checkpoint's state, if the run resumed from one that is already at the goal.
     finished: Option<State>,
 }
 
@@ -57,13 +58,13 @@ impl Ll {
                  protection"
             );
         }
-        // The p - 2 doublings of a whole test halve the shift, since 2^(p - 1) = 1 mod p.
+        // The first shift is twice the last: p - 2 doublings halve it, as 2^(p - 1) = 1 mod p.
         let last_shift = wanted_shift.unwrap_or_else(|| fastrand::u32(1..exponent));
         let first_shift = doubled(last_shift, exponent);
         Self { exponent, goal, first_shift, wanted_shift, once, ..Self::default() }
     }
 
-    /// Takes `count` steps of the first chain, and of the second if `both`.
+    /// Advances the main copy of the sequence by `count` steps, and its twin too if `both`.
     fn step(&mut self, engine: &mut CheckedEngine, count: u32, both: bool) -> Result<()> {
         let exponent = self.exponent;
         self.iteration += count;
@@ -108,12 +109,12 @@ impl Algorithm for Ll {
                 return Err(Interrupt::BadCheckpoint("its residue comes from zeroed data"));
             }
         }
-        // The wanted shift is dropped: the result must report the shift that the work really had.
+        // On resuming, the user's shift is ignored: the result must report the shift really used.
         if self.wanted_shift.take().is_some() && from.is_some() {
             log::info!("M{} LL: a test that resumes keeps the shift it began with", self.exponent);
         }
         if !self.once {
-            // Shifts that differ by less than p still differ after any number of doublings.
+            // p is odd, so shifts that differ mod p still differ after any number of doublings.
             let sum = u64::from(self.shift) + u64::from(self.exponent / 2);
             self.twin_shift = (sum % u64::from(self.exponent)) as u32;
             engine.raw.load(TWIN, &value.times_power_of_two(self.twin_shift).to_residue())?;
@@ -134,8 +135,9 @@ impl Algorithm for Ll {
         self.step(engine, count, !self.once)
     }
 
-    /// The last step before a checkpoint is done twice even with `once`: an error in it could pass
-    /// this state's Jacobi check and fail every later one, leaving no state to go back to.
+    /// The last step before a checkpoint is done twice even with `once`: after an error in that
+    /// step, this state could pass its Jacobi check while every later state fails, and rolling back
+    /// to this state would never help.
     fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         if self.once {
             engine.raw.copy(TWIN, S)?;
@@ -164,7 +166,8 @@ impl Algorithm for Ll {
             let (before, shift) = (engine.read(S)?, self.shift);
             let state = self.check(engine)?()?;
             if state.residue.is_zero() {
-                // Only the square roots of 2 lead to zero, and zeroed data is neither of them.
+                // Zero means "prime", so rule out zeroed memory: a true zero follows only a square
+                // root of 2.
                 let before = before.resolve()?.times_power_of_two(self.exponent - shift);
                 let root = Modular::from_u64(self.exponent, 1)
                     .times_power_of_two(self.exponent.div_ceil(2));
@@ -183,8 +186,8 @@ impl Algorithm for Ll {
     }
 }
 
-/// Whether S(iteration) is caught in 0 -> -2 -> 2 -> 2 or in 1 -> -1 -> -1, other than as the
-/// last residue of a prime.
+/// Whether `value` is on the path 0 -> -2 -> 2 -> 2 or 1 -> -1 -> -1, where the sequence stays for
+/// ever, as it does after memory is zeroed. The final zero of a prime does not count.
 fn is_stuck(value: &Modular, iteration: u32) -> bool {
     let exponent = value.exponent();
     let small = [1, 2].map(|n| Modular::from_u64(exponent, n));
@@ -193,8 +196,9 @@ fn is_stuck(value: &Modular, iteration: u32) -> bool {
         || small.contains(&value.negated())
 }
 
-/// For k >= 1, S(k) - 2 is 12 times a square, and (12 | M) = -1. The symbol can also be 0, if a
-/// factor of M divides that square. An error makes it +1 half of the time, and for good.
+/// The Jacobi check: the symbol (S(k) - 2 | M) must not be +1. For k >= 1, S(k) - 2 is 12 times a
+/// square and (12 | M) = -1, so the symbol is -1, or 0 if a factor of M divides that square. Half
+/// of all errors make it +1 at every later iteration.
 pub(super) fn passes_jacobi(state: &State) -> bool {
     Modular::from(&*state.residue).minus_power_of_two(1).jacobi() != 1
 }

@@ -34,32 +34,33 @@ use crate::store::{FileError, Shortage, TaskLock};
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Options {
-    /// The longest time between checkpoints. The gaps are shorter at the start and after errors.
+    /// The longest time between checkpoints. They come sooner early in a run and after errors.
     pub(crate) checkpoint_every: Duration,
-    /// Counted from the start of the test. At or past its last iteration, the test just finishes.
+    /// Ends the run at this iteration, counted from the start of the test. With a value at or past
+    /// the last iteration, the test finishes normally.
     pub(crate) stop_at_iteration: Option<u32>,
     pub(crate) proof: ProofOptions,
-    /// The most bytes of the device's memory for stage 2 of P-1.
+    /// The most bytes of device memory that stage 2 of P-1 may use.
     pub(crate) memory: Option<u64>,
-    /// The bounds for a P-1 task that gives none of its own.
+    /// `b1` and `b2` are the bounds for a P-1 task that gives neither bound itself.
     pub(crate) b1: Option<u64>,
     pub(crate) b2: Option<u64>,
-    /// Compute a Lucas-Lehmer test once, and not twice under different shifts.
+    /// Computes each Lucas-Lehmer step once. By default it is computed twice, to catch errors.
     pub(crate) ll_once: bool,
-    /// The shift count that a Lucas-Lehmer result reports, below the exponent, and random by
-    /// default. A test that resumes keeps the shift that it began with.
+    /// The shift s that a Lucas-Lehmer result reports: the engine holds the residue times 2^s.
+    /// Below the exponent, and random by default. A resumed test keeps its original shift.
     pub(crate) ll_shift: Option<u32>,
-    /// For a P-1 that is owed before a test: the share of that test that is done, from 0 to 1.
+    /// For a P-1 owed before a primality test: the fraction of that test already done, from 0 to 1.
     pub(crate) share_done: f64,
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct ProofOptions {
-    /// 0 for no proof, up to `MAX_PROOF_POWER`. By default it follows from the exponent.
+    /// The proof power, from 0 (no proof) to `MAX_PROOF_POWER`. The exponent sets the default.
     pub(crate) power: Option<u32>,
-    /// The most bytes that a test's residues and proof may take. Free space limits them too.
+    /// The most bytes of disk for a test's proof and its residues. Free space limits them too.
     pub(crate) disk: Option<u64>,
-    /// Holds `proof/` and `proof-tmp/` in place of the work folder.
+    /// The folder in which to put `proof/` and `proof-tmp/`, instead of the work folder.
     #[serde(with = "crate::os::any_path")]
     pub(crate) pool: Option<PathBuf>,
 }
@@ -67,11 +68,11 @@ pub(crate) struct ProofOptions {
 #[derive(Debug)]
 pub(crate) enum Outcome<F = Finding> {
     Finished(TaskResult<F>),
-    /// P-1 has no more need of the engine, and its result comes with the last GCD.
+    /// P-1 has finished with the engine. Its result comes when another thread ends the last GCD.
     PendingGcd(PendingGcd),
-    /// The run came to [`Options::stop_at_iteration`].
+    /// The run reached [`Options::stop_at_iteration`] before the end of the test.
     Reached(Interim),
-    /// The stop flag was raised.
+    /// The run ended early because its [`Stop`] was requested, as on Ctrl-C.
     Stopped,
 }
 
@@ -81,13 +82,14 @@ pub(crate) enum Error {
     Engine(#[from] engine::Error),
     #[error("the device keeps failing: {failures} errors in a row, the last being that {last}")]
     KeepsFailing { failures: u32, last: String },
-    /// The task's folder cannot be used, or holds a checkpoint that must not be passed over.
+    /// The task's folder cannot be used, or holds a checkpoint that can be neither resumed nor
+    /// safely skipped, such as one from a newer version.
     #[error(transparent)]
     File(#[from] FileError),
     /// A certification's start value is missing or damaged. Other work can go on.
     #[error("cannot use the start value {}: {cause}", path.display())]
     StartValue { path: PathBuf, cause: io::Error },
-    /// Raised before any engine is opened. Other work can go on.
+    /// The disk has too little space for the task. No engine was opened, and other work can go on.
     #[error(transparent)]
     NoRoom(Shortage),
     #[error("{0} is being run in this work folder by another process")]
@@ -100,8 +102,8 @@ impl MaybeTransient for Error {
     }
 }
 
-/// Runs the task from its newest checkpoint. Once `stop` is requested, it saves and returns within
-/// the time that `stop` allows, unless `engines` is busy opening an engine.
+/// Runs the task from its newest checkpoint. Once `stop` is requested, the run saves its state and
+/// returns within the timeout of `stop`, unless `engines` is busy opening an engine.
 pub(crate) fn run(
     task: &ValidTask,
     task_lock: &TaskLock,

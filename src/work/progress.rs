@@ -1,4 +1,4 @@
-//! What a running task tells its caller.
+//! Progress reports from a running task to its caller: stage, iteration, speed and errors.
 
 use crate::gimps::ErrorCounts;
 
@@ -23,19 +23,19 @@ impl Stage {
     }
 }
 
-/// Sent when the work starts or goes back, and then many times a second if the engine is fast.
+/// A report sent when the work starts or rolls back, and then many times a second on a fast engine.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Progress {
-    /// `iteration` starts from 0 in each stage of a proof or of P-1.
+    /// Each stage of a proof or of P-1 counts `iteration` from 0 again.
     pub(crate) stage: Stage,
     pub(crate) iteration: u32,
     /// The iteration at which this run, or this stage of its proof, ends.
     pub(crate) total: u32,
-    /// The mean over the last second or so. `None` until it has been measured.
+    /// Microseconds per iteration, averaged over the last second or so. `None` until measured.
     pub(crate) us_per_iteration: Option<f64>,
-    /// The newest state that passed its check.
+    /// The iteration and res64 of the newest state that passed its error check.
     pub(crate) checked: Option<Interim>,
-    /// The largest round-off since the work started or last went back.
+    /// The largest round-off error since the work started or last rolled back.
     pub(crate) roundoff: f32,
     pub(crate) errors: ErrorCounts,
 }
@@ -47,7 +47,7 @@ impl Progress {
     }
 }
 
-/// The low bits of the unshifted residue at an iteration.
+/// The low 64 bits (res64) of the residue at an iteration, with any Lucas-Lehmer shift removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Interim {
     pub(crate) iteration: u32,

@@ -1,4 +1,5 @@
-//! The PRP test: Fermat's test to base 3, of M or of a cofactor, from x(k) = 3^(2^k) mod M.
+//! The probable-prime (PRP) test: Fermat's test to base 3, of M or of its cofactor (M divided by
+//! its known factors). Iteration k holds x(k) = 3^(2^k) mod M.
 
 use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
@@ -18,11 +19,11 @@ use crate::residue::Residue;
 pub(crate) struct Proven {
     /// Whether M, or its cofactor, is a probable prime.
     pub(crate) is_prime: bool,
-    /// The res64 for residue type 1 or 5.
+    /// The low 64 bits of 3^(M - 1), which a result of residue type 1 or 5 reports.
     pub(crate) res64: u64,
 }
 
-/// The test, and then its proof.
+/// Runs the PRP test, and then builds and publishes its proof.
 pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Error> {
     let RunContext { task, task_lock, goal, options, stop, observer, .. } = context;
     let reserved = context.reserve(|| {
@@ -71,7 +72,7 @@ pub(crate) fn verify(
     let observer = RefCell::new(observer);
     let never = AtomicBool::new(false);
     let stop = Stop::new(&never);
-    // 0 squarings: a verification is too short to pay for a search for a plan.
+    // Announce 0 squarings: a verification is too short to repay autotuning.
     let mut engine = CheckedEngine::open(task.id(), proof::NEEDS, 0, engines, &stop)?;
     let outcome = engine.retry(|engine| {
         if !proof::is_valid(engine, proof, &|progress| observer.borrow_mut()(progress))? {
@@ -87,12 +88,13 @@ pub(crate) fn verify(
     })
 }
 
-/// Residue types 2 and 4 come from x(p - 1), the square root of the last residue.
+/// Results of residue types 2 and 4 are computed from x(p - 1), the square root of x(p).
 fn reports_square_root(residue_type: u32) -> bool {
     matches!(residue_type, 2 | 4)
 }
 
-/// `last` is x(p) = 3^(M + 1), or x(p - 1) = 3^((M + 1)/2).
+/// Decides primality, and derives the residue that `residue_type` reports. `last` is
+/// x(p) = 3^(M + 1), or for types 2 and 4, x(p - 1) = 3^((M + 1)/2).
 fn finding(
     engine: &mut CheckedEngine,
     task: &ValidTask,
@@ -112,8 +114,8 @@ fn finding(
     Ok(Finding::Prp { is_prime, residue: residue.to_residue(), residue_type, proof: None })
 }
 
-/// Decides from `end` = x(p). If N = M/F is prime, then x(p) = 3^(N F + 1) = 3^(F + 1) mod N, and
-/// multiplying by F turns that into an equation mod M.
+/// Tests the cofactor N = M/F, where F is the product of the known factors and `end` is x(p). If N
+/// is prime, x(p) = 3^(N F + 1) = 3^(F + 1) mod N. Multiplying by F makes that an equation mod M.
 fn is_probable_prime(engine: &mut CheckedEngine, task: &ValidTask, end: &Modular) -> Result<bool> {
     let three = Modular::from_u64(end.exponent(), BASE);
     let Some(known) = task.known_part() else { return Ok(*end == three.squared()) };
@@ -125,7 +127,8 @@ fn is_probable_prime(engine: &mut CheckedEngine, task: &ValidTask, end: &Modular
     Ok(end.times_integer(&known) == power.times(&three).times_integer(&known))
 }
 
-/// 3^n, which the engine holds times a power of two that begins as 2^shift.
+/// Computes 3^n from a start of 2^shift, and divides that factor's power out at the end. Calls with
+/// different shifts thus square different numbers for the same answer.
 fn power_of_three(engine: &mut CheckedEngine, n: &Integer, shift: u32) -> Result<Modular> {
     const POWER: Register = Register(1);
     let (exponent, bits) = (engine.exponent(), n.bit_length() as u32);

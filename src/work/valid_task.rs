@@ -79,13 +79,13 @@ impl ValidTask {
         Ok(Self(Task { exponent, work }))
     }
 
-    /// Checks a value for [`super::Options::ll_shift`].
+    /// Checks that a value for [`super::Options::ll_shift`] is below the exponent.
     pub(crate) fn check_shift(&self, shift: u32) -> Result<(), InvalidTask> {
         let exponent = self.exponent;
         if shift < exponent { Ok(()) } else { Err(InvalidTask::Shift { exponent, shift }) }
     }
 
-    /// The squarings of the whole task. P-1 cannot be told to stop at one, so it counts none.
+    /// The squarings in the whole task. 0 for P-1, which cannot stop at a given iteration.
     pub(crate) fn iterations(&self) -> u32 {
         match self.work {
             Work::Prp { .. } => self.exponent,
@@ -95,7 +95,7 @@ impl ValidTask {
         }
     }
 
-    /// The approximate time of the task, in squarings.
+    /// The approximate duration of the task, in units of one squaring's time.
     pub(crate) fn expected_squarings(&self) -> u32 {
         match self.work {
             Work::Pm1 { params, .. } => usual_cost(self.exponent, params),
@@ -129,7 +129,7 @@ pub(crate) fn check_exponent(exponent: u32) -> Result<(), InvalidTask> {
     }
 }
 
-/// The factors in plain decimal, if their product divides M and leaves a cofactor.
+/// Returns the factors in plain decimal. Fails unless their product divides M and is less than M.
 fn checked_factors(exponent: u32, texts: &[String]) -> Result<Vec<String>, InvalidTask> {
     if texts.len() > MAX_FACTORS || texts.iter().map(String::len).sum::<usize>() > MAX_DIGITS {
         return Err(InvalidTask::TooManyFactors);

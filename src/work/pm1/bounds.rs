@@ -6,12 +6,12 @@ use super::{B1_RANGE, MAX_B2};
 use crate::gimps::{Hundredths, Pm1Params};
 use crate::store::Extension;
 
-/// How many tests a factor saves if found before a first test. The figure is Prime95's.
+/// How many primality tests a factor saves, if M has had none yet. The figure is Prime95's.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;
-/// The bounds that are tried are these times each power of ten from 10 up.
+/// The candidate bounds are these numbers times 10, 100, 1000 and so on.
 const ROUND_NUMBERS: [u64; 18] =
     [10, 11, 12, 14, 16, 18, 20, 23, 26, 30, 35, 40, 45, 50, 60, 70, 80, 90];
-/// A chosen B2 is at most so many times B1.
+/// When B2 is chosen automatically, it is at most this many times B1.
 const WIDEST_RATIO: u32 = 200;
 const USUAL_RATIO: u32 = 10;
 const USUAL_TABLE: usize = 260;
@@ -30,7 +30,7 @@ impl Bounds {
     }
 }
 
-/// What an attempt may cost and gain. Time is counted in squarings.
+/// The expected cost and gain of P-1 on one exponent. The unit of time is one squaring.
 pub(super) struct CostModel {
     exponent: u32,
     b1: Option<u32>,
@@ -43,8 +43,8 @@ pub(super) struct CostModel {
 impl CostModel {
     pub(super) fn new(exponent: u32, params: Pm1Params, table_room: usize) -> Self {
         let narrow = |bound: u64| u32::try_from(bound).expect("a test's bounds have been checked");
-        // Trial factoring costs 2^depth / p and a test p^2, so the depth that pays grows as p^3.
-        // This gives 77 bits at 100,000,000.
+        // `depth` is the bits to which M has been trial-factored. That costs 2^depth / p and a test
+        // costs p^2, so the usual 2^depth grows as p^3. This gives 77 bits at p = 100,000,000.
         let usual_depth = (3.0 * f64::from(exponent).log2() - 3.0).round();
         Self {
             exponent,
@@ -56,8 +56,9 @@ impl CostModel {
         }
     }
 
-    /// Keeps the bounds that were given, and chooses the others. The best bounds change with the
-    /// free memory, so a `begun` checkpoint's B1 wins if it is within a factor of 3.
+    /// Keeps any bound that was given, and chooses the rest. `begun` lists the stages that have
+    /// checkpoints. The ideal bounds vary with free memory, so to avoid losing that work, a
+    /// checkpoint's B1 is kept if it is within a factor of 3 of the ideal.
     pub(super) fn best(&self, begun: &[Extension]) -> Bounds {
         let ideal = self.best_with(self.b1, self.b2);
         let is_near = |b1: &u32| (ideal.b1 / 3..=ideal.b1 * 3).contains(b1);
@@ -87,7 +88,7 @@ impl CostModel {
         self.best_of(candidates)
     }
 
-    /// A coarse search, quick enough for every line of a long work file.
+    /// A coarse search for the best bounds, quick enough to run for every line of a long work file.
     fn roughly_best(&self) -> Bounds {
         let any_b1 = || round_numbers(*B1_RANGE.end()).step_by(4).collect();
         let b1s = self.b1.map_or_else(any_b1, |b1| vec![b1]).into_iter();
@@ -100,7 +101,7 @@ impl CostModel {
         rated.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there is always a candidate").1
     }
 
-    /// The expected gain, less the expected cost. A factor from stage 1 spares stage 2.
+    /// The expected squarings saved, less those spent. A factor from stage 1 saves stage 2 as well.
     fn saving(&self, bounds: Bounds) -> f64 {
         let first = Bounds { b2: None, ..bounds };
         let spared = self.chance(first) * (self.cost(bounds) - self.cost(first));
@@ -108,7 +109,8 @@ impl CostModel {
             - self.cost(bounds)
     }
 
-    /// The squarings of an attempt. The prime powers up to B1 multiply to about e^B1.
+    /// The cost of both stages, in squarings. Stage 1 takes one for each bit of its exponent, which
+    /// is about 2p e^B1.
     pub(super) fn cost(&self, Bounds { b1, b2 }: Bounds) -> f64 {
         let stage2 = b2.map_or(0.0, |b2| Layout::best(b1, b2, self.table_room).squarings());
         f64::from(b1) * std::f64::consts::LOG2_E + (2.0 * f64::from(self.exponent)).log2() + stage2
@@ -130,7 +132,7 @@ impl CostModel {
     }
 }
 
-/// A factor spares a test under way only the share of it that is left.
+/// Scales `tests_saved` down for a test that is partly done: a factor saves only the part left.
 pub(crate) fn with_share_done(params: Pm1Params, share_done: f64) -> Pm1Params {
     let saved = params.tests_saved.map_or(DEFAULT_TESTS_SAVED, f64::from) * (1.0 - share_done);
     Pm1Params { tests_saved: Hundredths::positive(saved.max(0.01)), ..params }
@@ -143,7 +145,7 @@ pub(crate) fn is_worth_factoring(exponent: u32, params: Pm1Params) -> bool {
     params.b1.is_some() || params.b2.is_some() || cost_model.saving(cost_model.roughly_best()) > 0.0
 }
 
-/// The squarings of an attempt, on a device with memory to spare.
+/// The approximate cost of both stages, in squarings, on a device with memory to spare.
 pub(crate) fn usual_cost(exponent: u32, params: Pm1Params) -> u32 {
     let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
     cost_model.cost(cost_model.roughly_best()) as u32

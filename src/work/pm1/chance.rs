@@ -8,10 +8,11 @@ const RESOLUTION: usize = 128;
 const LARGEST_ARGUMENT: usize = 16;
 const SLICES: u32 = 16;
 
-/// The chance of a factor, if M has none of up to `depth` bits. `b2` = `b1` leaves out stage 2.
+/// The chance that P-1 finds a factor, given that M has none of up to `depth` bits. Pass `b2` equal
+/// to `b1` for stage 1 alone.
 ///
-/// M has about db / b prime factors of b to b + db bits. Only those below sqrt(M) count.
-/// Each is 2kp + 1, where k is taken to factor like any number of its size.
+/// M has on average db / b prime factors of between b and b + db bits. Only those below sqrt(M)
+/// count. Each is 2kp + 1, and k is assumed to factor like a random number of its size.
 pub(super) fn chance(exponent: u32, depth: f64, b1: f64, b2: f64) -> f64 {
     let (known_bits, b1_bits) = ((2.0 * f64::from(exponent)).log2(), b1.log2());
     let end = (known_bits + LARGEST_ARGUMENT as f64 * b1_bits).min(f64::from(exponent) / 2.0);
@@ -20,14 +21,15 @@ pub(super) fn chance(exponent: u32, depth: f64, b1: f64, b2: f64) -> f64 {
     1.0 - (-sizes.take_while(|&bits| bits < end).map(found).sum::<f64>()).exp()
 }
 
-/// The share of numbers near B^u whose primes are at most B, but for one of at most B^v.
+/// The fraction of numbers near B^u whose prime factors are at most B, except that one may be as
+/// large as B^v.
 fn semismooth(u: f64, v: f64) -> f64 {
     let width = (v.min(u) - 1.0).max(0.0) / f64::from(SLICES);
     let middles = (0..SLICES).map(|slice| 1.0 + (f64::from(slice) + 0.5) * width);
     rho(u) + middles.map(|t| rho(u - t) / t * width).sum::<f64>()
 }
 
-/// Dickman's function: the share of numbers near B^u whose primes are at most B.
+/// Dickman's function: the fraction of numbers near B^u with no prime factor above B.
 fn rho(u: f64) -> f64 {
     // u rho(u) is the integral of rho from u - 1 to u, here by trapezoids.
     static TABLE: LazyLock<Vec<f64>> = LazyLock::new(|| {

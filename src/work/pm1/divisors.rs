@@ -1,7 +1,7 @@
-//! From the end of a stage to checked factors, on the host.
+//! Finds the factors in a P-1 stage's last residue by a GCD on the host, and verifies them.
 //!
-//! A GCD may be the product of several factors. To split it, the whole attempt is done again modulo
-//! the GCD, which is cheap, and stopped at the prime that brings out the first factor.
+//! A GCD may be the product of several factors. To split it, both stages are repeated modulo the
+//! GCD, which is cheap, and stopped at the first prime that reveals one of the factors.
 
 use std::collections::HashMap;
 
@@ -11,10 +11,11 @@ use crate::bignum::{Integer, primes_up_to};
 use crate::gimps::TaskId;
 use crate::residue::Residue;
 
-/// The bits of the largest GCD that is split. A larger one would need dozens of factors at once.
+/// A GCD of more bits than this is not split. It would take dozens of factors to reach that size.
 pub(super) const LARGEST_TO_SPLIT: u64 = 4096;
-/// The bases for splitting: if one has the same order modulo two factors, the next is tried. None
-/// divides a composite M, and 2 would not do: its order is p modulo every factor.
+/// The bases that take the place of 3 when a GCD is split. If one has the same order modulo two
+/// factors, the next is tried. None divides a composite M. 2 is useless: its order is p modulo
+/// every factor.
 const BASES: [u32; 7] = [3, 5, 7, 11, 13, 17, 19];
 /// How many primes share one GCD in `first_common`.
 const BATCH: usize = 256;
@@ -24,12 +25,12 @@ pub(super) struct FactorSearch {
     pub(super) task_id: TaskId,
     /// The product of the known factors.
     pub(super) known: Option<Integer>,
-    /// The bounds that the residue has reached.
+    /// The bounds B1 and B2 that the stages have covered. B2 is `None` after stage 1 alone.
     pub(super) bounds: Bounds,
 }
 
 impl FactorSearch {
-    /// The new proper factors in a stage's last residue, smallest first. Takes host time.
+    /// The new proper factors that a stage's last residue reveals, smallest first. The GCD is slow.
     pub(super) fn factors(&self, residue: &Residue) -> Vec<Integer> {
         let (task_id, exponent) = (self.task_id, self.task_id.exponent);
         let stage = if self.bounds.b2.is_some() { 2 } else { 1 };
@@ -63,8 +64,9 @@ impl FactorSearch {
         }
     }
 
-    /// A proper factor of n. If all its factors come out at the same prime, that prime goes first
-    /// in the next round, until their orders differ or are used up.
+    /// Looks for a proper factor of n. If one prime reveals all of n at once, `start` is raised to
+    /// that prime and the search is repeated, until the factors come out apart or `start`
+    /// becomes 1.
     fn separate(&self, n: &Integer, mut start: Integer) -> Option<Integer> {
         loop {
             let (prime, common) = self.first_catch(n, &start)?;
@@ -75,7 +77,8 @@ impl FactorSearch {
         }
     }
 
-    /// Redoes the attempt mod n, and gives the first prime with gcd(x - 1, n) > 1, and that GCD.
+    /// Repeats both stages mod n from the base `start`. Returns the first prime at which the
+    /// running power x has gcd(x - 1, n) > 1, and that GCD.
     fn first_catch(&self, n: &Integer, start: &Integer) -> Option<(u32, Integer)> {
         let Bounds { b1, b2 } = self.bounds;
         let mut x = start.clone();
@@ -97,7 +100,8 @@ impl FactorSearch {
     }
 }
 
-/// The first prime whose power x has gcd(x - 1, n) > 1, with that GCD.
+/// Among the pairs (prime, x) in `powers`, finds the first with gcd(x - 1, n) > 1. Returns its
+/// prime and that GCD.
 fn first_common(
     n: &Integer,
     powers: impl Iterator<Item = (u32, Integer)>,

@@ -1,16 +1,18 @@
-//! The shape of stage 2 (see `stage2.rs`), as plain data: the stride D of the giant steps, and the
-//! offsets j of the table. The term for k and j covers both kD - j and kD + j.
+//! The parameters of P-1's stage 2 (see `stage2.rs`) and their cost: the stride D of the giant
+//! steps k, and the offsets j of the table. The term for k and j covers both kD - j and kD + j.
+//! Offsets fall into *classes*: j and j' share one if j = ±j' mod D.
 
-/// The squarings that a term of `stage2.rs` costs: it goes into two products, at 1.4 each.
+/// A term (see `stage2.rs`) is multiplied into two products, at the cost of 1.4 squarings each.
 const TERM_COST: f64 = 2.8;
-/// A giant step (`stage2.rs`), in squarings: two multiplications, three preparations, and the start
-/// of two series of terms.
+/// The cost of a giant step (see `stage2.rs`) in squarings: two multiplications, preparing three
+/// multiplicands, and starting a batch of terms for each of the two products.
 const GIANT_STEP_COST: f64 = 9.0;
 const ENTRY_COST: f64 = 40.0;
-/// The multiplications that an entry of the table takes.
+/// The approximate number of multiplications to compute one entry of stage 2's table.
 const ENTRY_MULTIPLICATIONS: f64 = 20.0;
 
-/// Each stride D with its largest prime, and half of Euler's totient: the classes ±j mod D.
+/// Each possible stride D, its largest prime factor, and its number of classes ±j mod D with j
+/// coprime to D, which is half of Euler's totient.
 const STRIDES: [(u32, u32, usize); 15] = [
     (2, 2, 1),
     (6, 3, 1),
@@ -28,12 +30,13 @@ const STRIDES: [(u32, u32, usize); 15] = [
     (2310, 11, 240),
     (4620, 11, 480),
 ];
-/// With so many table entries for each class ±j mod D, nearly every prime shares its term.
+/// More table entries than this for each class ±j mod D gain little: nearly every prime already
+/// shares its term with another.
 const MOST_ENTRIES_PER_CLASS: usize = 16;
 /// Offsets that are multiples of these primes are preferred. See [`Layout::merit`].
 const SMALL_PRIMES: [u32; 16] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59];
-/// Preferring offsets that are multiples of small primes multiplies by this the chance that two
-/// primes share a term of `stage2.rs`.
+/// The factor by which the preference for [`SMALL_PRIMES`] raises the chance that two primes share
+/// a term (see `stage2.rs`).
 const PREFERENCE_GAIN: f64 = 1.3;
 const LARGEST_REACH: u32 = 500_000;
 
@@ -41,14 +44,14 @@ const LARGEST_REACH: u32 = 500_000;
 pub(super) struct Layout {
     pub(super) b1: u32,
     pub(super) b2: u32,
-    /// D, which no prime above B1 divides.
+    /// The stride D of the giant steps. None of its prime factors is above B1.
     pub(super) stride: u32,
     pub(super) entries: usize,
     classes: usize,
 }
 
 impl Layout {
-    /// The layout with the fewest multiplications whose table fits `room`, which is at least 1.
+    /// The layout with the fewest multiplications and at most `room` table entries (`room` >= 1).
     pub(super) fn best(b1: u32, b2: u32, room: usize) -> Self {
         let fitting = STRIDES.iter().filter(|&&(_, prime, classes)| prime <= b1 && classes <= room);
         let layouts = fitting.flat_map(|&(stride, _, classes)| {
@@ -66,8 +69,9 @@ impl Layout {
         self.estimate(TERM_COST, GIANT_STEP_COST, ENTRY_COST)
     }
 
-    /// The stage's cost, from those of a term, a giant step and a table entry. Each entry of a
-    /// prime's class offers it one partner, and the prime stays single if none of them is prime.
+    /// The stage's cost, given the costs of a term, a giant step and a table entry. Each entry in a
+    /// prime's class offers one number that could share its term. If none of those numbers is
+    /// prime, the prime needs a term of its own.
     fn estimate(&self, term: f64, giant_step: f64, entry: f64) -> f64 {
         let (b1, b2, stride) = (f64::from(self.b1), f64::from(self.b2), f64::from(self.stride));
         let (entries, classes) = (self.entries as f64, self.classes as f64);
@@ -78,7 +82,8 @@ impl Layout {
         terms * term + f64::from(self.span()) / stride * giant_step + entries * entry
     }
 
-    /// The width of the range that the giant steps cross. Small primes are covered by multiples.
+    /// The width of the range below B2 that the giant steps must cross. Primes below that range are
+    /// covered through their multiples within it.
     fn span(&self) -> u32 {
         let least_multiplier = self.coprimes(2).next().expect("there is no end to them");
         self.b2 - self.b1.max(self.b2 / least_multiplier)
@@ -89,7 +94,8 @@ impl Layout {
         (least..).filter(|&n| gcd(n.into(), self.stride.into()) == 1)
     }
 
-    /// The offsets j, in order. Every class ±j mod D gets an equal share, with one small offset.
+    /// The table's offsets j, in rising order. The classes ±j mod D get equal numbers of them, and
+    /// each class gets at least one small offset.
     pub(super) fn offsets(&self) -> Vec<u32> {
         let (stride, per_class) = (self.stride, self.entries.div_ceil(self.classes));
         let reach = LARGEST_REACH.min(self.span() / 50);
@@ -112,10 +118,11 @@ impl Layout {
         offsets
     }
 
-    /// How good offset j is. If a prime l divides j, it divides both of kD ± j or neither, which
-    /// makes them l/(l - 1) times as likely to be prime together. But the multiples of l that stand
-    /// for small primes then meet only each other, so l counts for less each time that the class
-    /// has `taken` it. A large offset leaves the primes near the ends of the span without partners.
+    /// Scores offset j: higher means more paired primes. If a prime l divides j, then l divides
+    /// both of kD ± j or neither, which makes them l/(l - 1) times as likely to be prime together.
+    /// But a multiple of l that stands in for a small prime can then pair only with another such
+    /// multiple, so l counts for less with each offset in `taken` that l divides. A large j scores
+    /// less, since it leaves the primes near the ends of [`Self::span`] without partners.
     fn merit(&self, j: u32, taken: &[u32], per_class: usize) -> f64 {
         let gain = |&prime: &u32| {
             let uses = taken.iter().filter(|other| other.is_multiple_of(prime)).count();

@@ -1,7 +1,8 @@
-//! Pollard's P-1 method, which finds a factor f = 2kp + 1 of M if k has only small prime factors.
+//! Pollard's P-1 factoring finds a factor f = 2kp + 1 of M if k has only small prime factors.
 //!
-//! Stage 1 computes x = 3^E, and f divides x - 1 if k divides the product of all prime powers up to
-//! B1. Stage 2 allows k one more prime, up to B2. See docs/factoring.md.
+//! Stage 1 computes x = 3^E, where E is 2p times the largest power up to B1 of each prime. If 2kp
+//! divides E, then f divides x - 1, and a GCD with M reveals f. Stage 2 allows k one more prime
+//! factor, up to B2. See docs/factoring.md.
 
 mod bounds;
 mod chance;
@@ -39,22 +40,22 @@ pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
 /// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
 pub(super) const MAX_B2: u64 = 4_000_000_000;
 
-/// Stage 1 runs this long before its speed is used to estimate the time.
+/// Stage 1 runs this long before its speed is used to log the expected time of both stages.
 const ESTIMATE_AFTER: Duration = Duration::from_secs(3);
 
-/// An attempt whose last GCD may still be under way on another thread. Dropping it loses only that
-/// GCD, since its input is in a checkpoint.
+/// The result of a P-1 run whose last GCD may still be running on another thread. Dropping this
+/// loses only the GCD's work, since the GCD's input is in a checkpoint.
 #[derive(Debug)]
 pub(crate) struct PendingGcd(Receiver<TaskResult>);
 
 impl PendingGcd {
-    /// The result, given only once. `None` if `give_up` says so before the GCD ends.
+    /// Waits for the result, which can be taken only once. `None` if `give_up` turns true first.
     pub(crate) fn wait(&self, give_up: impl Fn() -> bool) -> Option<TaskResult> {
         if self.0.is_empty() && give_up() { None } else { wait(&self.0, give_up) }
     }
 }
 
-/// How many entries stage 2's table may have.
+/// How many entries of stage 2's table of powers fit in the device memory that P-1 may use.
 fn table_room(RunContext { task, options, engines, .. }: RunContext) -> Result<usize, Error> {
     Ok(1 + engines.spare_multiplicands(task.exponent, stage2::needs(1), options.memory)?)
 }
@@ -82,7 +83,7 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     let until_factor = RunContext { stop: &stop.or(&has_factor), ..context };
     let second = run_stage2(until_factor, (bounds.b1, b2), &first.finding);
     let Ok(Some(second)) = second else {
-        // Whatever ended stage 2, a factor from stage 1 is worth more.
+        // Stage 2 was stopped or failed. If stage 1 found a factor, report that instead.
         let found = first_gcd.wait(|| stop.is_requested());
         return match found.filter(|found| !found.new_factors().is_empty()) {
             Some(found) => Ok(Outcome::PendingGcd(PendingGcd(spawn(|| found)))),
@@ -91,7 +92,7 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     };
     let end = StageEnd { errors: first.errors.plus(second.errors), ..second };
     let second_gcd = start_gcd(end, FactorSearch { bounds, ..search }, has_factor.clone());
-    // A factor from stage 1 wins, so that the result does not depend on which GCD is quicker.
+    // A factor from stage 1 takes priority, so the result does not depend on which GCD ends first.
     Ok(Outcome::PendingGcd(PendingGcd(spawn(move || {
         let [first, second] = [first_gcd, second_gcd].map(|gcd| move || gcd.wait(|| false));
         let from_stage1 = first().filter(|found| !found.new_factors().is_empty());
@@ -99,10 +100,10 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     }))))
 }
 
-/// A stage's last residue.
+/// The last residue of a P-1 stage, with the stage's error counts and transform length.
 type StageEnd = TaskResult<Arc<Residue>>;
 
-/// Starts a stage's GCD on another thread, which raises `has_factor` if it finds a factor.
+/// Starts a stage's GCD on another thread, which sets `has_factor` if the GCD finds a factor.
 fn start_gcd(end: StageEnd, search: FactorSearch, has_factor: Arc<AtomicBool>) -> PendingGcd {
     let StageEnd { finding: residue, errors, length } = end;
     PendingGcd(spawn(move || {
@@ -113,7 +114,7 @@ fn start_gcd(end: StageEnd, search: FactorSearch, has_factor: Arc<AtomicBool>) -
     }))
 }
 
-/// `None` if the run was stopped.
+/// Runs stage 1, and returns its last residue. `None` if the run was stopped.
 fn run_stage1(
     context: RunContext,
     bounds: Bounds,
@@ -125,7 +126,7 @@ fn run_stage1(
         return Ok(None);
     };
     let (cost, start) = (Cell::new(Some(cost_model.cost(bounds))), OnceCell::new());
-    // Logs the time of the whole attempt once, when stage 1 has shown the speed.
+    // Logs the expected time of both stages once, when stage 1 has shown the engine's speed.
     let observer = &|progress: &Progress| {
         let has_run = start.get_or_init(Instant::now).elapsed() >= ESTIMATE_AFTER;
         if let Some(speed) = progress.us_per_iteration
@@ -170,7 +171,7 @@ fn run_stage2(
     }
 }
 
-/// Runs a stage, unless it is complete on disk. `None` if the run was stopped.
+/// Runs a stage, unless its final checkpoint is already on disk. `None` if the run was stopped.
 fn run_stage<A: Algorithm<Output = Arc<Residue>>>(
     stage: &mut A,
     context: RunContext,

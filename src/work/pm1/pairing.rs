@@ -1,9 +1,10 @@
-//! Decides which terms stage 2 multiplies in, so that each covers two primes where it can.
+//! Prime pairing: chooses the terms of stage 2 (see `stage2.rs`), so that as many as possible cover
+//! two primes each.
 //!
 //! The term for giant step k and offset j covers a prime q if kD - j or kD + j is a multiple of q.
-//! The multiples that serve are q's *positions*. Each prime has a *home*, a term at its last
-//! position, which it takes if it finds no partner. A small prime's home is thus among those of the
-//! large ones, and the giant steps leave out the low end of the range.
+//! The multiples of q that are considered, q included, are its *positions*. A prime that finds no
+//! partner gets its *home*: a term at its last position up to B2. Small primes' homes thus lie
+//! among those of the large primes, so the giant steps can skip the low end of the range B1 to B2.
 
 use std::iter;
 use std::ops::Range;
@@ -11,9 +12,10 @@ use std::ops::Range;
 use super::layout::Layout;
 use super::prime_set::PrimeSet;
 
-/// Primes are paired within a window of so many numbers, which takes 200 MB and a few seconds.
+/// Primes are paired in windows of this many numbers. A window takes 200 MB and a few seconds.
 const WINDOW: u32 = 1 << 25;
-/// The first so many multipliers are all the numbers coprime to D. Later ones grow by half each.
+/// `Pairing::multipliers` starts with this many of the smallest numbers coprime to the stride D.
+/// Each later multiplier is about 1.5 times the one before.
 const DENSE_MULTIPLIERS: usize = 9;
 const NOBODY: u32 = u32::MAX;
 
@@ -26,14 +28,14 @@ pub(super) struct Term {
     pub(super) primes: [u32; 2],
 }
 
-/// Gives the terms for one window of giant steps after another, in order.
+/// An iterator over stage 2's terms, in order. Each item holds those of one range of giant steps.
 pub(super) struct Pairing {
     stride: u32,
     b2: u32,
     offsets: Vec<u32>,
-    /// The m, rising from 1, for which a term at m q may cover the prime q.
+    /// The numbers m, rising from 1, for which a prime q may be covered through its multiple m q.
     multipliers: Vec<u32>,
-    /// For each position mod D, the entry with the least offset that leads to it.
+    /// For each remainder r mod D, the table index of the least offset j with j = ±r mod D.
     home_entries: Vec<u32>,
     pending: PrimeSet,
     /// The giant steps k (see `stage2.rs`) whose terms are yet to be chosen.
@@ -68,7 +70,7 @@ impl Pairing {
         let position = prime * self.multipliers[fitting - 1];
         let entry = self.home_entries[(position % self.stride) as usize];
         let j = self.offsets[entry as usize];
-        // The centre is kD. A negative one gives the same term as -kD, since it is squared.
+        // `centre` is kD = position ± j. Its sign does not matter, since the term squares it.
         let centre = if (position + j).is_multiple_of(self.stride) {
             position + j
         } else {
@@ -77,11 +79,13 @@ impl Pairing {
         Term { giant: centre / self.stride, entry, primes: [prime; 2] }
     }
 
-    /// The pending primes with a position in reach of `giants`, and the terms that would cover two
-    /// such primes. These terms hold indexes into that list in place of the primes.
+    /// Returns the pending primes that a term with k in `giants` might cover, and every such term
+    /// that covers two of them. In these terms, `primes` holds indexes into the returned list of
+    /// primes.
     fn candidates(&self, giants: Range<u32>) -> (Vec<u32>, Vec<Term>) {
         let stride = u64::from(self.stride);
-        // Positions are held in a row for each class mod D, so that an offset runs along two rows.
+        // `rows[n % D]` holds the prime with position n, in a column for n / D. As k rises, the two
+        // numbers kD ± j of one offset j then each run along a single row.
         let margin = self.offsets.last().expect("there is an entry") / self.stride + 1;
         let columns = giants.start.saturating_sub(margin)..giants.end + margin;
         let (low, high) = (u64::from(columns.start) * stride, u64::from(columns.end) * stride - 1);
@@ -143,8 +147,8 @@ impl Iterator for Pairing {
     }
 }
 
-/// Nearly the most terms that share no prime, as Karp and Sipser find them in a sparse graph: the
-/// prime with the fewest partners left takes the one that has the fewest.
+/// Chooses nearly the most terms that share no prime, by Karp and Sipser's greedy matching: the
+/// prime with the fewest possible partners left is paired with its partner that has the fewest.
 fn matching(prime_count: usize, terms: &[Term]) -> Vec<Term> {
     let ends = |index: usize| terms[index].primes.map(|prime| prime as usize);
     let mut degrees = vec![0u32; prime_count];
@@ -164,7 +168,8 @@ fn matching(prime_count: usize, terms: &[Term]) -> Vec<Term> {
     let links_of =
         |prime: u32| &links[starts[prime as usize] as usize..starts[prime as usize + 1] as usize];
 
-    // A prime is queued again whenever its degree drops. A taken prime has degree 0.
+    // A prime's degree is its number of possible partners left, or 0 once it is paired. A prime is
+    // queued again whenever its degree drops.
     let mut by_degree = vec![Vec::new(); degrees.iter().max().map_or(1, |&most| most as usize + 1)];
     iter::zip(0u32.., &degrees).for_each(|(prime, &degree)| by_degree[degree as usize].push(prime));
     let mut chosen = Vec::new();

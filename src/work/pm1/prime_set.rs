@@ -1,4 +1,4 @@
-//! The primes that stage 2 has yet to cover.
+//! A bit set of the primes that stage 2 of P-1 has yet to cover.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;

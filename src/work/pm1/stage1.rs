@@ -1,8 +1,9 @@
-//! Stage 1: x = 3^E, at one squaring for each bit of E, under the Gerbicz-Li check.
+//! Stage 1 of P-1: x = 3^E, at one squaring for each bit of E, with the Gerbicz-Li error check.
 //!
 //! E is cut into blocks e(i) of L bits, so that x(i + 1) = x(i)^(2^L) 3^e(i). From a trusted x(0),
-//! with C = x(0) ... x(n - 1) and S = e(0) + ... + e(n - 1), C x(n) = x(0) C^(2^L) 3^S.
-//! Blocks are counted from the low end of E. The first may be short: leading zeros keep x(0) = 1.
+//! let C = x(0) ... x(n - 1) and S = e(0) + ... + e(n - 1). The check is C x(n) = x(0) C^(2^L) 3^S.
+//! Blocks are aligned to the low end of E, so the highest block, which runs first, may be short.
+//! That is harmless, since leading zero bits would leave x(0) = 1 unchanged.
 
 use std::iter;
 use std::ops::RangeInclusive;
@@ -16,7 +17,7 @@ use crate::work::Stage;
 use crate::work::gerbicz::{C, START, X, end_check};
 use crate::work::runner::{Algorithm, Capture, CheckedEngine, Result, SCRATCH, block_length};
 
-/// The primes of E, each as often as it divides: 2, p, and every largest prime power up to B1.
+/// The prime factors of E, with repeats: p, 2, and the largest power up to B1 of each prime.
 pub(super) fn exponent_primes(exponent: u32, b1: u32) -> impl Iterator<Item = u32> {
     let powers = primes_up_to(b1).flat_map(move |q| iter::repeat_n(q, b1.ilog(q) as usize));
     [exponent, 2].into_iter().chain(powers)
@@ -26,14 +27,14 @@ pub(super) struct Stage1 {
     b1: u32,
     e: Integer,
     bits_left: u32,
-    /// S without its carries: how many blocks had each of the L bits set, lowest first.
+    /// The sum S of E's blocks so far, without carries: entry i counts the blocks with bit i set.
     sum: Vec<u32>,
-    /// x(0): the last checked x, from which C and S count.
+    /// x(0): the checked x that the run started from or rolled back to. C and S count from there.
     start: Arc<Residue>,
 }
 
 impl Stage1 {
-    /// Computes E, which takes host time.
+    /// Computes the exponent E, which is slow work for the CPU.
     pub(super) fn new(exponent: u32, b1: u32) -> Self {
         let e = Integer::product(&exponent_primes(exponent, b1).collect::<Vec<_>>());
         let start = Residue::from_u64(exponent, 1).into();
@@ -55,7 +56,7 @@ impl Stage1 {
         step(bit)
     }
 
-    /// The L low bits of S, lowest first, and the number above them.
+    /// Propagates the carries in `sum`. Returns the L low bits of S, lowest first, and S / 2^L.
     fn carried_sum(&self) -> (Vec<bool>, u32) {
         let mut carry = 0;
         let bits = self.sum.iter().map(|count| {
@@ -66,7 +67,8 @@ impl Stage1 {
         (bits.collect(), carry)
     }
 
-    /// The check, by C^(2^L) 3^S = (C 3^high)^(2^L) 3^low, which takes hardly more than L steps.
+    /// The Gerbicz-Li check. With S = high 2^L + low, it computes C^(2^L) 3^S as (C 3^high)^(2^L)
+    /// 3^low, which takes hardly more than L squarings.
     fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         let (low, high) = self.carried_sum();
         let high_bits = u32::BITS - high.leading_zeros();
@@ -77,7 +79,8 @@ impl Stage1 {
         end_check(engine, START)
     }
 
-    /// x(0) and x are loaded apart, so that the check notices if either is wrong.
+    /// Loads x(0), C and x. x(0) and x are transferred separately even when they are equal, so that
+    /// the check notices if either transfer is corrupted.
     fn load(&self, engine: &mut CheckedEngine, x: &Residue, product: &Residue) -> Result<()> {
         engine.raw.load(C, &self.start)?;
         engine.raw.prepare(START, C)?;
@@ -104,7 +107,7 @@ impl Algorithm for Stage1 {
 
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
         let one = Arc::new(Residue::from_u64(engine.exponent(), 1));
-        // A check costs L squarings and each block about 4, which balance at 2 sqrt(bits).
+        // A check costs L squarings and each block about 4, so L = 2 sqrt(bits of E) costs least.
         let best_block = block_length(engine.exponent()).min(2 * self.bit_count().isqrt());
         let (x, done, block) = match from.map(|from| &from.state) {
             None => (&one, 0, best_block),
@@ -155,7 +158,7 @@ impl Algorithm for Stage1 {
         engine.square_batch(X, (0..limit.min(left_in_block)).map(|_| self.next_step()))
     }
 
-    /// Reading comes before verifying, so that the check covers what was read.
+    /// Reads x before verifying it, so that the check covers the value that is saved.
     fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         while let left @ 1.. = self.bits_left % self.block() {
             engine.require_time_for(left + self.block())?;

@@ -1,12 +1,15 @@
-//! Stage 2: a product of terms x^((kD)^2) - x^(j^2), which a factor divides if the order of x
-//! modulo that factor divides kD - j or kD + j.
+//! Stage 2 of P-1 multiplies together *terms* x^((kD)^2) - x^(j^2), where x is the result of stage
+//! 1 and D is a fixed *stride*. A factor of M divides a term if the order of x modulo that factor
+//! divides kD - j or kD + j. The term *covers* the primes that divide those two numbers.
 //!
-//! The powers for the offsets j are a table. Those for the giant steps k follow each other by two
-//! multiplications, since squares have a constant second difference.
+//! The powers x^(j^2), one for each *offset* j, are kept in a table. A *giant step* moves
+//! x^((kD)^2) from k to k + 1 in two multiplications, since squares have a constant second
+//! difference.
 //!
 //! An error in the product would lose every factor in it so far, and leaves no trace that a cheap
 //! test could find. So each term also goes into a second product, which starts as 3 times the first
-//! and must stay so. The table and the giant steps, which both share, are checked against x.
+//! and must stay so. Both products share the table and the giant step's power, so those are checked
+//! against powers recomputed from x.
 
 use std::iter::Peekable;
 use std::ops::RangeInclusive;
@@ -37,10 +40,11 @@ const GIANT: Register = Register(3);
 const DIFFERENCE: Register = Register(4);
 const SPARE: Register = Register(5);
 const TRIPLED_PRODUCT: Register = Register(6);
-/// Holds x^(2 D^2). The table is in the multiplicands after it.
+/// Holds x^(2 D^2), which takes [`DIFFERENCE`] from k to k + 1. The table's entries are the
+/// multiplicands numbered after this one.
 const SECOND_DIFFERENCE: Multiplicand = Multiplicand(2);
 
-/// Past so many giant steps, raising x afresh is quicker.
+/// To advance k by more than this, computing x^((kD)^2) from x is quicker than taking giant steps.
 const LONGEST_WALK: u32 = 80;
 
 pub(super) fn needs(entries: usize) -> Needs {
@@ -57,22 +61,22 @@ pub(super) struct Stage2 {
     offsets: Vec<u32>,
     all: PrimeSet,
     prime_count: u32,
-    /// A prime leaves the set only once its term is in the product, so a resume skips none, however
-    /// it pairs those that are left.
+    /// The primes not yet covered. A prime is removed only once its term is in the product, so a
+    /// resumed run skips none, even if it pairs the remaining primes differently.
     pending: PrimeSet,
     covered: u32,
-    /// The terms, a window at a time, from a thread that runs [`Pairing`] one window ahead.
+    /// Batches of terms, from a thread that runs [`Pairing`] one batch ahead of the engine.
     windows: Receiver<Vec<Term>>,
     terms: Peekable<vec::IntoIter<Term>>,
     /// The k of the giant step in [`GIANT`], once that register is set.
     giant: Option<u32>,
-    /// The primes and multiplications of this run, undone work included.
+    /// This run's primes and multiplications, for the log. Both include rolled-back work.
     primes_done: u64,
     multiplications: u64,
 }
 
 impl Stage2 {
-    /// `room` is the most entries that the table may have, and at least 1.
+    /// `room` is the most entries that the table may have, and must be at least 1.
     pub(super) fn new(x: &Residue, (b1, b2): (u32, u32), primes: PrimeSet, room: usize) -> Self {
         let layout = Layout::best(b1, b2, room);
         Self {
@@ -128,8 +132,9 @@ impl Stage2 {
         engine.raise(target, n)
     }
 
-    /// Each entry is the one before times a power of y = x^unit. In a large table, the last entries
-    /// hold y, y^2, y^4, ... until they are filled, so that the earlier entries need no squarings.
+    /// Fills the table with x^(j^2). Each entry is the one before times a power of y = x^unit,
+    /// where `unit` is the GCD of the gaps between the j^2. A large table lends its last slots to
+    /// y, y^2, y^4, ... until their own turn, so that the earlier entries need no squarings.
     fn fill_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         let squares: Vec<u64> = self.offsets.iter().map(|&j| u64::from(j).pow(2)).collect();
         let gaps = squares.windows(2).map(|pair| pair[1] - pair[0]);
@@ -164,7 +169,8 @@ impl Stage2 {
         Ok(engine.raw.prepare(SECOND_DIFFERENCE, SPARE)?)
     }
 
-    /// Sets the registers from a product that has passed its check, with these primes left.
+    /// Loads a product that has passed its check, and fills the table. `pending` is the primes that
+    /// the product does not cover yet.
     fn start_from(
         &mut self,
         engine: &mut CheckedEngine,
@@ -185,11 +191,11 @@ impl Stage2 {
             "{}: giant steps of {stride}, and a table of {entries}, which took {count} multiplications",
             engine.task_id()
         );
-        // Checked at once, since `suspend` relies on a table that has passed a check.
+        // The table is checked at once, since `suspend` assumes that it has passed a check.
         self.verify_table(engine)
     }
 
-    /// kD, if there is a giant step.
+    /// kD, whose square is the exponent in [`GIANT`]. `None` until that register is set.
     fn root(&self) -> Option<u64> {
         self.giant.map(|giant| u64::from(giant) * u64::from(self.layout.stride))
     }
@@ -203,7 +209,7 @@ impl Stage2 {
                 Ok(engine.raw.multiply(DIFFERENCE, SECOND_DIFFERENCE)?)
             });
         }
-        // Checked before it is overwritten, or an error in the giant steps so far would be missed.
+        // Check GIANT before overwriting it, or an error in the giant steps so far would be missed.
         self.verify_giant(engine, self.root())?;
         self.giant = None;
         let (k, stride) = (u64::from(giant), u64::from(self.layout.stride));
@@ -213,7 +219,8 @@ impl Stage2 {
         Ok(())
     }
 
-    /// Multiplies in terms of one giant step, until they cover `limit` primes or are used up.
+    /// Multiplies both products by the next terms whose k is `giant`, until those terms run out or
+    /// have covered `limit` primes.
     fn take_terms(&mut self, engine: &mut CheckedEngine, giant: u32, limit: u32) -> Result<()> {
         self.move_to(engine, giant)?;
         let (mut differences, mut primes) = (Vec::new(), 0);
@@ -222,7 +229,7 @@ impl Stage2 {
             primes += term.primes.into_iter().filter(|&q| self.pending.remove(q)).count() as u32;
         }
         for product in [PRODUCT, TRIPLED_PRODUCT] {
-            // Prepared afresh for each product, so that the two share no error.
+            // GIANT is prepared again for each product, so that one error cannot affect both alike.
             engine.raw.prepare(FACTOR, GIANT)?;
             engine.raw.multiply_by_differences(product, &differences)?;
         }
@@ -232,8 +239,9 @@ impl Stage2 {
         engine.count(primes)
     }
 
-    /// Reads the product, checked against its triple. It is zero if every factor of M has been
-    /// found, which is within reach only for an M small enough for `divisors.rs` to split.
+    /// Reads both products; the returned closure fails unless the second is 3 times the first. A
+    /// true zero means that every factor of M was found at once, so zero counts as a fault unless M
+    /// has at most [`LARGEST_TO_SPLIT`] bits.
     fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>> {
         let product = Reading {
             plain: engine.raw.read(PRODUCT)?,
@@ -250,7 +258,7 @@ impl Stage2 {
         root.map_or(Ok(()), |root| self.verify_power(engine, GIANT, root.pow(2)))
     }
 
-    /// Checks that the entries multiply to x to the sum of their exponents.
+    /// Checks that the product of the table's entries is x raised to the sum of all j^2.
     fn verify_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.load(SCRATCH, &Residue::from_u64(engine.exponent(), 1))?;
         for index in 0..self.offsets.len() {
@@ -261,7 +269,7 @@ impl Stage2 {
         self.verify_power(engine, SCRATCH, self.offsets.iter().map(|&j| u64::from(j).pow(2)).sum())
     }
 
-    /// Fails unless `register` holds x^n. x is loaded from the host, as the device's may be wrong.
+    /// Fails unless `register` holds x^n. x is loaded anew, as the device's copy may be corrupt.
     fn verify_power(
         &mut self,
         engine: &mut CheckedEngine,
@@ -282,7 +290,8 @@ impl Algorithm for Stage2 {
         needs(self.layout.entries)
     }
 
-    /// Cuts the storage to two thirds, as the next longer transform is at most 1.5 times as large.
+    /// Shrinks the table until the stage needs two thirds as many residues on the device, since the
+    /// next longer transform is at most 1.5 times as large.
     fn shrink(&mut self) -> Option<Needs> {
         let Layout { b1, b2, entries, .. } = self.layout;
         let others = needs(0).registers + needs(0).multiplicands;
@@ -306,8 +315,8 @@ impl Algorithm for Stage2 {
         self.start_from(engine, &product, pending)
     }
 
-    /// The table is neither saved nor checked here: it has passed a check, and a later flip in an
-    /// entry, which is held transformed, makes the two products differ.
+    /// The table is neither saved nor checked here. It passed a check when it was filled, and since
+    /// its entries are held transformed, a later bit flip in one makes the two products disagree.
     fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         let (product, giant) = (self.read_product(engine)?, engine.raw.read(GIANT)?);
         engine.settle()?;

@@ -1,7 +1,8 @@
-//! Generates a proof: folds a test's residues into its middles, the residues that the file holds.
+//! Generates a proof: combines the residues that a test saved into the *middles*, the midpoint
+//! residues that the proof file holds.
 //!
-//! Middle i is the root of a binary tree over 2^i residues. A node at depth j is its left child to
-//! the power of challenge j, times its right child.
+//! Middle i is the root of a binary tree whose leaves are 2^i saved residues. A node at depth j is
+//! its left child raised to challenge j (see `challenge.rs`), times its right child.
 
 use std::thread;
 use std::time::Instant;
@@ -28,8 +29,8 @@ impl<T: Into<Interrupt>> From<T> for BuildError {
     }
 }
 
-/// Gives `power` middles. A damaged residue ends the list early, and the middles so far make a
-/// proof of a lower power.
+/// Computes the proof's `power` middles (midpoint residues). A damaged residue file ends the list
+/// early, and the middles so far then make a proof of a lower power.
 pub(super) fn middles(
     engine: &mut CheckedEngine,
     residues: &Residues,
@@ -70,7 +71,8 @@ pub(super) fn middles(
 struct Builder<'a, 'm> {
     engine: &'a mut CheckedEngine<'m>,
     residues: &'a Residues,
-    /// The leaves in order, each with its iteration. `None` where the read failed.
+    /// The saved residues, read by another thread in the order of use, each with its iteration.
+    /// `None` where the read failed and must be retried.
     read_ahead: Receiver<(u32, Option<Result<Residue, Damage>>)>,
     progress: &'a ProofProgress<'a>,
     done: u32,
@@ -86,7 +88,8 @@ impl Builder<'_, '_> {
         Ok(middle.nonzero()?.to_residue())
     }
 
-    /// target <- the tree over the next residues. Overwrites the registers above `target`.
+    /// Sets `target` to the root of the tree over the next 2^n saved residues, for n `challenges`.
+    /// Overwrites the registers numbered above `target`.
     fn fold(&mut self, challenges: &[u64], target: Register) -> Result<(), BuildError> {
         let Some((&challenge, deeper)) = challenges.split_first() else {
             return self.load_leaf(target);
@@ -97,8 +100,8 @@ impl Builder<'_, '_> {
         if other.0 + deeper.len() < NEEDS.registers {
             self.fold(deeper, other)?;
         } else {
-            // Out of registers: the left child waits on the host. That befalls one node in eight,
-            // and a proof then needs no more of the device's memory than its test had.
+            // Out of registers, so the left child is parked in host memory. This affects one node
+            // in eight, and lets a proof fit in the device memory that its test had.
             let left = self.engine.raw.read(target)?;
             let left = thread::spawn(|| left.into_residue());
             self.fold(deeper, target)?;

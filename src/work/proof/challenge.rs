@@ -1,10 +1,13 @@
-//! The exponents that a proof's own residues dictate, so that its maker cannot choose them.
+//! A proof's challenges: exponents derived by hashing the proof's own residues, so that whoever
+//! makes the proof cannot choose them.
 
 use sha3::{Digest, Sha3_256};
 
 use crate::residue::Residue;
 
-/// A chain of SHA3-256 hashes: of the end, and then of each hash with the next middle.
+/// The SHA3-256 hashes behind the challenges. The first hashes the test's final residue; each later
+/// one hashes the hash before it with the proof's next midpoint residue. The low `bits` bits of
+/// each later hash are one challenge.
 pub(super) struct Challenges {
     hash: [u8; 32],
     bits: u32,

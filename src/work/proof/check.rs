@@ -1,7 +1,8 @@
 //! Verifies a proof.
 //!
-//! The claim is that s squarings take A to B. With the middle m and its challenge h, that becomes
-//! the claim that ceil(s/2) take A^h m to m^h B. An odd s is first made even by squaring B.
+//! A proof claims that s squarings take A to B. Each of its *middles* (midpoint residues) m, with
+//! the challenge h hashed from m, halves that to the claim that ceil(s/2) squarings take A^h m to
+//! m^h B. An odd s is first made even by squaring B. The last claim is checked by squaring.
 
 use super::ProofProgress;
 use super::challenge::Challenges;
@@ -15,12 +16,12 @@ const A: Register = Register(1);
 const B: Register = Register(2);
 const MIDDLE: Register = Register(3);
 
-/// The low bits of two values that should have been equal.
+/// The low 64 bits of the two values that a verification compares at its end, when it fails.
 #[derive(PartialEq, Eq)]
 pub(super) struct Mismatch([u64; 2]);
 
-/// Whether `attempt` finds no mismatch. A mismatch counts against the proof only if it repeats, on
-/// an engine whose arithmetic is right.
+/// Whether the verification `attempt` passes. A failure is blamed on the proof only if a second
+/// attempt gives the same mismatch and the engine then passes a test of its arithmetic.
 pub(super) fn holds(
     engine: &mut CheckedEngine,
     mut attempt: impl FnMut(&mut CheckedEngine) -> Result<Option<Mismatch>>,
@@ -70,7 +71,7 @@ pub(super) fn mismatch(
             done += count;
             report(engine, index * each + done)?;
         }
-        // A and B are compared on the host, since a dead device would report them equal.
+        // A and B are compared on the host, since a device that has failed could report them equal.
         let (a, b) = (engine.read(A)?, engine.read(B)?);
         engine.settle()?;
         let (a, b) = (a.resolve()?, b.resolve()?);

@@ -1,4 +1,8 @@
-//! Pietrzak proofs, which let anyone check a PRP test in a small share of its time.
+//! Pietrzak proofs, which let anyone check a PRP test in a small fraction of the test's time.
+//!
+//! A proof of *power* n holds the test's final residue (its *end*) and n *middles*: midpoint
+//! residues, each of which halves the squarings left to verify. The middles are built from 2^n - 1
+//! residues that the test saves on disk as it runs.
 
 mod build;
 mod challenge;
@@ -23,7 +27,7 @@ use crate::gimps::{ErrorCounts, PublishedProof, TaskId};
 use crate::residue::Residue;
 use crate::store::{Budget, FileError, LEAST_POWER, Residues, TaskLock, disk_retry};
 
-/// The storage for building or verifying a proof.
+/// The registers and multiplicands needed to build or verify a proof.
 pub(super) const NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
 
 /// Chooses the power of one test's proof, and builds and publishes it.
@@ -32,7 +36,7 @@ pub(super) struct Prover<'a> {
     known_factors: &'a [String],
     options: &'a ProofOptions,
     residues: Residues,
-    /// The residues that were there when the run began.
+    /// The iterations whose residues were on disk when the run began.
     present: BTreeSet<u32>,
     budget: Budget,
     publisher: ProofPublisher,
@@ -52,8 +56,8 @@ impl<'a> Prover<'a> {
         Ok(Self { task_id, known_factors, options, residues, present, budget, publisher })
     }
 
-    /// The power that a run from `iteration` to `goal` must have room for. Fails if the
-    /// proof's folders cannot be written.
+    /// The proof power, at most [`LEAST_POWER`], for which a run from `iteration` to `goal` must
+    /// reserve disk space. 0 if the run needs none. Fails if the proof's folders are not writable.
     pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
         let power = self.chooser(iteration).choose(self.options, None).power.min(LEAST_POWER);
         if power == 0 || goal < span(self.task_id.exponent, power) {
@@ -61,7 +65,7 @@ impl<'a> Prover<'a> {
         }
         self.residues.check_folder().map_err(FileError::at(self.residues.folder()))?;
         for folder in [self.residues.folder()].into_iter().chain(self.publisher.folders()) {
-            // Another user's folder would otherwise block the worker in the middle of the test.
+            // Fail now on a folder that another user owns, or it would block the worker mid-test.
             if let Err(cause) = tempfile::tempfile_in(folder)
                 && cause.kind() == PermissionDenied
             {
@@ -76,13 +80,15 @@ impl<'a> Prover<'a> {
         PowerChooser { exponent: self.task_id.exponent, iteration, present, file_size }
     }
 
-    /// Chooses the power for a test that stands at `iteration`. `None` if there will be no proof.
+    /// Chooses the proof power for a test that stands at `iteration`, and starts the thread that
+    /// writes its residues. `None` if there will be no proof.
     pub(super) fn residue_writer(&self, iteration: u32) -> Option<ResidueWriter> {
         let Self { task_id, residues, budget, .. } = self;
         residues.discard_staged();
         let chooser = self.chooser(iteration);
         let Choice { wanted, power, limit } = budget.choose_power(|files| {
-            // Free space does not limit a test that has residues: `write_queue.rs` handles that.
+            // A resumed test that has residues ignores free space here: `write_queue.rs` lowers its
+            // power if the disk fills.
             let files = files.filter(|_| iteration == 0 || chooser.present.is_empty());
             let room =
                 files.map(|files| (files + chooser.present.len() as u64) * chooser.file_size);
@@ -106,8 +112,8 @@ impl<'a> Prover<'a> {
         })
     }
 
-    /// Builds, verifies and publishes the best proof up to `power` that the residues allow. Only a
-    /// stop or an error interrupts this, and neither changes any file.
+    /// Builds, verifies and publishes a proof of the highest power, up to `power`, that the saved
+    /// residues allow. If a stop request or an error interrupts this, the residues stay on disk.
     pub(super) fn publish(
         &self,
         engine: &mut CheckedEngine,
@@ -141,7 +147,7 @@ impl<'a> Prover<'a> {
         Ok(Some(published))
     }
 
-    /// Gives `proof` as many middles as will verify, perhaps none.
+    /// Fills `proof` with as many middles (midpoint residues) as pass verification, perhaps none.
     fn fill(
         &self,
         engine: &mut CheckedEngine,
@@ -155,7 +161,8 @@ impl<'a> Prover<'a> {
             *middles = build::middles(engine, &self.residues, end, power, progress)?;
             if middles.is_empty() { Ok(None) } else { check::mismatch(engine, proof, progress) }
         })?;
-        // A residue is wrong in spite of its CRC. The middles below its level are still right.
+        // A saved residue is wrong despite its CRC. The middles before the one that it went into
+        // are still right, so drop middles from the end until the proof verifies.
         while !holds {
             proof.parts[0].middles.pop();
             let (task_id, lower) = (self.task_id, proof.power());
@@ -166,7 +173,7 @@ impl<'a> Prover<'a> {
     }
 }
 
-/// Waits for a disk that refuses. Any other failure ends the run.
+/// Retries `attempt` after transient disk errors, until a stop request. Other errors end the run.
 fn retry<T>(
     engine: &CheckedEngine,
     what: impl Display,
@@ -176,7 +183,7 @@ fn retry<T>(
     outcome.map_err(|error| Interrupt::Failed(error.into()))?.ok_or(Interrupt::Stopped)
 }
 
-/// Whether the proof's middles lead from the base to its end.
+/// Whether the proof shows that repeated squaring takes the base 3 to the final residue it claims.
 pub(super) fn is_valid(
     engine: &mut CheckedEngine,
     proof: &Proof,
@@ -192,7 +199,7 @@ struct ProofProgress<'a> {
 }
 
 impl ProofProgress<'_> {
-    /// Reports progress, and fails on a stop, since an unfinished proof is not worth saving.
+    /// Reports progress. Fails at once on a stop request: an unfinished proof is not worth saving.
     fn report(
         &self,
         engine: &CheckedEngine,

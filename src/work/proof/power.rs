@@ -6,11 +6,12 @@ use crate::gimps::proof::{MAX_PROOF_POWER, points, span};
 use crate::store::LEAST_POWER;
 use crate::work::ProofOptions;
 
-/// Past each exponent, Prime95's default power rises by one, from none to 5 and on to 10.
+/// The exponents at which Prime95's default proof power rises: from no proof to 5 at the first, and
+/// then by one at each, up to 10.
 const DEFAULT_POWER_STEPS: [u32; 6] =
     [105_000, 420_000, 1_700_000, 6_700_000, 26_600_000, 106_500_000];
 
-/// A test's iteration, and the residues that it has on disk.
+/// Chooses a proof power from a test's iteration and the residues that the test has on disk.
 pub(super) struct PowerChooser {
     pub(super) exponent: u32,
     pub(super) iteration: u32,
@@ -37,7 +38,8 @@ pub(super) enum Limit {
 }
 
 impl PowerChooser {
-    /// `room` is the free space for residues and proof.
+    /// Picks the highest feasible power up to the wanted one. `room` is the bytes of disk available
+    /// for the residues and the proof, or `None` to ignore free space.
     pub(super) fn choose(&self, options: &ProofOptions, room: Option<u64>) -> Choice {
         let wanted = options.power.unwrap_or_else(|| self.default_power().max(self.begun_power()));
         let mut choice = Choice { wanted, power: wanted.min(MAX_PROOF_POWER), limit: None };
@@ -61,7 +63,8 @@ impl PowerChooser {
         }
     }
 
-    /// The power that the residues on disk are for: each power has a first residue of its own.
+    /// The power for which the residues on disk were saved, or 0. The earliest residue of each
+    /// power tells it apart, since no lower power saves that one.
     fn begun_power(&self) -> u32 {
         let was_begun = |&power: &u32| self.present.contains(&span(self.exponent, power));
         (1..=MAX_PROOF_POWER).rev().find(was_begun).unwrap_or(0)

@@ -1,7 +1,9 @@
-//! Gets a verified proof into `proof/`, where AutoPrimeNet may take it away at any moment.
+//! Publishes a verified proof by moving it into `proof/`, from where AutoPrimeNet may upload and
+//! remove it at any moment.
 //!
-//! A receipt is written to the test's folder before the proof is renamed into place. After a crash
-//! before the result, the next run reports that same proof, and makes it again if it has gone.
+//! A *receipt* with the proof's power and MD5 is written to the test's folder before that move. If
+//! the worker crashes before it reports the result, the next run reports the same proof, and
+//! rebuilds the file if it is no longer in `proof/`.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +15,7 @@ use crate::gimps::proof::{Proof, md5_of_file};
 use crate::os;
 use crate::store::{FileError, TaskLock, access, checkpoint_dir, durable};
 
-/// The stored form of `<p>-proof.json`.
+/// The contents of `<p>-proof.json`, which records the proof that a test has published.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Receipt {
     #[serde(flatten)]
@@ -55,7 +57,7 @@ impl ProofPublisher {
         [&self.staging, &self.folder]
     }
 
-    /// Removes what a killed run left half written.
+    /// Removes the partial proof file that a killed run may have left in `proof-tmp/`.
     pub(super) fn clear_staging(&self) {
         if self.staged.exists() {
             durable::discard(&self.staged);
@@ -84,7 +86,8 @@ impl ProofPublisher {
         Ok((receipt.proof, path))
     }
 
-    /// A file name that no other proof has: that of another cofactor of M may be awaiting upload.
+    /// A file name that no different proof has in `proof/`. A proof of the same exponent with other
+    /// known factors may be there, awaiting upload.
     fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, FileError> {
         let stem = format!("{}-{}", proof.exponent, proof.power());
         let others = (2u32..).map(|number| format!("{stem}-{number}.proof"));

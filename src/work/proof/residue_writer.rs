@@ -1,4 +1,4 @@
-//! Keeps the residues for a proof while the test runs, on a thread of its own.
+//! Saves the residues that a proof needs while the test runs, through a background writer thread.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -12,17 +12,17 @@ use crate::store::disk_retry::{RETRY_EVERY, Wait};
 use crate::store::{Budget, DiskThread, LEAST_POWER, Residues};
 use crate::work::runner::{CheckedEngine, Fault, Interrupt, Result};
 
-/// The most bytes of residues that wait in memory for the disk.
+/// The most bytes of residues that may queue in memory before the test waits for the disk.
 const MOST_BYTES_HELD: u64 = 1 << 30;
 
-/// The engine thread's handle on the [`WriteQueue`]. Requests take effect in order.
+/// The test's handle on the [`WriteQueue`], which serves requests in order on another thread.
 pub(in crate::work) struct ResidueWriter {
     task_id: TaskId,
     points: BTreeSet<u32>,
     /// The iterations whose residues a proof of [`LEAST_POWER`] needs.
     required: BTreeSet<u32>,
     file_size: u64,
-    /// The bytes sent since all residues were last known to be on disk.
+    /// The bytes of residues queued since the last flush.
     bytes_sent: Cell<u64>,
     queue: DiskThread<WriteQueue>,
 }
@@ -41,8 +41,8 @@ impl ResidueWriter {
     }
 
     /// Reads the residue of `iteration` from `source`, and queues it for the disk. Waits for the
-    /// write if the residue is `required`, which a stop must not lose, or if too many bytes are
-    /// queued.
+    /// write if too many bytes are queued, or if the iteration is in `required`, since a shutdown
+    /// must not lose those residues.
     pub(in crate::work) fn keep(
         &self,
         iteration: u32,
@@ -62,8 +62,9 @@ impl ResidueWriter {
         Ok(())
     }
 
-    /// Marks all residues so far as checked. The returned call waits until the disk has taken or
-    /// refused them, and fails if one was damaged on its way out of the engine.
+    /// Marks all residues so far as checked, so that they get their final file names. The returned
+    /// closure waits for that attempt, and fails if a residue was corrupted on its way from the
+    /// engine.
     pub(in crate::work) fn commit(&self) -> impl FnOnce() -> Result<(), Fault> + Send + use<> {
         let answer = self.queue.send(WriteQueue::commit);
         move || answer.recv().expect("the write queue answers every request")
@@ -73,8 +74,8 @@ impl ResidueWriter {
         self.queue.send(WriteQueue::discard_unchecked);
     }
 
-    /// Waits until all residues are on disk, and gives the power, which a full disk may have
-    /// lowered. `None` if a stop comes while a residue is only in memory.
+    /// Waits until all residues are on disk, and returns the proof power, which a full disk may
+    /// have lowered. `None` if `is_stopping` ends the wait with a residue still unwritten.
     pub(in crate::work) fn flush(&self, is_stopping: impl Fn() -> bool) -> Option<u32> {
         self.bytes_sent.set(0);
         let mut wait = Wait::default();
@@ -90,7 +91,7 @@ impl ResidueWriter {
 }
 
 impl Drop for ResidueWriter {
-    /// Waits for the queue to close, since nothing may write to the folder once it is unlocked.
+    /// Waits for the queue to close: nothing may write to the task's folder once that is unlocked.
     fn drop(&mut self) {
         let _ = self.queue.send(WriteQueue::close).recv();
     }

@@ -1,4 +1,6 @@
-//! Writes a test's proof residues, and holds them in memory while the disk refuses.
+//! Writes a test's proof residues to disk, and holds them in memory while the disk is full or
+//! failing. Each is first *staged* under a temporary name, and *committed* (renamed to its final
+//! name) once an error check has covered its iteration.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -10,7 +12,8 @@ use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
 use crate::store::{Budget, FileError, LEAST_POWER, Residues};
 use crate::work::runner::{Fault, Reading};
 
-/// A disk that stays full may be full of residues, and then only a lower power makes room.
+/// How long the disk may stay full before the proof power drops. The residues themselves may be
+/// what fills the disk, and then only a lower power frees space.
 const FULL_DISK_WAIT: Duration = Duration::from_secs(600);
 
 pub(super) struct WriteQueue {
@@ -20,16 +23,17 @@ pub(super) struct WriteQueue {
     power: u32,
     /// The residues that do not have their final name yet, oldest first.
     pending: Vec<PendingResidue>,
-    /// A residue was read wrongly. Every commit fails until the test has gone back.
+    /// Set when a residue was corrupted on its way from the engine. `commit` returns this fault
+    /// until the test has rolled back to its last checked state.
     fault: Option<Fault>,
     disk_retry: DiskRetry,
-    /// When the power drops, unless the full disk has room by then.
+    /// The time at which to lower the proof power, if the disk is still full then.
     drops_power_at: Option<Instant>,
 }
 
 struct PendingResidue {
     iteration: u32,
-    /// The value, until its staged file is written.
+    /// The residue, kept in memory until it has been written under its temporary name.
     held: Option<Residue>,
     is_checked: bool,
 }
@@ -54,7 +58,7 @@ impl WriteQueue {
     }
 
     pub(super) fn discard_unchecked(&mut self) {
-        // Leftover staged files are harmless: each is written again before it is used.
+        // Leftover temporary files are harmless: each is rewritten before it gets its final name.
         self.pending.retain(|residue| residue.is_checked);
         self.fault = None;
         if self.pending.is_empty() {
@@ -62,8 +66,8 @@ impl WriteQueue {
         }
     }
 
-    /// Writes the queued residues. Gives the proof's power, or why they wait for the disk. If
-    /// `is_last`, what is not written now is lost.
+    /// Writes the queued residues. Returns the proof power, or the disk error that keeps a residue
+    /// waiting. `is_last` says that no retry will follow, so whatever is not written now is lost.
     pub(super) fn flush(&mut self, is_last: bool) -> Result<u32, String> {
         if is_last {
             self.write_for_the_last_time()
@@ -100,18 +104,19 @@ impl WriteQueue {
         }
     }
 
-    /// Lowers the power until the held residues fit, which costs less than losing them. At
-    /// [`LEAST_POWER`] only one residue is held, and it may take room that is reserved.
+    /// Lowers the proof power until the residues in memory fit on disk, which costs less than
+    /// losing them. At [`LEAST_POWER`] at most one is in memory, and it may use reserved disk
+    /// space.
     fn write_for_the_last_time(&mut self) {
         while self.try_write(self.power > LEAST_POWER) && self.power > LEAST_POWER {
             self.lower_power("the disk is full");
         }
     }
 
-    /// Writes as many residues as the disk allows. True if the disk lacks room.
+    /// Writes as many queued residues as the disk accepts. True if the disk ran out of space.
     fn try_write(&mut self, keeps_to_budget: bool) -> bool {
         if self.pending.is_empty() {
-            // The wait is over, but is reset without logging that the disk is back: it may not be.
+            // Nothing is left to retry. Reset silently, since the disk may not have recovered.
             self.disk_retry = DiskRetry::default();
         }
         let (task_id, residues, power) = (self.task_id, &self.residues, self.power);
@@ -145,7 +150,7 @@ impl WriteQueue {
         is_full
     }
 
-    /// Drops the highest level of the proof, which frees half of the residues.
+    /// Lowers the proof power by one, and deletes the half of the residues that it no longer needs.
     fn lower_power(&mut self, why: &str) {
         (self.power, self.drops_power_at) = (self.power - 1, None);
         log::warn!("{}: {why}; the proof power drops to {}", self.task_id, self.power);
@@ -183,7 +188,7 @@ mod tests {
         let mut write_queue = WriteQueue::new(task_id, residues.clone(), Budget::of(&task_lock), 6);
         let residue = Residue::random(1277, 1);
         write_queue.keep(20, residue.clone());
-        // A failed write removes the link.
+        // A failed write removes the symlink to /dev/full, so each failure needs a new one.
         let fill_disk =
             || symlink("/dev/full", residues.path(40).with_extension("mersennary.new")).unwrap();
         fill_disk();

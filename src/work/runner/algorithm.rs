@@ -1,4 +1,4 @@
-//! What the run loop asks of a work type.
+//! The `Algorithm` trait: what the run loop needs from each work type.
 
 use std::ops::RangeInclusive;
 
@@ -8,74 +8,81 @@ use crate::engine::Needs;
 use crate::store::{Checkpoint, Extension, State, Unchecked};
 use crate::work::Stage;
 
-/// Converts what was read from the engine into a state. This is slow, so another thread calls it.
+/// A closure that converts values read from the engine into a state to save. The conversion is
+/// slow, so another thread calls the closure.
 pub(crate) type Capture<S = State> = Box<dyn FnOnce() -> Result<S, Fault> + Send>;
 
-/// LL's check on the host, which is too slow for the engine to wait for. True if the state passes.
+/// The Lucas-Lehmer test's error check by a Jacobi symbol: true if the state passes. It runs on
+/// another thread, being too slow for the engine to wait for.
 pub(crate) type JacobiCheck = fn(&State) -> bool;
 
-/// A chain of steps from iteration 0 to a goal. After an interrupt, only `restore` may follow,
-/// or `suspend` if the interrupt was a stop.
+/// A computation that steps from iteration 0 to a goal iteration. After a method fails with an
+/// `Interrupt`, only `restore` may be called, or `suspend` if the cause was a stop request.
 pub(crate) trait Algorithm {
     type Output;
     const STAGE: Stage = Stage::Testing;
-    /// With a Jacobi check, a checkpoint is confirmed only once it has passed that too.
+    /// If set, a checkpoint counts as [`Checkpoint::confirmed`] only after passing this check too.
     const JACOBI_CHECK: Option<JacobiCheck> = None;
 
-    /// The storage for the engine, including `SCRATCH` and `THREE` of `checked_engine.rs`.
+    /// The registers and multiplicands needed, including `SCRATCH` and `THREE`.
     fn needs(&self) -> Needs;
 
-    /// Gives up storage to make room for a longer transform, and gives the new needs.
+    /// Switches to fewer multiplicands, to make room on the device for a longer transform, and
+    /// returns the new needs. `None` if the algorithm cannot shrink.
     fn shrink(&mut self) -> Option<Needs> {
         None
     }
 
-    /// The engine's squarings for one iteration.
+    /// How many squarings the engine does for each iteration.
     fn steps_per_iteration(&self) -> u32 {
         1
     }
 
-    /// The extension of its checkpoints, and the iterations whose checkpoints lead to the goal.
+    /// The extension of the algorithm's checkpoint files, and the iterations it can resume from.
     fn resumes_from(&self) -> (Extension, RangeInclusive<u32>);
 
-    /// Sets the registers from a checkpoint, or for iteration 0.
+    /// Loads the registers from a checkpoint, or for iteration 0 if `from` is `None`.
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()>;
 
-    /// Reads the state without any squaring, for a stop that leaves no time to check it.
+    /// Reads the state as it stands, when a stop request leaves no time for an error check. `None`
+    /// if there is no such state to save.
     fn suspend(&mut self, _: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         Ok(None)
     }
 
-    /// Sets the registers so that the next `check` covers a suspended state. False if that state
-    /// does not lead to the goal.
+    /// Loads a state that `suspend` saved, so that the next `check` verifies it. False if this run
+    /// cannot use that state, as when it lies beyond the goal.
     fn restore_unchecked(&mut self, _: &mut CheckedEngine, _: &Unchecked) -> Result<bool> {
         Ok(false)
     }
 
     fn iteration(&self) -> u32;
 
-    /// Whether only `finish` is left.
+    /// Whether the goal is so near that the run loop must call `finish` instead of `advance`.
     fn is_near_goal(&self) -> bool;
 
     /// Does up to `limit` iterations, or barely more. `limit` is at most [`CheckedEngine::stride`].
     fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()>;
 
-    /// Goes on to the next iteration that can be checked, and checks it.
+    /// Advances to the next iteration that allows an error check, runs the check, and returns the
+    /// state to save.
     fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture>;
 
-    /// Gives the last state at or before the goal, and the residue at the goal, both checked.
+    /// Runs the last steps. Returns the last state that can be saved, at or before the goal, and
+    /// the residue at the goal. Both have passed the error check.
     fn finish(&mut self, engine: &mut CheckedEngine) -> Result<(State, Modular)> {
         let state = self.check(engine)?()?;
         let residue = Modular::from(&*state.residue);
         Ok((state, residue))
     }
 
-    /// Interprets `end`, the residue at the last iteration of the whole task.
+    /// Computes the output from `end`, the residue at the last iteration of the whole task.
     fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Self::Output>;
 }
 
 /// The Gerbicz block length L (see `gerbicz.rs`), and the unit in which checks are scheduled. A
-/// check costs L squarings, and each block about 3 extra. PRPLL offers 200 and 1000 too.
+/// check costs L squarings, and each block adds the time of about 3. PRPLL offers the lengths 200
+/// and 1000 too.
 pub(crate) fn block_length(exponent: u32) -> u32 {
     match exponent {
         ..20_000 => 20,
@@ -84,7 +91,7 @@ pub(crate) fn block_length(exponent: u32) -> u32 {
     }
 }
 
-/// The shift of x^2, if x is held times 2^shift.
+/// The shift after a squaring: (x 2^shift)^2 = x^2 2^(2 shift), and 2^p = 1 mod M.
 pub(crate) fn doubled(shift: u32, exponent: u32) -> u32 {
     (2 * u64::from(shift) % u64::from(exponent)) as u32
 }

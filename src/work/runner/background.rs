@@ -1,11 +1,11 @@
-//! Host work on another thread, with a wait that a stop can end.
+//! Runs slow CPU work on a background thread, with a wait that a stop request can cancel.
 
 use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
-/// Runs `work` on a thread that nothing joins, since a stop cannot wait for a Jacobi symbol.
+/// Runs `work` on a detached thread, since shutdown cannot wait for a slow Jacobi symbol or GCD.
 pub(crate) fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
     let (sender, answer) = bounded(1);
     thread::spawn(move || drop(sender.send(work())));

@@ -1,5 +1,5 @@
-//! Wraps an engine: paces its work so that a stop is seen in time, checks its round-off and what it
-//! returns, and after errors chooses a retry, a longer transform or giving up.
+//! Wraps an engine: batches its work so that a stop request is seen in time, checks its round-off
+//! and the values read from it, and after a fault chooses a retry, a longer transform or giving up.
 
 use super::pace::Pace;
 use super::{Fault, Interrupt, Result, Stop};
@@ -13,18 +13,19 @@ use crate::gimps::TaskId;
 use crate::residue::Residue;
 use crate::work::Error;
 
-/// `reset`, `load` and `read` overwrite this register. An algorithm may use it between them.
+/// `reset`, `load` and `read` overwrite this register. An algorithm may use it between those calls.
 pub(crate) const SCRATCH: Register = Register(0);
-/// Holds 3.
+/// Holds the number 3, which `CheckedEngine::read` multiplies by to verify what it reads.
 pub(crate) const THREE: Multiplicand = Multiplicand(0);
-/// `multiply` and `raise` overwrite this multiplicand. An algorithm may use it between them.
+/// `multiply` and `raise` overwrite this multiplicand. An algorithm may use it between those calls.
 pub(crate) const FACTOR: Multiplicand = Multiplicand(1);
 
-/// So many faults in a row at the same iterations end the run. Faults 2 and 4 lengthen the FFT.
+/// The run fails after this many consecutive faults in the same range of iterations. The second and
+/// the fourth each move it to a longer transform (FFT).
 const MAX_STREAK: u32 = 6;
 
 pub(crate) struct CheckedEngine<'a> {
-    /// The engine itself, for the operations that need no pacing or checking.
+    /// The wrapped engine, for operations that need no batching or checking.
     pub(crate) raw: Box<dyn Engine>,
     task_id: TaskId,
     needs: Needs,
@@ -55,8 +56,9 @@ impl<'a> CheckedEngine<'a> {
         self.task_id.exponent
     }
 
-    /// Moves to a transform longer than `length`, and tells whether there is one. An algorithm that
-    /// fills the device passes `fewer` needs, and the old engine is then dropped first.
+    /// Moves to a transform longer than `length`, and returns whether that succeeded. An algorithm
+    /// that fills the device's memory passes reduced needs as `fewer`; the old engine is then
+    /// dropped before the new one opens.
     pub(super) fn outgrow(&mut self, length: u32, fewer: Option<Needs>) -> Result<bool, Error> {
         let (task_id, exponent) = (self.task_id, self.exponent());
         if let Some(needs) = fewer {
@@ -81,8 +83,8 @@ impl<'a> CheckedEngine<'a> {
         Ok(false)
     }
 
-    /// Reacts to the last of so many `failures` in a row: reloads the tables, or for an even number
-    /// moves to a longer transform. Gives the length that was given up, if any.
+    /// Responds to `fault`, the last of `failures` consecutive faults: reloads the engine's tables,
+    /// or tries a longer transform if `failures` is even. Returns the abandoned length, if any.
     pub(super) fn escalate(
         &mut self,
         fault: Fault,
@@ -105,7 +107,7 @@ impl<'a> CheckedEngine<'a> {
         Ok(None)
     }
 
-    /// Runs `work`, which has no checkpoints, and starts it again after each fault.
+    /// Runs `work`, which has no checkpoints, and restarts it from the beginning after each fault.
     pub(crate) fn retry<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let mut failures = 0;
         loop {
@@ -121,17 +123,17 @@ impl<'a> CheckedEngine<'a> {
         }
     }
 
-    /// Fails if a stop is requested, for work that has nothing to save.
+    /// Fails at once if a stop is requested. For work that has nothing to save before stopping.
     pub(crate) fn check_stop(&self) -> Result<()> {
         if self.stop.is_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 
-    /// Fails if a stop leaves no time for so many steps.
+    /// Fails if a stop is requested and `steps` more squarings would overrun its timeout.
     pub(crate) fn require_time_for(&self, steps: u32) -> Result<()> {
         if self.stop.allows(self.pace.estimate(steps)) { Ok(()) } else { Err(Interrupt::Stopped) }
     }
 
-    /// Discards the faults and the speed measured so far, and loads [`THREE`].
+    /// Clears pending faults and the measured speed and round-off, and loads [`THREE`].
     pub(super) fn reset(&mut self) -> Result<()> {
         self.raw.settle()?;
         (self.pace, self.roundoff) = (Pace::new(), 0.0);
@@ -139,7 +141,7 @@ impl<'a> CheckedEngine<'a> {
         Ok(self.raw.prepare(THREE, SCRATCH)?)
     }
 
-    /// The most steps that can run between two looks at the stop flag.
+    /// The most squarings to run before looking for a stop request again.
     pub(crate) fn stride(&self) -> u32 {
         self.pace.stride()
     }
@@ -152,8 +154,8 @@ impl<'a> CheckedEngine<'a> {
         self.roundoff
     }
 
-    /// Applies `count` steps, asking `step` for each by its index. Gives up as soon as it is clear
-    /// that a stop leaves no time for them all.
+    /// Squares `target` `count` times, with `step(i)` as the kind of the i-th squaring. Fails as
+    /// soon as it is clear that a stop request leaves no time for them all.
     pub(crate) fn square(
         &mut self,
         target: Register,
@@ -170,7 +172,8 @@ impl<'a> CheckedEngine<'a> {
         Ok(())
     }
 
-    /// Applies from 1 to [`Self::stride`] steps. No stop cuts in, so the caller's count stays true.
+    /// Applies from 1 to [`Self::stride`] steps. A stop request never interrupts the batch, so the
+    /// caller's iteration count stays exact.
     pub(crate) fn square_batch(
         &mut self,
         target: Register,
@@ -181,7 +184,8 @@ impl<'a> CheckedEngine<'a> {
         self.count(steps.len() as u32)
     }
 
-    /// Counts steps, at least one, that were given to `raw`, and settles about once a second.
+    /// Records that `steps` steps (at least one) were queued on `raw`. About once a second, waits
+    /// for the engine to check for faults and measure the speed.
     pub(crate) fn count(&mut self, steps: u32) -> Result<()> {
         if self.pace.count(steps) {
             self.settle()?;
@@ -220,7 +224,7 @@ impl<'a> CheckedEngine<'a> {
         if cube.resolve()? == x.squared().times(&x) { Ok(()) } else { Err(Fault::Wrong.into()) }
     }
 
-    /// Waits for the engine, and fails if its work so far is suspect.
+    /// Waits for the queued work, and fails if the engine reports a fault or too much round-off.
     pub(crate) fn settle(&mut self) -> Result<()> {
         let health = self.raw.settle()?;
         if health.faulted {
@@ -233,7 +237,8 @@ impl<'a> CheckedEngine<'a> {
         Ok(())
     }
 
-    /// Settles, and fails with `fault` unless the registers are equal. They must not be zero.
+    /// Waits for the engine, and fails with `fault` unless the registers are equal. Two zeros fail
+    /// too, since zeroed memory would otherwise pass any check.
     pub(crate) fn require_equal(
         &mut self,
         left: Register,
@@ -249,7 +254,7 @@ impl<'a> CheckedEngine<'a> {
         }
     }
 
-    /// Loads the value and reads it back.
+    /// Loads `value` into `target`, and fails unless it reads back unchanged.
     pub(crate) fn load(&mut self, target: Register, value: &Modular) -> Result<()> {
         self.raw.load(target, &value.to_residue())?;
         let reading = self.read(target)?;
@@ -265,15 +270,15 @@ impl<'a> CheckedEngine<'a> {
     }
 }
 
-/// A register read as both x and 3x. Unlike reading x twice, this exposes a stuck bit on the way
-/// out, and an engine that has stopped computing.
+/// A register's value x, read together with 3x as the engine computes it. Unlike reading x twice,
+/// this exposes a stuck bit in the transfer to the host, and an engine that has stopped computing.
 pub(crate) struct Reading {
     pub(crate) plain: Readback,
     pub(crate) tripled: Readback,
 }
 
 impl Reading {
-    /// The value x, if the second reading is 3x. Takes host time.
+    /// Returns x, or fails if `tripled` is not 3x. The conversion is slow work for the CPU.
     pub(crate) fn resolve(self) -> Result<Modular, Fault> {
         let plain = self.plain.into_residue();
         let three = Modular::from_u64(plain.exponent(), 3);
@@ -282,7 +287,7 @@ impl Reading {
         if is_consistent { Ok(value) } else { Err(Fault::Inconsistent) }
     }
 
-    /// Like `resolve`, for a value that cannot be zero mod M, such as any power of 3.
+    /// Like `resolve`, but also fails on zero. For values that are never zero, such as powers of 3.
     pub(crate) fn nonzero(self) -> Result<Modular, Fault> {
         Some(self.resolve()?).filter(|value| !value.is_zero()).ok_or(Fault::Zeroed)
     }

@@ -1,4 +1,5 @@
-//! Converts, saves and Jacobi-checks states on other threads, and knows which state to go back to.
+//! Builds, saves and Jacobi-checks checkpoints on other threads, and tracks the state to roll back
+//! to after a fault.
 
 use std::ops::RangeInclusive;
 
@@ -13,23 +14,25 @@ use crate::store::{
 };
 use crate::work::Error;
 
-/// The pause after a Jacobi check is this many times its duration, so checks take a tenth of a
-/// core.
+/// The pause after a Jacobi check is this many times the check's duration, so that the checks use a
+/// tenth of one CPU core.
 const JACOBI_REST: u32 = 9;
 
 pub(crate) struct Checkpointer<'a> {
-    /// The test's history. Its `elapsed` counts only up to `clock`.
+    /// The test's error counts and running time. `elapsed` omits the time since `clock`.
     pub(super) history: History,
     task_id: TaskId,
     stop: &'a Stop<'a>,
     checkpoints: CheckpointDir,
     resumable: RangeInclusive<u32>,
-    /// The iteration of the file that the run resumed from, or 0.
+    /// The iteration of the checkpoint that the run resumed from, or 0 if there was none.
     resumed_at: u32,
     writer: DiskThread<CheckpointWriter>,
-    /// The newest state that passed its check in the engine. `None` is iteration 0.
+    /// The newest state that passed `Algorithm::check`, though perhaps not yet its Jacobi check.
+    /// `None` stands for iteration 0.
     latest: Option<Checkpoint>,
-    /// The unchecked state that the last stop saved beyond `latest`, until the engine loads it.
+    /// A state newer than `latest`, which an earlier run saved with no time to check it. Held until
+    /// the engine loads it.
     pub(super) unchecked: Option<(Unchecked, History)>,
     /// When the engine last loaded a saved state.
     clock: Instant,
@@ -80,7 +83,7 @@ impl<'a> Checkpointer<'a> {
         Ok(this)
     }
 
-    /// Saves a state for the next run to check, unless a checked one is as new.
+    /// Saves an unchecked state for the next run to check, if it is newer than the checked one.
     pub(super) fn save_unchecked(&mut self, capture: Capture<Unchecked>) -> Result<()> {
         let state = spawn(capture);
         self.await_conversion()?;
@@ -102,13 +105,14 @@ impl<'a> Checkpointer<'a> {
         self.latest().map_or(0, |latest| latest.state.iteration)
     }
 
-    /// Call this when the engine holds a saved state again. Time that was undone does not count,
-    /// since AutoPrimeNet divides the elapsed time by the iterations to get the speed.
+    /// Resets the elapsed time to that of the saved state that the engine has just loaded. Work
+    /// that was rolled back must not count, since AutoPrimeNet divides the time by the iterations
+    /// to get the speed.
     pub(super) fn restart_clock(&mut self, unchecked: Option<History>) {
         (self.history.elapsed, self.clock) = (self.history_at(unchecked).elapsed, Instant::now());
     }
 
-    /// The history of `unchecked`, or else of `latest`.
+    /// Returns `unchecked` if it is given, or else the history saved with `self.latest`.
     fn history_at(&self, unchecked: Option<History>) -> History {
         unchecked.or(self.latest().map(|at| at.history)).unwrap_or_default()
     }
@@ -128,7 +132,8 @@ impl<'a> Checkpointer<'a> {
         Ok(())
     }
 
-    /// Takes in what the other threads have finished, without waiting.
+    /// Collects a finished conversion or Jacobi check without waiting, and starts a Jacobi check if
+    /// one is due.
     pub(super) fn poll(&mut self) -> Result<()> {
         if self.converting.as_ref().is_some_and(|state| !state.is_empty()) {
             self.await_conversion()?;
@@ -142,7 +147,7 @@ impl<'a> Checkpointer<'a> {
         Ok(())
     }
 
-    /// Saves the last state and waits for its Jacobi check. False if `give_up` ends the wait.
+    /// Saves the run's last state and waits for its Jacobi check. False if `give_up` ends the wait.
     pub(crate) fn conclude(&mut self, state: State, give_up: impl Fn() -> bool) -> Result<bool> {
         self.await_conversion()?;
         if state.iteration > self.latest_iteration() {
@@ -159,7 +164,8 @@ impl<'a> Checkpointer<'a> {
         }
     }
 
-    /// Makes `latest` the state to go back to after the fault.
+    /// Sets `latest` to the state to roll back to. After a failed Jacobi check, that is the newest
+    /// state that passed one. If `from_unchecked`, the unchecked state on disk is discarded too.
     pub(super) fn roll_back(&mut self, fault: Fault, from_unchecked: bool) {
         if from_unchecked {
             self.writer.send(|writer| writer.discard_unchecked_up_to(u32::MAX));
@@ -172,14 +178,14 @@ impl<'a> Checkpointer<'a> {
         }
     }
 
-    /// Sets aside the file that the run resumed from, and resumes from the one before it.
+    /// Renames the checkpoint that the run resumed from to `.bad`, and resumes from the one before.
     pub(super) fn reject_resumed(&mut self, why: &str) -> Result<(), Error> {
         self.discard_unconfirmed();
         self.checkpoints.set_aside(self.resumed_at, why)?;
         self.resume()
     }
 
-    /// Waits until all that passed its check is on disk, as far as a stop allows.
+    /// Waits until every checked state is on disk, or a stop request's timeout for saving ends.
     pub(crate) fn close(&mut self) {
         self.keep_converted();
         if !self.flush() {
@@ -199,7 +205,8 @@ impl<'a> Checkpointer<'a> {
         Ok(())
     }
 
-    /// Saves the state that is being converted: it passed its check before the fault or the stop.
+    /// Saves the state that another thread is still converting. That state is good: it passed its
+    /// check before the fault or the stop request.
     fn keep_converted(&mut self) {
         if let Err(Interrupt::Fault(fault)) = self.await_conversion() {
             log::warn!("{}: a checkpoint was dropped because {fault}", self.task_id);
@@ -238,7 +245,8 @@ impl<'a> Checkpointer<'a> {
         }
     }
 
-    /// False if `give_up` ends the wait, which abandons the Jacobi check.
+    /// Waits for the running Jacobi check, if any, and saves a state that passes as confirmed.
+    /// False if `give_up` ends the wait, which abandons the check.
     fn await_jacobi(&mut self, give_up: impl Fn() -> bool) -> Result<bool> {
         let Some(JacobiRun { mut checkpoint, start, passed }) = self.jacobi.take() else {
             return Ok(true);
@@ -271,7 +279,8 @@ impl<'a> Checkpointer<'a> {
         self.flush();
     }
 
-    /// Waits until all requests are done, and a failed write has had another try.
+    /// Waits until the writer thread has emptied its queue and retried any failed write. False if a
+    /// stop request's timeout ends the wait.
     fn flush(&self) -> bool {
         wait(&self.writer.send(CheckpointWriter::retry), || self.stop.is_overdue()).is_some()
     }

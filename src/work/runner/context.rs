@@ -1,4 +1,4 @@
-//! What a run is given, and the disk space that it reserves before it starts.
+//! The inputs of a run, and the reservation of disk space before the run starts.
 
 use std::io::ErrorKind::PermissionDenied;
 
@@ -7,7 +7,7 @@ use crate::engine::{EngineFactory, Needs};
 use crate::store::{Budget, Reservation, TaskLock, disk_retry};
 use crate::work::{Error, Options, Outcome, Progress, ValidTask};
 
-/// A device that cannot hold this much, a PRP test's storage, is too small for the exponent.
+/// The storage of a PRP test. A device that cannot hold this much is too small for the exponent.
 const LEAST_NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
 
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub(crate) struct RunContext<'a> {
 }
 
 impl RunContext<'_> {
-    /// Holds room for checkpoints during `run`.
+    /// Calls `run` while disk space for the task's checkpoints is reserved.
     pub(crate) fn with_disk_room(
         self,
         run: impl FnOnce() -> Result<Outcome, Error>,
@@ -32,8 +32,8 @@ impl RunContext<'_> {
         run()
     }
 
-    /// Reserves room for checkpoints and for the proof power that `prepare` gives. `None` if a stop
-    /// comes while the disk refuses.
+    /// Reserves disk space for checkpoints and for a proof of the power that `prepare` returns.
+    /// Transient disk errors are retried; `None` if a stop is requested meanwhile.
     pub(crate) fn reserve<T>(
         self,
         prepare: impl Fn() -> Result<(u32, T), Error>,
@@ -42,7 +42,7 @@ impl RunContext<'_> {
             let reservation = Budget::of(self.task_lock).reserve(power)?.map_err(Error::NoRoom)?;
             Ok((reservation, prepared))
         }) {
-            // A lack of room or of permission is not retried: the caller may have other work.
+            // A lack of space or of permission is not retried here: the caller may have other work.
             Err(error @ Error::NoRoom(_)) => Ok(Err(error)),
             Err(Error::File(error)) if error.cause.kind() == PermissionDenied => {
                 Ok(Err(error.into()))
@@ -50,7 +50,7 @@ impl RunContext<'_> {
             outcome => outcome.map(Ok),
         };
         let outcome = disk_retry::retry(self.task.id(), || self.stop.is_requested(), attempt)?;
-        // A task that the device cannot run is refused without waiting for room.
+        // If the device cannot run the task anyway, report that instead of waiting for disk space.
         outcome.transpose().map_err(|error| {
             match self.engines.spare_multiplicands(self.task.exponent, LEAST_NEEDS, None) {
                 Err(refusal) if refusal.is_task_error() => refusal.into(),

@@ -1,4 +1,5 @@
-//! What interrupts a run: a hardware or round-off fault, a stop, or an error that ends the run.
+//! What interrupts a run: a hardware or round-off fault, a bad checkpoint, a stop request, or an
+//! error that ends the run.
 
 use crate::engine;
 use crate::gimps::ErrorCounts;
@@ -7,9 +8,9 @@ use crate::work::Error;
 pub(crate) type Result<T, E = Interrupt> = std::result::Result<T, E>;
 
 pub(crate) enum Interrupt {
-    /// Go back to the last good state.
+    /// The engine's state is suspect, so the run must roll back to its last checked state.
     Fault(Fault),
-    /// The file that the run resumed from is wrong, for this reason.
+    /// The checkpoint that the run resumed from is wrong. The text says why.
     BadCheckpoint(&'static str),
     Stopped,
     Failed(Error),

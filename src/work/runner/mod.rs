@@ -26,10 +26,11 @@ use super::{Error, Interim, Outcome, Progress};
 use crate::gimps::{TaskId, TaskResult};
 use crate::store::CheckpointDir;
 
-/// A run that ends early has no result, so it waits only this long for its Jacobi check.
+/// A run that ends at `Options::stop_at_iteration` reports no result, so it waits only this long
+/// for its last Jacobi check.
 const INTERIM_JACOBI_WAIT: Duration = Duration::from_secs(3);
 
-/// Runs the algorithm to the goal. Also gives the engine, for work that follows, such as a proof.
+/// Runs the algorithm to `context.goal`. Also returns the engine, for later work such as a proof.
 pub(super) fn run<'a, A: Algorithm>(
     algorithm: &mut A,
     context: RunContext<'a>,
@@ -77,10 +78,11 @@ struct Runner<'a, 'r, A> {
     checkpointer: Checkpointer<'a>,
     schedule: Schedule,
     streak: Streak,
-    /// The iteration of the unchecked state that the engine set out from, if it did.
+    /// Set when the run resumed from a state saved without an error check: that state's iteration.
+    /// Cleared once a check passes or the run rolls back.
     unchecked_at: Option<u32>,
     opened_at: Instant,
-    /// Starts when the first state has been restored.
+    /// `None` until the run's starting state has been loaded into the engine.
     stopwatch: Option<Stopwatch>,
 }
 
@@ -101,7 +103,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         Ok(Outcome::Stopped)
     }
 
-    /// Runs from the latest saved state to the goal, or to the first interrupt.
+    /// Runs from the latest saved state to the goal, or to the first [`Interrupt`].
     fn attempt(&mut self) -> Result<Outcome<A::Output>> {
         self.restore()?;
         let outcome = self.advance_to_goal();

@@ -1,5 +1,6 @@
-//! Measures speed in laps of about a second. A lap ends by waiting for the engine, which idles the
-//! device for a moment, so shorter laps would cost speed.
+//! Measures the engine's speed over *laps*: timed runs of steps that last about a second. A lap
+//! ends by waiting for the engine, which idles the device for a moment, so shorter laps would cost
+//! speed.
 
 use std::time::{Duration, Instant};
 
@@ -8,14 +9,15 @@ pub(super) struct Pace {
     steps: u32,
     lap_steps: u32,
     pub(super) seconds_per_step: Option<f64>,
-    /// Steps still to be taken one at a time. A test's value needs up to 32 squarings to reach its
-    /// full size, and until then the built-in engine is far quicker than it will be.
+    /// How many more steps must be queued singly. A test's value needs up to 32 squarings to reach
+    /// its full size; until then the built-in engine is misleadingly fast, and a batch sized from
+    /// that speed would run too long.
     warm_up: u32,
 }
 
 impl Pace {
     const LAP: Duration = Duration::from_secs(1);
-    /// The most steps between two waits for the engine, which caps the memory for one call's steps.
+    /// The most steps between two waits for the engine, to cap the memory for a list of steps.
     const MAX_LAP_STEPS: u32 = 1 << 18;
 
     pub(super) fn new() -> Self {
@@ -32,14 +34,15 @@ impl Pace {
         if self.warm_up > 0 { 1 } else { self.lap_steps.div_ceil(4) }
     }
 
-    /// True if these steps end the lap: about a second of work, timed as a whole.
+    /// Adds `steps` to the current lap. True if the lap has reached its planned size or one second.
     pub(super) fn count(&mut self, steps: u32) -> bool {
         self.steps += steps;
         self.warm_up = self.warm_up.saturating_sub(steps);
         self.steps >= self.lap_steps || self.lap_start.elapsed() >= Self::LAP
     }
 
-    /// Sizes the next timed lap for a second, but at most fourfold: short laps measure poorly.
+    /// Records the speed of the lap just ended, and plans the next lap to last a second. A lap has
+    /// at most four times the steps of the one before, since a short lap measures the speed poorly.
     pub(super) fn next_lap(&mut self) {
         let seconds_per_step = self.lap_start.elapsed().as_secs_f64() / f64::from(self.steps);
         let fitting = (Self::LAP.as_secs_f64() / seconds_per_step) as u32;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use super::Fault;
 use crate::gimps::ErrorCounts;
 
-/// Checks start close together and spread out while they pass, up to the checkpoint interval.
+/// When to run an error check and save. The interval grows while checks pass, up to `longest_wait`,
+/// and shrinks after a fault.
 pub(super) struct Schedule {
     longest_wait: Duration,
     block: u32,
@@ -17,8 +18,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// The Gerbicz blocks (`block_length` iterations each) before the first check. A check costs
-    /// one block, so 1%; each later gap is doubled.
+    /// The number of blocks (of `block_length` iterations) before the first check. A check costs as
+    /// much as one block, which is 1% of these. The interval doubles after each check that passes.
     const FIRST_BLOCKS: u32 = 100;
 
     pub(super) fn new(longest_wait: Duration, block: u32, goal: u32) -> Self {
@@ -44,13 +45,15 @@ impl Schedule {
         iteration > self.last_iteration
     }
 
-    /// A check by the clock is put off while the host is still saving, since the engine would idle.
+    /// Whether to check now. A check that is due only by elapsed time is postponed while the host
+    /// is still saving the previous state, since the engine would sit idle.
     pub(super) fn is_due(&self, iteration: u32, host_is_behind: bool) -> bool {
         let is_time_up = self.last_time.elapsed() >= self.longest_wait && !host_is_behind;
         self.iterations_left(iteration) == 0 || is_time_up && !self.is_in_last_block(iteration)
     }
 
-    /// The iterations to advance: one short of the next check, which takes the last step itself.
+    /// How many iterations to run before the next check: one short of the interval, since the check
+    /// takes the last step itself.
     pub(super) fn iterations_left(&self, iteration: u32) -> u32 {
         if self.is_in_last_block(iteration) {
             return self.goal - iteration;
@@ -59,13 +62,13 @@ impl Schedule {
         (between - 1).saturating_sub(iteration - self.last_iteration)
     }
 
-    /// Within a block of the goal no check is scheduled, since the goal has one.
+    /// No check is scheduled within one block of the goal, since the run checks at the goal anyway.
     fn is_in_last_block(&self, iteration: u32) -> bool {
         self.goal - iteration <= self.block
     }
 }
 
-/// The faults in a row whose ranges of iterations overlap, so that they may have one cause.
+/// Consecutive faults whose ranges of iterations overlap, so that they may have a single cause.
 #[derive(Default)]
 pub(super) struct Streak {
     faults: Vec<Fault>,
@@ -73,12 +76,13 @@ pub(super) struct Streak {
 }
 
 impl Streak {
-    /// Garbage has a round-off of nearly 0.5 every time, so a repeated value above this does not
-    /// show that the transform is at fault.
+    /// Corrupt data gives a round-off of nearly 0.5 every time, so a round-off above this threshold
+    /// does not show that the transform is too short, even if the same value repeats.
     const NOISE: f32 = 0.49;
 
-    /// Notes an error somewhere in the iterations `stretch`, which is empty if restoring failed.
-    /// Gives the number of faults in a row that may share its cause.
+    /// Records a fault somewhere in the iterations `stretch`, an empty range if the fault came
+    /// while loading a saved state. Returns how many consecutive faults may share its cause, itself
+    /// included.
     pub(super) fn extend(&mut self, stretch: Range<u32>, fault: Fault) -> u32 {
         if stretch.start >= self.stretch.end && stretch.start != self.stretch.start {
             self.faults.clear();
@@ -88,8 +92,9 @@ impl Streak {
         self.faults.len() as u32
     }
 
-    /// Counts the last error. As in Prime95, a round-off error that recurs identically counts once,
-    /// and once as repeated: it comes from the transform, and casts no doubt on the device.
+    /// Adds the latest fault to `errors`. As in Prime95, a round-off error that recurs with the
+    /// same value counts once as an error and once as `repeated`: the transform causes it, not the
+    /// device.
     pub(super) fn count(&self, errors: &mut ErrorCounts) {
         let Some(&last) = self.faults.last() else { return };
         let times = self.faults.iter().filter(|&&fault| fault == last).count();

@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// The flags that end a run. The `urgent` ones start the deadlines within [`Stop::LIMIT`].
+/// The flags by which other threads ask a run to stop. An `urgent` flag also starts the timeouts
+/// for checking and saving, which end within [`Stop::LIMIT`].
 pub(crate) struct Stop<'a> {
     urgent: Vec<&'a AtomicBool>,
     without_deadline: Option<&'a AtomicBool>,
@@ -13,12 +14,13 @@ pub(crate) struct Stop<'a> {
 }
 
 impl<'a> Stop<'a> {
-    /// The process is gone this long after a signal. Every deadline of a stop is a share of this.
+    /// The process must be gone this long after a signal. Each timeout below is a fraction of this.
     const LIMIT: Duration = Duration::from_secs(5);
-    /// The deadlines for checking and saving count from when the run notices a flag in `urgent`.
+    /// The timeouts for the last error check and for saving. Both count from when the run first
+    /// notices a flag in `urgent`.
     const FOR_CHECKING: Duration = Self::percent_of_limit(50);
     const FOR_SAVING: Duration = Self::percent_of_limit(80);
-    /// The daemon kills the workers that are left after this long.
+    /// The daemon kills any worker that is still running this long after being told to stop.
     pub(crate) const FOR_WORKERS: Duration = Self::percent_of_limit(84);
     /// The process exits after this long, whatever its threads are doing.
     pub(crate) const FOR_PROCESS: Duration = Self::percent_of_limit(90);
@@ -36,12 +38,12 @@ impl<'a> Stop<'a> {
         }
     }
 
-    /// Adds a flag that stops the run too, but leaves all the time that a last check needs.
+    /// Adds a flag that also stops the run, but with no timeout, so the last error check finishes.
     pub(crate) fn or_without_deadline(self, flag: &'a AtomicBool) -> Self {
         Self { without_deadline: Some(flag), ..self }
     }
 
-    /// Imitates a device that is too slow for a last check.
+    /// Imitates a device that is too slow to finish an error check within the timeout.
     #[cfg(test)]
     pub(crate) fn with_no_time_to_check(self) -> Self {
         Self { for_checking: Duration::ZERO, ..self }
@@ -57,12 +59,12 @@ impl<'a> Stop<'a> {
         self.age().is_some() || self.without_deadline.is_some_and(is_raised)
     }
 
-    /// Whether the engine may take on work of this duration.
+    /// Whether work of this duration would end before the timeout for checking, if one is running.
     pub(super) fn allows(&self, work: Duration) -> bool {
         self.age().is_none_or(|age| age + work < self.for_checking)
     }
 
-    /// Whether it is too late to wait even for the disk.
+    /// Whether the timeout for saving has passed, so that the run may not wait even for the disk.
     pub(super) fn is_overdue(&self) -> bool {
         self.age().is_some_and(|age| age > Self::FOR_SAVING)
     }

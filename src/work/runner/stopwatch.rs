@@ -1,9 +1,9 @@
-//! The overall speed of a run.
+//! The overall speed of a run, in microseconds per iteration, for the log line at its end.
 
 use std::fmt;
 use std::time::{Duration, Instant};
 
-/// Times a run from its first iteration to its last check, with all that happens in between.
+/// Times a run from its first iteration to its last error check, checks and rollbacks included.
 pub(super) struct Stopwatch {
     start: Instant,
     first_iteration: u32,
@@ -16,7 +16,7 @@ impl Stopwatch {
         Self { start: Instant::now(), first_iteration, iterations: 0, elapsed: Duration::ZERO }
     }
 
-    /// Notes that the work now stands checked up to `iteration`.
+    /// Records the time so far, and that the work up to `iteration` has passed its error check.
     pub(super) fn mark(&mut self, iteration: u32) {
         self.iterations = iteration.saturating_sub(self.first_iteration);
         self.elapsed = self.start.elapsed();

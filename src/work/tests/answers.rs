@@ -1,4 +1,4 @@
-//! A sound engine gives the known answers, at no more cost than planned.
+//! An engine without faults gives the known answers, in no more operations than planned.
 
 use super::*;
 
@@ -53,6 +53,6 @@ fn a_hundred_blocks_cost_one_more_block_and_a_product_each() {
     let count = |call| {
         FaultInjector::count(&[call], |engines| Harness::new(2203, PRP).reach_on(engines, 2000))
     };
-    // The check takes two products, and each of three readings another.
+    // The Gerbicz check adds two multiplications, and each of three register reads adds one.
     assert_eq!((count(Square), count(Multiply)), (2000 + 20, 100 + 5));
 }

@@ -1,4 +1,4 @@
-//! Certifications.
+//! Certifications (CERT): the reported hash, resuming, injected faults and bad start values.
 
 use super::*;
 use crate::store::{CheckpointDir, CheckpointWriter, Extension};
@@ -59,7 +59,7 @@ fn a_checkpoint_from_another_start_value_is_not_resumed() {
     assert_eq!(reported_hash(&harness, &result), HASH);
 }
 
-/// The state at iteration 100 is passed off as a much later one.
+/// The checkpoint of iteration 100 is relabelled as one near 2^32, to skip the squarings between.
 #[test]
 fn the_last_block_may_end_past_32_bits() {
     let start = Residue::from_u64(1277, 3);

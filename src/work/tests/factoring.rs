@@ -1,4 +1,4 @@
-//! P-1. The factors are published ones, from the tests of github.com/cherubrock-seb/PrMers.
+//! P-1 factoring, with published factors from the tests of github.com/cherubrock-seb/PrMers.
 
 use super::*;
 use crate::bignum::{Integer, primes_up_to};
@@ -19,7 +19,8 @@ fn factors(exponent: u32, b1: u32, b2: u32, known: &[&str]) -> Vec<String> {
     harness(exponent, b1, b2, known).finish(SOUND).new_factors().to_vec()
 }
 
-/// For each factor f = 2kp + 1 with a small k, the bounds follow from the order of 3 mod f.
+/// For each factor f = 2kp + 1 with a small k, the least bounds that find f follow from the order
+/// of 3 mod f.
 #[test]
 fn a_factor_is_found_as_soon_as_the_bounds_reach_its_order() {
     let mut from_stage_2 = 0;
@@ -79,7 +80,7 @@ fn neither_a_known_factor_nor_a_prime_cofactor_is_reported() {
     assert_eq!(factors(61, 400, 1321, &[]), [""; 0]);
 }
 
-/// Each run gets a little further, with another amount of memory and so another pairing.
+/// Each run gets a little further, with a new memory limit and so a new pairing of the primes.
 #[test]
 fn no_prime_is_skipped_however_often_it_stops() {
     let mut random = fastrand::Rng::with_seed(5);
@@ -137,7 +138,7 @@ fn after_stage_1(harness: Harness) -> Harness {
     harness
 }
 
-/// Only stage 2 runs on `engines`.
+/// Runs stage 1 without faults, and then stage 2 on `engines`.
 fn in_stage_2(exponent: u32, b1: u32, b2: u32, engines: Engines) -> TaskResult {
     after_stage_1(harness(exponent, b1, b2, &[])).finish(engines)
 }
@@ -163,7 +164,7 @@ fn no_error_anywhere_in_stage_2_hides_the_factor() {
     }
 }
 
-/// A device with room for so many words, where a residue takes a transform's length.
+/// A device whose memory holds `words` words. Each residue takes as many as the transform's length.
 struct Bounded {
     engines: FaultInjector,
     words: usize,
@@ -207,11 +208,11 @@ fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     assert!(matches!(dead, Error::KeepsFailing { .. }), "{dead:?}");
 }
 
-/// Counts what the engine is asked for: the table, the giant steps, both products and the checks.
+/// The count includes the table, the giant steps, both products and the error checks.
 #[test]
 fn stage_2_takes_few_multiplications_for_each_prime() {
     const PRIMES: u32 = 1_857_859 - 78_498;
-    // 260 entries and 10 other residues, of 14 bytes each. This M is prime.
+    // Memory for 260 table entries and 10 other residues, of 14 bytes each. M107 is prime.
     let harness = harness(107, 1_000_000, 30_000_000, &[]).with(|it| it.memory = Some(270 * 14));
     let count = FaultInjector::count(&[Square, Multiply], |engines| {
         assert_eq!(after_stage_1(harness).finish(engines).new_factors(), [""; 0]);

@@ -1,4 +1,4 @@
-//! A built-in engine that lets a test tamper with the result of every operation.
+//! Fault injection: a built-in engine that lets a test tamper with the result of every operation.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -61,7 +61,7 @@ impl FaultInjector {
         Rc::strong_count(&self.0) - 1
     }
 
-    /// Tampers with each `operation` whose number, counted from 1, is chosen.
+    /// Tampers with the n-th call of `operation`, counted from 1, whenever `is_chosen(n)` is true.
     pub(super) fn at(
         operation: EngineCall,
         is_chosen: impl Fn(u32) -> bool + 'static,
@@ -80,7 +80,7 @@ impl FaultInjector {
         Self::at(operation, move |count| count == nth, tamper)
     }
 
-    /// How often `run` has sound engines do one of these operations.
+    /// Counts how many of these operations `run` performs on engines that inject no faults.
     pub(super) fn count<T>(operations: &[EngineCall], run: impl FnOnce(&Self) -> T) -> u32 {
         let total = Rc::new(Cell::new(0));
         let (counter, operations) = (total.clone(), operations.to_vec());
@@ -105,7 +105,7 @@ impl EngineFactory for FaultInjector {
 
 struct FaultyEngine {
     inner: Builtin,
-    /// Lets `read` and `prepare` go wrong while their source stays right.
+    /// An extra register, so that `read` and `prepare` can go wrong while their source stays right.
     spare: Register,
     injector: FaultInjector,
     length: u32,

@@ -1,9 +1,9 @@
-//! No fault that can be caught ever reaches a result.
+//! Injected faults: none that the checks can detect ever reaches a result.
 
 use super::*;
 
-/// Turns an unshifted S(k) into a value whose successors fail the Jacobi check, as half of all
-/// errors do. The value itself passes it.
+/// Corrupts an unshifted Lucas-Lehmer residue so that it passes the Jacobi check itself, but every
+/// later residue fails the check, as happens after half of all errors.
 fn corrupt_visibly(mut site: Site) {
     let symbol = |value: Modular| value.minus_power_of_two(1).jacobi();
     site.corrupt();
@@ -30,7 +30,7 @@ fn sweep(harness: impl Fn() -> Harness, operation: EngineCall, tamper: fn(Site))
         noticed += result.errors.total();
         let (errors, length) = (result.errors, result.length);
         assert!(errors.total() <= 1 && length == right.length, "{operation:?} {nth}: {errors:?}");
-        // The second run shows that the checkpoint is right too.
+        // Finishing again, with no faults, shows that the saved checkpoint is right too.
         for result in [result, harness.finish(SOUND)] {
             let answer = (result.is_prime(), result.residue());
             assert_eq!(answer, (right.is_prime(), right.residue()), "{operation:?} {nth}");
@@ -53,7 +53,7 @@ fn prp_recovers_from_an_error_in_any_operation() {
 
 #[test]
 fn ll_recovers_from_an_error_in_any_operation() {
-    // The last step of each chain gives zero for a prime anyway.
+    // M31 is prime, so zeroing the last step of either copy of the sequence is harmless.
     let cases = [(67, CORRUPT, 0), (67, ZERO, 0), (31, CORRUPT, 0), (31, ZERO, 2)];
     for (exponent, tamper, harmless) in cases {
         for operation in TRANSFERS.into_iter().chain([Square]) {
@@ -85,7 +85,8 @@ fn ll_computed_once_recovers_from_an_error_that_jacobi_can_see_in_any_squaring()
     assert_eq!(sweep(harness, Square, corrupt_visibly), (66, 66));
 }
 
-/// Tampers with the unshifted residue of iteration 333, but only at the shortest length.
+/// Tampers with the unshifted residue of iteration 333 whenever it appears, but only at the
+/// shortest transform length.
 fn always_at_one_value(harness: &Harness, tamper: fn(Site)) -> FaultInjector {
     let trigger = harness.expected(333);
     FaultInjector::always(move |site| {
@@ -95,7 +96,8 @@ fn always_at_one_value(harness: &Harness, tamper: fn(Site)) -> FaultInjector {
     })
 }
 
-/// A device that always gets one value wrong would spoil two equal chains alike.
+/// If both copies of the sequence squared the same numbers, a device that always gets one value
+/// wrong would corrupt both alike.
 #[test]
 fn the_two_chains_of_ll_square_different_numbers() {
     let harness = Harness::new(1277, Work::Ll).shifted(Some(0));

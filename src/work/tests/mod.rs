@@ -1,4 +1,4 @@
-//! Whole runs on the built-in engine, sound and faulty.
+//! Tests of whole runs on the built-in engine, with and without injected faults.
 
 mod answers;
 mod certs;
@@ -24,16 +24,16 @@ use crate::engine::{Engine, EngineFactory, Needs, Want};
 use crate::gimps::{Factors, PublishedProof, Task, WorkType};
 
 const PRP: Work = Work::Prp { factors: Factors(Vec::new()), residue_type: 1 };
-/// M1277 is composite, with these residues.
+/// The res64 that each kind of test gives for M1277, which is composite.
 const KNOWN: [(Work, u64); 2] = [(PRP, 0x076d5c08e15214ed), (Work::Ll, 0x5613a480590e78ba)];
 
-/// Files that PRPLL wrote, which are no part of the project.
+/// The folder of sample files written by PRPLL, which are kept outside this repository.
 fn samples() -> PathBuf {
     let shared = std::env::var_os("MERSENNARY_SAMPLES").expect("MERSENNARY_SAMPLES names a folder");
     PathBuf::from(shared).join("samples")
 }
 
-/// Built-in engines, on a device that has room for fewer than so many multiplicands.
+/// Opens built-in engines, but runs out of memory if asked for this many multiplicands or more.
 struct Builtins(usize);
 
 const SOUND: &Builtins = &Builtins(usize::MAX);
@@ -53,7 +53,7 @@ struct Harness {
     dir: tempfile::TempDir,
     task: ValidTask,
     options: Options,
-    /// Makes a run's stop from the flag that a test raises.
+    /// Builds the run's [`Stop`] from the flag that the test sets.
     stop: fn(&AtomicBool) -> Stop,
 }
 
@@ -99,7 +99,7 @@ impl TaskResult {
 }
 
 impl Harness {
-    /// A Lucas-Lehmer test has a shift of 77.
+    /// Fixes the Lucas-Lehmer shift at 77, and turns off checkpoints by elapsed time.
     fn new(exponent: u32, work: Work) -> Self {
         let options =
             Options { checkpoint_every: Duration::MAX, ll_shift: Some(77), ..Options::default() };
@@ -120,7 +120,8 @@ impl Harness {
         TaskLock::take(self.dir.path(), self.task.id()).unwrap().unwrap()
     }
 
-    /// Raises the stop flag once `stop` says so. Gives the outcome, and all the run's reports.
+    /// Runs the task, and requests a stop once `stop` returns true for a progress report. Returns
+    /// the outcome and all the reports.
     fn run(
         &self,
         engines: Engines,
@@ -137,7 +138,7 @@ impl Harness {
         (run(&self.task, &self.task_lock(), &options, engines, &stop, observer), reports)
     }
 
-    /// Gives the reports of a run that must end by stopping.
+    /// Runs until `stop` returns true, asserts that the run stopped, and returns its reports.
     fn stop_when(&self, engines: Engines, stop: impl FnMut(&Progress) -> bool) -> Vec<Progress> {
         let (outcome, reports) = self.run(engines, None, stop);
         assert!(matches!(outcome, Ok(Outcome::Stopped)), "{outcome:?}");
@@ -152,7 +153,7 @@ impl Harness {
         self.finish_with_reports(engines).1
     }
 
-    /// Finishes the task, and also gives the iteration at which the run set out.
+    /// Finishes the task, and also returns the iteration from which the run started.
     fn finish_from(&self, engines: Engines) -> (u32, TaskResult) {
         let (reports, result) = self.finish_with_reports(engines);
         (reports.first().map_or(0, |first| first.iteration), result)
@@ -204,7 +205,7 @@ impl Harness {
         names(&self.folder()).iter().filter_map(iteration).collect()
     }
 
-    /// The residue after so many iterations, straight from the definition.
+    /// The residue after `iterations` steps, computed on the host straight from the definition.
     fn expected(&self, iterations: u32) -> Modular {
         let number = |value| Modular::from_u64(self.task.exponent, value);
         match self.task.work {

@@ -16,7 +16,7 @@ impl Harness {
         Self::new(exponent, PRP).with(|options| options.proof.power = Some(power))
     }
 
-    /// Finishes with a proof, and reads it.
+    /// Finishes the test, and reads the proof file that it published.
     pub(super) fn prove(&self) -> Proof {
         let PublishedProof { power, md5 } = self.finish(SOUND).proof().cloned().unwrap();
         let path = self.dir.path().join(format!("proof/{}-{power}.proof", self.task.exponent));
@@ -32,7 +32,7 @@ impl Harness {
         names(&self.dir.path().join("proof"))
     }
 
-    /// Finishes M1277, whose result and proof must be right. Gives the power.
+    /// Finishes M1277, asserts that its result and proof are right, and returns the proof's power.
     fn finish_at_some_power(&self, engines: Engines) -> u32 {
         let result = self.finish(engines);
         assert_eq!(result.res64(), KNOWN[0].1);

@@ -1,4 +1,4 @@
-//! Stops, checkpoints and the test's folder.
+//! Stopping and resuming: our checkpoints, other programs' savefiles, and the task's folder.
 
 use std::path::Path;
 use std::thread;
@@ -11,13 +11,14 @@ use crate::store::{CheckpointDir, Extension, Form, State};
 use crate::work::runner::JacobiCheck;
 use crate::work::runner::checkpointer::Checkpointer;
 
-/// A savefile as PRPLL writes it, with no trailer.
+/// A savefile as PRPLL writes it, without the trailer that mersennary appends to its own.
 fn bare(header: &str, value: &Modular) -> Vec<u8> {
     let words = value.to_residue().to_word_form();
     [header.as_bytes(), b"\n", &crc32fast::hash(&words).to_le_bytes(), &words].concat()
 }
 
-/// PRPLL's savefile for M1277 at iteration 400, under a header that may say otherwise.
+/// PRPLL's savefile for M1277 at iteration 400. Its header claims iteration `k`, and a res64 with
+/// the bits of `res64_error` flipped.
 fn bare_prp(harness: &Harness, k: u32, res64_error: u32) -> Vec<u8> {
     let res64 = harness.expected(400).to_residue().res64() ^ u64::from(res64_error);
     let header = format!("OWL PRP 13 N=1*2^1277-1 k={k} block=200 res64={res64:016x} err=3 time=1");
@@ -182,7 +183,7 @@ fn the_unverified_savefile_of_prpll_resumes_only_if_it_is_right() {
 fn a_bare_ll_savefile_resumes_unshifted_if_it_passes_the_jacobi_check() {
     let harness = Harness::new(1277, Work::Ll);
     let number = |value| Modular::from_u64(1277, value);
-    // 11 - 2 is a square, and 2 is where zeroed data ends up.
+    // 11 fails the Jacobi check, as 11 - 2 is a square. 2 and 0 come from zeroed memory.
     for (k, value) in
         [(300, harness.expected(300)), (600, number(11)), (900, number(2)), (1275, number(0))]
     {

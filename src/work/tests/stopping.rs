@@ -1,4 +1,4 @@
-//! A stop that leaves no time for a check loses no work, and lets no error through.
+//! A stop request that leaves no time for an error check loses no work, and lets no error through.
 
 use super::factoring::{FROM_STAGE_1, FROM_STAGE_2, harness as factoring};
 use super::proofs::MD5;
@@ -27,7 +27,8 @@ fn assert_right(result: &TaskResult, errors: u32) {
 
 #[test]
 fn prp_goes_on_from_the_very_iteration_and_keeps_its_proof() {
-    // In the first block, at a block's start, past proof residues, and at the last block.
+    // Stop in the first Gerbicz block, at a block's start, after some proof residues have been
+    // saved, and at the last block.
     for least in [1, 7, 200, 700, 1260] {
         let harness = Harness::proving(1277, 3).with_no_time_to_check();
         let reached = harness.stop_after(SOUND, least);

@@ -1,4 +1,4 @@
-//! Checking proofs that came from anywhere.
+//! Verifying proofs: ours, other programs' and forged ones.
 
 use sha3::{Digest, Sha3_256};
 
@@ -9,7 +9,7 @@ fn check(proof: &Proof, engines: Engines) -> Result<Option<Proven>, Error> {
     verify(proof, &valid(proof.exponent, Work::prp(proof.factors.clone(), 0)), engines, &mut |_| {})
 }
 
-/// A proof of power 2, straight from the definition, as Prime95 may make it.
+/// Builds a proof of power 2 from the definition, split into `parts` as Prime95 may split one.
 fn in_parts(exponent: u32, parts: u32, hash_bits: u32) -> Proof {
     let (harness, squarings) = (Harness::new(exponent, PRP), exponent / parts);
     let (half, quarter) = (squarings.div_ceil(2), squarings.div_ceil(4));
