@@ -1,13 +1,13 @@
-// Passing carries from each work-group to the next within one launch.
+// The carry handover: each work-group of the row pass sends its carries to the next group, within one launch.
 //
-// A group sends its carries before it waits for its own, and waits only for groups with lower ids.
-// GPUs start those first, so there is no deadlock. OpenCL does not promise that order, so every wait
-// is bounded.
+// A group sends its outgoing carries before it waits for its incoming ones, and waits only for groups with lower ids.
+// GPUs start those groups first, so there is no deadlock. OpenCL does not promise that order, so waits can time out.
 //
-// A group gets its carries in an inbox in global memory, which has a slot for each column's carry. Each slot is its own
-// flag, and is emptied by its reader, so nothing depends on the order of stores.
+// A group gets its carries in an inbox in global memory, which has a slot for each column's carry. A slot holds the
+// value `empty` until its carry arrives, and the receiver resets it after reading. So each slot signals its own
+// arrival, and nothing depends on the order of stores.
 
-// Whether a wait for another group may go on. A wait that runs out sets status[FAULT], which ends every other wait
+// Whether a wait for another group may go on. A wait that times out sets status[FAULT], which ends every other wait
 // within 1024 polls.
 INLINE bool may_poll_again(uint polls, volatile global uint *status) {
   if (polls < MAX_POLLS && (polls % 1024 != 0 || !status[FAULT])) return true;
@@ -15,8 +15,8 @@ INLINE bool may_poll_again(uint polls, volatile global uint *status) {
   return false;
 }
 
-// The inboxes in which groups get their carries. `flags` has a word for each inbox, and one for the first group. All
-// flags are zero between launches.
+// The inboxes in which groups get their carries. `flags` has an entry for each inbox (see "The ring"), and one that the
+// first group sets once it has read its rows. All flags are zero between launches.
 typedef struct {
   volatile global int4 *vectors;
   volatile global uint *flags;
@@ -25,10 +25,10 @@ typedef struct {
 
 // ---- The ring ----
 //
-// Senders take a few inboxes in turn, which therefore stay in the cache. A lap is one round of the inboxes, and an
-// inbox's flag is the lap that it is ready for. With more inboxes than groups at work, a group seldom waits for a flag.
-// Reuse needs a fence across the device, which OpenCL 1.2 lacks: without the fence, each sender has an inbox of its
-// own.
+// Senders reuse a small ring of inboxes, which therefore stays in the cache. Group g sends to inbox g % INBOXES, on lap
+// number g / INBOXES of the ring. An inbox's flag holds the lap for which the inbox is free. There are more inboxes
+// than groups running at once, so a group seldom waits for a flag. Reuse needs a device-wide memory fence, which OpenCL
+// 1.2 lacks: where no such fence is available, each sender has an inbox of its own.
 
 #define RING (GROUPS_AT_ONCE + GROUPS_AT_ONCE / 4 + 2)
 
@@ -60,7 +60,7 @@ INLINE void release_inbox(Handover handover, uint receiver) {
   handover.flags[sender % INBOXES] = lap;
 }
 
-// ---- An inbox's slots, one for each carry, which travel in vectors of 16 bytes ----
+// ---- An inbox's slots, one for each carry, are read and written in vectors of 16 bytes ----
 
 INLINE long empty(Handover handover) { return handover.narrow ? INT_MIN : LONG_MIN; }
 
@@ -88,8 +88,9 @@ INLINE void read_slots(Handover handover, uint sender, long *slots) {
   }
 }
 
-// The carries out of the last pair of rows go to the top of the next column. After the last block, that column belongs
-// to the first block, one run (four consecutive words: see carry_words.cl) further on.
+// Sends the thread's carries to the next pair of rows. From the last pair of rows, a carry goes to the top of the next
+// column, which another thread holds. The columns after those of the last block belong to the first block, but one run
+// (see carry_words.cl) further on, so there the carries are rotated by one.
 INLINE void send_carries(Handover handover, uint sender, const long *carries) {
   if (sender < ROW_PAIRS - 1) {
     write_slots(handover, sender, thread(), carries);
@@ -115,7 +116,7 @@ INLINE void receive_carries(long *carries, Handover handover, uint receiver, vol
   write_slots(handover, receiver - 1, thread(), emptied);
 }
 
-// ---- The first group tells the last that it has read its rows ----
+// ---- The first group tells the last group, which overwrites the first pair of rows, that it has read those rows ----
 
 INLINE void announce_first_group(Handover handover) { handover.flags[ROW_PAIRS] = 1; }
 

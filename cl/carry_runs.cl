@@ -1,7 +1,7 @@
 // Rounding a thread's points to words, and carrying along its runs of four consecutive words (see carry_words.cl).
 //
-// The carry out of a run does not wait for the carry into it. The incoming carry is added afterwards and dies away
-// within the run, which leaves one word a little outside the balanced range.
+// A run's outgoing carry is computed without its incoming carry, so runs do not wait for each other. The incoming carry
+// is added afterwards and dies away within the run, which may leave one word a little outside the balanced range.
 
 // The index, phase and weight of a thread's first word. See carry_words.cl.
 typedef struct {
@@ -9,10 +9,11 @@ typedef struct {
   Weight first_weight;
 } Position;
 
-// What follows a multiplication: times 3, or minus a power of two. Subtracting needs `measured` round-off.
+// What to do to a product while carrying it: multiply it by 3, or subtract a power of two. `measured` asks for the
+// round-off, and must be set for the subtraction to happen.
 typedef struct {
   bool tripled, measured;
-  uint subtracted_word, subtracted_bit;  // the word is WORDS for none
+  uint subtracted_word, subtracted_bit;  // subtracted_word is WORDS if nothing is subtracted
 } Step;
 
 // The indexes in the buffer `status`, which the host reads: the largest round-off, and whether a wait timed out.
@@ -27,9 +28,9 @@ INLINE Position locate(uint row_pair, const global Part *weights) {
   return at;
 }
 
-// Rounds the points `x` to `words`, with the carry out of each run of four words. Returns the largest round-off, if the
-// step is measured. A carry is `narrow` when the plan has bounded it to 32 bits; an overflow counts as the worst
-// round-off.
+// Rounds the points `x` to `words`, and puts the carry out of each run of four words in `carries`. Returns the largest
+// round-off if `step.measured`, else 0. `narrow` means that carries must fit 32 bits; an overflow counts as the worst
+// possible round-off.
 INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step, bool narrow) {
   uint roundoff = 0;
   FOR(run, RUNS) {
@@ -60,8 +61,8 @@ INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Positi
   return roundoff;
 }
 
-// Adds the carry into a run of four words. The plan sets CARRY_REACH, the words to carry through, so that the remainder
-// is small.
+// Adds an incoming carry to a run of four words. The carry propagates through CARRY_REACH words, and what is left is
+// added to the next word. The plan sets CARRY_REACH so that what is left is small.
 INLINE void absorb_carry(Word *run_words, long carry, uint first_phase, int run) {
   FOR(i, CARRY_REACH) run_words[i] = split(run_words[i] + carry, word_bits(first_phase, run, i), &carry);
   run_words[CARRY_REACH] += (Word)carry;

@@ -1,4 +1,5 @@
-// Between complex doubles and words: weighting, rounding a point to two sums, and splitting words off.
+// Converts between FP64 points and words. Words are weighted to make points. A point is unweighted and rounded to two
+// integers, the Sums, and each Sum is split into a word and a carry.
 
 typedef int Word;
 typedef int4 Run;
@@ -23,10 +24,11 @@ INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrappe
   return combine_weights(weights[last_block()], weights[LAST_BLOCKS + row_pair], wrapped);
 }
 
-// FP64 weighs each word in one step, and leaves the twiddles as they are.
+// Returns the twiddles unchanged, because FP64 applies a word's whole weight in `weigh` and `unweigh`.
 INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse) { return w; }
 
-// The weight of the thread's word number `word`. Its inverse also undoes the transform's factor of WORDS / 2.
+// The weight of the thread's word number `word`. The inverse weight also divides by WORDS / 2, the factor by which a
+// forward and an inverse transform scale the points.
 INLINE Weight word_weight(Weight first, int word, int wrapped) {
   const ulong offsets[] = OFFSET_WEIGHTS;
   return combine_weights(first, from_parts(offsets + word * ELEMENT_LONGS), wrapped);
@@ -39,10 +41,10 @@ INLINE void weigh(Element *point, Word value, Weight first, int word, int wrappe
   else point->x = weighted;
 }
 
-// Unweights one part of a point and rounds it. `roundoff` keeps the high 32 bits of the largest round-off, which order
-// as an integer and make NaN the largest of all.
+// Unweights the real or imaginary part of a point, and rounds it to an integer. `roundoff` keeps the high 32 bits of
+// the largest round-off. Compared as integers, those bits sort as the doubles do, with NaN the largest.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
-  // Adding `shifter` leaves an integer below 2^51 in the low bits of the mantissa.
+  // Adding `shifter` rounds a value below 2^51 to an integer, and leaves that integer in the low bits of the mantissa.
   const double shifter = 0x1.8p52, value = word % 2 ? point.y : point.x, inverse = word_weight(first, word, wrapped).y;
   const double shifted = fma(value, inverse, shifter);
   *roundoff = max(*roundoff, as_uint2(fma(value, inverse, shifter - shifted)).y & INT_MAX);

@@ -1,8 +1,9 @@
-// Between FP32 with primes and words: weighting, joining the components to sums, and splitting words off.
+// Converts between words and the points of a field with primes. Words are weighted to make points. A point's components
+// are unweighted and combined into two integers, the Sums, and each Sum is split into a word and a carry.
 //
-// A word's weight is that of the thread's first word, times a constant for its offset, and halved if their phases wrap
-// (see carry_words.cl). The first factor is folded into the twiddles of the last stage, and the halving is a shift. So
-// each word is multiplied only by a constant.
+// A word's weight is the weight of the thread's first word, times a constant for the offset between the two words, and
+// is halved if the sum of their phases wraps (see carry_words.cl). The first word's weight is folded into the twiddles
+// of the last stage, and the halving is a shift. So each word is multiplied only by a constant.
 
 typedef long Word;
 typedef long4 Run;
@@ -37,7 +38,7 @@ INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse
 INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
   const ulong offsets[] = OFFSET_WEIGHTS;
   const Element offset = from_parts(offsets + word * ELEMENT_LONGS);
-  // A carry or a subtraction may leave a word at 2.2 times 2^WORD_BITS.
+  // After a carry or a subtraction, `value` may be as large as 2.2 times 2^WORD_BITS.
   const long scaled = (ulong)value << (~wrapped & 1);
   const int dropped = WORD_BITS > 28 ? WORD_BITS - 28 : 0, low = scaled, high = (scaled - low) >> 32;
   const float approximate = (float)(int)(scaled >> dropped) * (offset.fp32.x * (float)(1 << dropped));
@@ -52,17 +53,18 @@ INLINE void weigh(Element *point, Word value, Weight first, int word, int wrappe
 
 // ---- The Chinese remainder theorem ----
 //
-// With Q the product of the primes, a word's sum S is Q (t + y1 / q1 + y2 / q2 + ...), where
-// y = S / (Q / q) mod q. FP32 gives S / Q to within 1 / 2, which settles the integer t.
+// With Q the product of the primes, a word's integer S before carrying is Q (t + y1 / q1 + y2 / q2 + ...), where each
+// prime q gives y = S / (Q / q) mod q. FP32 gives S / Q to within 1 / 2, which determines the integer t.
 
 typedef struct {
   int y[PRIMES];  // within 1.5 q
   int t;          // within 2^22
 } Sum;
 
-// Unweights the real or imaginary part of a point. OFFSET_INVERSES also divides by the transform's factor, and by Q / q
-// for a prime q or by Q for FP32, where Q is the product of the primes. `roundoff` keeps the bits of the largest
-// round-off, which order as an integer and make NaN the largest.
+// Unweights the real or imaginary part of a point, and returns it as a Sum. The factors in OFFSET_INVERSES also divide
+// out the transform's scaling. With Q the product of the primes, they further divide the residue mod q by Q / q, and
+// the FP32 value by Q. `roundoff` keeps the bits of the largest round-off. Compared as integers, those bits sort as the
+// floats do, with NaN the largest.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
   const ulong inverses[] = OFFSET_INVERSES;
   const Element offset = from_parts(inverses + word * ELEMENT_LONGS);
@@ -72,7 +74,7 @@ INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *rou
     sum.y[k] = (uint)scale(word % 2 ? point.residues[k].y : point.residues[k].x, offset.residues[k].x, prime(k)) << (wrapped & 1);
     fractions = fma((float)sum.y[k], 1.0f / (float)prime(k).q, fractions);
   }
-  // Adding the shifter leaves an integer below 2^22 in the low bits of the mantissa.
+  // Adding `shifter` rounds a value below 2^22 to an integer, and leaves that integer in the low bits of the mantissa.
   const float shifter = 0x1.8p23f, value = word % 2 ? point.fp32.y : point.fp32.x;
   const float inverse = as_float(as_int(offset.fp32.x) + wrapped * (1 << 23));
   const float shifted = fma(value, inverse, -fractions) + shifter;
@@ -83,10 +85,10 @@ INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *rou
 
 // ---- Words, which have WORD_BITS bits or one more ----
 
-// bits - WORD_BITS. The mask tells the compiler that it is 0 or 1, which spares most of the work of a 64-bit shift.
+// Returns bits - WORD_BITS. The mask tells the compiler that the result is 0 or 1, so a 64-bit shift by it is cheap.
 INLINE int extra_bit(int bits) { return (bits - WORD_BITS) & 1; }
 
-// The low `bits` of a number, as a signed word. Most sizes of word need to shift only one half of the number.
+// The low `bits` of a number, as a signed word. Unless WORD_BITS is 32, only one 32-bit half needs shifting.
 INLINE Word low_bits(ulong value, int bits) {
   const uint2 halves = as_uint2(value);
   const int unused = 64 - WORD_BITS - extra_bit(bits);
@@ -95,7 +97,8 @@ INLINE Word low_bits(ulong value, int bits) {
   return (long)(value << unused) >> unused;
 }
 
-// The low `bits` of `value`, as a signed word; the rest goes to `carry`. Mesa 22 miscompiles `+ (word < 0)`.
+// The low `bits` of `value`, as a signed word; the rest goes to `carry`. The code has `- (word >> 63)` because Mesa 22
+// miscompiles the equivalent `+ (word < 0)`.
 INLINE Word split(long value, int bits, long *carry) {
   const Word word = low_bits(value, bits);
   *carry = (value >> WORD_BITS >> extra_bit(bits)) - (word >> 63);

@@ -1,9 +1,9 @@
 // Where the words of a residue lie, and how many bits each has.
 //
-// Word q starts at bit ceil(q p / WORDS) = (q p + phase(q)) / WORDS and has the weight
-// 2^(phase(q) / WORDS). Words 2 j and 2 j + 1 make point j, and points run down the columns.
-// So a pair of rows holds a run of four consecutive words in each column, and a thread holds
-// RUNS of these, evenly spaced.
+// For the exponent p, word q starts at bit ceil(q p / WORDS) = (q p + phase(q)) / WORDS, which defines the word's
+// phase. Its weight is 2^(phase(q) / WORDS). Words 2 j and 2 j + 1 make point j, and consecutive points go down a
+// column. So in each column, a pair of rows holds four consecutive words, called a run. A thread holds RUNS runs,
+// evenly spaced.
 
 #define RUNS LAST_RADIX
 #define RUN 4
@@ -18,11 +18,11 @@ INLINE uint first_word(uint row_pair) {
   return row_pair * RUN + block_frequency(thread()) * (WORDS / WIDTH);
 }
 
-// A word's phase, which gives it the weight 2^(phase / WORDS), adds up mod WORDS. This is 1 if the sum for word i of a
-// run of four words wraps, which halves that word's weight.
+// The phase of word i of a run is `first_phase` plus the phase of the word's offset, mod WORDS. Returns 1 if that sum
+// wraps, else 0. A word has the weight 2^(phase / WORDS), so a wrap halves its weight.
 INLINE int wraps(uint first_phase, int run, int i) {
   const uint room = WORDS - 1 - phase(word_offset(run, i));
-  // `room` = 0 is a case of its own: NVIDIA's driver 580 miscompiles a negation that a shift follows, as at M184321.
+  // `room` = 0 is a special case: NVIDIA's driver 580 miscompiles a negation followed by a shift, as at M184321.
   return room == 0 ? min(first_phase, 1u) : (room - first_phase) >> 31;
 }
 

@@ -1,4 +1,4 @@
-// The discrete Fourier transform of RADIX points in registers. Included once for each stage.
+// The butterfly: a discrete Fourier transform (DFT) of RADIX points in registers. This file is included once per stage.
 
 #define radix_root STAGED(radix_root)
 #define times_radix_root STAGED(times_radix_root)
@@ -22,7 +22,8 @@ INLINE Element radix_root(int power) {
   return from_parts(roots + power * ELEMENT_LONGS);
 }
 
-// a w^power. Quarter turns are free, and eighth turns are cheap.
+// Returns a w^power, for the root of unity w of order RADIX. Multiplying by a power of i is free, and multiplying by an
+// eighth root of unity is cheap.
 INLINE Element times_radix_root(Element a, int power) {
   const int rest = power % QUARTER_TURN;
   if (8 * rest == RADIX) a = times_eighth_root(a, radix_root(rest));
@@ -30,9 +31,9 @@ INLINE Element times_radix_root(Element a, int power) {
   return times_power_of_i(a, power / QUARTER_TURN);
 }
 
-// Whether input i of inner transform k must be reduced, lest an output overflow. Multiplying by a
-// root other than a power of i reduces an input already; the others are reduced only where the bounds
-// demand it. `bound` and `unreduced` count in U / 2, for the U of field_prime.cl.
+// Whether input i of inner transform k must be reduced mod the prime, so that no output overflows. An input that is
+// multiplied by a root other than a power of i is reduced by that multiplication. The other inputs are reduced only
+// where the bounds demand it. `bound` and `unreduced` are in units of U / 2, with U as in field_prime.cl.
 INLINE bool needs_reducing(int k, int i) {
   const int unreduced = OUTER == 3 ? 8 : 2 * OUTER;
   if (OUTER == 1) return false;
@@ -46,9 +47,9 @@ INLINE bool needs_reducing(int k, int i) {
   return bound > 2 * HEADROOM;
 }
 
-// The transform of INNER points. At an odd size, outputs k and -k share the sums and differences of inputs j and -j. In
-// the bounds of field_prime.cl: from a first input within U and others within U HEADROOM / 2, each sum of products is
-// within 1.25 q.
+// The transform of INNER points. At an odd size, outputs k and -k share the sums and differences of inputs j and -j.
+// Mod a prime q, with U as in field_prime.cl: if the first input is within U and the others are within U HEADROOM / 2,
+// each sum of products is within 1.25 q.
 INLINE void inner_dft(Element *x) {
 #if INNER == 2
   dft2(x);
@@ -66,7 +67,7 @@ INLINE void inner_dft(Element *x) {
     x[0] = add(x[0], sums[j]);
     total = add_times_real_part(total, sums[j], radix_root(0));
   }
-  // Where the plain sum could overflow, multiplying by 1 reduces it.
+  // Mod a prime, the plain sum in x[0] could overflow. `total` is the same sum, reduced by multiplying its terms by 1.
   if (RADIX > HEADROOM) x[0] = from_product(total);
   FOR(k, INNER / 2) {
     Product even = to_product(first), odd = to_product(zero());

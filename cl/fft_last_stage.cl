@@ -1,5 +1,6 @@
-// The last stage of a line. A thread holds one block of both lines: point j of line l is in
-// x[l LAST_RADIX + j]. The passes run this stage themselves, since they work on its outputs.
+// The last stage of the FFT of two lines. A thread holds the same block of both lines: point j of line l is in x[l
+// LAST_RADIX + j]. `forward_fft` stops before this stage, and each pass runs the stage itself, because the pass works
+// on the stage's outputs.
 
 INLINE bool holds_last_block(void) { return THREADS == LAST_BLOCKS || thread() < LAST_BLOCKS; }
 
@@ -27,12 +28,12 @@ typedef struct {
   Element powers[RADIX];
 } LastTwiddles;
 
-// Whether w^j comes from the table. FP64 loads only w, w^2, w^4... and multiplies them for the rest, which is nearly as
-// accurate and takes fewer registers. FP32 would lose a tenth of a bit a word that way.
+// Whether the twiddle w^j is loaded from the table. FP64 loads only w, w^2, w^4... and multiplies those to get the
+// rest, which is nearly as accurate and takes fewer registers. With FP32, that would cost a tenth of a bit per word.
 INLINE bool is_loaded(int j) { return PRIMES > 0 ? j > 0 : j > 0 && j == (j & -j); }
 
-// Whether the last stage's roots are loaded only when needed, which saves the registers that primes are short of. FP64
-// loads them with the points: in mid-transform they would queue behind the next group's loads from memory.
+// Whether the last stage's roots are loaded just before their use. That saves registers, which fields with primes are
+// short of. FP64 loads the roots early, with the points: a later load would queue behind the next group's loads.
 #define LATE_ROOTS (PRIMES > 0)
 
 INLINE LastTwiddles load_last_roots(const global Part *roots) {
@@ -52,14 +53,16 @@ INLINE void complete_last_twiddles(LastTwiddles *w, local const Shared *shared) 
   }
 }
 
-// The factor -(1 + y) / 4 from the top of pass_columns.cl, for the root y at which output k is the value of the line.
-// The factor is within 1.55 U (see field_prime.cl). Roots that lie quarter turns apart share their work.
+// Returns the factor -(1 + y) / 4 of the product formula at the top of pass_columns.cl, where y is the root of unity at
+// which output k evaluates the line. Mod a prime, the factor is within 1.55 U (see field_prime.cl). Values of k whose
+// roots differ by a power of i share one multiplication.
 INLINE Element pairing_factor(const LastTwiddles *w, int k) {
   const Element quarter = times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN);
   return negate(plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN)));
 }
 
-// With primes, the rows' twiddles also bear a weight, which powers[0] holds. See carry_sums_primes.cl.
+// With primes, the row pass multiplies its last twiddles by the weight of the thread's first word, so powers[0] holds
+// that weight, or its inverse, instead of 1. See carry_sums_primes.cl.
 #define WEIGHTED_TWIDDLES (PRIMES > 0 && !TWISTED)
 
 INLINE void forward_last_stage(Element *line, const LastTwiddles *w) {

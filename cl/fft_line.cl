@@ -1,4 +1,4 @@
-// The transform of two lines of LINE points by one work-group: what its stages have in common.
+// The FFT of two lines of LINE points by one work-group: the indexing, local memory and twiddles that all stages share.
 //
 // The lines are interleaved: item 2 i + l is point i of line l. Each stage splits every block of
 // items into RADIX smaller ones, in place. So `forward_fft` leaves the frequencies in digit-reversed
@@ -28,12 +28,13 @@ INLINE uint frequency_block(uint frequency) {
   return block;
 }
 
-// The first GROUPS_AT_ONCE groups start together and are loading their lines already, so they get no prefetch.
+// Whether to prefetch the lines of `group`. The first GROUPS_AT_ONCE groups start together, and so are loading already.
 INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
 
 // ---- Local memory ----
 
-// An item's index in local memory. One unused entry after each block of the last stage avoids all bank conflicts.
+// The index in local memory of an item (a point of either line). One unused entry after each block of the last stage
+// avoids all bank conflicts.
 #define PADDED(item) ((item) + (item) / (2 * LAST_RADIX))
 
 // Local memory may be too small for whole elements, so threads exchange them a few bytes, one SLICE, at a time.
@@ -64,8 +65,8 @@ typedef struct {
   Packed twiddles[SHARED_TWIDDLES];  // of all stages but the last
   Packed last_twists[LAST_RADIX];
   SLICE slices[SLOTS];
-  // The index of the group's lines in the matrix. Reading it back for the stores makes the compiler work out their
-  // addresses afresh; it would otherwise keep the addresses of the loads, and spill them.
+  // Which pair of rows or columns the group works on. The stores to the matrix read this back, which makes the compiler
+  // recompute their addresses. It would otherwise keep the addresses from the loads, and spill them.
   volatile uint lines;
 } Shared;
 
@@ -79,9 +80,10 @@ INLINE void clear_spare_slots(local Shared *shared) {
 
 // ---- Twiddles ----
 //
-// A block is a polynomial mod X^m - r. Splitting it multiplies input j by w^j, where w^RADIX = r.
-// With r = 1 at the top, `roots` has those powers by stage, then j, then block. A TWISTED line
-// starts from another r, and `twists` has the further factors that follow, by stage and then j.
+// A block of m points is a polynomial mod X^m - r. Splitting the block multiplies each butterfly's input j by the
+// twiddle w^j, where w^RADIX = r. The table `roots` has those twiddles for a line that starts with r = 1, ordered by
+// stage, then j, then block. A TWISTED line (a column) starts with another r, so each twiddle needs an extra factor,
+// called a twist. The table `twists` has each group's twists, ordered by stage and then j.
 
 #define FIRST_TWIDDLE_OF(stage) \
   (((stage) > 0 ? BLOCKS_OF(1) : 0) + ((stage) > 1 ? BLOCKS_OF(2) : 0) + ((stage) > 2 ? BLOCKS_OF(3) : 0))
@@ -94,8 +96,8 @@ INLINE Element load_twist(const global Part *twists, int stage, uint j) {
   return load(twists, (piece() * STAGES + stage) * MAX_RADIX + j, PIECES * STAGES * MAX_RADIX);
 }
 
-// Many threads use each twiddle of the earlier stages, so the group works them out once. Spare
-// threads repeat the work, since a branch would keep the loads from being issued together.
+// Many threads use each twiddle of the stages before the last, so the group computes those twiddles once, in local
+// memory. Spare threads repeat the work, since a branch to skip it would keep the loads from being issued together.
 INLINE void set_up_shared(local Shared *shared, const global Part *roots, const global Part *twists, bool is_fp32) {
   clear_spare_slots(shared);
   FOR(stage, LAST) if (HAS_TWIDDLES(stage)) {

@@ -1,4 +1,4 @@
-// The transforms that butterflies are made of, in any field. Bounds are as in field_prime.cl.
+// The DFTs of 2, 3 and 4 points that butterflies are made of, in any field. field_prime.cl explains the bounds.
 
 INLINE Element times_power_of_i(Element a, int power) {
   if (power & 1) a = times_i(a);
@@ -31,7 +31,7 @@ INLINE void dft4(Element *x) {
   x[3] = sub(even_difference, odd_difference);
 }
 
-// Input j of a butterfly times its twiddle w^j, or times w^-j. Mod a prime, takes any input ("wide") and gives one
-// within the U of field_prime.cl ("tight").
+// These multiply input j of a butterfly by its twiddle `power` = w^j, or by w^-j. Mod a prime, the input may have any
+// size ("wide"), and the output is within the U of field_prime.cl ("tight").
 INLINE Element twiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul(a, power); }
 INLINE Element untwiddled(Element a, int j, Element power) { return j == 0 ? reduce(a) : mul_conjugate(a, power); }

@@ -1,6 +1,7 @@
-// A stage of a line, other than the last. Included once for each.
+// One stage of the FFT of two lines. This file is included once for each stage except the last.
 //
-// The butterflies are dealt out to the threads in batches, and x[batch RADIX + j] is input j of one.
+// The stage's butterflies are dealt out in batches, one butterfly to each thread per batch. A thread holds input j of
+// its butterfly in x[batch RADIX + j].
 
 #define butterfly STAGED(butterfly)
 #define dealt STAGED(dealt)
@@ -24,16 +25,17 @@
 // The distance between the inputs of a butterfly, in items: points of the two interleaved lines (see fft_line.cl).
 #define STRIDE (BUTTERFLIES / BLOCKS)
 
-// After stage 0, a warp takes consecutive butterflies, so that it can keep whole blocks to itself.
+// After stage 0, a warp takes consecutive butterflies, so that whole blocks stay within one warp. See `sync`.
 #define BY_WARPS (STAGE > 0 && BATCHES > 1 && THREADS % 32 == 0)
 
 INLINE uint dealt(int batch) {
   return BY_WARPS ? (thread() / 32 * BATCHES + batch) * 32 + thread() % 32 : thread() + batch * THREADS;
 }
 
-// The row pass writes half a tile (see matrix_layout.cl) for each column. With 8-byte parts that is less than a sector
-// of the cache, and costs as much as a whole sector. So with primes, in stage 0 of the rows, sets of MIRROR_RUN threads
-// alternate between the first half of the butterflies and their mirror images, and a warp writes whole tiles.
+// Whether threads take mirrored butterflies, so that a warp writes whole tiles (see matrix_layout.cl). The row pass
+// writes half a tile for each column. With 8-byte components, half a tile is less than a cache sector but costs as much
+// as a whole one. So with primes, in stage 0 of the rows, sets of MIRROR_RUN threads alternate: one set takes
+// butterflies from the first half, and the next takes those with the mirrored columns (WIDTH - m for m).
 #define MIRRORS (STAGE == 0 && !TWISTED && PRIMES > 0)
 #define MIRROR_RUN (STRIDE % 16 == 0 ? 8 : 4)
 
@@ -57,7 +59,7 @@ INLINE uint block(int batch) { return STAGE == 0 ? 0 : butterfly(batch) / STRIDE
 // ---- The exchange with the next stage ----
 
 // The index in local memory of a butterfly's input j. The index is signed, so that compilers need not allow for
-// wrapping, and can reach every j from one address.
+// wrap-around, and can reach every j by a constant offset from one address.
 INLINE int slot(int batch, int j) {
   const int first = block(batch) * RADIX * PADDED(STRIDE) + PADDED(butterfly(batch) - block(batch) * STRIDE);
   return first + j * PADDED(STRIDE);
@@ -73,7 +75,8 @@ INLINE void take(Sliced *items, local const Shared *shared, int slice) {
 
 #define HELD_IN(stage) (RADIX_OF(stage) * ((stage) == LAST ? 2 : BATCHES_OF(stage)))
 
-// A warp's barrier will do if each warp holds whole blocks, and the same points in the next stage.
+// The barrier within an exchange of points. It need span only the warp if each warp holds whole blocks, and holds the
+// same points in the next stage.
 INLINE void sync(void) {
 #if STAGE > 0 && 32 * BATCHES % STRIDE == 0 && HELD_IN(STAGE) == HELD_IN(NEXT_STAGE)
   sync_warp();
@@ -82,8 +85,8 @@ INLINE void sync(void) {
 #endif
 }
 
-// Passes points between threads through local memory. A thread first writes the entries that it read last, so two
-// exchanges need no barrier between them.
+// Passes points between threads through local memory. A thread starts by writing the very entries that it read in the
+// previous exchange, so two exchanges need no barrier between them.
 INLINE void exchange(Element *x, local Shared *shared, bool forward, bool is_fp32) {
   Sliced items[POINTS];
   FOR(i, POINTS) items[i] = to_slices(x[i], is_fp32);
@@ -104,7 +107,7 @@ INLINE Element shared_twiddle(local const Shared *shared, int batch, int j) {
   return unpack(shared->twiddles[FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + (int)min(block(batch), BLOCKS - 1u)]);
 }
 
-// Runs every stage from this one on, except the last. From stage 0, it passes at least one barrier of the whole group.
+// Runs every stage from this one on, except the last. A call for stage 0 includes at least one group-wide barrier.
 INLINE void forward_fft(Element *x, local Shared *shared, bool is_fp32) {
   FOR_BATCHES(batch) {
     Element *inputs = x + batch * RADIX;
@@ -117,7 +120,7 @@ INLINE void forward_fft(Element *x, local Shared *shared, bool is_fp32) {
 #endif
 }
 
-// Undoes `forward_fft`, up to a factor.
+// Undoes `forward_fft`, except for a constant scale factor.
 INLINE void inverse_fft(Element *x, local Shared *shared, bool is_fp32) {
 #if NEXT_STAGE < LAST
   OF_NEXT_STAGE(inverse_fft)(x, shared, is_fp32);

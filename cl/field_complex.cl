@@ -1,4 +1,4 @@
-// Complex floating-point numbers, of either precision. field_joined.cl defines the operations.
+// Arithmetic on complex floating-point numbers, FP32 or FP64. field_joined.cl says what each operation means.
 
 INLINE Complex add(Complex a, Complex b) { return a + b; }
 INLINE Complex sub(Complex a, Complex b) { return a - b; }
@@ -13,11 +13,11 @@ INLINE Complex mul(Complex a, Complex b) { return (Complex)(fma(a.x, b.x, -a.y *
 INLINE Complex mul_conjugate(Complex a, Complex w) { return mul(a, conjugate(w)); }
 INLINE Complex sqr(Complex a) { return (Complex)(fma(a.x, a.x, -a.y * a.y), (a.x + a.x) * a.y); }
 
-// A twist (a further factor of a twiddle: see fft_line.cl) is close to 1, so the table holds twist - 1, which has far
-// less rounding error.
+// Returns root * (1 + offset). A twist (an extra factor of a twiddle: see fft_line.cl) is close to 1, so the table
+// holds offset = twist - 1, which has far less rounding error.
 INLINE Complex twist(Complex root, Complex offset) { return root + mul(root, offset); }
 
-// Scalings come last, so that the compiler fuses each with the addition after it.
+// These functions multiply by the real factor last, so that the compiler can fuse it with the caller's next addition.
 INLINE Complex times_real_part(Complex a, Complex w) { return a * w.x; }
 INLINE Complex times_imaginary_part(Complex a, Complex w) { return times_i(a) * w.y; }
 INLINE Complex times_eighth_root(Complex a, Complex root) { return (Complex)(a.x - a.y, a.x + a.y) * root.x; }

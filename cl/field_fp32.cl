@@ -1,4 +1,5 @@
-// The component FP32, which supplies the top bits of each word of a product. See carry_sums_primes.cl.
+// The single-precision component, FP32. It supplies the top bits of each word of a product, which the primes are too
+// small to determine. See carry_sums_primes.cl.
 
 typedef float Real;
 typedef float2 Complex;

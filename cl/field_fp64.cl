@@ -1,4 +1,4 @@
-// The field FP64, whose elements are complex doubles. field_joined.cl explains the names.
+// The field FP64, whose elements are complex doubles. field_joined.cl explains the types and operations.
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 

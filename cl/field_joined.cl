@@ -1,26 +1,26 @@
-// The fields without FP64. An element is a complex FP32 number and its residues mod some primes.
+// The fields without FP64 (the NTT). An element is a complex FP32 number together with its residues mod some primes.
 //
 // Every field has these operations on its Element, and the transform uses no others:
 //
 //   add, sub, negate, conjugate, times_i, halve, mul, sqr
-//   reduce(a)                     a, in its least range: see field_prime.cl
+//   reduce(a)                     a, reduced to a small magnitude mod a prime: see field_prime.cl
 //   plus_quarter(a)               a + 1 / 4
 //   mul_conjugate(a, w)           a times the conjugate of w
-//   twist(root, entry)            root times a twist, given as its table has it
+//   twist(root, entry)            root times the twist (see fft_line.cl) that a table entry stands for
 //   times_real_part(a, w)         a x, where w = x + iy
 //   times_imaginary_part(a, w)    a iy
 //   times_eighth_root(a, root)    a root, for root = (1 + i) / sqrt(2)
 //
-// A Product is a sum that is not yet an Element. It starts as to_product(a) or product(a, b), grows
-// by add_product, add_square and add_times_..._part, and ends in from_product.
+// A Product is a running sum of products, not yet reduced to an Element. It starts as to_product(a) or product(a, b),
+// grows by add_product, add_square and add_times_..._part, and becomes an Element through from_product.
 
-// The components meet only in the carry. So in the other passes a group takes ONE_COMPONENT, which
-// needs fewer registers. Its elements read the same bits both as FP32 and as a residue, and `pack`
-// keeps one outcome, so that the compiler drops all work on the other.
+// Only the row pass, which carries, needs all components together. In the other passes a group takes ONE_COMPONENT,
+// which needs fewer registers. An Element then holds the same bits twice, read as FP32 and as a residue. `pack` keeps
+// only one of the two results, so the compiler drops all work on the other.
 #if ONE_COMPONENT
 #define RESIDUES 1
-// Whether residue k of an element is mod the field's prime number `prime`. Prime 0 is the default: callers take the
-// last match.
+// Whether residue k of an element is mod the field's prime number `prime`. Prime 0 always matches, as a default:
+// callers loop over the primes and keep the last match.
 INLINE bool is_mod(int k, int prime) { return prime == 0 || prime + 1 == component(); }
 #else
 #define RESIDUES PRIMES
@@ -56,7 +56,8 @@ typedef struct {
 
 INLINE Element zero(void) COMPONENTWISE(Element, (Complex)(0), (Residue)(0))
 
-// Compilers would make `first ? a : b` a choice between addresses, which puts both in memory.
+// Returns `first ? a : b`. Compilers would turn that expression into a choice of addresses, forcing a and b into
+// memory.
 INLINE Element choose(bool first, Element a, Element b)
   COMPONENTWISE(Element, select(b.fp32, a.fp32, (int2)(-first)), select(b.residues[k], a.residues[k], (int2)(-first)))
 
@@ -95,8 +96,8 @@ INLINE Element from_parts(const ulong *bits) {
   return a;
 }
 
-// A Part is one component of an element. A global buffer has the first component of all its elements, then the next
-// component. Packed is what a group keeps of an element in local memory.
+// A Part is one component of an element. A global buffer holds the first component of all its elements, then the second
+// component of all, and so on. Packed is the form in which a group keeps an element in local memory.
 typedef int2 Part;
 
 #if ONE_COMPONENT

@@ -1,20 +1,21 @@
-// x + iy mod a prime q = -1 mod 2^16, reduced lazily. field_joined.cl defines the operations.
+// Modular arithmetic for the NTT: numbers x + iy mod a prime q = -1 mod 2^16, reduced only when they might overflow.
+// field_joined.cl says what each operation means.
 //
-// x and y are any signed representatives. Their bounds are in units of U = 2^31 / HEADROOM, and the
-// host takes q below 0.94 U where HEADROOM is 4, and below 0.97 U where it is 8.
+// x and y are signed ints, and need not be below q. Bounds on their magnitudes are in units of U = 2^31 / HEADROOM. The
+// host picks q below 0.94 U where HEADROOM is 4, and below 0.97 U where HEADROOM is 8. Three bounds have names:
 //
-//   wide      any int but the least
-//   tight     within U, so that HEADROOM of them add up to a wide one
+//   wide      any int except INT_MIN
+//   tight     within U, so that HEADROOM of them add up to a wide value
 //   reduced   within U / 2
 //
-// Twiddles and other constants are in Montgomery form, which is times 2^32. They are within q / 2 in
-// a table. A twiddle may be a product of two entries, and so within q / 2 + q^2 / 2^33 < U - q / 2.
+// Twiddles and other constants are in Montgomery form, that is, multiplied by 2^32 mod q. A table's entries are within
+// q / 2 of zero. A twiddle may be a product of two entries, and so is within q / 2 + q^2 / 2^33 < U - q / 2.
 
 typedef int2 Residue;
 
 // A GPU's multiply-add cannot negate a factor, so -q is stored too.
 typedef struct {
-  int q, minus_q, reciprocal;  // 2^40 / q
+  int q, minus_q, reciprocal;  // reciprocal is 2^40 / q, rounded
 } Prime;
 
 INLINE Prime to_prime(int q) { return (Prime){q, -q, ((1L << 40) + q / 2) / q}; }
@@ -49,20 +50,20 @@ INLINE long sum_of_products(int a, int b, int c, int d) { return mad_wide(a, b, 
 
 // ---- Scalars ----
 
-// -t / q mod 2^32, since q (q + 2) = (q + 1)^2 - 1.
+// Returns -t / q mod 2^32. It uses q (q + 2) = (q + 1)^2 - 1 = -1 mod 2^32, which holds as 2^16 divides q + 1.
 INLINE int montgomery_quotient(int t, Prime p) { return (uint)t * (uint)(p.q + 2); }
 
-// t / 2^32, within q / 2 + |t| / 2^32.
+// Montgomery reduction: returns t / 2^32 mod q, with a magnitude of at most q / 2 + |t| / 2^32.
 INLINE int montgomery(long t, Prime p) { return mad_wide(montgomery_quotient(t, p), p.q, t) >> 32; }
 
-// The same as montgomery(a w), in Shoup's form: one 64-bit multiplication fewer if w serves often.
+// Computes montgomery(a w) by Shoup's method, which saves a 64-bit multiplication when one w multiplies many values.
 INLINE int scale(int a, int w, Prime p) {
   const int ratio = montgomery_quotient(w, p), plain = ((long)ratio * p.q + w) >> 32;
   const int quotient = mad_wide(a, ratio, 1L << 31) >> 32;
   return (uint)a * plain + (uint)quotient * p.minus_q;
 }
 
-// Takes off about the nearest multiple of the prime q, which leaves 0.501 q + 2^16 at most.
+// Subtracts roughly the nearest multiple of the prime q, which leaves a magnitude of at most 0.501 q + 2^16.
 INLINE int reduce(int a, Prime p) { return a + (uint)(((a >> 16) * p.reciprocal + (1 << 23)) >> 24) * p.minus_q; }
 
 INLINE int halve(int a, Prime p) { return (a + (a & 1) * p.q) >> 1; }
@@ -75,17 +76,17 @@ INLINE Residue negate(Residue a, Prime p) { return -a; }
 INLINE Residue conjugate(Residue a, Prime p) { return (Residue)(a.x, -a.y); }
 INLINE Residue times_i(Residue a, Prime p) { return (Residue)(-a.y, a.x); }
 
-// From any int but the least to within U / 2, where U = 2^31 / HEADROOM.
+// Takes any ints except INT_MIN, and returns ones within U / 2 of zero, where U = 2^31 / HEADROOM.
 INLINE_ON_GPU Residue reduce(Residue a, Prime p) { return (Residue)(reduce(a.x, p), reduce(a.y, p)); }
 
 // With U = 2^31 / HEADROOM, an input within n U gives an output within (n + 1) U / 2, for n below HEADROOM.
 INLINE Residue halve(Residue a, Prime p) { return (Residue)(halve(a.x, p), halve(a.y, p)); }
 
-// Adds U / 2 at most, where U = 2^31 / HEADROOM. 2^30 is a quarter in Montgomery form.
+// Adds 1 / 4, which is 2^30 in Montgomery form. The magnitude grows by at most U / 2, where U = 2^31 / HEADROOM.
 INLINE Residue plus_quarter(Residue a, Prime p) { return (Residue)(a.x + reduce(1 << 30, p), a.y); }
 
-// With U = 2^31 / HEADROOM, any a times a twiddle b is within q / 2 + 2 * 2^31 (U - q / 2) / 2^32 = U. So is an a
-// within U times a b within 2 U.
+// With U = 2^31 / HEADROOM, the product of any a and a twiddle b is within q / 2 + 2 * 2^31 (U - q / 2) / 2^32 = U. The
+// product is also within U if a is within U and b is within 2 U.
 INLINE_ON_GPU Residue mul(Residue a, Residue b, Prime p) {
   return (Residue)(montgomery(difference_of_products(a.x, b.x, a.y, b.y), p), montgomery(sum_of_products(a.x, b.y, a.y, b.x), p));
 }
@@ -110,7 +111,7 @@ INLINE Residue times_eighth_root(Residue a, Residue root, Prime p) {
 
 // ---- Sums of products, which share one reduction ----
 
-// (x + iy) / 2^32 + addend
+// An unreduced sum of products. It stands for (x + iy) / 2^32 + addend, mod q.
 typedef struct {
   long x, y;
   Residue addend;

@@ -1,8 +1,9 @@
 // Loads and stores of the matrix, with hints that keep a part of it in the L2 cache between passes.
 //
-// Left alone, a cache that is smaller than the matrix drops every point just before its next use. So all that a pass
-// reads, and most that it writes, is marked to be evicted first. The KEPT sixteenths that the next pass starts on then
-// stay. Only FP64 is limited by memory, so only FP64 uses these hints.
+// Without hints, a cache that is smaller than the matrix evicts every point just before its next use. So everything
+// that a pass reads, and most of what it writes, is marked to be evicted first. The unmarked part, KEPT / 16 of the
+// matrix, then stays in the cache, and the next pass reads it first. Only FP64 is limited by memory, so only FP64 uses
+// these hints.
 
 #if PTX && KEPT < 16
 
@@ -34,8 +35,8 @@ INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept,
 
 #endif
 
-// Whether part number `part` of `parts` lies in the KEPT sixteenths of the matrix, which stay in the L2 cache because
-// the next pass reads them first.
+// With the matrix cut into `parts` equal parts, in the order in which the next pass reads them: whether number `part`
+// is in the first KEPT / 16, and so should stay in the L2 cache.
 INLINE bool is_kept(int part, int parts) { return 16 * part < KEPT * parts; }
 
 INLINE void prefetch_to_l2(const global Part *source, uint count) {

@@ -1,9 +1,9 @@
 // The column pass: finish the forward transform, multiply point by point, start the inverse.
 // A group takes two mirrored columns (see matrix_layout.cl) in LINE rows: all rows, unless there is a middle pass.
 //
-// The words are the coefficients of A(X^2) + X B(X^2), and the points are those of Z = A + iB.
-// At each root y the two lines give a = A + iB and b = A - iB. With X^2 = y, the product of two
-// such numbers has a a' - q and b b' - q in their place, where q = (1 + y)(a - b)(a' - b') / 4.
+// The words are the coefficients of A(X^2) + X B(X^2), and the points are the coefficients of Z = A + iB. At each root
+// of unity y = X^2, the two transformed columns hold a = A(y) + iB(y) and b = A(y) - iB(y). If the other factor has a'
+// and b' there, the product has a a' - q and b b' - q, where q = (1 + y)(a - b)(a' - b') / 4.
 
 INLINE int first_place(uint group) {
   return MIDDLE == 1 ? tile_place(0, 0, group, 0) : tile_place(group / TILES * (LINE / 2), 0, group % TILES, 0);
@@ -14,8 +14,8 @@ INLINE int column_place(int first, int batch, int j) {
   return first + tile_place(item / 4, item / 2 % 2, 0, item % 2) + tile_place(j * STRIDE / 4, 0, 0, 0);
 }
 
-// Memory is quicker in long reads. So the groups of BAND adjacent tiles (see matrix_layout.cl) do not prefetch a tile
-// each: each group takes every BAND-th pair of rows, across all those tiles.
+// Memory is faster in long reads. So BAND groups with adjacent tiles (see matrix_layout.cl) share their prefetching:
+// each group fetches all BAND tiles, but only in every BAND-th pair of rows.
 #define BAND 16
 
 INLINE void prefetch_for_group(const global Part *matrix, uint group) {
@@ -24,8 +24,9 @@ INLINE void prefetch_for_group(const global Part *matrix, uint group) {
   prefetch_to_l2(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
-// Leaves the values a and b (see the top of the file) in x[k] and x[LAST_RADIX + k], both after `reduce`, at the root y
-// = w exp(2 pi i k / LAST_RADIX). Returns the powers of w, the twiddle of the thread's block.
+// Loads and transforms the group's two columns. Afterwards x[k] and x[LAST_RADIX + k] hold the reduced values a and b
+// (see the top of the file) at the root y = w exp(2 pi i k / LAST_RADIX), where w is the twiddle of the thread's block.
+// Returns the powers of w.
 INLINE LastTwiddles load_and_transform_columns(Element *x, local Shared *shared, const global Part *matrix,
                                                const global Part *roots, const global Part *twists, bool is_fp32) {
   FOR(i, POINTS) x[i] = zero();
@@ -75,7 +76,7 @@ KERNEL square_columns(global Part *matrix, const global Part *roots, const globa
   else square(matrix, roots, twists, &shared, false);
 }
 
-// A multiplicand keeps the points in the order in which the threads hold them.
+// The index in a multiplicand of the thread's point x[i]. The points stay in the order in which threads hold them.
 INLINE int multiplicand_place(int i) { return (int)(piece() * 2 * LINE + thread()) + i * LAST_BLOCKS; }
 
 INLINE void prepare(const global Part *matrix, const global Part *roots, const global Part *twists,
@@ -92,7 +93,8 @@ KERNEL prepare_columns(const global Part *matrix, const global Part *roots, cons
   else prepare(matrix, roots, twists, multiplicand, &shared, false);
 }
 
-// The transform is linear, so a difference of multiplicands is the multiplicand of the difference.
+// Point i of `factor`, minus that of `subtrahend` if `subtracting`. The transform is linear, so subtracting two
+// multiplicands point by point gives the multiplicand of their difference.
 INLINE Element factor_point(const global Part *factor, const global Part *subtrahend, bool subtracting, int i) {
   const Element point = load_point(factor, multiplicand_place(i));
   return subtracting ? sub(point, load_point(subtrahend, multiplicand_place(i))) : point;

@@ -1,10 +1,10 @@
-// The middle pass, for columns too long for a work-group: their first stage, of radix MIDDLE, as a
-// launch of its own on either side of the column pass. A thread does one butterfly.
+// The middle pass, used when a column is too long for a work-group. It does the columns' first stage, of radix MIDDLE:
+// forward in a launch before the column pass, and inverse in a launch after. Each thread does one butterfly.
 
 #define SECTION (PLACES / MIDDLE)
 
-// `twists` has the twiddles by input, then tile (see matrix_layout.cl). Neighbouring threads take neighbouring elements
-// of the matrix.
+// `twists` has the twiddles, ordered by butterfly input and then by tile (see matrix_layout.cl). Neighbouring threads
+// take neighbouring elements of the matrix.
 INLINE void middle_stage(global Part *matrix, const global Part *twists, bool inverse, bool is_fp32) {
   const int place = piece() * THREADS + thread(), tile = tile_of_place(place);
   if (place >= SECTION || tile >= TILES) return;

@@ -1,11 +1,11 @@
-// The row pass: finish the inverse transform, round and carry, start the next forward transform.
-// A group takes a pair of rows. Their transform has the conjugate roots, so `forward_fft` undoes it, and
-// it is the words that are in digit-reversed order.
+// The row pass: finish the inverse transform, round and carry, start the next forward transform. A group takes a pair
+// of rows. The rows' transform uses the conjugate roots, so the roles are swapped: `forward_fft` leads from the matrix
+// to the words, which come out in digit-reversed order, and `inverse_fft` leads back.
 
 // The column of input j of one of the thread's butterflies in stage 0.
 INLINE int input_column(int batch, int j) { return (int)(butterfly(batch) / 2) + j * STRIDE / 2; }
 
-// Whether the matrix holds input j conjugated, as it does the columns below WIDTH / 2. Mostly known at compile time.
+// Whether input j is in a column below WIDTH / 2, which the matrix stores conjugated. Mostly known at compile time.
 INLINE bool is_conjugated(int batch, int j) {
   return (j + 1) * STRIDE <= WIDTH || (j * STRIDE < WIDTH && input_column(batch, j) < WIDTH / 2);
 }
@@ -31,7 +31,7 @@ INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, co
     }
   }
 #if LOOK_AHEAD > 0 && GROUPS_PER_UNIT == 1
-  // Only for a group that has its multiprocessor to itself: otherwise one group computes while another loads anyway.
+  // Prefetching pays only if a group has its compute unit to itself. Otherwise one group computes while another loads.
   const uint ahead = row_pair + LOOK_AHEAD;
   if (thread() == 0 && is_worth_prefetching(ahead, ROW_PAIRS)) prefetch_to_l2(matrix + tile_place(ahead, 0, 0, 0), PITCH);
 #endif
@@ -59,7 +59,7 @@ INLINE void store_rows(const Element *x, global Part *matrix, uint row_pair) {
     Element points[RADIX];
     FOR(j, RADIX) points[j] = choose(is_conjugated(batch, j), conjugate(inputs[j]), inputs[j]);
     FOR(j, RADIX) {
-      // The column pass starts on the columns at both ends of a row, so those should stay in the L2 cache.
+      // The column pass starts on the columns at both ends of a row, so those columns should stay in the L2 cache.
       const bool kept = is_kept(2 * min(j, RADIX - 1 - j), RADIX);
       const Element point = choose(is_mirrored(batch), points[RADIX - 1 - j], points[j]);
       const int place = access_place(row_pair, batch, j), column = input_column(batch, j);
@@ -70,22 +70,23 @@ INLINE void store_rows(const Element *x, global Part *matrix, uint row_pair) {
   }
 }
 
-// ---- In one launch, with waits between groups ----
+// ---- The row pass in one launch, in which each group waits for the carries of the group before it ----
 
 #if HANDOVER
 
-// Whether to transform the second row while waiting for the carries, which mostly reach only the first row. FP64 has no
-// registers to spare for that if the carries have 64 bits.
+// Whether to start transforming the second row while waiting for the carries. That is possible if CARRY_REACH < 2, as
+// carries then change only the first row. FP64 lacks the registers for it when the carries have 64 bits.
 #define SECOND_ROW_FIRST (CARRY_REACH < 2 && (NARROW_CARRY || !SPECIALISED))
 
-// The first rows need the carries of the last. So the first group only sends its carries, and one
-// extra group at the end does its work again.
+// The first pair of rows needs the carries out of the last pair. So the first group only sends its carries and stores
+// no rows. One extra group at the end redoes the first pair, with the incoming carries.
 INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
                                  const global Part *weights, Handover handover,
                                  volatile global uint *status, Step step, local Shared *shared) {
   const uint group = get_group_id(0), row_pair = group == ROW_PAIRS ? 0 : group;
   if (thread() == 0) shared->lines = row_pair;
-  // The inboxes for carries (carry_handover.cl) are first polled with the loads of the rows, and seldom again.
+  // Poll the carry inboxes (see carry_handover.cl) now, so that the poll overlaps the loads of the rows. A second poll
+  // is seldom needed.
   bool is_ready = are_inboxes_ready(handover, group);
   Element x[POINTS];
   const Position at = locate(row_pair, weights);
@@ -102,7 +103,7 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
   }
   // The extra group must not overwrite the first rows before the first group has read them.
   if (group == 0 && thread() == 0) announce_first_group(handover);
-  // A CPU runs the threads in turn, and all must send before any waits.
+  // A CPU runs a group's threads one after another, so all must send their carries before any thread starts to wait.
   if (!ON_A_GPU) barrier(CLK_GLOBAL_MEM_FENCE);
 
   if (holds_last_block() && group > 0) {
@@ -140,7 +141,7 @@ KERNEL carry_rows(global Part *matrix, const global Part *roots,
   carry_between_groups(matrix, roots, weights, (Handover){inboxes, flags, NARROW_CARRY}, status, plain, &shared);
 }
 
-// For x <- 3 x^2. A tripled carry might not fit 32 bits, so here carries always pass between groups in 64.
+// For x <- 3 x^2. A tripled carry might not fit 32 bits, so this kernel always sends carries in 64 bits.
 KERNEL carry_rows_tripled(global Part *matrix, const global Part *roots,
                           const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status) {
@@ -152,7 +153,7 @@ KERNEL carry_rows_tripled(global Part *matrix, const global Part *roots,
 #endif
 #endif
 
-// ---- In three launches, by way of an engine register in global memory, with no waits ----
+// ---- The row pass in three launches, with no waits between groups: the words go through global memory ----
 
 typedef union {
   Run run;
@@ -182,7 +183,7 @@ KERNEL rows_to_words(const global Part *restrict matrix, const global Part *root
   }
 }
 
-// One thread for each run of four consecutive words.
+// Adds to each run (four consecutive words) the carry out of the run before it. Each thread takes one run.
 KERNEL absorb_carries(global Run *restrict runs, const global long *restrict run_carries) {
   const uint index = get_global_id(0);
   if (index >= WORDS / RUN) return;

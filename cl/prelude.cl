@@ -1,7 +1,7 @@
-// What every kernel file builds on. docs/engine.md derives the transform.
+// The macros, barriers and work-group ids that every OpenCL kernel file uses. docs/engine.md derives the transform.
 //
-// A program is one pass. The host joins its files in this order, which is that of
-// src/engine/gpu/programs.rs:
+// Each pass is compiled as one program. The host concatenates the program's files in this order (see
+// src/engine/gpu/programs.rs):
 //
 //   prelude
 //   field_fp64, field_complex                          for FP64
@@ -20,9 +20,9 @@
 //   Words    EXPONENT, WORDS, OFFSET_WEIGHTS, OFFSET_INVERSES, COFACTOR_DIGITS, MODULUS_DIGITS
 //   Carries  CARRY_REACH, HANDOVER, NARROW_CARRY, SPECIALISED
 //
-// Functions are inlined and every FOR is unrolled. So arrays are registers, and tests on loop
-// counters cost nothing. The bound of a FOR must be a constant expression: with one that comes from
-// an argument, compilers leave the arrays in memory.
+// Functions are inlined and every FOR is unrolled, so arrays live in registers and conditions on loop counters cost
+// nothing. The bound of a FOR must be a constant expression: if the bound comes from an argument, compilers leave the
+// arrays in memory.
 
 #if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
 #define NVIDIA_COMPILER 1
@@ -30,32 +30,33 @@
 #define NVIDIA_COMPILER 0
 #endif
 
-// Other compilers may accept foreign assembly and silently drop it.
+// A compiler that is not NVIDIA's or AMD's may accept their inline assembly and silently drop it.
 #if !NO_ASM && !NVIDIA_COMPILER && !defined(__AMDGCN__)
 #error "inline assembly needs the GPU vendor's compiler"
 #endif
 #define PTX (NVIDIA_COMPILER && !NO_ASM)
 
-// Every kind of number has an `add`, a `mul` and so on, told apart by their types.
+// Functions are overloadable, so that every type of number can have its own `add`, `mul` and so on.
 #define INLINE static inline __attribute__((always_inline, overloadable))
 #define FOR(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
-// A CPU's compiler would take minutes to inline the longest arithmetic.
+// The longest arithmetic functions are inlined only on a GPU: a CPU's OpenCL compiler would take minutes over them.
 #if ON_A_GPU
 #define INLINE_ON_GPU INLINE
 #else
 #define INLINE_ON_GPU static __attribute__((noinline, const, overloadable))
 #endif
 
-// A file that is included once for each stage gives its functions names like `dft_1`. After the
-// last inclusion, which is for stage 0, the plain names stand for those of that stage.
+// Some files are included once for each stage, so STAGED adds the stage's number to a function's name: `dft_1`. Stage 0
+// is included last, so in later files a plain name such as `dft` means the function of stage 0.
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define STAGED(name) JOIN(name##_, STAGE)
 #define OF_NEXT_STAGE(name) JOIN(name##_, NEXT_STAGE)
 
-// NVIDIA's compiler has the limit on REGISTERS as an option, and ignores it in a kernel that states its
-// group size. AMD's is held only to two of the WAVES on each SIMD: some versions spill under a lower limit.
+// NVIDIA's compiler gets the limit of REGISTERS as a build option, and ignores the limit if a kernel states its group
+// size. AMD's compiler is required to fit only two of the WAVES on each SIMD: requiring more would leave each thread
+// fewer registers, and some versions then spill.
 #if NVIDIA_COMPILER
 #define KERNEL kernel void
 #elif defined(__AMDGCN__)
@@ -64,7 +65,8 @@
 #define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
 #endif
 
-// Forces `value` to be computed at this point. AMD's compiler would put that off until its use, and spill the inputs.
+// Forces `value` to be computed at this point. AMD's compiler would otherwise delay the computation until the value is
+// used, and spill its inputs meanwhile.
 INLINE uint computed_here(uint value) {
 #if defined(__AMDGCN__) && !NO_ASM
   __asm volatile("" : "+v"(value));
@@ -78,9 +80,10 @@ INLINE uint thread(void) { return get_local_id(0); }
 // each component of the field: 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
 #if ONE_COMPONENT
 
-// FP32 is limited by memory and the primes by arithmetic, so for the first half of a pass's PIECES of work their groups
-// alternate. For the second half FP32 comes last, where its short groups even out the end of the launch. The formulas
-// have no branch, which would make NVIDIA's compiler work out every address twice.
+// Which piece and component a group takes. FP32 is limited by memory and the primes by arithmetic, so for the first
+// half of the pieces, FP32's groups are mixed in with those of the primes. For the rest, the LATE_PIECES, FP32's groups
+// come last, because they are quick and so even out the end of the launch. The formulas avoid branches, which would
+// make NVIDIA's compiler compute every address twice.
 #define LATE_PIECES (PIECES - PIECES / 2)
 
 INLINE uint mixed_groups_before(void) { return min((uint)get_group_id(0), (uint)(PIECES / 2 * (1 + PRIMES))); }
@@ -99,7 +102,7 @@ INLINE bool takes_fp32(void) { return false; }
 
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
-// A barrier for local memory across the thread's warp of 32 or, failing that, across the whole group.
+// A barrier for local memory across the thread's warp of 32 or, where that is not available, across the whole group.
 INLINE void sync_warp(void) {
 #if PTX && THREADS % 32 == 0
   __asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");

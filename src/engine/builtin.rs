@@ -1,4 +1,5 @@
-//! The big-integer engine on the CPU: exact, slow, and in need of no device.
+//! The built-in engine, which uses big integers on the CPU. It is exact and slow, and needs no
+//! OpenCL device.
 
 use super::{
     Comparison, Difference, Engine, Health, Multiplicand, Needs, Readback, Register, Result, Step,

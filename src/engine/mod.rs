@@ -12,7 +12,8 @@ use crate::device::KernelTime;
 use crate::opencl;
 use crate::residue::Residue;
 
-/// Round-off beyond this may be an error of more than 0.5 that rounded to the wrong integer.
+/// The largest round-off that is trusted. A larger one may really be an error above 0.5, in a value
+/// that was rounded to the wrong integer.
 pub(crate) const MAX_ROUNDOFF: f32 = 0.4;
 
 /// Holds one residue. Numbered from 0, up to [`Needs::registers`].
@@ -42,7 +43,7 @@ impl Needs {
     }
 }
 
-/// One squaring, and what follows it at no extra cost.
+/// One squaring, and any small operation that the engine does with it at no extra cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     /// x <- x^2
@@ -53,7 +54,8 @@ pub(crate) enum Step {
     MinusPowerOfTwo(u32),
 }
 
-/// Zero satisfies most checks and is what a dead device returns, so it has its own answer.
+/// The outcome of comparing two registers. Two zeros are reported apart from other equal values,
+/// because a dead device returns zeros, which would pass most checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Comparison {
     Equal,
@@ -76,13 +78,13 @@ impl Comparison {
 pub(crate) struct Health {
     /// The largest distance of any rounded value from an integer, 0 to 0.5.
     pub(crate) roundoff: f32,
-    /// The engine saw a fault of its own, so every register is suspect. It is fit for use again
-    /// once they are reloaded.
+    /// The engine detected a fault, such as a timeout between work-groups, so any register may be
+    /// corrupt. The engine can be used again once the registers are reloaded.
     pub(crate) faulted: bool,
 }
 
-/// A register's value as it left the engine. Turning it into an integer takes host time, which
-/// belongs on another thread.
+/// A register's raw contents, as read from the engine. Converting them to a [`Residue`] takes CPU
+/// time, so the conversion is deferred and can run on another thread.
 pub(crate) struct Readback(Box<dyn FnOnce() -> Residue + Send>);
 
 impl Readback {
@@ -136,8 +138,9 @@ impl Error {
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// Operations take effect in order. They may return while the device is still at work, by at most
-/// a fraction of a second; `read`, `compare` and `settle` wait for it.
+/// A register machine mod 2^p - 1. Operations take effect in order, but a call may return up to a
+/// fraction of a second before the device has done its work. `read`, `compare` and `settle` wait
+/// for the device.
 pub(crate) trait Engine {
     /// The engine and its plan, for logs.
     fn describe(&self) -> String;
@@ -162,16 +165,16 @@ pub(crate) trait Engine {
     /// target <- target * factor
     fn multiply(&mut self, target: Register, factor: Multiplicand) -> Result<()>;
 
-    /// Multiplies `target` by each difference in turn, which costs little more than a squaring each.
+    /// Multiplies `target` by each difference in turn. Each costs little more than a squaring.
     fn multiply_by_differences(&mut self, target: Register, pairs: &[Difference]) -> Result<()>;
 
     fn compare(&mut self, left: Register, right: Register) -> Result<Comparison>;
 
-    /// Waits for all work so far, and gives its health since the last call.
+    /// Waits for all queued work, and returns the round-off and faults since the last call.
     fn settle(&mut self) -> Result<Health>;
 
-    /// Writes the engine's constants again, since a flipped bit there would spoil every operation.
-    /// Call it after `settle`, and then reload the registers.
+    /// Uploads the engine's constant tables again, since a flipped bit in a table would corrupt
+    /// every operation. Call this after `settle`, and then reload the registers.
     fn reload_tables(&mut self) -> Result<()> {
         Ok(())
     }
@@ -185,9 +188,9 @@ pub(crate) trait Engine {
 /// Which of the engines for an exponent to open.
 #[derive(Clone, Copy)]
 pub(crate) enum Want {
-    /// The fastest for so many squarings. A long job may begin by timing several plans.
+    /// The fastest engine for a job of this many squarings. A long job may first time some plans.
     BestFor(u32),
-    /// The next transform longer than so many words. [`Error::Unsupported`] if there is none.
+    /// An engine whose transform has more words than this. [`Error::Unsupported`] if there is none.
     LongerThan(u32),
 }
 

@@ -13,9 +13,10 @@ use super::{Engine, EngineFactory, Error, Needs, Result, Want};
 use crate::device::{DeviceInfo, DeviceKind, Selection};
 use crate::opencl::{self, Device};
 
-/// Below this exponent the built-in engine is done before kernels could be built.
+/// Below this exponent, the built-in engine finishes a test faster than kernels could be built.
 const SMALLEST_ON_A_DEVICE: u32 = 5000;
-/// Larger exponents would take days without a GPU, on a rig that has probably lost its driver.
+/// The largest exponent that falls back to the built-in engine when there is no OpenCL device. A
+/// larger one could take days, and the rig has probably just lost its GPU driver.
 const LARGEST_WITHOUT_OPENCL: u32 = 250_000;
 const LARGEST_ON_AN_UNNAMED_CPU: u32 = 10_000_000;
 
@@ -48,9 +49,10 @@ pub(crate) struct EngineSettings {
     pub(crate) length: Option<u32>,
     pub(crate) selection: Selection,
     pub(crate) build: opencl::BuildSettings,
-    /// Nobody is watching, so exponents above 10,000,000 go to a CPU only if the user named it.
+    /// Set when nobody watches the run. Exponents above 10,000,000 then go to a CPU device only if
+    /// the user named that device.
     pub(crate) unattended: bool,
-    /// The command is about a device, so `auto` never means the built-in engine.
+    /// Set for commands that examine a device, where `auto` must not pick the built-in engine.
     pub(crate) needs_device: bool,
     /// How many workers share the device, and so its memory.
     pub(crate) workers: u32,
@@ -67,7 +69,8 @@ impl Selector {
         Self { settings, profile: false }
     }
 
-    /// Checks the length and the device now, and not when work arrives with nobody watching.
+    /// Checks the `--length` and the device at startup, so that a mistake does not first show when
+    /// work arrives and nobody is watching.
     pub(crate) fn check(&self) -> Result<()> {
         let EngineSettings { kind, length, selection, .. } = &self.settings;
         self.check_length()?;
@@ -181,7 +184,8 @@ impl Selector {
         self.planner_within(exponent, needs, self.allowed_lengths(exponent)?)
     }
 
-    /// Dumps the source of the first guess for `card`, or else for the device, and gives that plan.
+    /// Dumps the kernel source of the plan that would be tried first on `card`, or on the selected
+    /// device if `card` is `None`. Returns that plan.
     pub(crate) fn dump_source(&self, exponent: u32, card: Option<DeviceInfo>) -> Result<Plan> {
         let lengths = self.allowed_lengths(exponent)?;
         let device = match card {

@@ -1,4 +1,4 @@
-//! Times an engine's squarings.
+//! Times an engine's squarings, for benchmarks and for tuning.
 
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,8 @@ impl Lap {
     }
 }
 
-/// Loads a random number, and times ever more squarings of it until one timing takes `least`.
+/// Loads a random residue and times batches of squarings, doubling the batch until one takes at
+/// least `least`. Returns that batch's timing.
 pub(crate) fn warm_up(engine: &mut dyn Engine, exponent: u32, least: Duration) -> Result<Lap> {
     engine.load(X, &Residue::random(exponent, 1))?;
     let mut steps = 1;

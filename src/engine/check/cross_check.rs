@@ -8,7 +8,7 @@ pub(crate) const NEEDS: Needs = Needs { registers: 2, multiplicands: 2 };
 const X: Register = Register(0);
 const Y: Register = Register(1);
 
-/// The engine's health if it agreed on every operation, and otherwise `None`.
+/// Returns the engine's health if its results match the built-in engine's, and otherwise `None`.
 pub(crate) fn agrees(engine: &mut dyn Engine, exponent: u32) -> Result<Option<Health>> {
     let (outcome, expected) = std::thread::scope(|scope| {
         let expected = scope.spawn(|| exercise(&mut Builtin::new(exponent, NEEDS), exponent));
@@ -18,7 +18,8 @@ pub(crate) fn agrees(engine: &mut dyn Engine, exponent: u32) -> Result<Option<He
     Ok(agreed.then_some(engine.settle()?))
 }
 
-/// Runs every operation. Each `Step` comes both last in a call and earlier, as the kernels differ.
+/// Runs every operation. The last step of a `square` call uses other kernels than the earlier
+/// steps, so the steps that triple or subtract each appear in both positions.
 fn exercise(engine: &mut dyn Engine, exponent: u32) -> Result<([Comparison; 2], Residue)> {
     let minus = Step::MinusPowerOfTwo;
     engine.load(X, &Residue::random(exponent, 1))?;

@@ -1,8 +1,9 @@
-//! A full-size check of an engine that costs the host only one pass over the bits.
+//! The known-answer test: checks an engine at full size, with only linear work on the host.
 //!
-//! Take random y and z of p / 37 bits. A polynomial in them of degree 36 stays below 2^p, so it can
-//! be checked modulo a small prime. A factor of 2^s, which only rotates the bits, moves the numbers
-//! across the end of the words and back.
+//! Take random y and z of p / 37 bits. A polynomial in them of degree 36 stays below 2^p, so its
+//! value can be checked modulo a 64-bit prime. The inputs are first multiplied by a power of two,
+//! which mod 2^p - 1 only rotates their bits. That makes the numbers wrap around from the last word
+//! to the first, and the result is rotated back before the check.
 
 use crate::bignum::Modular;
 use crate::engine::{
@@ -15,9 +16,9 @@ const DEGREE: u32 = 36;
 /// 2^64 - 59
 const PRIME: u128 = 0xffff_ffff_ffff_ffc5;
 
-/// Computes 27 ((y^4 - 1)^2 - 1)^4 y (y - z)^3 by every operation. A step that ends a call runs
-/// other kernels than one within it, so each special step comes in both places. The exponent must
-/// be 2,000 or more.
+/// Whether the engine gets 27 ((y^4 - 1)^2 - 1)^4 y (y - z)^3 right, using every operation. The
+/// last step of a `square` call uses other kernels than the earlier steps, so the steps that triple
+/// or subtract each appear in both positions. The exponent must be 2,000 or more.
 pub(crate) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
     let bits = exponent / (DEGREE + 1);
     let random = Residue::random(bits, exponent.into());

@@ -1,4 +1,5 @@
-//! Checks of an engine's arithmetic: a quick one before every use, and a full one for `selftest`.
+//! Checks of an engine's arithmetic: a quick known-answer test whenever an OpenCL engine is opened,
+//! and a full comparison with the built-in engine for `selftest`.
 
 pub(crate) mod cross_check;
 pub(super) mod known_answer;

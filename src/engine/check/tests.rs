@@ -1,4 +1,4 @@
-//! Both checks, against engines with one flaw each.
+//! Tests the known-answer test and the cross-check on engines that have one flaw each.
 
 use super::{cross_check, known_answer};
 use crate::engine::builtin::Builtin;

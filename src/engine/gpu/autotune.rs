@@ -1,4 +1,5 @@
-//! Opens the best plan for an exponent on a device: from the cache, by tuning, or by a guess.
+//! Autotuning: opens an engine with the best plan for an exponent on a device. The plan comes from
+//! the plan cache, from a timed search, or from the cost model's guess.
 
 use std::time::{Duration, Instant};
 
@@ -12,14 +13,15 @@ use crate::engine::{Engine, Error, Needs, Result, Step, timing};
 use crate::opencl::{BuildSettings, Device};
 
 const LONGEST_SEARCH: Duration = Duration::from_secs(30);
-/// A job lasts at least this many times the search for its plan, which thus costs 2% at most.
+/// A job must last at least this many times as long as the search for its plan, so the search costs
+/// 2% at most.
 const JOB_PER_SEARCH: u32 = 50;
 /// How long squarings are timed to estimate the length of a job.
 const SPEED_SAMPLE: Duration = Duration::from_millis(5);
 const TRIAL_LAP: Duration = Duration::from_millis(250);
 
-/// The time for a search ahead of a job, or `None` for no search. A search is repeated only for a
-/// job that can afford a much longer one.
+/// How long to search for a plan before a job that lasts `job`, or `None` for no search. If an
+/// earlier search found `known`, a new search runs only if it can have over twice the time.
 fn budget(job: Duration, known: Option<&CachedPlan>) -> Option<Duration> {
     let spent = known.map_or(Some(Duration::ZERO), |known| known.budget)?;
     let budget = LONGEST_SEARCH.min(job / JOB_PER_SEARCH);
@@ -35,7 +37,8 @@ fn shaped_starts(starts: &[Plan], build: &BuildSettings, limits: &Limits) -> Res
     Ok(plans)
 }
 
-/// `build` without the `--define`s that shape a plan, so that plans share their common builds.
+/// `build` without the `--define`s that the plan consumes. A pass that two plans have in common
+/// then gets the same build settings, and so the same cached binary.
 fn kernel_settings(build: &BuildSettings) -> BuildSettings {
     let mut build = build.clone();
     build.defines.retain(|(name, _)| !Plan::takes_define(name));
@@ -97,7 +100,7 @@ impl Planner<'_> {
         Ok(self.open_first(plans)?.0)
     }
 
-    /// Searches widely, and remembers the outcome for later jobs.
+    /// Searches with no time limit, and stores the best plan in the cache for later jobs.
     pub(crate) fn tune(&self) -> Result<Box<dyn Engine>> {
         self.require_unshaped()?;
         let needs = "tuning needs a cache folder and the embedded kernels";
@@ -110,7 +113,7 @@ impl Planner<'_> {
         self.open(&best.plan)
     }
 
-    /// Any plan that was found before, and those that a job's own search might try first.
+    /// The cached plan, if there is one, and the plans that a job's own search might try first.
     pub(crate) fn candidates(&self) -> Result<Vec<Plan>> {
         self.require_unshaped()?;
         let (_, mut plans) = self.open_first(self.starts_after(self.cached().as_ref()))?;
@@ -140,8 +143,8 @@ impl Planner<'_> {
     ) -> Result<usize> {
         let plans = self.starts_after(self.cached().as_ref());
         let plan = &plans[0];
-        // Where the driver does not tell what is free, a quarter is left to it and to others. An
-        // integrated GPU's memory is also that of every other program.
+        // If the driver does not report free memory, a quarter of the total is left for the driver
+        // and other programs. An integrated GPU shares the host's memory, so more is left there.
         let info = self.device.info();
         let (sixteenths, quarters) = if info.is_integrated() { (8, 1) } else { (15, 3) };
         let free = self.free_beside_driver(&plans)?.map(|free| free / 16 * sixteenths);
@@ -178,8 +181,9 @@ impl Planner<'_> {
         PlanCache::new(self.device.info(), self.build, &self.starts)
     }
 
-    /// Opens the first of `plans` that works, and gives the plans from that one on. If it works
-    /// only with [`Plan::handover`] off, that is turned off in all of them.
+    /// Opens an engine with the first of `plans` that works, and also returns that plan and those
+    /// after it. If the plan works only with [`Plan::handover`] off, all the returned plans have
+    /// the handover off.
     pub(crate) fn open_first(&self, mut plans: Vec<Plan>) -> Result<(Box<dyn Engine>, Vec<Plan>)> {
         let (mut errors, is_only_one) = (Vec::new(), plans.len() == 1);
         while let Some(plan) = plans.first().cloned() {
@@ -202,7 +206,8 @@ impl Planner<'_> {
                 }
             }
         }
-        // Reports the first error that is not "too large", or else the smallest need for memory.
+        // Report the first error that is not "too large". If every plan was too large, report the
+        // one that needed the least memory.
         Err(errors.into_iter().min_by_key(Error::impossible_need).expect("there is a plan"))
     }
 

@@ -1,4 +1,5 @@
-//! The column pass, between the two launches of any middle pass.
+//! Builds and launches the column pass. If the plan has a middle pass, that pass is launched before
+//! and after the column pass.
 
 use std::thread;
 
@@ -8,16 +9,16 @@ use super::tables::Tables;
 use crate::engine::plan::Plan;
 use crate::opencl::{Arg, BuildSettings, Context, Kernel, Program, Queue, Result};
 
-/// What the column pass does between its two transforms.
+/// What the column pass does after its forward transform.
 #[derive(Clone, Copy)]
 pub(super) enum Columns<'a> {
     Square,
     Prepare(&'a Elements),
-    /// Multiplies by the first operand, less the second if there is one.
+    /// Multiplies by the first multiplicand, or by the first minus the second if there are two.
     Multiply(&'a Elements, Option<&'a Elements>),
 }
 
-/// See `cl/pass_middle.cl`.
+/// The kernels that do the first stage of very long columns. See `cl/pass_middle.cl`.
 struct MiddlePass {
     program: Program,
     split: Kernel,

@@ -1,9 +1,10 @@
-//! Roots of unity and of two, to about 100 bits. Round-off decides how large an exponent a length
-//! can take, so every table entry is rounded once, from here.
+//! Roots of unity and of two in double-double arithmetic, to about 100 bits. Round-off limits the
+//! exponent that a length can take, so table entries are computed at this precision and rounded
+//! only once.
 
 use twofloat::{TwoFloat, consts};
 
-/// The terms of the exponential series that give 100 bits for arguments up to pi / 4.
+/// How many terms of the exponential series give 100 bits, for arguments up to pi / 4.
 const TERMS: u32 = 26;
 
 /// The terms x^n / n! of the exponential series.
@@ -20,7 +21,7 @@ pub(super) fn root_of_unity(power: u64, order: u32) -> [TwoFloat; 2] {
     let nearest_axis = (quarters + order / 2) / order;
     let angle = consts::FRAC_PI_2 * (quarters - nearest_axis * order) as f64 / order as f64;
     let mut parts = [TwoFloat::from(0.0); 2];
-    // Term n of exp(i angle) lies along i^n, and the axis adds its own quarter turns.
+    // Term n of exp(i angle) has the factor i^n, and `nearest_axis` adds further factors of i.
     for (turns, term) in (nearest_axis as usize..).zip(series(angle)) {
         parts[turns % 2] += if turns % 4 < 2 { term } else { -term };
     }

@@ -1,6 +1,6 @@
-//! The kernels' arithmetic mod a prime against 128-bit integers, at the edges of the bounds that
-//! `cl/field_prime.cl` and `cl/fft_butterfly.cl` state. On an NVIDIA GPU this tests the inline
-//! assembly, and elsewhere its portable twin.
+//! Tests the kernels' arithmetic mod a prime against 128-bit integers, at the edges of the bounds
+//! that `cl/field_prime.cl` and `cl/fft_butterfly.cl` state. On an NVIDIA GPU this tests the inline
+//! assembly, and elsewhere the portable code that replaces it.
 
 use super::prime_roots::PrimeRoots;
 use super::programs::{embedded, field_files};
@@ -17,7 +17,8 @@ const MOST_OPERANDS: usize = 16;
 const CASES: usize = 4000;
 
 struct Operation {
-    /// Works on the elements `x`, and leaves its outcomes at their start.
+    /// OpenCL code that reads its operands from the array `x`, and writes its results to the start
+    /// of `x`.
     statement: String,
     /// The bound of each operand.
     takes: Vec<i64>,
@@ -94,7 +95,8 @@ fn field_operations(prime: &Prime) -> Vec<Operation> {
         let expected = Box::new(move |x: &[Pair]| mul(x[0], factor(x[1])));
         add(&format!("{name}(x[0], x[1])"), &[wide, twiddle], gives, expected);
     }
-    // The two steps of `cl/pass_columns.cl`, with the pairing factor in x[2].
+    // The squaring and the multiplication of `cl/pass_columns.cl`, with the value of
+    // `pairing_factor` in x[2].
     add(
         "from_product(add_square(product(x[2], sqr(sub(x[0], x[1]))), x[0]))",
         &[0.5, 0.5, 1.55],
@@ -163,7 +165,8 @@ fn source(prime: &Prime, radices: &[u32], operations: &[Operation]) -> ProgramSo
     ProgramSource { name: "test".into(), files, defines, options: Vec::new() }
 }
 
-/// A random value within ±`bound`, mostly near the ends, and only there in a third of the cases.
+/// A random value within ±`bound`, usually near either limit. In every third case it is always near
+/// a limit.
 fn scalar(rng: &mut fastrand::Rng, bound: i64, case: usize) -> i32 {
     let magnitude = match rng.u8(..8) {
         0 if !case.is_multiple_of(3) => 0,

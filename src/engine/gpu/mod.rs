@@ -1,8 +1,8 @@
 //! The OpenCL engine: an irrational-base weighted transform (IBDWT, by FFT or NTT) in two passes
 //! over memory, or in four if it is very long.
 //!
-//! A register holds balanced words. An operation takes one into the matrix, alternates column and
-//! row passes there, and brings the outcome back.
+//! A register holds a residue as balanced (signed) words. An operation transforms a register into
+//! the matrix, alternates column and row passes there, and converts the result back to words.
 
 pub(crate) mod autotune;
 mod column_pass;
@@ -30,8 +30,8 @@ use crate::device::KernelTime;
 use crate::opencl::{BuildSettings, Context, Device};
 use crate::residue::Residue;
 
-/// Round-off is measured once in so many steps: that costs a few percent, and Gerbicz checks back
-/// up the plain steps between.
+/// Round-off is measured on one plain step in this many, because measuring costs a few percent. The
+/// Gerbicz check catches errors in the unmeasured steps.
 const MEASURE_EVERY: usize = 32;
 
 pub(crate) struct Gpu {
@@ -52,7 +52,7 @@ impl Gpu {
             + multiplicands as u64 * plan.matrix_bytes()
     }
 
-    /// Builds the plan and checks it against a known answer.
+    /// Builds the plan's kernels, and checks the new engine against a known answer.
     pub(crate) fn new(
         device: &Device,
         plan: Plan,
@@ -80,7 +80,8 @@ impl Gpu {
             device_bytes,
             context,
         };
-        // Described before the check, since a carry that times out there changes the plan.
+        // The description is taken before the check, because a wait for carries that times out
+        // during the check turns off the plan's `handover`.
         let description = gpu.describe();
         if !known_answer::holds(&mut gpu, exponent)? {
             gpu.passes.forget_programs();

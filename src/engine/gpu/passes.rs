@@ -8,7 +8,7 @@ use crate::engine::plan::{Plan, RUN};
 use crate::engine::{Health, Step};
 use crate::opencl::{Arg, Buffer, BuildSettings, Context, Kernel, Pinned, Program, Queue, Result};
 
-/// The words of the status buffer, as in `cl/carry_runs.cl`.
+/// The indexes in the status buffer. They must match those in `cl/carry_runs.cl`.
 const ROUNDOFF: usize = 0;
 const FAULT: usize = 1;
 const STATUS_WORDS: usize = 2;
@@ -17,7 +17,8 @@ const STATUS_WORDS: usize = 2;
 pub(super) type Elements = Buffer<u64>;
 pub(super) type Words = Buffer<u64>;
 
-/// The row pass in one launch. See `cl/carry_handover.cl`.
+/// The kernels and buffers for doing the row pass in one launch, in which each group hands its
+/// carries to the next. See `cl/carry_handover.cl`.
 struct Handover {
     measured: Kernel,
     plain: Option<Kernel>,
@@ -67,7 +68,8 @@ pub(super) struct Passes {
 }
 
 impl Passes {
-    /// Device memory for the matrix, up to three sets of carries, the twists, and 1 MiB of tables.
+    /// The device memory for the matrix, up to three buffers of carries, [`Tables::twists`], and 1
+    /// MiB of other tables.
     pub(super) fn bytes(plan: &Plan) -> u64 {
         let carry_bytes = if plan.has_narrow_carries() { 20 } else { 16 };
         let carries = carry_bytes * u64::from(plan.length() / RUN);
@@ -101,13 +103,15 @@ impl Passes {
             rows,
             plan,
         };
-        // Written from the host, since Oclgrind takes a buffer set by `fill` for uninitialised.
+        // The status is zeroed by a write from the host, because the Oclgrind simulator treats a
+        // buffer set by `fill` as uninitialised.
         passes.status_copy.fill(0);
         passes.queue.write(&passes.status, &passes.status_copy)?;
         Ok(passes)
     }
 
-    /// Also remakes the buffers that pass carries on, as each launch relies on what the last left.
+    /// Uploads the tables again. Also recreates the buffers through which groups hand over carries,
+    /// since each launch relies on the previous launch having left them clean.
     pub(super) fn reload_tables(&mut self, context: &Context) -> Result<()> {
         let (plan, tables) = (&self.plan, Tables::new(&self.plan));
         self.row_roots = context.table(&tables.roots(&plan.rows))?;
@@ -118,7 +122,7 @@ impl Passes {
         self.columns.reload_tables(context, plan)
     }
 
-    /// Makes the next start build from source.
+    /// Drops the programs' cached binaries, so that the next build compiles from source.
     pub(super) fn forget_programs(&self) {
         self.rows.forget();
         self.columns.forget_programs();
@@ -145,7 +149,7 @@ impl Passes {
         self.columns.launch(&mut self.queue, &self.plan, &self.matrix, work)
     }
 
-    /// register <- the product in the matrix, finished as `step` says
+    /// register <- the product in the matrix, after any tripling or subtraction in `step`
     pub(super) fn leave(&mut self, register: &Words, step: Step) -> Result<()> {
         let (subtracted_word, subtracted_bit) = self.subtracted_bit_of(step);
         let args = [
@@ -166,8 +170,9 @@ impl Passes {
         launch(&mut self.queue, &self.absorb_carries, groups, threads, &args)
     }
 
-    /// The same as `leave` and then `enter`, in one launch with [`Plan::handover`]. That launch may
-    /// skip measuring the round-off of a tripled step, and of a plain step unless `measure`.
+    /// Has the effect of `leave` and then `enter`, but takes only one launch if [`Plan::handover`]
+    /// is on. That launch may skip measuring the round-off of a tripled step, and of a plain step
+    /// unless `measure` is set.
     pub(super) fn carry(&mut self, scratch: &Words, step: Step, measure: bool) -> Result<()> {
         let Some(handover) = &self.handover else {
             self.leave(scratch, step)?;
@@ -216,7 +221,8 @@ impl Passes {
         } else {
             f32::from_bits(bits).into()
         };
-        // NaN, which a carry that overflowed also leaves here, counts as the worst round-off.
+        // `min` turns NaN into 0.5, the worst round-off. The kernels also report an overflowed
+        // carry as NaN.
         let roundoff = roundoff.abs().min(0.5);
         let faulted = self.status_copy[FAULT] != 0;
         if faulted && self.handover.take().is_some() {

@@ -1,4 +1,5 @@
-//! The plan that tuning found, kept in the user's cache folder. Losing it costs another search.
+//! The plan cache: keeps the plans that tuning found, in the user's cache folder. Losing an entry
+//! only costs another search.
 
 use std::time::Duration;
 
@@ -26,8 +27,9 @@ pub(super) struct CachedPlan {
 pub(super) struct PlanCache(CacheEntry);
 
 impl PlanCache {
-    /// Exponents that start from the same fields and lengths share an entry. `None` if nothing is
-    /// cached, or if the kernels are not the embedded ones.
+    /// The cache entry for `starts`. Exponents whose starting plans have the same fields and
+    /// lengths share an entry. `None` if there is no cache folder, or if `--kernel-dir` replaces
+    /// the kernels.
     pub(super) fn new(device: &DeviceInfo, build: &BuildSettings, starts: &[Plan]) -> Option<Self> {
         let kernels = build.cache_dir.as_ref().filter(|_| build.kernel_dir.is_none())?;
         let starts: Vec<_> =

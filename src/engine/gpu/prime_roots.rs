@@ -1,8 +1,9 @@
 //! Roots of unity and of two among the numbers x + iy mod a prime q = 7 mod 8.
 //!
 //! The numbers of norm 1 form a cyclic group of order q + 1. Conjugation inverts them, as it does
-//! the complex roots of unity, so the same transform serves. 2 is a square, so its order divides (q
-//! - 1) / 2, which is coprime to q + 1: 2 has a root of any degree dividing a power of q + 1.
+//! the complex roots of unity, so the same transform works on them. The number 2 is a square mod q,
+//! so its order divides (q - 1) / 2, which is coprime to q + 1. Hence 2 has an n-th root for every
+//! n that divides a power of q + 1.
 
 use malachite_base::num::arithmetic::traits::{ModInverse, ModPow};
 
@@ -12,7 +13,8 @@ const ONE: Gaussian = [1, 0];
 
 pub(super) struct PrimeRoots {
     pub(super) q: u64,
-    /// Generates the group of norm 1. Its power (q + 1) / 4 is i, and not -i.
+    /// A generator of the group of numbers of norm 1, chosen so that generator^((q + 1) / 4) is i
+    /// and not -i.
     generator: Gaussian,
 }
 
@@ -41,12 +43,12 @@ impl PrimeRoots {
         })
     }
 
-    /// The counterpart of exp(2 pi i power / order), for an order that divides q + 1.
+    /// The counterpart mod q of exp(2 pi i power / order), for an order that divides q + 1.
     pub(super) fn root_of_unity(&self, power: u64, order: u32) -> Gaussian {
         self.power(self.generator, power % u64::from(order) * ((self.q + 1) / u64::from(order)))
     }
 
-    /// The counterpart of 2^(power / degree).
+    /// The counterpart mod q of 2^(power / degree).
     pub(super) fn root_of_two(&self, power: i64, degree: u32) -> u64 {
         let order = (self.q - 1) / 2;
         let step = (u64::from(degree) % order).mod_inverse(order).expect("they are coprime");

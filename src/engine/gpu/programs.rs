@@ -1,4 +1,5 @@
-//! Specialises the kernels for a plan. Each pass is a program of its own, with one shape of line.
+//! Assembles the OpenCL source files and `#define`s for a plan. Each pass is a separate program,
+//! compiled for one shape.
 
 use super::tables::Tables;
 use crate::device::{DeviceInfo, DeviceKind};
@@ -31,12 +32,13 @@ pub(super) fn embedded(names: &[&str]) -> Files {
     names.iter().map(find).copied().collect()
 }
 
-/// All the kernels as one text, which stands for their version.
+/// All kernel source as one string, which identifies the kernels' version in the plan cache.
 pub(crate) fn kernel_text() -> String {
     EMBEDDED.iter().map(|(_, text)| *text).collect()
 }
 
-/// The polls before a wait for carries fails: a second or more, at 0.5 µs a poll or a CPU's few ns.
+/// How many times a group polls for its carries before it times out. That takes a second or more,
+/// since a poll takes 0.5 µs on a GPU and a few ns on a CPU.
 const GPU_POLLS: u32 = 1 << 21;
 const CPU_POLLS: u32 = u32::MAX;
 
@@ -137,7 +139,8 @@ fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> P
         8 => "int2",
         _ => "int4",
     };
-    // An unknown count is taken as high: too low a count would slow the handover of carries.
+    // If the number of compute units is unknown, assume many. Too low a number would leave too few
+    // inboxes for the carries (see `cl/carry_handover.cl`), and groups would wait for them.
     let compute_units = device.compute_units.unwrap_or(MOST_UNITS).clamp(1, MOST_UNITS);
     let limits = Limits::of(device);
     let groups = shape.resident_groups(&limits);

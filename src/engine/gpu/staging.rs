@@ -10,15 +10,16 @@ use crate::engine::plan::Plan;
 use crate::opencl::{Context, Pinned, Queue, Result};
 use crate::residue::Residue;
 
-/// Host buffers kept for reuse: two, since a residue for a proof is read as both x and 3x.
+/// How many host buffers are kept for reuse. Two are needed, since a proof residue x is read back
+/// together with 3x.
 const SPARES_KEPT: usize = 2;
 
 pub(super) struct Staging {
     exponent: u32,
     has_long_words: bool,
     pinned: Pinned<u64>,
-    /// Returns the buffer of a finished [`Readback`] for reuse. The device idles while a buffer is
-    /// filled, and new pages take longer to fault in than to fill.
+    /// A channel through which a finished [`Readback`] hands back its buffer for reuse. The device
+    /// idles while a buffer is filled, and page faults make a new buffer much slower to fill.
     spares: (Sender<Vec<u64>>, Receiver<Vec<u64>>),
 }
 

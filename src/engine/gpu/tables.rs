@@ -42,14 +42,14 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// The bits of entries for a buffer on the device: by component, then entry.
+    /// The entries' bits for a buffer on the device, ordered by component and then by entry.
     fn buffer(&self, entries: impl Iterator<Item = Entry>) -> Vec<u64> {
         let entries = Vec::from_iter(entries);
         let components = 0..self.plan.field.components.len();
         components.flat_map(|c| entries.iter().flat_map(move |entry| self.bits(entry, c))).collect()
     }
 
-    /// The bits of entries for a `#define`: by entry, then component.
+    /// The entries' bits for a `#define`, ordered by entry and then by component.
     fn constants(&self, entries: impl Iterator<Item = Entry>) -> Vec<u64> {
         entries.flat_map(|entry| self.buffer([entry].into_iter())).collect()
     }
@@ -58,12 +58,12 @@ impl<'a> Tables<'a> {
         self.entry(root_of_unity(power, order), |prime| prime.root_of_unity(power, order))
     }
 
-    /// The roots within a butterfly.
+    /// Every power of the root of unity of order `radix`, for use within a butterfly.
     pub(super) fn radix_roots(&self, radix: u32) -> Vec<u64> {
         self.constants((0..radix.into()).map(|power| self.root(power, radix)))
     }
 
-    /// The twiddles of a line, by stage, then input, then block.
+    /// The twiddles of a line, ordered by stage, then by butterfly input, then by block.
     pub(super) fn roots(&self, shape: &Shape) -> Vec<u64> {
         let inputs = stage_inputs(shape).filter(|&(stage, j)| j < shape.radices[stage]);
         self.buffer(inputs.flat_map(|(stage, j)| {
@@ -74,8 +74,9 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// The twiddles between the passes, for each group of the column pass, as factors on top of
-    /// [`Self::roots`]. After the first stage the complex ones are near 1, and are stored less 1.
+    /// The twists: for each group of the column pass, extra factors on the twiddles of
+    /// [`Self::roots`], which take the place of twiddles between the passes. After the first stage
+    /// a floating-point twist is near 1, so the table holds twist - 1, which is more accurate.
     pub(super) fn twists(&self) -> Vec<u64> {
         let plan = self.plan;
         self.buffer((0..plan.column_groups()).flat_map(|group| {
@@ -89,14 +90,16 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// The twiddles of the middle pass, by input and then tile (see `cl/matrix_layout.cl`).
+    /// The twiddles of the middle pass, ordered by butterfly input and then by tile (see
+    /// `cl/matrix_layout.cl`).
     pub(super) fn middle_twists(&self) -> Vec<u64> {
         let plan = self.plan;
         let powers = (0..plan.middle).flat_map(|j| (0..plan.tiles()).map(move |tile| tile * j));
         self.buffer(powers.map(|power| self.root(power.into(), plan.width() * plan.middle)))
     }
 
-    /// The weight of a word over 2^halvings in x, and the inverse of that in y.
+    /// An entry whose real part is the word's weight / 2^halvings, and whose imaginary part is the
+    /// inverse of that.
     fn weight(&self, word: u32, halvings: i64) -> Entry {
         let length = self.plan.length();
         let power = i64::from(self.plan.phase(word)) - halvings * i64::from(length);
@@ -104,8 +107,8 @@ impl<'a> Tables<'a> {
         self.entry(complex, |prime| [power, -power].map(|power| prime.root_of_two(power, length)))
     }
 
-    /// The weights of the first word in each block of the rows' last stage, then in each pair of
-    /// rows, and then the latter halved.
+    /// Three lists of weights: of the first word in each block of the rows' last stage, of the
+    /// first word in each pair of rows, and the second list again, halved.
     pub(super) fn weights(&self) -> Vec<u64> {
         let Plan { rows, .. } = self.plan;
         let column = |block| rows.frequency(rows.radices.len() - 1, block);
@@ -114,14 +117,15 @@ impl<'a> Tables<'a> {
         self.buffer(columns.chain(pairs(0)).chain(pairs(1)).map(|(word, n)| self.weight(word, n)))
     }
 
-    /// The weights of a thread's words, relative to its first.
+    /// The weights of a thread's words, relative to the weight of the thread's first word.
     fn offsets(&self) -> impl Iterator<Item = Entry> {
         let runs = self.plan.rows.last_radix();
         let starts = (0..runs).map(move |run| run * (self.plan.length() / runs));
         starts.flat_map(|start| start..start + RUN).map(|word| self.weight(word, 0))
     }
 
-    /// See `word_weight` in `cl/carry_sums_fp64.cl`.
+    /// The weights of a thread's words relative to its first word, for `word_weight` in
+    /// `cl/carry_sums_fp64.cl`. Each inverse weight also divides by the number of points.
     pub(super) fn fp64_offset_weights(&self) -> Vec<u64> {
         self.constants(self.offsets().map(|mut offset| {
             offset.complex[1] /= f64::from(self.plan.length() / 2);
@@ -129,12 +133,14 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// 2^(bits of a short word). FP32 holds words divided by this, so that no sum overflows.
+    /// 2^floor(p / length), the range of the smaller words. FP32 holds words divided by this, so
+    /// that no sum overflows.
     fn word_range(&self) -> f64 {
         f64::from(self.plan.exponent / self.plan.length()).exp2()
     }
 
-    /// See `weigh` in `cl/carry_sums_primes.cl`.
+    /// Half the weights of a thread's words relative to its first word, in the form that `weigh` in
+    /// `cl/carry_sums_primes.cl` needs.
     pub(super) fn offset_weights(&self) -> Vec<u64> {
         self.constants(self.offsets().map(|mut offset| {
             offset.complex[0] /= 2.0 * self.word_range();
@@ -146,8 +152,9 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// See `unweigh` in `cl/carry_sums_primes.cl`. The residues also make up for the factor 2^-32
-    /// that the column pass leaves in a product.
+    /// The inverse weights of a thread's words relative to its first word, scaled as `unweigh` in
+    /// `cl/carry_sums_primes.cl` needs. The residues also cancel the factor 2^-32 that the column
+    /// pass's Montgomery multiplication leaves in a product.
     pub(super) fn offset_inverses(&self) -> Vec<u64> {
         let points = self.plan.length() / 2;
         self.constants(self.offsets().map(|mut offset| {
@@ -165,7 +172,8 @@ impl<'a> Tables<'a> {
         self.primes.iter().map(|other| other.q).filter(|&q| q != prime.q).product()
     }
 
-    /// See `split_sum` in `cl/carry_sums_primes.cl`.
+    /// For each prime, the product of the other primes in signed 32-bit digits, for `split_sum` in
+    /// `cl/carry_sums_primes.cl`.
     pub(super) fn cofactor_digits(&self) -> Vec<[i32; 2]> {
         self.primes.iter().map(|prime| signed_digits(self.cofactor(prime).into())).collect()
     }
@@ -175,12 +183,12 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// Each stage and each j below the largest radix.
+/// Every pair of a stage and a butterfly input j, for j below the shape's largest radix.
 fn stage_inputs(shape: &Shape) -> impl Iterator<Item = (usize, u32)> {
     (0..shape.radices.len()).flat_map(|stage| (0..shape.max_radix()).map(move |j| (stage, j)))
 }
 
-/// In base 2^32, lowest first.
+/// The signed digits of `number` in base 2^32, lowest first.
 fn signed_digits<const N: usize>(mut number: i128) -> [i32; N] {
     [0; N].map(|_| {
         let digit = number as i32;

@@ -1,4 +1,5 @@
-//! A residue as the balanced words of a transform. `cl/carry_words.cl` has the same layout.
+//! Converts between a residue and the balanced (signed) words of a transform. `cl/carry_words.cl`
+//! has the same layout.
 
 use bytemuck::Pod;
 
@@ -56,7 +57,8 @@ pub(super) fn split<W: Word>(value: &Residue, words: &mut [W]) {
     words[0] = W::truncating(words[0].into() + carry);
 }
 
-/// The residue that the words make. They may be out of range, as from a failing device.
+/// The residue that the words add up to. Words of any size are accepted, since a failing device may
+/// return anything.
 pub(super) fn join<W: Word>(exponent: u32, words: &[W]) -> Residue {
     let mut limbs = Vec::with_capacity(exponent.div_ceil(64) as usize);
     let (mut pending, mut pending_bits, mut carry) = (0u128, 0, 0);
@@ -70,7 +72,8 @@ pub(super) fn join<W: Word>(exponent: u32, words: &[W]) -> Residue {
             (pending, pending_bits) = (pending >> 64, pending_bits - 64);
         }
     }
-    // The top limb has the p mod 64 bits that are left. A carry out of it comes round again.
+    // The top limb has the p mod 64 bits that are left. A carry out of the top limb wraps round to
+    // the lowest limb, since 2^p = 1.
     let mut top = pending as u64;
     while carry != 0 {
         for limb in &mut limbs {

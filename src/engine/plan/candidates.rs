@@ -1,4 +1,5 @@
-//! The plans that are worth timing, likeliest first. None of this needs a device.
+//! Lists the candidate plans that are worth timing, with the likeliest to be fastest first. None of
+//! this needs a device.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -18,11 +19,13 @@ const PRIME_ROWS: [&str; 2] = ["8x4x4x4", "8x4x8x4"];
 const PRIME_COLUMNS: [&str; 5] =
     ["9x4x8x8/t288/r72", "16x16x10/r96", "6x8x8x8/t384/r80", "7x8x8x8/r64", "8x8x8x8/r64"];
 
-/// No plan guessed to take more than this times the best has won. The guesses are within 7%.
+/// A plan is plausible if its estimated time is within this ratio of the best estimate. No plan
+/// beyond that has won a measurement, and the estimates are accurate to 7%.
 const PLAUSIBLE_RATIO: f64 = 1.12;
 
-/// A plan for each field at its shortest length within `allowed`, and at the next if that has a
-/// cheaper odd factor. Of those without FP64, only the plausible ones stay.
+/// The plans that a search starts from, in order of estimated time. Each field gets a plan at its
+/// shortest length within `allowed`, and one at its next length if that length has a smaller odd
+/// factor. Plans with primes are dropped unless within [`PLAUSIBLE_RATIO`] of the best of them.
 pub(crate) fn starts(
     exponent: u32,
     fields: &[Field],
@@ -41,13 +44,14 @@ pub(crate) fn starts(
     plans.sort_by(|a, b| guessed_time(a, limits).total_cmp(&guessed_time(b, limits)));
     let with_primes = plans.iter().find(|plan| !plan.field.needs_fp64());
     let most = with_primes.map_or(0.0, |best| PLAUSIBLE_RATIO * guessed_time(best, limits));
-    // At one length, more or larger primes are only more work.
+    // Keep only the cheapest plan with primes at each length: more or larger primes only add work.
     let mut lengths = HashSet::new();
     plans.retain(|plan| {
         plan.field.needs_fp64()
             || guessed_time(plan, limits) <= most && lengths.insert(plan.length())
     });
-    // A driver may hold groups to the local memory that it reports.
+    // The first plan may use more local memory than the driver reports. In case the driver refuses
+    // that, the second plan is a fallback that stays within the reported size.
     let fallback = plans.first().and_then(|first| with_reported_local_memory(first, limits));
     if let Some(fallback) = fallback.filter(|fallback| !plans.contains(fallback)) {
         plans.insert(1, fallback);
@@ -93,7 +97,8 @@ pub(crate) fn likeliest(exponent: u32, field: Field, length: u32, limits: &Limit
     })
 }
 
-/// Plans that differ from `plan` in one choice, likeliest first. With `all`, also those that seldom pay.
+/// Plans that differ from `plan` in one choice, the most promising first. `all` adds the changes
+/// that seldom pay.
 pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     let Plan { exponent, field, .. } = *plan;
     let splits = each_split(exponent, field, plan.length(), limits).into_iter().take(if all {
@@ -126,7 +131,8 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     plans
 }
 
-/// A plan for each way to make the points into rows, a middle pass and columns.
+/// A plan for each way to factor the number of points into a row length, a middle pass's radix and
+/// a column length. The most promising plan comes first.
 fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<Plan> {
     // Longer lines leave a thread too few registers.
     let lines = SHORTEST_LINE..=4096;
@@ -139,7 +145,8 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
         .filter(|[_, _, line]| lines.contains(line))
         .collect();
     if field.needs_fp64() {
-        // Few passes, then short lines. The odd factor goes where there is less else to do.
+        // Prefer no middle pass, then short lines. The length's odd factor goes to the columns,
+        // since the row pass also has the carries to do.
         splits.sort_by_key(|&[width, middle, line]| {
             // Up to 2048 points, a line takes the threads of the next power of two anyway.
             let longest = width.max(line);
@@ -147,9 +154,11 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
             (middle > 1, size, odd_factor(width), odd_factor(line), width)
         });
     } else {
-        // A row group holds every component, so beyond 1024 points only one fits a multiprocessor.
+        // A group of the row pass holds every component, so with rows of over 1024 points only one
+        // group would fit on a compute unit.
         splits.retain(|&[width, ..]| width <= 1024 && width.is_power_of_two());
-        // Few passes, then columns of up to 2048 points that are about four times the rows.
+        // Prefer no middle pass, then columns of up to 2048 points that are about four times as
+        // long as the rows.
         splits.sort_by_key(|&[width, middle, line]| {
             (middle > 1, line > 2048, odd_factor(line), line.max(4 * width), line)
         });
@@ -175,7 +184,8 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
         plan.flaw().is_none().then_some(Plan { hints, ..plan })
     };
     let mut plans: Vec<Plan> = splits.into_iter().filter_map(plan_for).collect();
-    // The plan with the fewest passes stays second, so that a short search times it too.
+    // The first plan that keeps the device busy moves to the front. If that displaces the plan with
+    // the fewest passes, the displaced plan comes second, so a short search still times it.
     let is_suited = |plan: &Plan| suits(&plan.rows, limits) && suits(&plan.columns, limits);
     if let Some(suited) = plans.iter().position(is_suited) {
         plans[..=suited].rotate_right(1);
@@ -190,8 +200,8 @@ fn suits(shape: &Shape, limits: &Limits) -> bool {
     limits.is_timed || groups > 1 && limits.unit.waves(groups, shape.threads) > 1
 }
 
-/// The limits for plans in `field`. Only FP64 plans may exceed the reported local memory: the cards
-/// that run primes have no more than they report.
+/// The limits for plans in `field`. Only FP64 plans may exceed the reported local memory, because
+/// the cards on which primes are the better choice have no more than they report.
 fn for_field(field: Field, limits: &Limits) -> Limits {
     let unreported_local_bytes = limits.unreported_local_bytes.filter(|_| field.needs_fp64());
     Limits { unreported_local_bytes, ..*limits }

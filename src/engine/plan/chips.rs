@@ -4,12 +4,13 @@
 use crate::device::{DeviceInfo, DeviceKind, Vendor};
 
 const SIMDS: u32 = 4;
-/// A thread's registers come in blocks of this many.
+/// A thread's registers are allocated in multiples of this number.
 const REGISTER_BLOCK: u32 = 8;
 pub(super) const MOST_REGISTERS: u32 = 255;
 const MOST_GROUPS: u32 = 16;
 
-/// What the groups on one compute unit share. On RDNA, OpenCL's unit is a pair of AMD's.
+/// The resources that the work-groups on one compute unit share. On AMD's RDNA chips, an OpenCL
+/// compute unit is a pair of what AMD calls compute units.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ComputeUnit {
     local_bytes: u64,
@@ -17,12 +18,13 @@ pub(crate) struct ComputeUnit {
     reserved_bytes: u64,
     /// The registers for each lane of each of the four SIMDs.
     registers: u32,
-    /// The threads that run in step. A SIMD takes whole waves.
+    /// The number of threads in a wave (warp), which run in lockstep. A wave stays on one SIMD.
     wave: u32,
 }
 
 impl ComputeUnit {
-    /// How many groups the registers admit.
+    /// How many groups fit in the unit's registers, if each has `threads` threads with `registers`
+    /// registers apiece.
     pub(super) fn groups_for_registers(&self, threads: u32, registers: u32) -> u32 {
         let waves = SIMDS * (self.registers / registers.next_multiple_of(REGISTER_BLOCK));
         (waves / threads.div_ceil(self.wave)).clamp(1, MOST_GROUPS)
@@ -72,7 +74,7 @@ const fn rdna(registers: u32) -> ComputeUnit {
     ComputeUnit { local_bytes: 128 << 10, reserved_bytes: 0, registers, wave: 32 }
 }
 
-/// Each kind of chip, by the starts of its names. The first match counts.
+/// The known chips, each with the prefixes of its names. The first matching row is used.
 const CHIPS: [(&[&str], ComputeUnit, Doubles); 14] = [
     (&["sm_50", "sm_75"], nvidia(64, 0), Doubles::Slow),
     (&["sm_52", "sm_61"], nvidia(96, 0), Doubles::Slow),
@@ -90,10 +92,12 @@ const CHIPS: [(&[&str], ComputeUnit, Doubles); 14] = [
     (&["gfx"], gcn(256), Doubles::Unknown),
 ];
 
-/// The compute unit of an unknown chip. With its local memory unknown, only a group's limit counts.
+/// The compute unit of an unknown chip. Its local memory is set so large that only the driver's
+/// limit for one group constrains a plan.
 const OTHER_UNIT: ComputeUnit = nvidia(1 << 20, 0);
 
-/// The chip's name as compilers have it: `sm_89`, `gfx1100`. Only the makers' own drivers tell.
+/// The chip's name as compilers spell it: `sm_89`, `gfx1100`. Only NVIDIA's and AMD's own drivers
+/// report it.
 pub(super) fn name(device: &DeviceInfo) -> String {
     match (device.vendor, device.compute_capability) {
         (Vendor::Nvidia, Some((major, minor))) => format!("sm_{major}{minor}"),
@@ -108,7 +112,8 @@ pub(super) fn look_up(name: &str) -> (ComputeUnit, Doubles) {
     known.map_or((OTHER_UNIT, Doubles::Unknown), |&(_, unit, doubles)| (unit, doubles))
 }
 
-/// What its maker's driver reports of a card with this chip, as far as a plan depends on it.
+/// The properties that the vendor's driver would report for a card with this chip. Only those that
+/// a plan depends on are filled in.
 pub(crate) fn typical_card(name: &str) -> Result<DeviceInfo, &'static str> {
     let capability = name.strip_prefix("sm_").and_then(|digits| digits.parse::<u32>().ok());
     let (vendor, local_kib) = match capability {

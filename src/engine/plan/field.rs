@@ -1,5 +1,6 @@
-//! The kinds of number that a transform can work on. A field is a list of components, each of which
-//! is transformed apart from the others. They meet in the carry.
+//! The fields, or kinds of number, that a transform can work on: FP64 (FFT), or FP32 with primes
+//! (NTT). A field is a list of components, which are transformed separately and combined only for
+//! carrying.
 
 use std::fmt;
 
@@ -42,7 +43,8 @@ const P29: Component = Component {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Field {
     name: &'static str,
-    /// A floating-point component, and then any primes, all of one kind. All have the same size.
+    /// A floating-point component, and then any primes, which share one limit. All components of a
+    /// field have the same size in bytes.
     pub(crate) components: &'static [Component],
 }
 
@@ -93,8 +95,9 @@ impl Field {
         })
     }
 
-    /// The largest primes q for a transform of `length` words, if there are enough. With q + 1 a
-    /// multiple of length / 2, the numbers x + iy of norm 1 include the roots of unity of that order.
+    /// The field's primes for a transform of `length` words, or `None` if too few exist. They are
+    /// the largest primes q with q + 1 a multiple of length / 2, so that the numbers x + iy of norm
+    /// 1 mod q include the roots of unity of order length / 2.
     pub(crate) fn primes(self, length: u32) -> Option<Vec<u32>> {
         let Some((limit, _)) = self.prime_kind() else { return Some(Vec::new()) };
         // The kernels' reductions need q = -1 mod 2^16, and q above 2^24.
@@ -104,7 +107,8 @@ impl Field {
         (primes.len() == self.prime_count()).then_some(primes)
     }
 
-    /// The most bits in a word, which sets the largest exponent: "Exponent limits", docs/engine.md.
+    /// The most bits per word that keep round-off safe, which sets a length's largest exponent. See
+    /// "Exponent limits" in docs/engine.md.
     pub(crate) fn most_bits(self, length: u32) -> Option<f64> {
         let modulus_bits: f64 = self.primes(length)?.iter().map(|&q| f64::from(q).log2()).sum();
         let float_bits = if self.needs_fp64() { 24.47 } else { 9.95 };

@@ -6,16 +6,18 @@ use super::limits::Limits;
 
 /// The whole matrix, in the sixteenths that [`L2Hints::kept`] counts.
 pub(crate) const WHOLE_MATRIX: u32 = 16;
-/// With fewer sixteenths of the matrix kept in the L2 cache, cache hints seldom pay.
+/// The fewest sixteenths of the matrix worth keeping in the L2 cache. Keeping less seldom pays.
 const LEAST_KEPT: u32 = 4;
-/// Groups to prefetch ahead: a quarter of those that run at once. Twice or half does about as well.
+/// How many groups ahead to prefetch: a quarter of the groups that run at once. Twice or half this
+/// distance does about as well.
 const LOOK_AHEAD: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct L2Hints {
-    /// The sixteenths of the matrix that stay in the cache between passes. 16 turns the hints off.
+    /// The sixteenths of the matrix that stay in the cache between passes. At 16, no data is marked
+    /// for early eviction.
     pub(crate) kept: u32,
-    /// Each group prefetches for the group this many later. 0 turns that off.
+    /// Each group prefetches the lines of the group whose id is this much higher. 0 means none.
     pub(crate) look_ahead: u32,
 }
 
@@ -24,7 +26,8 @@ impl L2Hints {
 
     pub(crate) fn likeliest(matrix_bytes: u64, has_middle_pass: bool, limits: &Limits) -> Self {
         let Some(room) = limits.steerable_cache_bytes else { return Self::NONE };
-        // The row pass writes from both ends, so it keeps whole eighths.
+        // The row pass keeps as many columns at one end of a row as at the other, so the number of
+        // sixteenths is even.
         let kept = WHOLE_MATRIX.min(2 * (8 * room / matrix_bytes) as u32);
         Self {
             kept: if has_middle_pass || kept < LEAST_KEPT { WHOLE_MATRIX } else { kept },
@@ -32,7 +35,7 @@ impl L2Hints {
         }
     }
 
-    /// The hints that differ from these in one field, for a search to try.
+    /// The hints that differ from `self` in either `kept` or `look_ahead`, for a search to try.
     pub(crate) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
         let mut kept = match self.kept {
             WHOLE_MATRIX => vec![2, LEAST_KEPT],

@@ -6,20 +6,25 @@ use super::field::Field;
 
 const SHORTEST: u32 = 512;
 const LONGEST: u32 = 256 << 20;
-/// Rows of 1024 points, a middle pass of 16 and columns of 4096.
+/// The limit for fields with primes: rows of 1024 points, a middle pass of radix 16 and columns of
+/// 4096 points.
 const LONGEST_WITH_PRIMES: u32 = 128 << 20;
-/// Lengths from here on are closely spaced. Shorter tests take minutes at most, and need fewer.
+/// Lengths from here on are closely spaced. Tests at shorter lengths take minutes at most, so a few
+/// widely spaced lengths are enough.
 const CLOSE_STEPS_FROM: u32 = 1 << 20;
-/// The steps (see [`all`]) for fields with primes. The others are slower than the next length up.
+/// Fields with primes use the lengths that are a power of two times one of these steps / 32. A
+/// length with any other step runs slower than the next longer length.
 const PRIME_STEPS: [u32; 5] = [32, 36, 40, 48, 56];
-/// Beyond this length, few have suitable primes, so [`PRIME_STEPS`] no longer limits the choice.
+/// Few lengths beyond this one have suitable primes, so there a length need not have one of the
+/// [`PRIME_STEPS`].
 const PRIMES_ARE_RARE_FROM: u32 = 32 << 20;
 /// With fewer bits a word, a carry would not die away within the four words that absorb it.
 const FEWEST_BITS: u32 = 5;
 
 /// Every length in words that the field has, shortest first.
 pub(crate) fn all(field: Field) -> impl Iterator<Item = u32> {
-    // A length is a power of two times step / 32. The 33 splits the widest gap.
+    // A length is a power of two times step / 32. Step 33 splits the gap from 32 to 36, which is
+    // the widest as a ratio.
     let steps = [32, 33, 36, 40, 44, 48, 52, 56, 60];
     let longest = if field.needs_fp64() { LONGEST } else { LONGEST_WITH_PRIMES };
     (SHORTEST.ilog2()..=longest.ilog2())

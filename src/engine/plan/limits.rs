@@ -6,14 +6,15 @@ use crate::device::{DeviceInfo, DeviceKind, Vendor};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub(crate) local_bytes: u64,
-    /// A multiprocessor's local memory, where the driver lets groups take more than it reports.
+    /// The local memory that a group can really take, on chips where that is more than the driver
+    /// reports in `local_bytes`.
     pub(crate) unreported_local_bytes: Option<u64>,
     /// The bytes of the matrix that can stay in the L2 cache, on a chip that is known to gain by
     /// cache hints. The hints need inline assembly.
     pub(crate) steerable_cache_bytes: Option<u64>,
     pub(crate) unit: ComputeUnit,
-    /// Whether timing has shown that on this chip more groups at once are worth a few spilled
-    /// registers, and that a long line is worth a multiprocessor to itself.
+    /// Whether this chip has been benchmarked, showing that more groups at once are worth a few
+    /// spilled registers, and that a group with long lines may have a compute unit to itself.
     pub(crate) is_timed: bool,
     pub(crate) group_size: u32,
     /// Whether a group that has started keeps running while later groups wait for it.

@@ -1,4 +1,5 @@
-//! A plan: all that is decided before a transform (FFT or NTT) is built, with any `--define`s.
+//! A plan holds every choice that is made before the kernels of a transform (FFT or NTT) are built.
+//! This file also applies the user's `--define`s to a plan.
 
 pub(crate) mod candidates;
 pub(crate) mod chips;
@@ -21,7 +22,8 @@ pub(crate) use self::limits::Limits;
 use self::shape::{MOST_RADIX, Shape};
 use crate::engine::{Error, Result};
 
-/// The consecutive words that a thread carries through on its own. See `cl/carry_words.cl`.
+/// The length of a run: the consecutive words through which one thread propagates a carry. See
+/// `cl/carry_words.cl`.
 pub(crate) const RUN: u32 = 4;
 
 const SHAPING_DEFINES: [&str; 7] =
@@ -37,7 +39,8 @@ pub(crate) struct Plan {
     pub(crate) middle: u32,
     /// The shape of the column pass, in which a group takes one component of the field.
     pub(crate) columns: Shape,
-    /// Carries pass between groups within the row pass, which saves two launches a squaring.
+    /// Whether each group of the row pass waits for the carries of the group before it, which saves
+    /// two launches per squaring. See `cl/carry_handover.cl`.
     pub(crate) handover: bool,
     /// Overrides [`Self::has_narrow_carries`], from `--define NARROW_CARRY`.
     pub(crate) narrow_carries: Option<bool>,
@@ -50,7 +53,7 @@ impl Plan {
         defines.iter().any(|(name, _)| SHAPING_DEFINES.contains(&name.as_str()))
     }
 
-    /// Whether the `--define` of this name reaches the kernels only by way of the plan.
+    /// Whether the plan consumes the `--define` of this name, so that the compiler need not get it.
     pub(crate) fn takes_define(name: &str) -> bool {
         name == "FIELD" || SHAPING_DEFINES.contains(&name)
     }
@@ -104,7 +107,8 @@ impl Plan {
         }
     }
 
-    /// The definitions that make any plan of this field and length into this one.
+    /// The `--define`s with which [`Self::adjusted`] turns any plan of this field and length into
+    /// this plan.
     pub(crate) fn defines(&self) -> Vec<(String, String)> {
         let defines = [
             ("ROWS", format!("{:#}", self.rows)),
@@ -122,7 +126,8 @@ impl Plan {
         (self.field, self.length()) == (other.field, other.length())
     }
 
-    /// Whether the rows, columns and cache hints each occur in `tried`. Their effects add up.
+    /// Whether timing this plan would show nothing new: its rows, its columns and its cache hints
+    /// each occur in some similar plan in `tried`. The effects of those three on the time add up.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
         let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
@@ -170,12 +175,12 @@ impl Plan {
         self.width() / 2 + 1
     }
 
-    /// The elements from one pair of rows to the next.
+    /// The distance in the matrix, in elements, from one pair of rows to the next.
     pub(crate) fn pitch(&self) -> u32 {
         4 * self.tiles().next_multiple_of(4)
     }
 
-    /// The elements in the matrix. A multiplicand fits the same size.
+    /// The number of elements in the matrix, with padding. A multiplicand is the same size.
     pub(crate) fn places(&self) -> u32 {
         self.row_pairs() * self.pitch()
     }
@@ -188,7 +193,7 @@ impl Plan {
         u64::from(self.length()) * u64::from(self.field.word_bytes())
     }
 
-    /// The groups of the column pass, for each component.
+    /// The number of work-groups that the column pass has for each component.
     pub(crate) fn column_groups(&self) -> u32 {
         self.middle * self.tiles()
     }
@@ -197,7 +202,8 @@ impl Plan {
         self.field.primes(self.length()).expect("a plan has one of its field's lengths")
     }
 
-    /// A word has the weight 2^(phase / length). See `cl/carry_words.cl`.
+    /// How far the word's first bit was rounded up from word * p / length, in units of 1 / length.
+    /// The word has the weight 2^(phase / length). See `cl/carry_words.cl`.
     pub(crate) fn phase(&self, word: u32) -> u32 {
         let length = u64::from(self.length());
         (u64::from(word) * (length - u64::from(self.exponent) % length) % length) as u32
@@ -209,27 +215,29 @@ impl Plan {
 
     /// log2 of the largest standard deviation of a carry.
     ///
-    /// With b bits a word, a weighted word has the variance 4^b / 12 times the mean of 4^x on [0, 1],
-    /// which makes 0.18 * 4^b. A square sums N products, alike in pairs, and a carry is that over
-    /// 2^b at least.
+    /// With b bits a word, a weighted word has the variance 4^b / 12 times the mean of 4^x on [0,
+    /// 1], which makes 0.18 * 4^b. With N words, each word of a square is a sum of N products,
+    /// which are equal in pairs. A carry is that sum divided by 2^b or more.
     fn carry_bits(&self) -> f64 {
         self.bits_per_word() + (0.18 * (2.0 * f64::from(self.length())).sqrt()).log2()
     }
 
-    /// Whether each kind of [`crate::engine::Step`] has a row kernel of its own. With primes that
-    /// would gain little, and take many seconds to build.
+    /// Whether each kind of [`crate::engine::Step`] has a row kernel of its own. With primes, the
+    /// extra kernels would gain little and take many seconds to build.
     pub(crate) fn has_specialised_carries(&self) -> bool {
         self.field.needs_fp64()
     }
 
-    /// Whether carries travel in 32 bits: if 2^31 is 9.5 standard deviations of a carry or more.
-    /// One carry in 10^20 then overflows, and is caught.
+    /// Whether groups pass carries to each other in 32 bits instead of 64. By default they do if
+    /// 2^31 is at least 9.5 standard deviations of a carry. At most one carry in 10^20 then
+    /// overflows, and the round-off check or the Gerbicz check catches that.
     pub(crate) fn has_narrow_carries(&self) -> bool {
         self.has_specialised_carries()
             && self.narrow_carries.unwrap_or(self.carry_bits() + 9.5f64.log2() <= 31.0)
     }
 
-    /// How many words must absorb a carry to leave a sixteenth of a word's range, or less.
+    /// How many words a carry must propagate through until what is left of it is at most a
+    /// sixteenth of a word's range.
     pub(crate) fn carry_reach(&self) -> u32 {
         let word_bits = f64::from(self.exponent / self.length());
         (((self.carry_bits() + 4.0) / word_bits).ceil() as u32 - 1).clamp(1, RUN - 1)

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use super::{Limits, Plan, candidates};
 
-/// No plan is tried with less time left: the driver may have to build its kernels.
+/// A trial starts only if at least this much time is left, since the driver may have to build the
+/// plan's kernels.
 const LEAST_ALLOWANCE: Duration = Duration::from_secs(6);
-/// A later plan wins only below this share of the best time, to beat the noise.
+/// A changed plan replaces the best one only if its time is below this fraction of the best time,
+/// so that timing noise does not decide.
 const WINNING_SHARE: f64 = 0.995;
-/// A search with no time limit also improves each starting plan within this ratio of the best time.
+/// A search with no time limit tries variations of every starting plan whose time is within this
+/// ratio of the best.
 const PROMISING_RATIO: f64 = 1.15;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,16 +54,18 @@ impl<'a> PlanSearch<'a> {
         }
     }
 
-    /// Whether `budget` leaves time to try a plan besides the first, which needs no build.
+    /// Whether `budget` leaves time to try a second plan. The first is quick to try, because its
+    /// kernels are already built.
     pub(crate) fn is_worthwhile(budget: Duration) -> bool {
         budget >= LEAST_ALLOWANCE * 3 / 2
     }
 
-    /// Tries each of `starts` in turn, and then changes the best one choice at a time.
+    /// Times each plan in `starts`, and then varies the fastest plan one choice at a time.
     pub(crate) fn run(mut self, starts: &[Plan]) -> Option<Timed> {
         let mut timed: Vec<Timed> = Vec::new();
         for plan in starts {
-            // A second starting plan of one field and length is only a fallback.
+            // A later plan with the same field and length is only a fallback, so it is skipped if
+            // the earlier plan worked.
             if !timed.iter().any(|earlier| earlier.plan.has_transform_of(plan)) {
                 timed.extend(self.time(plan));
             }
@@ -77,7 +82,9 @@ impl<'a> PlanSearch<'a> {
         Some(self.retime_first_guess(guess, best))
     }
 
-    /// Times the first guess again, as other work may have slowed it. Noise never speeds a plan up.
+    /// Returns `best`, unless `guess`, the first plan timed, beats it in a second timing. Other
+    /// work on the device may have slowed the first timing, and noise never makes a plan look
+    /// faster.
     fn retime_first_guess(&mut self, guess: Timed, best: Timed) -> Timed {
         if best == guess || self.time_left.is_some_and(|left| left / 2 < self.shortest_trial) {
             return best;
@@ -127,7 +134,7 @@ mod tests {
         candidates::starts(136_279_841, &Field::ALL, 0..=u32::MAX, &limits_of("sm_90")).unwrap()
     }
 
-    /// Gives the best plan and all that were tried. Each trial costs `seconds`.
+    /// Runs a search, and returns the best plan and all plans tried. Each trial costs `seconds`.
     fn search(
         budget: Option<u64>,
         seconds: u64,

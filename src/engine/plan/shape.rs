@@ -8,7 +8,8 @@ use super::limits::Limits;
 pub(crate) const MOST_STAGES: usize = 4;
 pub(crate) const MOST_RADIX: u32 = 16;
 const WARP: u32 = 32;
-/// With [`Shape::slice_bytes`] below this, exchanges are so many that fewer groups are better.
+/// The smallest [`Shape::slice_bytes`] that is usually worthwhile. Smaller slices let more groups
+/// fit, but take so many rounds through local memory that fewer groups are faster.
 const LEAST_USUAL_SLICE: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub(crate) struct Shape {
     /// The radix of each of two to four stages.
     pub(crate) radices: Vec<u32>,
     pub(crate) threads: u32,
-    /// How much of an element crosses local memory at a time.
+    /// How many bytes of an element the threads exchange through local memory at a time.
     pub(crate) slice_bytes: u32,
     /// The most registers that a thread may use.
     pub(crate) registers: u32,
@@ -25,8 +26,9 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// A thread holds twice the last radix in points, so the stages before it have about that
-    /// radix, and the first takes what is left. `None` if there is no such shape for the device.
+    /// The usual shape for a line of `points` points whose last radix is `last`, or `None` if none
+    /// fits the device. A thread holds 2 * `last` points, so the middle stages get a radix near
+    /// that number, and the first stage gets the factor that is left.
     pub(crate) fn ending_in(
         last: u32,
         points: u32,
@@ -41,7 +43,7 @@ impl Shape {
             radices.push(radix);
             rest /= radix;
         }
-        // 33 is too large for a radix, so the second takes its factor of 3.
+        // A first radix of 33 would be too large, so the second stage takes over its factor of 3.
         if let ([_, .., second], 33) = (&mut radices[..], rest) {
             (*second, rest) = (3 * *second, 11);
         }
@@ -69,8 +71,9 @@ impl Shape {
         self.points() * self.element_bytes / 4
     }
 
-    /// A thread's limit on an H100: twice what its points take, or 48 more than that. A multiprocessor
-    /// then holds two groups of 256 threads with 16 complex doubles each, or three with 16 residues.
+    /// A thread's register limit on an H100: twice the registers that its points take or, for a few
+    /// small elements, those registers plus 48. A compute unit then holds two groups of 256 threads
+    /// with 16 complex doubles each, or three such groups with 16 residues each.
     fn usual_registers(&self) -> u32 {
         let held = self.held_registers();
         if self.element_bytes == 8 && held <= 32 {
@@ -79,8 +82,9 @@ impl Shape {
         (2 * held).next_power_of_two().clamp(64, MOST_REGISTERS)
     }
 
-    /// The formulas follow the table of `docs/kernel-resources.sh`. An element of 8 bytes is one
-    /// component in a column, where a thread holds many twiddles beside its points.
+    /// Estimates the registers that a thread needs so as not to spill, from the table that
+    /// `docs/kernel-resources.sh` prints. Elements of 8 bytes occur only in the column pass with
+    /// primes, where a thread holds many twiddles beside its points.
     fn registers_without_spills(&self, limits: &Limits) -> u32 {
         let held = self.held_registers();
         let needed = match (limits.is_nvidia, self.element_bytes) {
@@ -92,9 +96,10 @@ impl Shape {
         needed.min(MOST_REGISTERS)
     }
 
-    /// This shape, with the largest `slice_bytes` that let a compute unit hold as many groups as
-    /// its registers do, or else two. Unless [`Limits::is_timed`], a thread gets registers enough
-    /// not to spill, and then any that are left over.
+    /// This shape, fitted to a compute unit. It gets the largest `slice_bytes` with which local
+    /// memory holds as many groups as the registers do or, failing that, two groups. Unless
+    /// [`Limits::is_timed`], a thread gets enough registers not to spill, plus its share of any
+    /// that are left over.
     pub(crate) fn fitted(mut self, limits: &Limits) -> Self {
         let unit = &limits.unit;
         if !limits.is_timed {
@@ -147,7 +152,8 @@ impl Shape {
             .filter(|shape| shape.registers > shape.held_registers() + 24)
     }
 
-    /// Where a compute unit's local memory is unknown, smaller `slice_bytes` may admit more groups.
+    /// This shape with the next smaller `slice_bytes`. It is worth timing where a compute unit's
+    /// local memory is unknown, since more groups may then fit.
     pub(crate) fn with_smaller_slices(&self) -> Option<Self> {
         self.sliced_for(self.local_bytes() - 1)
     }
@@ -209,13 +215,15 @@ impl Shape {
         self.line() / self.blocks(stage + 1)
     }
 
-    /// The lowest frequency in a block of `stage`: its number with the digits reversed.
+    /// The lowest frequency in a block of `stage`: the block's index with its digits reversed,
+    /// where the earlier stages' radices are the bases.
     pub(crate) fn frequency(&self, stage: usize, block: u32) -> u32 {
         let digit = |earlier| block / (self.blocks(stage) / self.blocks(earlier + 1));
         (0..stage).map(|s| digit(s) % self.radices[s] * self.blocks(s)).sum()
     }
 
-    /// The entries of local memory in which threads exchange points, with padding and whole warps.
+    /// The number of entries in local memory through which threads exchange points. It includes
+    /// padding, and spare entries for the idle threads of a partly used warp.
     pub(crate) fn slots(&self) -> u32 {
         let warp = if self.threads < WARP { 1 } else { WARP };
         let items = |stage: usize| {

@@ -11,7 +11,7 @@ pub(in crate::engine) fn limits_of(chip: &str) -> Limits {
     Limits::of(&chips::typical_card(chip).unwrap())
 }
 
-/// An unknown GPU with the least that OpenCL allows.
+/// An unknown GPU with the least local memory that OpenCL allows, and groups of 256 threads.
 fn small() -> Limits {
     let card = chips::typical_card("gfx").unwrap();
     Limits::of(&DeviceInfo {
@@ -97,7 +97,7 @@ fn a_compute_unit_holds_the_groups_that_its_registers_and_its_local_memory_admit
         ("sm_89", "16x16x8/s8/r80", 2),
         ("sm_75", "16x16x8/s8/r80", 1),
         ("sm_75", "16x16x8/s4/r80", 3),
-        // Nine waves put three on one SIMD, and eighteen put five.
+        // A group has nine waves: one group puts three on the busiest SIMD, and two put five.
         ("sm_89", "9x4x8x8/t288/s4/r96", 2),
         ("sm_89", "9x4x8x8/t288/s4/r104", 1),
         ("gfx906", "16x16x8/s4/r128", 2),
