@@ -12,13 +12,15 @@ use super::durable::{folder_of, if_there, names_in};
 use crate::os::Readers;
 use crate::os::permissions::{self, Owner, readers};
 
-/// Opens a file that holds no assignment ids, and creates it if it is missing.
+/// Opens a file that holds no assignment ids, and so needs no stricter permissions than usual.
+/// Creates the file if it is missing.
 pub(crate) fn open(path: &Path, options: &OpenOptions) -> io::Result<File> {
     open_or_create(path, options, None)
 }
 
-/// Like [`open`], for a file that may hold assignment ids. An existing file loses the readers
-/// that the work files beside it do not have, since it may be older than they are.
+/// Like [`open`], for a file that may hold assignment ids, which must be no more readable than the
+/// work files beside it. An existing file's permissions are tightened too, since it may have been
+/// created before those work files.
 pub(crate) fn open_private(path: &Path, options: &OpenOptions) -> io::Result<File> {
     let model = private_work_file(folder_of(path))?;
     let file = open_or_create(path, options, model.as_ref())?;
@@ -31,7 +33,7 @@ pub(crate) fn open_private(path: &Path, options: &OpenOptions) -> io::Result<Fil
     Ok(file)
 }
 
-/// Creates `path` empty if it is missing, and no more readable than `source`.
+/// If `path` is missing, creates it as an empty file that is no more readable than `source`.
 pub(crate) fn create_like(path: &Path, source: &Path) -> io::Result<()> {
     if path.try_exists()? {
         return Ok(());
@@ -54,7 +56,7 @@ pub(super) fn create_replacement(staged: &Path, target: &Path) -> io::Result<Fil
     permissions::create_twin(staged, &old)
 }
 
-/// Does nothing if the name is taken, even by a file.
+/// Creates a folder. Does nothing if the name is taken, even by a file.
 pub(crate) fn create_dir(path: &Path) -> io::Result<()> {
     let owner = Owner::for_new_files(folder_of(path))?;
     match fs::create_dir(path) {
@@ -84,7 +86,7 @@ fn open_or_create(
         opened => return opened,
     }
     match create(path, options, model) {
-        // Another process was quicker, or the name is a link to a file that is still to be made.
+        // Another process created the file first, or `path` is a symbolic link to a missing file.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             options.clone().create(true).open(path)
         }
@@ -92,12 +94,14 @@ fn open_or_create(
     }
 }
 
-/// Creates a new file. An existing name never gets a new owner, as it may be a link to any file.
+/// Creates a new file, and fails if the name exists. An existing name must never be given a new
+/// owner, since it may be a link to any file on the system.
 fn create(path: &Path, options: &OpenOptions, model: Option<&Metadata>) -> io::Result<File> {
     permissions::create_new(path, options, Owner::for_new_files(folder_of(path))?, model)
 }
 
-/// The work file in `folder` with the fewest readers, unless everyone may read them all.
+/// The metadata of the least readable work file in `folder`, or `None` if everyone may read all the
+/// work files.
 fn private_work_file(folder: &Path) -> io::Result<Option<Metadata>> {
     let mut work_files = Vec::new();
     for name in names_in(folder)?.iter().filter(|name| is_work_file(name.as_ref())) {
@@ -106,7 +110,7 @@ fn private_work_file(folder: &Path) -> io::Result<Option<Metadata>> {
             Err(error) if error.is_transient() && error.kind() != ErrorKind::PermissionDenied => {
                 return Err(error);
             }
-            // A link that leads nowhere must not keep every file from being written.
+            // A work file that is a broken link is ignored, or no other file could be written.
             Err(_) => {}
         }
     }

@@ -7,29 +7,31 @@ use std::time::Duration;
 use crate::gimps::{ErrorCounts, WorkType};
 use crate::residue::Residue;
 
-/// How many checkpoints are kept up to the newest confirmed one, and how many after it.
+/// How many checkpoints are kept up to and including the newest [`Checkpoint::confirmed`] one. As
+/// many again may be kept after it.
 pub(super) const KEPT: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Checkpoint {
     pub(crate) state: State,
-    /// The state has passed every check of its test. An LL state is saved ahead of its slow Jacobi
-    /// check, and another program's file counts as unconfirmed.
+    /// Whether the state has passed every error check of its test. False for an LL state that is
+    /// saved before its slow Jacobi check has finished, and for another program's savefile.
     pub(crate) confirmed: bool,
     pub(crate) history: History,
 }
 
-/// What a test has been through up to a state, over all its runs.
+/// A test's running time and errors up to some state, accumulated over all its runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct History {
     /// The time that it took to compute the state from iteration 0.
     pub(crate) elapsed: Duration,
     pub(crate) errors: ErrorCounts,
-    /// The longest transform that kept failing on this test.
+    /// The longest transform length that kept failing on this test. A resumed run uses a longer
+    /// one.
     pub(crate) outgrown_length: Option<u32>,
 }
 
-/// All that any engine needs to go on from an iteration.
+/// Everything that any engine needs to resume a test from an iteration.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct State {
     pub(crate) iteration: u32,
@@ -40,20 +42,24 @@ pub(crate) struct State {
 /// What the residue of a state at iteration k means.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
-    /// The Gerbicz product x(0) x(block) ... x(k - block) of `work/gerbicz.rs`. `res64` is that of
-    /// x(k). `start` is `None` for PRP, and for CERT a digest of x(0).
+    /// The residue is the Gerbicz product x(0) x(block) ... x(k - block), where x(i) is the test's
+    /// value after i squarings (`work/gerbicz.rs`). `res64` is the low 64 bits of x(k). `start` is
+    /// `None` for PRP, and for CERT a digest of the start value x(0).
     Gerbicz { block: u32, res64: u64, start: Option<u64> },
     /// The Lucas-Lehmer value S(k), unshifted. The engine holds S(k) * 2^shift.
     Ll { shift: u32 },
-    /// 3 to the power of the first k bits of P-1's exponent. The bits left are whole blocks.
+    /// P-1's stage 1: the residue is 3 to the power of the top k bits of the exponent E
+    /// (`work/pm1/stage1.rs`). The number of bits left is a multiple of `block`.
     Stage1 { b1: u32, block: u32 },
-    /// A product that covers k of the primes between the bounds. Bit i of `pending`, counted from
-    /// the lowest of its first byte, is set if 2i + 1 is a prime that is not yet covered.
+    /// P-1's stage 2: the residue is the running product, which covers k of the primes between `b1`
+    /// and `b2`. Bit i of `pending`, counted from the lowest bit of the first byte, is set if
+    /// 2i + 1 is a prime that is not yet covered.
     Stage2 { b1: u32, b2: u32, pending: Arc<[u8]> },
 }
 
 impl State {
-    /// The low bits of the test's own residue at this iteration.
+    /// The low 64 bits of the test's value at this iteration. For PRP and CERT that value is not
+    /// `residue`, which holds the Gerbicz product.
     pub(crate) fn res64(&self) -> u64 {
         match self.form {
             Form::Gerbicz { res64, .. } => res64,
@@ -74,7 +80,8 @@ impl Form {
     }
 }
 
-/// A checkpoint's file extension. P-1's have the bounds, as other bounds cannot use the files.
+/// A checkpoint's file extension. For P-1 it includes the bounds, since a run with other bounds
+/// cannot resume from the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extension {
     Of(WorkType),
@@ -107,7 +114,8 @@ impl fmt::Display for Extension {
     }
 }
 
-/// The most checkpoints in a task's folder. LL keeps unconfirmed ones too, and P-1 has two stages.
+/// The most checkpoints that a task's folder holds. LL also keeps those that await their Jacobi
+/// check, and P-1 keeps a set for each of its two stages.
 pub(super) fn most_kept(work_type: WorkType) -> usize {
     match work_type {
         WorkType::Prp | WorkType::Cert => KEPT,

@@ -26,7 +26,8 @@ pub(crate) struct CheckpointFile {
     pub(crate) extension: Extension,
     /// `None` for the file at [`CheckpointDir::unchecked_path`].
     iteration: Option<u32>,
-    /// Empty unless the file is half written, or was renamed to `.bad` as damaged.
+    /// Empty for a usable file. Otherwise [`REPLACEMENT_SUFFIX`] for a half-written file, or `.bad`
+    /// for a corrupt one.
     suffix: &'static str,
 }
 
@@ -56,7 +57,8 @@ pub(crate) fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     durable::if_there(fs::read(path)).map_err(FileError::at(path))
 }
 
-/// The checkpoints with one extension in a task's folder. Only the holder of its lock may use this.
+/// The checkpoints with one extension in a task's folder. Only the holder of the task's lock may
+/// use this.
 #[derive(Clone)]
 pub(crate) struct CheckpointDir {
     folder: PathBuf,
@@ -65,7 +67,7 @@ pub(crate) struct CheckpointDir {
 }
 
 impl CheckpointDir {
-    /// Clears away what a killed process left half written.
+    /// Opens the checkpoints in `folder`, and deletes any that a killed process left half written.
     pub(crate) fn open(
         folder: &Path,
         exponent: u32,
@@ -81,8 +83,9 @@ impl CheckpointDir {
         Ok(checkpoints)
     }
 
-    /// Renames PRPLL's unverified savefile to a checkpoint, which resuming checks. Under its own
-    /// name, it would send PRPLL back to that iteration if the user returned to PRPLL.
+    /// Renames PRPLL's `<p>-unverified.prp` to an ordinary checkpoint, which is checked when the
+    /// test resumes. If the file kept its name and the user later switched back to PRPLL, PRPLL
+    /// would resume from that old iteration.
     fn adopt_unverified(&self) -> Result<(), FileError> {
         let path = self.folder.join(format!("{}-unverified.prp", self.exponent));
         let Some(bytes) = read_if_there(&path)? else { return Ok(()) };
@@ -99,13 +102,14 @@ impl CheckpointDir {
         self.folder.join(file_name(self.exponent, Some(iteration), self.extension))
     }
 
-    /// The file for a state that a stop left no time to check.
+    /// The file for a [`super::Unchecked`] state, saved when a shutdown leaves no time for a check.
     pub(crate) fn unchecked_path(&self) -> PathBuf {
         self.folder.join(file_name(self.exponent, None, self.extension))
     }
 
-    /// The newest sound checkpoint in the range; newer damaged ones are set aside. A file that
-    /// cannot be read is an error: it may well be sound, and passing over it would lose work.
+    /// The newest intact checkpoint whose iteration is in `range`. Newer corrupt ones are renamed
+    /// to `.bad`. A file that cannot be read is an error: it may well be intact, and skipping it
+    /// would lose work.
     pub(crate) fn newest(
         &self,
         range: &RangeInclusive<u32>,

@@ -12,10 +12,12 @@ const RETRY_PAUSE: Duration = Duration::from_secs(30);
 
 pub(crate) struct CheckpointWriter {
     checkpoints: CheckpointDir,
-    /// The iterations written since the newest confirmed one, oldest first.
+    /// The iterations of the checkpoints written since the newest [`Checkpoint::confirmed`] one,
+    /// oldest first.
     unconfirmed: Vec<u32>,
     unwritten: Option<Checkpoint>,
-    /// The iteration of any saved [`Unchecked`] state, whose file goes once a checkpoint is as new.
+    /// The iteration of the [`Unchecked`] state on disk, if any. Its file is deleted once a
+    /// confirmed checkpoint reaches that iteration.
     unchecked_at: Option<u32>,
 }
 
@@ -28,7 +30,8 @@ impl CheckpointWriter {
         DiskThread::start(self, 4, RETRY_PAUSE, Self::retry)
     }
 
-    /// Removes what this writer saved after its newest confirmed checkpoint.
+    /// Deletes the checkpoints that this writer saved after its newest [`Checkpoint::confirmed`]
+    /// one.
     pub(crate) fn discard_unconfirmed(&mut self) {
         self.unwritten.take_if(|unwritten| !unwritten.confirmed);
         self.unconfirmed.drain(..).for_each(|iteration| self.checkpoints.remove(iteration));
@@ -53,7 +56,8 @@ impl CheckpointWriter {
         }
     }
 
-    /// A failed write is logged, and tried again until it or a newer one succeeds.
+    /// Writes the checkpoint and prunes old ones. A failed write is logged, and is retried until it
+    /// succeeds or a newer checkpoint is written.
     pub(crate) fn save(&mut self, checkpoint: Checkpoint) {
         let iteration = checkpoint.state.iteration;
         self.unwritten.take_if(|unwritten| unwritten.state.iteration <= iteration);
@@ -63,7 +67,8 @@ impl CheckpointWriter {
         } else if checkpoint.confirmed {
             self.discard_unchecked_up_to(iteration);
             self.unconfirmed.retain(|&later| later > iteration);
-            // Keeps the newest `KEPT` up to here. Later files are unconfirmed, or another run's.
+            // Keeps the newest `KEPT` checkpoints up to this iteration. Files of later iterations
+            // are left alone: they still await their check, or are another run's.
             let all = self.checkpoints.iterations().unwrap_or_default();
             for old in all.into_iter().filter(|&other| other <= iteration).skip(KEPT) {
                 self.checkpoints.remove(old);
@@ -116,7 +121,7 @@ mod tests {
     fn a_failed_write_is_tried_again() {
         let folder = tempfile::tempdir().unwrap();
         let mut writer = writer(&folder);
-        // A folder in the file's place stops even root.
+        // A folder at the checkpoint's path makes the write fail, even for root.
         fs::create_dir(writer.checkpoints.path(7)).unwrap();
         writer.save(checkpoint(7, true));
         writer.retry();

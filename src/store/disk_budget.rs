@@ -1,8 +1,9 @@
 //! Shares out the free disk space among all tests that run in one work folder, in any process.
 //!
-//! Checkpoints come first, then proofs up to power 5, then higher powers. A running test locks a
-//! file in its folder, and sets the file's length to its proof power: that needs no room, and is
-//! atomic. The power and the folder's contents tell others what the test has yet to write.
+//! Checkpoints have priority, then proofs up to power 5, then higher powers. A running test locks
+//! `.mersennary.reserved` in its folder, and publishes its proof power as that file's length, since
+//! setting a length is atomic and needs no disk space. From the power and the files already in the
+//! folder, other tests work out how much this test has yet to write.
 
 use std::fs::{self, File};
 use std::io;
@@ -23,14 +24,17 @@ use crate::os::{self, DiskSpace};
 use crate::residue::word_form_size;
 
 pub(super) const FILE_NAME: &str = ".mersennary.reserved";
-/// Want of room never takes a proof below this power.
+/// A shortage of disk space never lowers a proof's power below this.
 pub(crate) const LEAST_POWER: u32 = 5;
 
-/// Residue-sized files that exist briefly: a checkpoint being written, and 3 in an unchecked state.
+/// How many residues' worth of space is needed only briefly: 1 for a checkpoint being written, and
+/// up to 3 for a [`super::Unchecked`] state.
 const PASSING_FILES: u64 = 4;
-/// A new test leaves this much free, and two residues, for the log, the status and results.
+/// A new test must leave this many bytes free, plus the size of two residues, for the log, the
+/// status file and results.
 const MARGIN_BYTES: u64 = 64 << 10;
-/// A process that is suspended while it has the budget locked must not hold up the others.
+/// The timeout for [`Budget::lock`]: a process that is suspended while it holds that lock must not
+/// block the others.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(1);
 
 /// The work folder's free disk space, as one test sees it.
@@ -46,7 +50,7 @@ pub(crate) struct Reservation {
     _lock: File,
 }
 
-/// Why a test has to wait before it starts.
+/// A lack of disk space that keeps a test from starting.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
     "{} waits for the disk: it needs {} for {}, and there is room for {}",
@@ -95,8 +99,8 @@ impl Budget {
         Ok(Ok(Reservation { path, _lock: file }))
     }
 
-    /// Reserves for the power that `choose` gives. `choose` is told how many residues fit in the
-    /// room that no test has reserved, if that is known.
+    /// Reserves room for the proof power that `choose` returns. `choose` is given the number of
+    /// residues that fit in the space that no test has reserved, or `None` if that is unknown.
     pub(crate) fn choose_power<T>(&self, choose: impl FnOnce(Option<u64>) -> (u32, T)) -> T {
         let _exclusive = self.lock();
         let files = self.usage(0).map(|usage| {
@@ -115,8 +119,8 @@ impl Budget {
         }
     }
 
-    /// Fails if one more residue would take room reserved for checkpoints or, if it `is_optional`,
-    /// for proofs up to [`LEAST_POWER`].
+    /// Fails if writing one more proof residue would take space that is reserved for checkpoints. A
+    /// residue that `is_optional` must also leave the space for all proofs up to [`LEAST_POWER`].
     pub(crate) fn check_residue(&self, power: u32, is_optional: bool) -> io::Result<()> {
         let ahead = if is_optional { Need::least } else { |need: &Need| need.checkpoints };
         match self.usage(power) {
@@ -129,8 +133,9 @@ impl Budget {
         }
     }
 
-    /// Whether to lower this test's power: it fits only without the other tests, and has the
-    /// largest proof that can shrink.
+    /// Whether this test should lower its proof power. That is so if the free space is enough for
+    /// this test alone but not for all running tests, and this test has the largest of the proofs
+    /// that are above [`LEAST_POWER`].
     pub(crate) fn must_make_room(&self, power: u32) -> bool {
         let size = |need: &Need| {
             (need.power > LEAST_POWER).then(|| (need.file_size << need.power, need.name.clone()))
@@ -141,12 +146,13 @@ impl Budget {
         })
     }
 
-    /// What is lacking for `power`. Other tests count only up to [`LEAST_POWER`], as they can
-    /// shrink.
+    /// The shortage, if there is too little space to run with a proof of `power`. Other tests'
+    /// proofs count only up to [`LEAST_POWER`], since those tests can lower their powers to that.
     fn shortage(&self, power: u32) -> Option<Shortage> {
         let usage = self.usage(power)?;
         let own = &usage.own;
-        // A begun test that has no residue left to write only frees room by finishing.
+        // A test that has checkpoints, and no proof residue left to write, never waits: finishing
+        // it is what frees its space.
         if own.is_begun && own.least_proof <= own.proof_file(power) {
             return None;
         }
@@ -156,7 +162,8 @@ impl Budget {
         (needed > room).then(|| Shortage { budget: self.clone(), power, needed, room })
     }
 
-    /// `None` if the disk does not tell, so that a failed read never counts as want of room.
+    /// The free space and each running test's needs. `None` if they cannot be read, so that a
+    /// failed read never counts as a shortage.
     fn usage(&self, power: u32) -> Option<Usage> {
         let residues = Residues::new(&self.folder, self.task_id.exponent);
         let DiskSpace { block_bytes: block, free_bytes: free } = os::disk_space(residues.folder())?;
@@ -169,7 +176,7 @@ impl Budget {
         Some(Usage { free, others: others.collect(), own })
     }
 
-    /// Keeps two tests from counting on the same room.
+    /// Locks the work folder's budget, so that two tests cannot reserve the same free space.
     fn lock(&self) -> Option<File> {
         let folder = os::folder_lock(self.work_folder()).ok()?;
         file_lock::take_within(&folder, LONGEST_LOCK_WAIT).is_ok().then_some(folder)
@@ -186,7 +193,8 @@ impl Drop for Reservation {
     }
 }
 
-/// `None` unless a test is running in the folder.
+/// The proof power that the test running in `folder` has reserved for. `None` if no test is running
+/// there.
 fn reserved_power(folder: &Path) -> Option<u32> {
     let path = folder.join(FILE_NAME);
     let length = path.metadata().ok().filter(fs::Metadata::is_file)?.len();
@@ -209,14 +217,15 @@ impl Usage {
 struct Need {
     name: String,
     power: u32,
-    /// The size of one residue or checkpoint, rounded up to whole blocks.
+    /// The size of one residue or checkpoint file, rounded up to whole disk blocks.
     file_size: u64,
     is_begun: bool,
     checkpoints: u64,
-    /// The residues and the proof, at no more than [`LEAST_POWER`].
+    /// The bytes still needed for proof residues and the proof file, with the power capped at
+    /// [`LEAST_POWER`].
     least_proof: u64,
     proof: u64,
-    /// The residues on disk that a drop to [`LEAST_POWER`] would free.
+    /// The bytes of residues on disk that lowering the power to [`LEAST_POWER`] would free.
     optional_on_disk: u64,
 }
 
@@ -264,7 +273,7 @@ impl Need {
     }
 }
 
-/// The files in a test's folder that are large enough to be checkpoints.
+/// Counts the files in a test's folder that are large enough to be checkpoints.
 fn count_files(folder: &Path, least_size: u64) -> io::Result<u64> {
     let names = durable::if_there(durable::names_in(folder))?.unwrap_or_default();
     // `flat_map` skips files that a running test has pruned since the listing.

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
 
-/// Called with the reason when the process waits for the disk, and with `None` when it goes on.
+/// A callback that is given the reason when the process waits for the disk, and `None` when the
+/// wait is over.
 pub(crate) static ON_WAIT: OnceLock<fn(Option<&str>)> = OnceLock::new();
 
-/// An error that may come from the state of a disk, and not from what is on it.
+/// An error that may be transient: caused by a disk that is full or unavailable for now, and not by
+/// the files on it, so that a retry can succeed.
 pub(crate) trait MaybeTransient: Display {
     fn is_transient(&self) -> bool;
 }
@@ -25,7 +27,7 @@ pub(crate) fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-/// Follows the attempts at one operation, and logs only the first failure and the recovery.
+/// Tracks the retries of one disk operation, and logs only the first failure and the recovery.
 #[derive(Default)]
 pub(crate) struct DiskRetry {
     /// When the failures began, and the latest reason.
@@ -33,7 +35,8 @@ pub(crate) struct DiskRetry {
 }
 
 impl DiskRetry {
-    /// `None` if the attempt should be made again. `what` is the thing that waits for the disk.
+    /// Records an attempt's outcome. Returns `None` after a transient error, and the caller should
+    /// then retry. `what` names the operation in the log.
     pub(crate) fn record<T, E: MaybeTransient>(
         &mut self,
         what: impl Display,
@@ -69,12 +72,13 @@ impl DiskRetry {
     }
 }
 
-/// Shows why the worker is blocked.
+/// Reports why the worker is waiting for the disk, through [`ON_WAIT`].
 pub(crate) fn report_wait(reason: &str) {
     ON_WAIT.get().inspect(|report| report(Some(reason)));
 }
 
-/// Shows the worker as blocked, from its first sleep until it is dropped.
+/// A guard that reports the worker as waiting for the disk, from the first [`Self::sleep`] until
+/// the guard is dropped.
 #[derive(Default)]
 pub(crate) struct Wait {
     has_slept: bool,
@@ -94,7 +98,8 @@ impl Drop for Wait {
     }
 }
 
-/// Makes the attempt until the disk lets it succeed. `None` if it is time to give up.
+/// Retries `attempt` for as long as it fails with a transient error. Returns `None` if `give_up`
+/// returns true first.
 pub(crate) fn retry<T, E: MaybeTransient>(
     what: impl Display,
     give_up: impl Fn() -> bool,

@@ -1,4 +1,4 @@
-//! A value on a thread of its own, so that no disk holds up the engine.
+//! Runs a writer of files on a background thread, so that slow disk I/O never stalls the engine.
 
 use std::thread;
 use std::time::Duration;
@@ -7,11 +7,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
 type Request<T> = Box<dyn FnOnce(&mut T) + Send>;
 
-/// The thread's handle. Requests take effect in order, and `send` blocks while the queue is full.
+/// A handle to a thread that owns a `T`, and runs requests on the `T` in order. `send` blocks while
+/// the queue of requests is full.
 pub(crate) struct DiskThread<T>(Sender<Request<T>>);
 
 impl<T: Send + 'static> DiskThread<T> {
-    /// Calls `retry` whenever no request has come for `pause`.
+    /// Starts the thread, with a queue of `depth` requests. The thread calls `retry` whenever no
+    /// request has come for `pause`.
     pub(crate) fn start(mut value: T, depth: usize, pause: Duration, retry: fn(&mut T)) -> Self {
         let (sender, requests) = bounded::<Request<T>>(depth);
         thread::spawn(move || {

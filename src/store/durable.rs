@@ -1,4 +1,5 @@
-//! Writes that a crash or a power cut leaves either done or not done.
+//! Atomic, durable file writes (fsync and rename): a crash or a power cut leaves each either done
+//! or not done.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -8,28 +9,31 @@ use super::access;
 use super::disk_retry::MaybeTransient;
 use crate::os::{patiently, sync_folder};
 
-/// Ends the name of a file that is still being written. Only a killed process leaves one behind.
+/// The suffix of a file that is still being written. Only a killed process leaves such a file
+/// behind.
 pub(crate) const UNFINISHED_SUFFIX: &str = ".new";
-/// Follows a file's name while [`replace`] writes it. A plain `.new` could be the user's.
+/// The suffix of the temporary file that [`replace`] writes. A file ending in a plain `.new` could
+/// be the user's.
 pub(crate) const REPLACEMENT_SUFFIX: &str = ".mersennary.new";
 
-/// Gives the file new contents in one step. An existing file keeps its owner and mode, and a
+/// Replaces the file's contents atomically. An existing file keeps its owner and mode, and a
 /// symbolic link keeps pointing at it. The caller must keep other writers out.
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     replace_if(path, contents, || true).map(drop)
 }
 
-/// Like [`replace`], unless `may_go_ahead` says no just before an attempt at the rename. Gives
-/// whether the file was replaced.
+/// Like [`replace`], but calls `may_go_ahead` just before each attempt at the final rename, and
+/// gives up if it returns false. Returns whether the file was replaced.
 pub(crate) fn replace_if(
     path: &Path,
     contents: &[u8],
     may_go_ahead: impl Fn() -> bool,
 ) -> io::Result<bool> {
     let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
-    // The staged name is always the same, so repeating a killed write removes what it left.
+    // The temporary name is always the same, so the next write removes what a killed write left.
     let staged = path.with_added_extension(&REPLACEMENT_SUFFIX[1..]);
-    // Removing first also names the cause on a read-only disk, where creating says "file exists".
+    // Removing first also gives the true error on a read-only disk, where creating the file would
+    // fail with "file exists".
     remove_if_there(&staged)?;
     let mut file = access::create_replacement(&staged, &path)?;
     let written = file.write_all(contents).and_then(|()| file.sync_all());
@@ -38,7 +42,8 @@ pub(crate) fn replace_if(
     sync_folder(folder_of(&path)).map(|()| is_replaced)
 }
 
-/// Like [`replace`], for a file that is of no use after a power cut and that anyone may read.
+/// Like [`replace`], but without flushing to disk, for a file that is of no use after a power cut
+/// and that anyone may read. `staged` is the temporary file to use.
 pub(crate) fn replace_unsynced(path: &Path, staged: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = access::open(staged, File::options().write(true).truncate(true))?;
     let written = file.write_all(contents);
@@ -46,14 +51,16 @@ pub(crate) fn replace_unsynced(path: &Path, staged: &Path, contents: &[u8]) -> i
     rename_if(written, staged, path, || true).map(drop)
 }
 
-/// Renames the staged file if it was `written` and `may_go_ahead` agrees, and otherwise removes it.
+/// Renames the temporary file `staged` to `path`, if `written` is `Ok` and `may_go_ahead` returns
+/// true. Otherwise deletes `staged`.
 fn rename_if(
     written: io::Result<()>,
     staged: &Path,
     path: &Path,
     may_go_ahead: impl Fn() -> bool,
 ) -> io::Result<bool> {
-    // A program that made one attempt fail may have written to the file before the next.
+    // `may_go_ahead` is asked before every retry: a program whose open handle made one rename fail
+    // may have written to `path` since.
     let attempt = || may_go_ahead().then(|| fs::rename(staged, path)).transpose();
     let renamed = written.and_then(|()| patiently(attempt));
     if !matches!(renamed, Ok(Some(()))) {
@@ -62,8 +69,8 @@ fn rename_if(
     renamed.map(|renamed| renamed.is_some())
 }
 
-/// Adds to the end of the file, creating it if need be, and closes it. A failed write is taken
-/// back, so the caller must keep other writers out.
+/// Appends to the file, creating it if need be, and flushes and closes it. A failed write is rolled
+/// back by truncating the file, so the caller must keep other writers out.
 pub(crate) fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = access::open_private(path, File::options().append(true))?;
     let length = file.metadata()?.len();
@@ -75,7 +82,8 @@ pub(crate) fn append(path: &Path, contents: &[u8]) -> io::Result<()> {
         .inspect_err(|_| drop(file.set_len(length).or_else(shorten_by_name)))
 }
 
-/// Writes a file that nothing reads until [`rename`] gives it its name. A failed write is removed.
+/// Writes and flushes a temporary file, which nothing reads until [`rename`] gives it its final
+/// name. If the write fails, the file is deleted.
 pub(crate) fn create(
     path: &Path,
     pieces: impl IntoIterator<Item = impl AsRef<[u8]>>,
@@ -94,7 +102,7 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
     patiently(|| fs::remove_file(path)).and_then(|()| sync_folder(folder_of(path)))
 }
 
-/// Removes a file that does no harm if it stays.
+/// Deletes a file that does no harm if it stays, so a failure is only logged.
 pub(crate) fn discard(path: &Path) {
     if let Err(error) = remove_if_there(path) {
         log::warn!("cannot remove {}: {error}", path.display());
@@ -115,14 +123,14 @@ pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
 pub(crate) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match outcome {
-        // std counts a Windows share that is out of reach as not found.
+        // std reports an unreachable Windows network share as `NotFound`.
         Err(error) if error.is_transient() => Err(error),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
-/// Unlike `Path::try_exists`, this never takes a share that is out of reach for an absent file.
+/// Unlike `Path::try_exists`, this never mistakes an unreachable network share for a missing file.
 pub(crate) fn exists(path: &Path) -> io::Result<bool> {
     Ok(if_there(path.metadata())?.is_some())
 }

@@ -1,7 +1,8 @@
-//! The system's locks on open files, which die with their process.
+//! The operating system's locks on open files (`flock`), which are released when the process dies.
 //!
-//! On Windows and on SMB a lock also bars other handles from reading and writing the file, so a
-//! file that is locked has nothing in it to read. There a handle cannot take its lock twice.
+//! On Windows and on SMB a lock also stops other handles from reading and writing the file, so we
+//! keep no contents in a file that we lock. On those systems a handle also cannot take a lock that
+//! it already holds.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -10,12 +11,13 @@ use std::{io, thread};
 
 use super::access;
 
-/// Creates the file if it is missing. Windows cannot lock one that is open only for appending.
+/// Opens a file for locking, and creates it if it is missing. Append mode is avoided, since Windows
+/// cannot lock a file that is open only for appending.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
     access::open(path, File::options().write(true))
 }
 
-/// False if another handle still holds the lock after `limit`.
+/// Locks the file. Returns false if another handle still holds the lock after the timeout `limit`.
 pub(crate) fn take_within(file: &File, limit: Duration) -> io::Result<bool> {
     let start = Instant::now();
     loop {

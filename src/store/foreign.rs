@@ -39,8 +39,8 @@ pub(crate) fn unread_savefiles(
     Ok(found)
 }
 
-/// Below 80 million Prime95 fits the exponent into 7 characters: its millions become a letter, or
-/// a letter and the place where it stands.
+/// The exponent as Prime95 writes it in a savefile's name. From 10 to 80 million it is shortened to
+/// 7 characters: the last six digits, and a letter whose value and position encode the millions.
 fn prime95_number(exponent: u32) -> String {
     let (millions, mut text) = (exponent / 1_000_000, format!("{:06}", exponent % 1_000_000));
     let (place, first, lowest) = match millions {
@@ -53,21 +53,23 @@ fn prime95_number(exponent: u32) -> String {
     text
 }
 
-/// `p` is for PRP and LL, `m` for P-1 and `c` for CERT. Backups end in `.bu` or `.bu2`, and interim
-/// files in a number.
+/// Whether `name` is a Prime95 savefile. Its first letter is `p` for PRP and LL, `m` for P-1 or `c`
+/// for CERT. Backups end in `.bu` or `.bu2`, and interim files in a number.
 fn is_prime95(name: &str, number: &str) -> bool {
     let (stem, end) = name.split_once('.').unwrap_or((name, ""));
     stem.strip_prefix(['p', 'm', 'c']) == Some(number) && is_digits(end.trim_start_matches("bu"))
 }
 
-/// `q` is a copy of `p`. P-1 ends in `.s1` or `.s2`, and interim files in `.10M` and so on.
+/// Whether `name` is an Mlucas savefile: `p<exponent>`, or its backup `q<exponent>`. P-1 files end
+/// in `.s1` or `.s2`, and interim files in `.10M` and so on.
 fn is_mlucas(name: &str, number: &str) -> bool {
     let (stem, end) = name.split_once('.').unwrap_or((name, ""));
     stem.strip_prefix(['p', 'q']) == Some(number)
         && (["", "s1", "s2", "G"].contains(&end) || end.strip_suffix('M').is_some_and(is_digits))
 }
 
-/// `m_<p>.ckpt` with a prefix for the work type, or `<p><work type>.mers` from its first back end.
+/// Whether `name` is a PrMers savefile: `m_<p>.ckpt` with a prefix for the work type, or
+/// `<p><work type>.mers` from PrMers's first back end.
 fn is_prmers(name: &str, number: &str) -> bool {
     let Some((stem, end)) = name.split_once('.') else { return false };
     match end {

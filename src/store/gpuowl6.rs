@@ -1,7 +1,8 @@
 //! Copies GpuOwl 6's savefiles into checkpoints. The savefiles themselves are never changed.
 //!
-//! GpuOwl 6 leaves its last savefile behind when a test ends, and so do we. A second test that
-//! resumed from it would pass off the first one's work as a double check.
+//! GpuOwl 6 leaves its last savefile behind when a test ends, and we do not delete that file
+//! either. So a finished test's savefile is never imported: a second test that resumed from it
+//! would pass off the first test's work as an independent double check.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -15,11 +16,13 @@ use super::task_dir::TaskLock;
 use super::{FileError, savefile};
 use crate::gimps::{TaskId, WorkType};
 
-/// An empty file in the test's folder, which says that we have finished the savefiles' test.
+/// An empty file in the test's folder. It records that mersennary has finished the test, so that
+/// GpuOwl 6's savefiles are not imported again.
 const FINISHED_NAME: &str = "gpuowl6-finished";
 
-/// Copies the savefiles that are newer than every checkpoint; resuming checks them like any
-/// other program's. Gives those that were passed over, each with the reason.
+/// Copies each savefile that is newer than every checkpoint. The copy is verified when the test
+/// resumes, like any other program's file. Returns the savefiles that were rejected, each with the
+/// reason.
 pub(crate) fn import(
     task_lock: &TaskLock,
     checkpoints: &CheckpointDir,
@@ -60,8 +63,8 @@ pub(crate) fn mark_finished(task_lock: &TaskLock) -> io::Result<()> {
     Ok(())
 }
 
-/// The names that a savefile can have, oldest first. Early releases used the work folder
-/// itself.
+/// The paths that a savefile can have, oldest first. Early releases of GpuOwl 6 saved directly in
+/// the work folder.
 fn paths(task_lock: &TaskLock) -> Vec<PathBuf> {
     let (p, end) = match task_lock.task_id() {
         TaskId { exponent, work_type: WorkType::Prp } => (exponent, "owl"),
@@ -92,7 +95,8 @@ fn is_finished(task_lock: &TaskLock) -> io::Result<bool> {
     Ok(false)
 }
 
-/// Whether `line` is the task's result. GpuOwl quotes numbers, and logs the time before the JSON.
+/// Whether `line`, from a results file or GpuOwl's log, is the task's result. GpuOwl puts numbers
+/// in quotes, and its log has a timestamp before the JSON.
 fn is_result(task_id: TaskId, line: &[u8]) -> bool {
     let start = line.iter().position(|&byte| byte == b'{').unwrap_or(line.len());
     let Ok(result) = serde_json::from_slice::<Value>(&line[start..]) else { return false };

@@ -1,4 +1,4 @@
-//! Files that must survive a crash.
+//! Storage that must survive a crash: checkpoints, proof residues, task folders and atomic writes.
 
 pub(crate) mod access;
 mod checkpoint;
@@ -41,7 +41,8 @@ impl FileError {
         move |cause| Self { path: path.to_owned(), cause }
     }
 
-    /// Whether the file is past a size limit of ours, and not the system's, which has an OS code.
+    /// Whether the file exceeds a size limit that mersennary sets. An error from the system's own
+    /// limit has an OS error code, and does not count.
     pub(crate) fn is_oversized(&self) -> bool {
         self.cause.kind() == io::ErrorKind::FileTooLarge && self.cause.raw_os_error().is_none()
     }

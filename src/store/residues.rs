@@ -1,7 +1,9 @@
 //! The residues that a test keeps for its proof, as `proof/<iteration>` in its folder.
 //!
-//! A residue is written under a staging name, and renamed once a check has covered it. Files of
-//! other programs and of the user are never changed: if the plain name is taken, ours has a suffix.
+//! A residue is first *staged*: written under a temporary name. It is *committed*, or renamed to
+//! its final name, once the test has passed a check at or after its iteration. Files of other
+//! programs and of the user are never changed: if one has the final name, ours gets the suffix
+//! `.mersennary`.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -17,7 +19,7 @@ use crate::residue::{Residue, word_form_size};
 const OWN_SUFFIX: &str = ".mersennary";
 const STAGED_SUFFIX: &str = ".mersennary.new";
 
-/// What is wrong with a residue that was read, or that is known to be absent.
+/// Why a residue cannot be used: its file is corrupt, or is known to be missing.
 pub(crate) type Damage = &'static str;
 
 /// The `proof/` folder of one test. Only the holder of the test's lock may change it.
@@ -44,7 +46,7 @@ impl Residues {
         4 + word_form_size(self.exponent) as u64
     }
 
-    /// Fails if something else has the folder's name.
+    /// Fails if `proof` exists and is not a folder.
     pub(crate) fn check_folder(&self) -> io::Result<()> {
         match if_there(self.folder.metadata())? {
             Some(found) if !found.is_dir() => Err(io::ErrorKind::NotADirectory.into()),
@@ -52,12 +54,13 @@ impl Residues {
         }
     }
 
-    /// The iterations that have a file of any kind, staged or not.
+    /// The iterations that have a residue file of any size, under a temporary or a final name.
     pub(crate) fn listed(&self) -> io::Result<BTreeSet<u32>> {
         Ok(self.entries()?.into_iter().map(|(iteration, _)| iteration).collect())
     }
 
-    /// The iterations that have a file of the right size, from any program.
+    /// The iterations that have a residue file of the right size under a final name, whichever
+    /// program wrote it.
     pub(crate) fn present(&self) -> io::Result<BTreeSet<u32>> {
         let mut present = BTreeSet::new();
         for (iteration, suffix) in self.entries()? {
@@ -68,7 +71,8 @@ impl Residues {
         Ok(present)
     }
 
-    /// The inner error is a bad residue. The outer is a failed read of a file that may be sound.
+    /// Reads a residue. The inner error means that its file is corrupt or missing. The outer error
+    /// means that the read failed, and the file may still be good.
     pub(crate) fn read(&self, iteration: u32) -> io::Result<Result<Residue, Damage>> {
         for suffix in [OWN_SUFFIX, ""] {
             if let Some(bytes) = if_there(self.bytes(&self.named(iteration, suffix)))? {
@@ -78,8 +82,8 @@ impl Residues {
         Ok(Err("it is missing"))
     }
 
-    /// Writes a residue under its staged name, in PRPLL's layout, so that PRPLL can take the test
-    /// back.
+    /// Writes a residue under its temporary name. The layout is PRPLL's, so that the user can
+    /// continue the test with PRPLL.
     pub(crate) fn stage(&self, iteration: u32, residue: &Residue) -> io::Result<()> {
         let (path, words) = (self.named(iteration, STAGED_SUFFIX), residue.to_word_form());
         let crc = crc32fast::hash(&words).to_le_bytes();
@@ -94,14 +98,15 @@ impl Residues {
         Ok(())
     }
 
-    /// Gives a staged residue its final name. An older file of ours may be wrong, and is replaced.
+    /// Renames the file that [`Self::stage`] wrote to its final name. An older file of ours for
+    /// that iteration may hold a wrong residue, and is replaced.
     pub(crate) fn commit(&self, iteration: u32) -> io::Result<()> {
         let (plain, suffixed) = (self.path(iteration), self.named(iteration, OWN_SUFFIX));
         // `read` prefers the suffixed name, so that is the safe choice whenever in doubt.
         let is_free = |path: &Path| matches!(if_there(path.symlink_metadata()), Ok(None));
         let is_usable = is_free(&plain) || self.is_ours(&plain).unwrap_or(false);
         let path = if is_usable && is_free(&suffixed) { plain } else { suffixed };
-        // Without the staged file, an earlier attempt failed only to sync the new name.
+        // If the staged file is gone, an earlier attempt renamed it but failed to sync the folder.
         match if_there(durable::rename(&self.named(iteration, STAGED_SUFFIX), &path))? {
             None => os::sync_folder(&self.folder),
             Some(()) => Ok(()),
@@ -112,12 +117,13 @@ impl Residues {
         self.discard(|_, suffix| suffix == STAGED_SUFFIX);
     }
 
-    /// Removes our residues, staged or not, except those of `iterations`.
+    /// Deletes the residue files that we wrote, under temporary or final names, except those of
+    /// `iterations`.
     pub(crate) fn retain(&self, iterations: &BTreeSet<u32>) {
         self.discard(|iteration, _| !iterations.contains(&iteration));
     }
 
-    /// Our residues, staged or not.
+    /// The residue files that we wrote, under temporary or final names.
     pub(crate) fn own_files(&self) -> io::Result<Vec<PathBuf>> {
         self.select_own(|_, _| true)
     }
@@ -140,7 +146,8 @@ impl Residues {
         Ok(paths)
     }
 
-    /// Whether the file has our layout, with the CRC first.
+    /// Whether the file counts as ours: it has our layout, with the CRC first, or our [`mark`] in
+    /// its modification time.
     fn is_ours(&self, path: &Path) -> io::Result<bool> {
         if !self.has_right_size(path)? {
             return Ok(false);
@@ -170,7 +177,7 @@ impl Residues {
         self.folder.join(format!("{iteration}{suffix}"))
     }
 
-    /// The iteration and the suffix of each name that a residue could have.
+    /// The iteration and the suffix of each file in the folder that is named like a residue.
     fn entries(&self) -> io::Result<Vec<(u32, &'static str)>> {
         let parse = |name: &str, suffix| {
             let number = name.strip_suffix(suffix)?;
@@ -185,14 +192,15 @@ impl Residues {
     }
 }
 
-/// The nanoseconds that we put in a residue's modification time, to mark the file as ours. That
-/// spares the clean-up reading gigabytes; a file without the mark is read whole.
-/// NTFS keeps only multiples of 100.
+/// The nanoseconds that we put in a residue file's modification time, to mark the file as ours.
+/// Without this mark, the cleanup would have to read gigabytes of residues to recognise our files.
+/// The value is a multiple of 100, since NTFS keeps times in units of 100 ns.
 fn mark(crc: [u8; 4]) -> u32 {
     100 * (1 + u32::from_le_bytes(crc) % 9_999_999)
 }
 
-/// PRPLL puts the CRC first and GpuOwl puts it last. Nothing else tells their files apart.
+/// Accepts both layouts: PRPLL puts the CRC first and GpuOwl puts it last. Only the position of the
+/// CRC tells their files apart.
 fn decode(exponent: u32, bytes: &[u8]) -> Result<Residue, Damage> {
     if bytes.len() != 4 + word_form_size(exponent) {
         return Err("it has the wrong size");

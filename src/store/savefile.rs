@@ -54,7 +54,8 @@ enum Checksum {
     Crc(u32),
     /// The 8-byte BLAKE2b of the exponent, the iteration and the residue, all little-endian.
     Blake2(u64),
-    /// No checksum: only the header's res64, which resuming checks.
+    /// The file has no checksum. The residue is verified only against the header's res64, when the
+    /// test resumes.
     None,
 }
 
@@ -90,7 +91,7 @@ pub(super) fn with_digest(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// `None` unless the bytes end in the SHA-256 of the others.
+/// Strips the SHA-256 from the end of `bytes`. `None` unless it matches the bytes before it.
 pub(super) fn without_digest(bytes: &[u8]) -> Option<&[u8]> {
     let (contents, digest) = bytes.split_last_chunk::<32>()?;
     (Sha256::digest(contents)[..] == digest[..]).then_some(contents)
@@ -109,7 +110,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
         (*pending, body) = (body[start..].into(), &body[..start]);
     }
     let residue = parse_body(&header, body)?;
-    // Zero is the last LL residue of a prime, and otherwise the sign of a dead device.
+    // A zero residue comes from a failed device, unless it ends the LL test of a prime. So zero is
+    // trusted only in our own files, which have a trailer.
     if residue.is_zero() && trailer.is_none() {
         return Err(Damaged("its residue is zero"));
     }
@@ -132,7 +134,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
     Ok(Checkpoint { state, confirmed, history })
 }
 
-/// Without a matching digest there is no trailer, and the file must be exactly a savefile.
+/// Splits a file into the savefile and our trailer. A file that does not end in a matching SHA-256
+/// is taken to have no trailer, and must then parse as a plain savefile with no bytes left over.
 fn split_trailer(bytes: &[u8]) -> Result<(&[u8], Option<Trailer>), SavefileError> {
     const MALFORMED: SavefileError = Damaged("its trailer is malformed");
     let Some(signed) = without_digest(bytes) else { return Ok((bytes, None)) };
@@ -242,7 +245,7 @@ mod tests {
     const PRP: &[u8] = include_bytes!("../../tests/fixtures/checkpoint-1/1277-000000600.prp");
     const LL: &[u8] = include_bytes!("../../tests/fixtures/checkpoint-1/1277-000000600.ll");
 
-    /// The header, the CRC and 40 words.
+    /// The size of a fixture without our trailer: the header line, the CRC and 40 words of 4 bytes.
     fn savefile_size(bytes: &[u8]) -> usize {
         split_line(bytes).unwrap().0.len() + 1 + 4 + 160
     }
@@ -276,7 +279,8 @@ mod tests {
             prop_assert_eq!(decode(&encode(&checkpoint)), Ok(checkpoint));
         }
 
-        /// No checksum covers the header of another program's file.
+        /// A bare file has no trailer, like another program's. No checksum covers its header, so an
+        /// edit may go unnoticed, but must never change the residue.
         #[test]
         fn no_edit_of_a_bare_file_yields_another_residue(
             checkpoint in any_checkpoint(),

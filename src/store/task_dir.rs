@@ -15,16 +15,18 @@ use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
 
 const LOCK_NAME: &str = "lock";
-/// An empty file which says that the checkpoints beside it are those of a reported prime.
+/// An empty file that marks the checkpoints beside it as kept from a test whose result was
+/// reported, such as a prime. No run may resume from them.
 const REPORTED_NAME: &str = "reported";
-/// A file with a JSON line for each `Work` reported from checkpoints that stay for other work.
+/// A file that exists while checkpoints are kept for another queued task. It has a JSON line for
+/// each `Work` whose result was already reported from them, and which so may not resume from them.
 const ANSWERED_NAME: &str = "answered";
 
-/// The right to run a task, held as an OS lock, which dies with the process.
+/// The exclusive right to run a task. It is an OS lock, so it is released if the process dies.
 pub(crate) struct TaskLock {
     task_id: TaskId,
     folder: PathBuf,
-    /// `None` only while this is dropped.
+    /// `None` only during `drop`, which must close the file before it removes the folder.
     lock: Option<File>,
 }
 
@@ -63,7 +65,8 @@ impl TaskLock {
         self.folder.parent().expect("the folder's name was joined to it")
     }
 
-    /// Readies the folder for a run, and logs the begun work that the run cannot use.
+    /// Prepares the folder for a run: archives the checkpoints of a test that was already reported,
+    /// and imports GpuOwl 6's savefiles. Warns of other programs' savefiles that cannot be resumed.
     pub(crate) fn prepare(&self, work: &Work) -> Result<(), FileError> {
         let (task_id, work_folder) = (self.task_id, self.work_folder());
         self.archive_reported(work).map_err(self.in_folder())?;
@@ -77,10 +80,11 @@ impl TaskLock {
         Ok(())
     }
 
-    /// Call this only once the result of `finished` is durable. The task's files go, unless `keep`
-    /// is set, as it should be for a prime. A certification's start value goes in either case.
+    /// Deletes the task's files, unless `keep` is set, as it should be for a prime. A
+    /// certification's start value is deleted in either case. Call this only once the result of
+    /// `finished` is durable.
     ///
-    /// Whatever one of the `queued` tasks could resume from stays as it is.
+    /// Files that one of the `queued` tasks could resume from are left untouched.
     pub(crate) fn clean_up(
         &self,
         finished: &Work,
@@ -90,7 +94,8 @@ impl TaskLock {
         let Self { task_id, folder, .. } = self;
         let sharing = Vec::from_iter(queued.iter().filter(|other| other.id() == *task_id));
         gpuowl6::mark_finished(self).map_err(self.in_folder())?;
-        // No `reported` file here: it would make the queued task archive the checkpoints it needs.
+        // This branch must not create the `reported` file, which would make the queued task archive
+        // the checkpoints that it needs.
         if !sharing.is_empty() && (keep || task_id.work_type != WorkType::Pm1) {
             log::info!("{task_id}: the checkpoints stay for a line in a work file");
             if task_id.work_type == WorkType::Pm1 {
@@ -120,8 +125,9 @@ impl TaskLock {
         removed.map_err(self.in_folder())
     }
 
-    /// Moves reported checkpoints out of the way. A second test that resumed from them
-    /// would pass off the first one's result as a double check.
+    /// Moves the files of a test whose result was already reported into a subfolder, `prime-<n>`. A
+    /// second test that resumed from them would pass off the first test's result as an independent
+    /// double check.
     fn archive_reported(&self, work: &Work) -> io::Result<()> {
         if !self.is_reported(work)? {
             return Ok(());
@@ -147,14 +153,16 @@ impl TaskLock {
     fn remove_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<()> {
         self.own_files(is_needed)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
         durable::remove_if_there(&self.folder.join(ANSWERED_NAME))?;
-        // A killed run leaves its reservation, and a cancelled test has no next run to remove it.
+        // A killed run leaves its disk reservation file, and a cancelled test has no later run that
+        // would delete that file.
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;
         // The folder stays if it holds another program's files.
         let _ = fs::remove_dir(self.folder.join("proof"));
         Ok(())
     }
 
-    /// The files that this work type writes, less the checkpoints that are still needed.
+    /// The files in the folder that this task's work type writes, except checkpoints whose
+    /// extension `is_needed`.
     fn own_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<Vec<PathBuf>> {
         let TaskId { exponent, work_type } = self.task_id;
         let is_own = |extension: Extension| match work_type {
@@ -174,16 +182,18 @@ impl TaskLock {
         Ok(files)
     }
 
-    /// Whether these checkpoints gave a prime, or a result for `work`, and so may not be resumed.
+    /// Whether `work` must not resume from the folder's checkpoints, because a result was already
+    /// reported from them: see [`REPORTED_NAME`] and [`ANSWERED_NAME`].
     fn is_reported(&self, work: &Work) -> io::Result<bool> {
         let answered = if_there(fs::read(self.folder.join(ANSWERED_NAME)))?.unwrap_or_default();
         let mut answered = serde_json::Deserializer::from_slice(&answered).into_iter::<Work>();
-        // A line that a crash has torn may have named any work.
+        // A line that a crash left half written counts as a match, since it may have named `work`.
         let is_answered = answered.any(|other| other.map_or(true, |other| other == *work));
         Ok(is_answered || durable::exists(&self.folder.join(REPORTED_NAME))?)
     }
 
-    /// The task's checkpoints. P-1 has none here, since its stages have extensions of their own.
+    /// The task's checkpoints. For P-1 this finds none, since each stage's files have their own
+    /// [`Extension`].
     fn checkpoints(&self) -> Result<CheckpointDir, FileError> {
         let TaskId { exponent, work_type } = self.task_id;
         CheckpointDir::open(&self.folder, exponent, Extension::Of(work_type))
@@ -194,7 +204,7 @@ impl TaskLock {
     }
 }
 
-/// `ll-1277` and so on, but the bare exponent for a PRP test, as in PRPLL.
+/// The name of a task's folder, such as `ll-1277`. A PRP test uses the bare exponent, as in PRPLL.
 fn folder_name(task_id: TaskId) -> String {
     match task_id.work_type {
         WorkType::Prp => task_id.exponent.to_string(),
@@ -207,8 +217,8 @@ pub(super) fn parse_folder_name(name: &str) -> Option<TaskId> {
     prp.or_else(|| TaskId::from_file_name(name))
 }
 
-/// Whether a `queued` P-1 could resume from a stage's checkpoints. One that chooses its own B2 must
-/// not find the `finished` attempt's stage 2, or it would only report that again.
+/// Whether a `queued` P-1 could resume from the checkpoints of `stage`. A queued P-1 with no B2 of
+/// its own must not resume the `finished` run's stage 2, or it would only repeat that result.
 fn could_resume(queued: &Work, stage: Extension, finished: &Work) -> bool {
     let (Work::Pm1 { params: queued, .. }, Work::Pm1 { params: finished, .. }) = (queued, finished)
     else {
@@ -227,17 +237,18 @@ fn could_resume(queued: &Work, stage: Extension, finished: &Work) -> bool {
 }
 
 impl Drop for TaskLock {
-    /// Removes the folder if the lock is all that it holds.
+    /// Deletes the lock file, and then the task's folder if that is empty.
     fn drop(&mut self) {
         let _ = fs::remove_file(self.folder.join(LOCK_NAME));
-        // On a network, and on FAT under Windows, the file stays in the folder while it is open.
+        // The lock file is closed first: on a network share, and on FAT under Windows, a deleted
+        // file stays in its folder while it is open.
         self.lock = None;
         let _ = fs::remove_dir(&self.folder);
     }
 }
 
-/// Locks the folder's lock file. A holder removes that file as it leaves, so the lock counts only
-/// if the path still leads to the locked file.
+/// Locks the folder's lock file. A holder deletes that file when it releases the lock, so a new
+/// lock counts only if the path still leads to the file that was locked.
 fn lock(folder: &Path) -> io::Result<Option<File>> {
     let path = folder.join(LOCK_NAME);
     let is_obstructed = || folder.is_symlink() || folder.is_file() || path.is_symlink();

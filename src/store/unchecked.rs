@@ -1,5 +1,5 @@
-//! The state of a test that a stop left no time to check, which the next run checks as it resumes.
-//! See docs/checkpoints.md.
+//! The file for a test's state when a shutdown leaves no time for the error check. The next run
+//! checks the state as it resumes. See docs/checkpoints.md.
 
 use std::io;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Unchecked {
     pub(crate) iteration: u32,
-    /// The residues that `form` names, in its order.
+    /// The residues that each variant of [`UncheckedForm`] lists, in that order.
     pub(crate) residues: Vec<Arc<Residue>>,
     pub(crate) form: UncheckedForm,
 }
@@ -27,14 +27,19 @@ pub(crate) struct Unchecked {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum UncheckedForm {
-    /// x(k) and the Gerbicz product. `start` is as in a checkpoint.
+    /// PRP or CERT. The residues are the test's current value and the Gerbicz product. `start` is
+    /// `None` for PRP, and for CERT a digest of the start value.
     Gerbicz { block: u32, start: Option<u64> },
-    /// x, the Gerbicz product, and the last checked x. `sum` is the S of `work/pm1/stage1.rs`.
+    /// P-1's stage 1. The residues are the current value, the Gerbicz product, and the last value
+    /// that passed a check. `sum` is S, the sum of exponent blocks in `work/pm1/stage1.rs`.
     Stage1 { sum: Vec<u32> },
-    /// The product, and x^(root^2) if there is a `root`: the giant step of `work/pm1/stage2.rs`.
+    /// P-1's stage 2. The residues are the running product and the current giant step of
+    /// `work/pm1/stage2.rs`. If there is a `root`, that step is x^(root^2), where x is stage 1's
+    /// result.
     Stage2 {
         root: Option<u64>,
-        /// The primes that are left, as in a checkpoint. In the file they follow the residues.
+        /// A bitmap of the primes not yet covered, as in [`super::Form::Stage2`]. The file has it
+        /// after the residues, and not in the JSON header.
         #[serde(skip)]
         pending: Vec<u8>,
     },
@@ -50,7 +55,8 @@ struct UncheckedHeader {
     form: UncheckedForm,
 }
 
-/// Reads the unchecked state. `None` if there is none, or if its file is damaged and so removed.
+/// Reads the unchecked state. Returns `None` if there is no file, or if the file is corrupt, in
+/// which case it is deleted.
 pub(crate) fn read(checkpoints: &CheckpointDir) -> Result<Option<(Unchecked, History)>, FileError> {
     let path = checkpoints.unchecked_path();
     let Some(bytes) = read_if_there(&path)? else { return Ok(None) };

@@ -1,6 +1,7 @@
-//! Moves lines into a work file from a source: its `.add` file, a late file (`late_lines.rs`) or a
-//! transfer file (`pool.rs`). A kill neither loses nor repeats a line: a source is deleted only
-//! once the work file has all its lines, and a line that is there already is not added again.
+//! Moves new lines into a work file from a *source*: `worktodo.add`, a replaced file that a program
+//! still writes to (`late_lines.rs`), or a file with a line from the pool (`pool.rs`). A kill
+//! neither loses nor repeats a line: a source is deleted only once all its lines are in the work
+//! file, and a line that the work file already has is not added again.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -22,11 +23,11 @@ pub(crate) struct LineImporter {
     folder: PathBuf,
     own: WorkFileId,
     pub(super) pool: Option<Pool>,
-    /// The files whose locks were found taken, and have been reported.
+    /// The files that were found locked or in use, kept so that each wait is logged only once.
     blocked_on: HashSet<PathBuf>,
     is_blocked: bool,
     disk_retry: DiskRetry,
-    /// The files whose lines cannot be added to a work file, until they or that work file change.
+    /// The sources whose lines cannot be added. Each is skipped until it or its work file changes.
     unusable: HashMap<PathBuf, [Watch; 2]>,
 }
 
@@ -38,7 +39,8 @@ impl LineImporter {
         Self { folder: folder.to_owned(), own, pool, blocked_on, is_blocked, disk_retry, unusable }
     }
 
-    /// Whether lines wait for a lock or the disk, as of the last [`Self::collect`] and since.
+    /// Whether new lines have had to wait for a lock or the disk, during or since the last
+    /// [`Self::collect`].
     pub(crate) fn is_blocked(&self) -> bool {
         self.is_blocked
     }
@@ -66,8 +68,9 @@ impl LineImporter {
         self.pool.as_ref().filter(|pool| !pool.is_closed)
     }
 
-    /// Moves in the lines of every `.add` file and other source (see the top of the file). Call
-    /// this before each reading of the work files, so that no line is run while a source holds it.
+    /// Moves the lines of every `.add`, `.late` and pool transfer file into the work files. Call
+    /// this before each read of the work files: a line that ran while still in such a file would be
+    /// added again, and run twice.
     pub(crate) fn collect(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_blocked) {
             self.blocked_on.clear();
@@ -122,15 +125,17 @@ impl LineImporter {
         Ok(())
     }
 
-    /// Moves all lines of `source` while holding the lock of `key`, a file in the work folder.
+    /// Moves all lines of `source` to the work file, while holding the lock of `key`. `key` is
+    /// `source` itself for an `.add` file, and [`Pool::transfer_marker`] for a line from the pool.
     fn import(&mut self, source: &Path, key: &Path, file_id: WorkFileId) -> Result<()> {
         let work = self.folder.join(file_id.work());
-        // An empty file may be one that its writer has only just created.
+        // An empty source is left alone, since its writer may have only just created it.
         while !self.is_unusable(source) && has_text(source)? {
             let watches = [source, &work].map(|file| Watch::new(file.to_owned()));
             let attempt = match self.copy(source, key, file_id) {
                 Err(error) if self.skips_source(source, watches, &error) => break,
-                // Fatal if all lines are copied: left in both files, a line would run twice.
+                // An error after all lines were copied is fatal: a line that stayed in both files
+                // would run twice.
                 Err(error) if !self.lacks_lines(source, file_id)? => return Err(error),
                 attempt => attempt,
             };
@@ -150,7 +155,8 @@ impl LineImporter {
         Ok(())
     }
 
-    /// Sets `source` aside if it cannot be read, or is too much for its work file.
+    /// Marks `source` as unusable and returns true, if the error is that `source` cannot be read or
+    /// that a file would exceed our size limit.
     fn skips_source(&mut self, source: &Path, watches: [Watch; 2], error: &Error) -> bool {
         let is_at_fault = matches!(error, Error::File(file) if file.is_oversized())
             || unusable_path(error, &self.folder) == Some(source);
@@ -164,7 +170,8 @@ impl LineImporter {
         self.unusable.get(source).is_some_and(|files| !files.iter().any(Watch::has_changed))
     }
 
-    /// Adds the lines of `source` to the work file. On success, gives the lock and those lines.
+    /// Adds the lines of `source` to the work file. Returns the lock of `key`, still held, and
+    /// those lines; or `None` if a file is in use or `source` is gone.
     fn copy(
         &mut self,
         source: &Path,
@@ -178,7 +185,8 @@ impl LineImporter {
         };
         let Some((file, lines)) = files::open(source).map_err(at(source))? else { return Ok(None) };
         let present = files::read(&work)?.unwrap_or_default();
-        // Other lines can run while the source resists removal, unless one is in both files.
+        // While another program keeps `source` from being deleted, its lines are not copied, so
+        // that the worker can run other lines. That is safe only if no line is in both files yet.
         let is_in_source = |line: Assignment| lines.assignments().any(|other| other.covers(&line));
         if os::is_pinned(&file) && !present.assignments().any(is_in_source) {
             drop(lock);
@@ -218,7 +226,7 @@ impl LineImporter {
 pub(super) fn has_text(path: &Path) -> Result<bool> {
     match if_there(path.metadata()) {
         Err(error) if error.is_transient() => Err(at(path)(error)),
-        // Any other fault counts as text, so that reading the file reports it.
+        // Any other error returns true, so that the caller reads the file and reports the error.
         Err(_) => Ok(true),
         Ok(file) => Ok(file.is_some_and(|file| file.len() > 0)),
     }

@@ -1,4 +1,5 @@
-//! Which results files an AutoPrimeNet in the work folder reads.
+//! Finds out from `prime.ini` whether AutoPrimeNet serves the work folder, and which results files
+//! it reads.
 
 use std::path::Path;
 use std::{fs, io};
@@ -7,7 +8,8 @@ use super::files::WorkFileId;
 use crate::store::durable;
 
 const SETTINGS: &str = "prime.ini";
-/// AutoPrimeNet writes this only with `--prpll`, whatever its settings file is called.
+/// AutoPrimeNet writes this file only with `--prpll`, so the file reveals that mode even when no
+/// settings file is found.
 const SENT_FOR_PRPLL: &str = "results_sent-0.txt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +40,8 @@ impl AutoPrimeNet {
         Ok(has_sent.then_some(Self::Prpll { workers: u32::MAX }))
     }
 
-    /// The work file whose results AutoPrimeNet reads: `own` if it reads those, or else another.
+    /// The work file whose results file should get a result of `own`: `own` itself if AutoPrimeNet
+    /// reads its results file, and otherwise one whose results file AutoPrimeNet does read.
     pub(super) fn reads_for(self, own: WorkFileId) -> WorkFileId {
         match (self, own) {
             (Self::Prpll { workers }, WorkFileId::Worker(number)) if number < workers => own,
@@ -47,7 +50,7 @@ impl AutoPrimeNet {
         }
     }
 
-    /// Reads the INI text, ignoring sections: each key that matters occurs in only one.
+    /// Parses the INI text. Sections are ignored, since each key used here occurs in only one.
     fn of_settings(text: &str) -> Option<Self> {
         let value = |wanted: &str| {
             let mut pairs = text.lines().filter_map(|line| line.split_once(['=', ':']));

@@ -12,7 +12,8 @@ use crate::os::{self, Writers};
 use crate::store::durable;
 use crate::work::ValidTask;
 
-/// A work file, and the files that go with it.
+/// Identifies a work file, with its `.add` file, results file and log: either worker N's
+/// `worktodo-N.txt`, or the `worktodo.txt` that all workers share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum WorkFileId {
     Worker(u32),
@@ -29,7 +30,7 @@ impl WorkFileId {
         Ok(file_ids)
     }
 
-    /// Reads `<stem>.txt` or `<stem>-<N>.txt`.
+    /// Parses a file name of the form `<stem>.txt` or `<stem>-<N>.txt`.
     pub(super) fn of_name(name: &str, stem: &str) -> Option<Self> {
         let number = name.strip_prefix(stem)?.strip_suffix(".txt")?.strip_prefix('-');
         let file_id = number.map_or(Some(Self::Shared), |n| n.parse().ok().map(Self::Worker))?;
@@ -40,7 +41,7 @@ impl WorkFileId {
         self.name("worktodo", "txt")
     }
 
-    /// Whether the work file is closed to this user, as another user's may be.
+    /// Whether this user lacks permission to read the work file, which may be another user's.
     pub(super) fn is_forbidden(self, folder: &Path) -> bool {
         let opened = text::open(&folder.join(self.work()));
         opened.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
@@ -60,7 +61,7 @@ impl WorkFileId {
         self.name("results", "txt")
     }
 
-    /// PRPLL's log.
+    /// The name of the log that PRPLL would write for this work file.
     pub(crate) fn log(self) -> String {
         self.name("gpuowl", "log")
     }
@@ -88,7 +89,8 @@ pub(super) fn lines_on(
     Ok(found)
 }
 
-/// The work file and id of each line that asks for the task, or owes it as its P-1.
+/// The work file and assignment id of each line that asks for `task`, either as the line's own task
+/// or as the P-1 that the line owes.
 pub(super) fn asking_for(
     folder: &Path,
     file_ids: &[WorkFileId],
@@ -99,7 +101,7 @@ pub(super) fn asking_for(
     Ok(lines.into_iter().map(|(file_id, line)| (file_id, line.aid)).collect())
 }
 
-/// Ends the message "waiting for ...", for a file that is locked or in use.
+/// The text that follows "waiting for" in the log, when `file` is locked or in use.
 pub(super) fn awaited(file: &Path) -> String {
     match Lock::path(file) {
         lock if lock.symlink_metadata().is_ok() => format!("{} to go", lock.display()),
@@ -119,7 +121,8 @@ pub(super) fn other_tasks(
 ) -> Result<Vec<Task>> {
     let lines = lines_on(folder, file_ids, task.exponent)?;
     let mut tasks = Vec::from_iter(lines.iter().flat_map(|(_, line)| line.tasks()));
-    // Another certification has another start value, so it has no use for these files.
+    // Certifications are left out: each has its own start value, so none can resume from the
+    // checkpoints of `task`.
     tasks.retain(|other| other != task && !matches!(other.work, Work::Cert { .. }));
     tasks.retain(|other| ValidTask::new(other.clone()).is_ok());
     Ok(tasks)
@@ -134,7 +137,8 @@ pub(super) fn all_lines(path: &Path) -> io::Result<WorkFile> {
     text::open(path)?.map_or(Ok(WorkFile::default()), WorkFile::read)
 }
 
-/// The file's lines, without one that is still being written: `Test=127` may become `Test=1279`.
+/// The file's lines, leaving out a last line that is still being written: what reads as `Test=127`
+/// now may become `Test=1279`.
 pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
     let mut lines = WorkFile::read(file)?;
     if !lines.is_ended()
@@ -145,8 +149,9 @@ pub(super) fn whole_lines(file: &File) -> io::Result<WorkFile> {
     Ok(lines)
 }
 
-/// `change` gives the new contents, or `None` to leave the file. The caller holds the file's lock.
-/// Returns false if the change has to wait for another program to close the file.
+/// Replaces a work file with the contents that `change` returns, unless it returns `None`. The
+/// caller must hold the file's [`Lock`]. Returns false if the change has to wait for another
+/// program to close the file.
 pub(super) fn rewrite(
     path: &Path,
     change: impl FnOnce(&WorkFile) -> Option<Vec<u8>>,
@@ -172,7 +177,8 @@ pub(super) fn rewrite(
         Err(_) if writers::seem_active(&old_file) => Ok(false),
         Err(refusal) => replace_without_link(path, old_file, lines.size() as u64, &changed)
             .map_err(|error| match (refusal.kind(), error.kind()) {
-                // A file on a share is busy for a while, but a mount point is so for good.
+                // A busy file on a network share is worth a retry, but a file that is itself a
+                // mount point stays busy forever.
                 (io::ErrorKind::CrossesDevices, io::ErrorKind::ResourceBusy) => {
                     io::Error::other("it is a mount point; mount its folder instead")
                 }
@@ -181,8 +187,10 @@ pub(super) fn rewrite(
     }
 }
 
-/// Keeps what a writer has added to `old_file` after the bytes that were `read`, or else leaves the
-/// file as it is and returns false.
+/// Replaces the file with `new` where no hard link can keep the old file as a [`LateFile`]. Bytes
+/// that another program has appended after the first `read` are copied to the new file. On a system
+/// that cannot replace an open file, a file that has grown is left as it is, and this returns
+/// false.
 fn replace_without_link(
     path: &Path,
     mut old_file: File,

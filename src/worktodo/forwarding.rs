@@ -1,4 +1,5 @@
-//! Copies results that were written before AutoPrimeNet served the folder to a file that it reads.
+//! Copies results from files that AutoPrimeNet does not read, such as those written before it was
+//! set up, to a results file that it does read.
 
 use std::collections::HashSet;
 use std::fs;
@@ -33,8 +34,9 @@ pub(crate) fn forward_until(folder: &Path, ended: Receiver<()>) {
     }
 }
 
-/// A result is forwarded if it has an id or a proof, and is in no file that AutoPrimeNet reads or
-/// lists as sent. Results files only grow, so a kill at any moment neither loses nor repeats one.
+/// Copies each result that has an assignment id or a proof, and is in no file that AutoPrimeNet
+/// reads or keeps its sent results in. Results files only grow, so a kill at any moment neither
+/// loses nor repeats a result.
 fn forward(folder: &Path) -> Result<()> {
     let Some(mode) = AutoPrimeNet::find(folder).map_err(at(folder))? else { return Ok(()) };
     let (mut seen, mut unread) = (Vec::new(), Vec::new());

@@ -1,7 +1,9 @@
-//! Lines that a program writes to a work file or an `.add` file after we replaced or removed it.
+//! Rescues the lines that another program writes to a work file or an `.add` file after we have
+//! replaced or removed that file.
 //!
-//! A program that holds the file open goes on writing to the old one. The old file therefore keeps a name,
-//! `<work file>.<id>-<bytes read>.late`, until it is closed and the work file has all its lines.
+//! A program that holds the file open goes on writing to the old file. So we keep the old file as
+//! `<work file>.<id>-<bytes read>.late`, until the program has closed it and all its lines have
+//! been copied to the work file.
 
 use std::fs::{self, File};
 use std::io;
@@ -21,7 +23,8 @@ const MAX_WITH_UNKNOWN_WRITERS: usize = 16;
 pub(super) struct LateFile {
     work: PathBuf,
     id: String,
-    /// How many bytes at the file's start hold lines that the work file has had.
+    /// The length in bytes of the part of this `.late` file whose lines have already reached the
+    /// work file. Only lines after that part are new.
     read: usize,
 }
 
@@ -35,13 +38,14 @@ impl LateFile {
         Ok(durable::names_in(folder)?.iter().filter_map(|name| parse(name)).collect())
     }
 
-    /// Gives a second name to a work file that is about to be replaced.
+    /// Hard-links a work file that is about to be replaced to a new `.late` name.
     pub(super) fn link(work: &Path, read: usize) -> io::Result<Self> {
         let late = Self::new(work, read);
         fs::hard_link(work.canonicalize()?, late.path()).map(|()| late)
     }
 
-    /// Removes an `.add` file whose first `read` bytes are in `work`.
+    /// Renames an `.add` file to a `.late` file, once the lines in its first `read` bytes have been
+    /// copied to `work`.
     pub(super) fn retire(additions: &Path, work: &Path, read: usize) -> io::Result<()> {
         let late = Self::new(work, read);
         durable::rename(additions, &late.path()).map(|()| late.discard_if_unused())
@@ -59,8 +63,9 @@ impl LateFile {
         &self.work
     }
 
-    /// Removes this `.late` file if it has no writer and no new lines, or is still the work file
-    /// itself. A file that stays is merged later, so errors do not matter.
+    /// Deletes this `.late` file if it has no writer and no new lines, or is still a hard link to
+    /// the current work file. Errors are ignored, since [`Self::merge`] later handles a file that
+    /// stays.
     pub(super) fn discard_if_unused(self) {
         let is_unused = |file: File| {
             let is_closed = match Writers::of(&file) {
@@ -76,7 +81,8 @@ impl LateFile {
         }
     }
 
-    /// The lines that the work file has yet to get, with any that is still being written.
+    /// The lines of this `.late` file that have not been copied to the work file, including a last
+    /// line that is still being written.
     pub(super) fn unread_lines(&self) -> io::Result<WorkFile> {
         let unread = WorkFile::default().with(&files::all_lines(&self.path())?, self.read);
         WorkFile::read(&unread.unwrap_or_default()[..])
@@ -92,13 +98,14 @@ impl LateFile {
         Ok(!writers::may_remain(&file) || self.has_grown(&file)? || self.is_work_file(&file)?)
     }
 
-    /// Adds the new lines to the work file, and removes this file once it is closed. Returns false
-    /// if the work file is in use.
+    /// Copies this `.late` file's new lines to the work file, and deletes the `.late` file once no
+    /// program can still write to it. Returns false if the work file is in use.
     pub(super) fn merge(&self) -> Result<bool> {
         let (path, work) = (self.path(), &self.work);
         let Some(_lock) = Lock::try_take(work).map_err(at(work))? else { return Ok(false) };
         let Some(file) = text::open(&path).map_err(at(&path))? else { return Ok(true) };
-        // Writers are looked for before the file is read, so that their last lines are seen.
+        // Checks for writers before reading. In the other order, a writer could add a line and
+        // close the file in between, and that line would be lost.
         let is_closed = !writers::may_remain(&file);
         if self.is_work_file(&file).map_err(at(&path))? {
             return fs::remove_file(&path).map(|()| true).map_err(at(&path));
@@ -121,7 +128,8 @@ impl LateFile {
         Ok(file.metadata()?.len() > self.read as u64)
     }
 
-    /// True if a kill or an error came between linking the work file and replacing it.
+    /// Whether `file` is still the current work file. That happens if a kill or an error came
+    /// between hard-linking the work file and replacing it.
     fn is_work_file(&self, file: &File) -> io::Result<bool> {
         Ok(if_there(os::is_same_file(file, &self.work))? == Some(true))
     }

@@ -10,10 +10,10 @@ use crate::gimps::{Aid, Assignment, ParsedLine};
 use crate::os::FileVersion;
 use crate::work::{InvalidTask, ValidTask, is_worth_factoring};
 
-/// Only so many lines are validated ahead of their turn, since proving an exponent prime takes up
-/// to 20,000 divisions.
+/// The most lines that are validated before their turn to run. There is a limit because proving an
+/// exponent prime takes up to 20,000 divisions.
 pub(crate) const EXPONENTS_CHECKED_AHEAD: usize = 1000;
-/// Lines are sorted so many at a time, which bounds the memory that a huge file takes.
+/// Lines are sorted in batches of this size, which bounds the memory that a huge work file takes.
 const BATCH: usize = 16_384;
 
 /// A line that can be run.
@@ -21,7 +21,7 @@ pub(crate) struct QueuedTask {
     pub(crate) task: ValidTask,
     /// The line's own test, if `task` is the P-1 that it owes.
     pub(crate) then: Option<ValidTask>,
-    /// The share of `then` that is done.
+    /// The fraction of the test in `then` that is already done, from 0 to 1.
     pub(crate) share_done: f64,
     pub(crate) assignment: Assignment,
     pub(crate) place: Place,
@@ -89,7 +89,7 @@ impl LineReader {
 
     /// The lines to run next, in order. Reports each line that cannot be run, once.
     pub(crate) fn read(&mut self) -> Result<Vec<QueuedTask>> {
-        // Until this reading succeeds, the files count as changed.
+        // With no watches, the files count as changed, so a read that fails will be retried.
         self.work_files.clear();
         self.unended.clear();
         self.skipped.release_due();
@@ -123,7 +123,8 @@ impl LineReader {
         Ok(tasks)
     }
 
-    /// Merges the valid lines of `batch` into `tasks`, which keeps only the first 1,000 in order.
+    /// Merges the valid lines of `batch` into `tasks`, which stays sorted by priority and is cut to
+    /// [`EXPONENTS_CHECKED_AHEAD`] lines.
     fn keep_first(
         &self,
         tasks: &mut Vec<QueuedTask>,
@@ -154,7 +155,7 @@ impl LineReader {
         tasks.truncate(EXPONENTS_CHECKED_AHEAD);
     }
 
-    /// Whether [`Self::read`] may give something else than it last did.
+    /// Whether [`Self::read`] may return something different from last time.
     pub(crate) fn has_changed(&self) -> bool {
         self.files_have_changed()
             || !self.unended.iter().all(|path| writers::has_one(path))
@@ -169,7 +170,8 @@ impl LineReader {
         !self.unended.is_empty()
     }
 
-    /// Where the queued task's line stands now, and its id: AutoPrimeNet may have registered it meanwhile.
+    /// The work file and assignment id that the queued task's line has now. AutoPrimeNet may have
+    /// registered the line, and so given it an id, since the line was read.
     pub(crate) fn current_assignment(
         &self,
         queued: &QueuedTask,
@@ -182,7 +184,8 @@ impl LineReader {
         Ok(if is_unchanged { at_start } else { registered.swap_remove(0) })
     }
 
-    /// False if the line has gone, or if the work files cannot be read.
+    /// Whether a work file still has the queued task's line. False also if the files cannot be
+    /// read.
     pub(crate) fn has_line(&self, queued: &QueuedTask) -> bool {
         let lines = files::asking_for(&self.folder, &self.file_ids, &queued.assignment.task);
         lines.is_ok_and(|lines| !lines.is_empty())

@@ -1,9 +1,11 @@
-//! AutoPrimeNet's lock on a shared file `F`: whoever creates `F.lck` holds it, until deleting it.
+//! AutoPrimeNet's lock files: whoever creates `F.lck` holds the lock on the file `F`, and releases
+//! the lock by deleting `F.lck`.
 //!
-//! Such a lock outlives a killed process, so ours must be told from others. Each of ours is a hard
-//! link to `.mersennary.mark`, and so has that file's text from the start. Its holder also keeps an
-//! OS lock on a guard file, `.mersennary.lock`, which dies with the process. Whoever holds the guard
-//! and finds a lock with that text therefore knows that its owner is dead.
+//! A killed process leaves a stale lock file, which we may clear only if it is mersennary's. Each
+//! of our lock files is a hard link to `.mersennary.mark`, and so holds the text [`MARK`] from its
+//! creation. Its owner also keeps an OS lock on a guard file, `.mersennary.lock`, which the system
+//! releases when the process dies. So a process that holds the guard and finds a lock file with
+//! that text knows that the lock is stale.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -30,7 +32,8 @@ impl Lock {
         file.with_added_extension("lck")
     }
 
-    /// `None` while another process holds this lock, or a mersennary holds any lock in the folder.
+    /// Locks `file`. Returns `None` while another process holds that lock, or any mersennary holds
+    /// any `.lck` lock in the same folder.
     pub(super) fn try_take(file: &Path) -> io::Result<Option<Self>> {
         let Some(guard) = take_guard(file)? else { return Ok(None) };
         let marked = file.with_file_name(MARK_NAME);
@@ -57,7 +60,7 @@ impl Lock {
         Ok(())
     }
 
-    /// The files in `folder` that a mersennary has locked, whether it is alive or dead.
+    /// The files in `folder` that a mersennary process has locked, even a process that has died.
     pub(super) fn ours(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         for name in durable::names_in(folder)?.iter().filter(|name| name.ends_with(".lck")) {
@@ -87,7 +90,8 @@ impl Drop for Lock {
     }
 }
 
-/// Locks the folder's `.mersennary.lock`, with a short wait: others hold it for a write or two.
+/// Locks the guard file, `.mersennary.lock`, in the folder of `file`. The timeout is short, since
+/// other processes hold the guard only for a write or two.
 fn take_guard(file: &Path) -> io::Result<Option<File>> {
     let guard = file_lock::open(&file.with_file_name(GUARD_NAME))?;
     Ok(file_lock::take_within(&guard, Duration::from_millis(500))?.then_some(guard))
@@ -105,13 +109,15 @@ fn create(path: &Path, marked: &Path) -> io::Result<()> {
     })
 }
 
-/// Writes and syncs [`MARK`]: a lock that a power cut left empty would pass for AutoPrimeNet's.
+/// Writes [`MARK`] and flushes it to disk: a lock file that a power cut left empty would be
+/// mistaken for AutoPrimeNet's, and never cleared.
 fn mark(mut file: &File) -> io::Result<()> {
     file.write_all(MARK)?;
     file.sync_all()
 }
 
-/// Whether the lock is ours. It is not if it is gone, too short, not a file or closed to us.
+/// Whether the file starts with [`MARK`], as mersennary's lock files do. False if the file is
+/// missing, too short or a folder, or if this user may not read it.
 fn is_marked(path: &Path) -> io::Result<bool> {
     use ErrorKind::{IsADirectory, NotFound, PermissionDenied, UnexpectedEof};
     let mut start = [0; MARK.len()];

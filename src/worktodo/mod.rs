@@ -1,4 +1,5 @@
-//! A worker's side of the work files: lines coming in, and results going out.
+//! A worker's use of the work files: reading assignments from `worktodo.txt`, and delivering
+//! results to `results.txt`.
 
 mod add_file;
 mod autoprimenet;
@@ -30,7 +31,8 @@ pub(crate) use crate::work::Error;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// The file or folder at fault, if the rest of the work folder can still be used.
+/// The path that `error` is about, if only that path is unusable: waiting for the disk would not
+/// help, and the work `folder` itself can still be written.
 fn unusable_path<'a>(error: &'a Error, folder: &Path) -> Option<&'a Path> {
     let (Error::File(FileError { path, cause }) | Error::StartValue { path, cause }) = error else {
         return None;

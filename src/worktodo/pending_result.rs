@@ -1,10 +1,10 @@
-//! Gets a result into its file exactly once, and its line out of the work files, whatever the
-//! moment of a crash.
+//! Delivers a result: appends it to the results file exactly once and removes its line from the
+//! work files, even across a crash at any moment.
 //!
-//! The finished result is first saved as a record of the steps still to do. Each step is harmless
-//! to repeat, and is struck from the record once durable, so that it cannot later act on a results
-//! file that was moved away or on a new assignment of the same exponent. While the disk refuses,
-//! the record is held in memory.
+//! The result is first saved in a record, `pending-*.json`, with the steps still to do. Each step
+//! is safe to repeat. Once a step is durable it is deleted from the record, so that it cannot later
+//! be repeated after the results file was moved away, or on a new assignment of the same exponent.
+//! While the record cannot be written to disk, it is held in memory.
 
 use std::fs;
 use std::io::{self};
@@ -24,7 +24,7 @@ use crate::store::TaskLock;
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
 
-/// The stored form. `append` and `remove` are the steps still to do.
+/// The record that is saved as `pending-*.json`. `append` and `remove` are the steps still to do.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredResult {
@@ -51,8 +51,8 @@ pub(crate) enum Origin {
 }
 
 impl Origin {
-    /// A command that finishes a queued task has used that line's checkpoints, so its result
-    /// answers the line.
+    /// The origin of a task that was run from the command line. If a work line asks for the same
+    /// task, the command has used that line's checkpoints, so the result counts as that line's.
     pub(crate) fn of_command(folder: &Path, task: &Task) -> Result<Self> {
         let mut file_ids = WorkFileId::all(folder)?;
         file_ids.retain(|file_id| !file_id.is_forbidden(folder));
@@ -63,24 +63,26 @@ impl Origin {
 }
 
 pub(crate) struct PendingResult {
-    /// Held until the record is deleted, so a record with an unlocked task is a dead process's.
+    /// Held until the record is deleted. So a record whose task is not locked was left by a process
+    /// that has died.
     task_lock: TaskLock,
     folder: PathBuf,
     record: StoredResult,
-    /// The work file that the result belongs to, until its results file has been chosen.
+    /// The work file that the result belongs to. `None` once the results file has been chosen.
     file_id: Option<WorkFileId>,
     /// The work file of the task's line. `None` for a result that an earlier process left.
     line_file: Option<WorkFileId>,
-    /// Whether the record on disk is this one.
+    /// Whether `pending-*.json` is up to date with `record`.
     is_saved: bool,
     is_tidied: bool,
-    /// False for a command's result, and for a resumed record whose line was already removed.
+    /// Whether the result has a work line to remove. False for a task from the command line, and
+    /// for a resumed record whose line was already removed.
     answers_line: bool,
     disk_retry: DiskRetry,
-    /// What stopped the last attempt, if it is not transient.
+    /// The error that stopped the last attempt at delivery, unless that error was transient.
     pub(super) fault: Option<Error>,
     has_warned: bool,
-    /// The file whose lock was last found taken.
+    /// The file that the delivery last had to wait for, kept so that the wait is logged only once.
     blocked_on: Option<PathBuf>,
 }
 
@@ -108,7 +110,7 @@ impl PendingResult {
         Self::of_record(task_lock, record, Some(file_id))
     }
 
-    /// Takes up the result that an earlier process left for the locked task.
+    /// Loads the record that an earlier process left for the locked task.
     pub(crate) fn resume(task_lock: TaskLock) -> Result<Self> {
         let path = record_path(&task_lock);
         let record = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
@@ -134,7 +136,7 @@ impl PendingResult {
         }
     }
 
-    /// The tasks that have a record in the work folder, the oldest first.
+    /// The tasks that have a `pending-*.json` in the work folder, with the oldest file first.
     pub(super) fn list(folder: &Path) -> Result<Vec<TaskId>> {
         let parse = |name: &str| {
             TaskId::from_file_name(name.strip_prefix("pending-")?.strip_suffix(".json")?)
@@ -149,8 +151,8 @@ impl PendingResult {
         Ok(records.into_iter().map(|(_, task_id)| task_id).collect())
     }
 
-    /// Whether the locked task has a record. A record that is not even JSON is set aside, and the
-    /// task then computes its result again.
+    /// Whether the locked task has a `pending-*.json`. One that is not valid JSON is renamed to
+    /// `.bad`, and the task then computes its result again.
     pub(crate) fn exists(task_lock: &TaskLock) -> Result<bool> {
         let (task_id, path) = (task_lock.task_id(), record_path(task_lock));
         let Some(text) = if_there(fs::read(&path)).map_err(at(&path))? else { return Ok(false) };
@@ -189,11 +191,11 @@ impl PendingResult {
         !self.is_saved && (self.file_id.is_some() || self.record.append.is_some())
     }
 
-    /// Goes as far as the disk and other programs' locks allow, but overtakes no `earlier` result
-    /// for the same file. True once all is done.
+    /// Takes as many steps of the delivery as the disk and other programs' locks allow, but never
+    /// appends ahead of an `earlier` result for the same file. Returns true once all are done.
     ///
-    /// A step that fails is tried again, whatever the cause. Giving up would free the lock, and
-    /// each other worker would then meet the same fault.
+    /// A step that fails is retried on the next call, whatever the cause. Giving up would release
+    /// the task's lock, and each other worker would then hit the same error.
     pub(crate) fn advance(&mut self, earlier: &[Self], keep_checkpoints: bool) -> bool {
         let (task_id, was_waiting) = (self.task_id(), self.disk_retry.is_waiting());
         let attempt = self.take_steps(earlier, keep_checkpoints);
@@ -207,7 +209,8 @@ impl PendingResult {
         }
         self.fault = fault;
         if was_waiting && is_done.is_some() {
-            // A lock of ours that could not be removed meanwhile would hold up AutoPrimeNet.
+            // The disk is back. A `.lck` file of ours that could not be deleted while the disk was
+            // failing would block AutoPrimeNet, so it is cleared now.
             let locked = Lock::ours(&self.folder).unwrap_or_default();
             locked.iter().for_each(|file| drop(Lock::clear_if_dead(file)));
         }
@@ -238,7 +241,7 @@ impl PendingResult {
             self.save()?;
         }
         if let Some(remove) = &self.record.remove {
-            // Passes over files that this user may not read, unless they may hold the task's line.
+            // Skips work files that this user may not read, unless they may hold the task's line.
             let mut file_ids = WorkFileId::all(&self.folder)?;
             file_ids.retain(|&id| {
                 self.line_file.is_none_or(|own| own == id) || !id.is_forbidden(&self.folder)
@@ -259,8 +262,9 @@ impl PendingResult {
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
-    /// Cleans the task's folder. Checkpoints stay for other lines only after P-1, or after a
-    /// command that found no Mersenne prime: otherwise each line is a new test.
+    /// Cleans the task's folder. Checkpoints are kept for other lines on the same exponent only
+    /// after P-1, or after a command-line test that found no Mersenne prime. In any other case each
+    /// line must be an independent test.
     fn tidy(&self, keep_checkpoints: bool) -> Result<()> {
         let (task, task_id) = (self.task(), self.task_id());
         let is_mersenne_prime = self.is_prime() && task.known_factors().is_empty();
@@ -281,8 +285,9 @@ impl PendingResult {
         Ok(())
     }
 
-    /// If AutoPrimeNet serves the folder, a line's result goes to a file that it reads. So does a
-    /// command's result that has a proof, since AutoPrimeNet uploads and deletes every proof.
+    /// Chooses the results file. If AutoPrimeNet serves the folder, a work line's result goes to a
+    /// file that AutoPrimeNet reads. So does a command-line result that has a proof, since
+    /// AutoPrimeNet uploads and deletes every proof.
     fn choose_file(&self, file_id: WorkFileId) -> Result<Append> {
         let fields: serde_json::Value = serde_json::from_str(self.line()).unwrap_or_default();
         let is_awaited = self.record.remove.is_some() || fields.get("proof").is_some();
@@ -319,14 +324,15 @@ impl Drop for PendingResult {
     }
 }
 
-/// Appends `result` unless the file has it after `size_before`. False if the file is locked.
+/// Appends `result`, unless the file already has it after the first `size_before` bytes. Returns
+/// false if the file is locked.
 pub(super) fn append_once(path: &Path, size_before: u64, result: &str) -> io::Result<bool> {
     let Some(_lock) = Lock::try_take(path)? else { return Ok(false) };
     let missing = match text::open(path)? {
         Some(file) => gimps::missing_from_results(file, size_before, result)?,
         None => format!("{result}\n").into(),
     };
-    // Even with nothing missing, this syncs what a killed process wrote.
+    // Even with nothing to append, this flushes to disk what a killed process may have written.
     durable::append(path, &missing).map(|()| true)
 }
 

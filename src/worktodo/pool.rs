@@ -1,8 +1,9 @@
 //! `--pool`: takes one line at a time from a work file that several rigs share.
 //!
-//! The line goes through a transfer file in the pool, under a random name that the worker has noted
-//! in its own folder. While the file is `<name>.taking`, its line may still be in the pool's work
-//! file, and the next rig to lock the pool removes it. As `<name>.taken` it is the worker's alone.
+//! The line moves through a transfer file in the pool's folder, under a random name that the worker
+//! first records in its own folder. While the transfer file is `<name>.taking`, the line may still
+//! be in the pool's work file too. Whichever rig next locks the pool deletes the line from that
+//! work file, and renames the transfer file to `<name>.taken`. The line is then the worker's alone.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -21,15 +22,16 @@ pub(super) struct Pool {
     pub(super) reader: LineReader,
     /// The worker's folder, where a certification's start value must be.
     home: PathBuf,
-    /// The worker's file that names the `.taking` or `.taken` file of its latest line.
+    /// A file in the worker's folder that holds the name of the worker's latest transfer file
+    /// (`.taking` or `.taken`).
     pub(super) transfer_marker: PathBuf,
     last_drawn: Option<Assignment>,
-    /// The worker draws no more.
+    /// Set once this worker is to take no more lines from the pool.
     pub(super) is_closed: bool,
 }
 
 impl Pool {
-    /// `None` if there is no pool, or it is the work folder itself.
+    /// `None` if no pool was given, or if the pool is the work folder itself.
     pub(super) fn new(home: &Path, sources: Sources) -> Option<Self> {
         let is_home = |pool: &Path| {
             pool.canonicalize().is_ok_and(|pool| home.canonicalize().is_ok_and(|home| home == pool))
@@ -44,7 +46,8 @@ impl Pool {
         })
     }
 
-    /// Moves a pool line to a file for this worker. Gives the pool's work file if that is in use.
+    /// Moves the pool's next line into a transfer file for this worker. If the pool's work file is
+    /// in use, returns its path, and the caller must retry.
     pub(super) fn draw(&mut self) -> Result<Option<PathBuf>> {
         let path = self.folder.join(WorkFileId::Shared.work());
         let lock = Lock::try_take(&path).map_err(at(&path))?;
@@ -60,7 +63,8 @@ impl Pool {
         Ok((!is_free).then_some(path))
     }
 
-    /// Closes the pool if the refused `line` came from it, or this worker would empty the pool.
+    /// Stops drawing from the pool if `line`, which this worker cannot run, came from there. The
+    /// worker would otherwise drain the pool, taking and refusing one line after another.
     pub(super) fn refused(&mut self, line: &Assignment) {
         if self.last_drawn.as_ref() == Some(line) {
             let pool = self.folder.display();
@@ -91,7 +95,8 @@ impl Pool {
             } else if queued.assignment.aid.is_some() {
                 return Ok(Some(queued));
             } else {
-                // A duplicate that has an id is drawn instead, and its transfer removes both lines.
+                // This line has no assignment id. If a duplicate has one, the duplicate is drawn
+                // instead, and its transfer removes both lines from the pool.
                 let is_registered = |QueuedTask { assignment, .. }: &QueuedTask| {
                     assignment.aid.is_some() && assignment.covers(&queued.assignment)
                 };
@@ -110,7 +115,9 @@ impl Pool {
             .map_err(at(&transfer_file))
     }
 
-    /// Finishes each `.taking` transfer, under the pool's lock. False if its work file is in use.
+    /// Removes the line of each `.taking` file from the pool's work file, and renames the `.taking`
+    /// file to `.taken`. The caller must hold the pool's lock. Returns false if the pool's work
+    /// file is in use.
     fn complete_transfers(&self) -> io::Result<bool> {
         for name in durable::names_in(&self.folder)? {
             let transfer_file = self.folder.join(&name);

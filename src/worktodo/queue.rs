@@ -32,7 +32,7 @@ pub(crate) struct TaskQueue {
 /// The outcome of a search for a line to run.
 pub(crate) enum Next {
     Run(Box<QueuedTask>, TaskLock),
-    /// The only lines left are locked, and may come free.
+    /// Every line that is left has its task locked by someone else, and may become free later.
     Locked,
     Nothing,
 }
@@ -49,17 +49,20 @@ impl TaskQueue {
         self.reader.has_changed() || self.importer.has_changed()
     }
 
-    /// Whether a program that has written lines, or part of one, still has its file open.
+    /// Whether more lines may be coming: a program that has written lines, or part of one, still
+    /// has the file open.
     pub(crate) fn expects_lines(&self) -> bool {
         self.reader.has_unended_line() || self.importer.expects_lines()
     }
 
-    /// The first line that is free, in the work files or else in the pool.
+    /// Locks the task of the first line that no one else is running. If the work files have no such
+    /// line, draws one from the pool.
     pub(crate) fn lock_next(&mut self) -> Result<Next> {
         loop {
             self.importer.collect()?;
             let next = self.lock_first(|_| true)?;
-            // A worker short of disk space takes no line from the pool, or it would take them all.
+            // A worker that is short of disk space draws nothing from the pool, or it would drain
+            // the pool, taking and skipping one line after another.
             let is_short = self.reader.skipped.shortage().is_some();
             if matches!(next, Next::Run(..)) || is_short || !self.importer.draw_from_pool()? {
                 return Ok(next);
@@ -67,7 +70,8 @@ impl TaskQueue {
         }
     }
 
-    /// Locks a certification, which should not wait for a test to end, if the files have changed.
+    /// Locks the task of a certification line, if the work files have changed and hold one. A
+    /// certification should not wait for the running test to finish.
     pub(crate) fn lock_urgent(&mut self) -> Result<Next> {
         self.importer.collect()?;
         match self.reader.has_changed() {
@@ -76,7 +80,8 @@ impl TaskQueue {
         }
     }
 
-    /// Touches PRPLL's log if it exists, since AutoPrimeNet reports a stall when it stops changing.
+    /// Updates the modification time of PRPLL's log, if there is one, since AutoPrimeNet reports a
+    /// stalled worker when that log stops changing.
     pub(crate) fn show_progress(&self) {
         let log = File::options().append(true).open(self.folder.join(self.own.log()));
         let _ = log.and_then(|log| log.set_modified(SystemTime::now()));
@@ -88,7 +93,8 @@ impl TaskQueue {
         self.reader.skipped.until_restart(queued.place, cause);
     }
 
-    /// Skips the line if the error is about its own files. Gives any other error back.
+    /// Skips the line at `place` if the error is about a file that only this line needs. Any other
+    /// error is returned.
     pub(crate) fn skip(&mut self, place: Place, error: Error) -> Result<()> {
         let Some(path) = unusable_path(&error, &self.folder) else { return Err(error) };
         self.reader.skipped.until_mended(Watch::new(path.to_owned()), place, &error);
@@ -111,8 +117,9 @@ impl TaskQueue {
         }
     }
 
-    /// Locks the line's first task. An owed P-1 is valued by the share of the test that is left,
-    /// and passed over if it would not pay.
+    /// Locks the line's first task. If that is an owed P-1, and so much of the test is already done
+    /// that a factor would save less than P-1 costs, `queued` is changed to the test and the test's
+    /// lock is returned instead.
     fn lock_line(&self, queued: &mut QueuedTask) -> Result<Option<TaskLock>> {
         let Some(first) = TaskLock::take(&self.folder, queued.task.id())? else { return Ok(None) };
         let (Some(then), &Work::Pm1 { params, .. }) = (&queued.then, &queued.task.work) else {

@@ -1,7 +1,7 @@
 //! Crash recovery: the undelivered results and stale locks that a dead process left.
 //!
-//! Any process that shares the folder may die at any time, and keeps its locks until it is quite
-//! gone. One look at the start is therefore not enough.
+//! Any process that shares the folder may die at any time, and a dying process keeps its locks
+//! until it has fully exited. So one scan at startup is not enough.
 
 use std::path::{Path, PathBuf};
 
@@ -14,9 +14,10 @@ use crate::store::TaskLock;
 
 pub(crate) struct Recovery {
     folder: PathBuf,
-    /// The results whose record or folder cannot be used, which must not end each worker in turn.
+    /// The tasks whose `pending-*.json` or folder cannot be used. They are skipped until the next
+    /// start, since treating that as fatal would stop every worker in turn.
     undeliverable: Vec<TaskId>,
-    /// The files whose locks could not be cleared, and have been reported.
+    /// The files whose stale locks could not be cleared, kept so that each is logged only once.
     still_locked: Vec<PathBuf>,
 }
 
@@ -25,7 +26,8 @@ impl Recovery {
         Self { folder: folder.to_owned(), undeliverable: Vec::new(), still_locked: Vec::new() }
     }
 
-    /// Whether there may be a pending result or a lock of ours, which its holder may leave behind.
+    /// Whether [`Self::recover`] may have work, now or once another process dies: the folder may
+    /// hold a pending result or one of mersennary's `.lck` files.
     pub(crate) fn may_exist(&self) -> bool {
         let is_deliverable = |task_id| !self.undeliverable.contains(&task_id);
         PendingResult::list(&self.folder)
@@ -33,7 +35,7 @@ impl Recovery {
             || !Lock::ours(&self.folder).is_ok_and(|files| files.is_empty())
     }
 
-    /// Clears the locks and adopts the results that no living process holds.
+    /// Clears stale locks, and starts delivering each pending result that no live process holds.
     pub(crate) fn recover(
         &mut self,
         results: &mut ResultQueue,

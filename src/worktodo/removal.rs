@@ -1,4 +1,4 @@
-//! Takes the lines that a result has dealt with out of the work files.
+//! Removes a finished task's lines from the work files, or marks their P-1 as done.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use crate::store::TaskLock;
 use crate::store::durable::folder_of;
 use crate::work::ValidTask;
 
-/// Part of the stored form of a pending result.
+/// The step of a pending result that removes the task's lines. It is saved in `pending-*.json`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Removal {
     pub(super) aid: Option<Aid>,
@@ -21,7 +21,8 @@ pub(super) struct Removal {
 
 impl Removal {
     /// Removes the task's line and its duplicates. A line that owed the task as its P-1 is removed
-    /// too on a factor, and is otherwise marked as done with P-1. Gives any file that was in use.
+    /// too if a factor was found, and is otherwise marked as done with P-1. Returns the path of a
+    /// work file that was in use, if any, and the caller must then retry.
     pub(super) fn apply(
         &self,
         folder: &Path,
@@ -37,7 +38,8 @@ impl Removal {
         let is_done = |line: &Assignment| {
             self.is_for(line) && line.task == *task || cancelled.iter().any(|it| it.covers(line))
         };
-        // Cancelled tests' files go first: after a crash, only their lines would lead to them.
+        // A factor cancels the tests that owed this P-1. Their files are deleted before their
+        // lines, since after a crash nothing would clean up files that no line refers to.
         let staying: Vec<_> =
             lines.iter().filter(|line| !is_done(line)).filter_map(runnable_id).collect();
         let tests = cancelled.iter().copied().filter_map(runnable_id);
@@ -53,7 +55,8 @@ impl Removal {
         Ok(None)
     }
 
-    /// A line with an id goes only for a result that carries that id.
+    /// Whether the result applies to `line`. A line with an assignment id needs a result with that
+    /// same id.
     fn is_for(&self, line: &Assignment) -> bool {
         line.aid.is_none() || line.aid == self.aid
     }
@@ -63,7 +66,8 @@ fn runnable_id(line: &Assignment) -> Option<TaskId> {
     ValidTask::new(line.task.clone()).ok().map(|task| task.id())
 }
 
-/// Removes the files of a cancelled test, unless a worker is running it and will do so itself.
+/// Deletes the files of a test that a factor has made needless. If a worker is running the test,
+/// the files are left for that worker to delete.
 fn discard(folder: &Path, task_id: TaskId) {
     let task_lock = TaskLock::take(folder, task_id);
     if let Err(error) = task_lock.and_then(|lock| lock.map_or(Ok(()), |lock| lock.cancel())) {
@@ -71,13 +75,15 @@ fn discard(folder: &Path, task_id: TaskId) {
     }
 }
 
-/// Returns false if the file is in use.
+/// Removes the lines that match `is_done`, and marks P-1 as done on those that match `owes`.
+/// Returns false if the work file is in use, and the edit must be retried.
 fn edit(
     path: &Path,
     is_done: impl Fn(&Assignment) -> bool + Copy,
     owes: impl Fn(&Assignment) -> bool + Copy,
 ) -> Result<bool> {
-    // The lock is taken even with nothing to remove, which clears one that we died holding.
+    // The lock is taken even if there is nothing to remove, since taking it clears a stale lock
+    // that a killed mersennary left.
     let lock = Lock::try_take(path).map_err(at(path))?;
     let rewrite = || {
         Ok(files::rewrite(path, |file| file.without(is_done))?
@@ -86,8 +92,9 @@ fn edit(
     if lock.is_some() && !rewrite().map_err(at(path))? {
         return Ok(false);
     }
-    // A line with no ending is held back while a program has the file open, or its old copy
-    // (`late_lines.rs`). If the removal ended now, that line would be run again.
+    // The rewrite misses a line that has no newline yet while another program holds the file open,
+    // and any line that is still in a `.late` file (`late_lines.rs`). The edit is unfinished while
+    // such a line matches, or the task would be run again.
     let has_line = |file: WorkFile| file.without(is_done).or_else(|| file.settled(owes)).is_some();
     let late_files = LateFile::all(folder_of(path)).map_err(at(path))?;
     for late in late_files.iter().filter(|late| late.work() == path) {

@@ -5,7 +5,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::Result;
 use super::pending_result::PendingResult;
 
-/// Results that wait for a lock or the disk, oldest first.
+/// The results whose delivery waits for a file lock or for the disk, oldest first.
 pub(crate) struct ResultQueue {
     sender: Sender<PendingResult>,
     incoming: Receiver<PendingResult>,
@@ -37,7 +37,8 @@ impl ResultQueue {
         self.advance();
     }
 
-    /// Takes on a result that a dead process left. Announces it, unless a fault holds it up.
+    /// Starts delivering a result that a dead process left, and calls `announce` unless that
+    /// attempt meets an error that is not transient.
     pub(crate) fn adopt(
         &mut self,
         mut result: PendingResult,
@@ -59,7 +60,8 @@ impl ResultQueue {
         }
     }
 
-    /// Fails with a fault that holds up a result, for a process that must not wait for a repair.
+    /// Fails if an error that is not transient holds up a result. This is for a process that must
+    /// exit instead of waiting for the user to fix the cause.
     pub(crate) fn fail_on_fault(&mut self) -> Result<()> {
         self.waiting.iter_mut().find_map(|result| result.fault.take()).map_or(Ok(()), Err)
     }

@@ -10,12 +10,14 @@ use super::files::WorkFileId;
 use super::line_reader::{Place, Watch};
 use crate::store::Shortage;
 
-/// Past so many lines that no worker could run, the log gives only their number.
+/// The most invalid lines that are logged one by one. The log gives only a count of the rest.
 const MAX_REPORTED: usize = 100;
-/// A skipped line is retried after this long anyway, since a repair may not touch the watched file.
+/// A line that was skipped for an unusable file is retried after this long even if the file is
+/// unchanged, since a repair may not touch that file.
 const RETRY_AFTER: Duration = Duration::from_secs(600);
 
-/// When a line gets another turn.
+/// When a skipped line is retried: after a restart, once the file at fault has changed, or once the
+/// disk has room.
 enum Until {
     Restart,
     Mended(Watch, Instant),
@@ -24,15 +26,16 @@ enum Until {
 
 pub(crate) struct Skipped {
     folder: PathBuf,
-    /// When each skipped line gets another turn, keyed by its text, since line numbers move.
+    /// When to retry each skipped line. The key has the line's text, since line numbers change.
     lines: HashMap<(WorkFileId, String), Until>,
-    /// Hashes of each line with the cause that was logged for it.
+    /// A hash of each pair of a line and a cause that has been logged, so that none is logged
+    /// twice.
     reported: HashSet<u64>,
     hasher: RandomState,
     unreported: usize,
 }
 
-/// The lines that no worker could run, as one reading of the work files finds them.
+/// The invalid lines, which no worker could run, found in one pass over the work files.
 #[derive(Default)]
 pub(super) struct Invalid {
     first: BTreeMap<Place, String>,
@@ -94,7 +97,8 @@ impl Skipped {
         self.lines.contains_key(line)
     }
 
-    /// Ends a reading of the work files, which still hold the skipped lines in `present`.
+    /// Called after each pass over the work files. Forgets the skipped lines that are no longer
+    /// `present` in them, and logs the `invalid` lines.
     pub(super) fn update(&mut self, present: &HashSet<(WorkFileId, String)>, invalid: Invalid) {
         self.lines.retain(|line, _| present.contains(line));
         invalid.first.iter().for_each(|(place, cause)| self.report(place, cause));

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::os::Writers;
 
-/// True only if that is certain.
+/// Whether a program is known for certain to have the file open for writing.
 pub(super) fn has_one(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| Writers::of(&file) == Writers::Present)
 }
@@ -16,12 +16,14 @@ pub(super) fn may_remain(file: &File) -> bool {
     are_assumed(file, Duration::from_secs(3600))
 }
 
-/// Like [`may_remain`], but gives up sooner, since a result waits for the answer.
+/// Like [`may_remain`], but with a shorter timeout, since a result's delivery waits for this to
+/// become false.
 pub(super) fn seem_active(file: &File) -> bool {
     are_assumed(file, Duration::from_secs(10))
 }
 
-/// Whether the file has a writer. If unknown, it has one until unchanged for `quiet_time`.
+/// Whether the file is open for writing. If the system cannot tell, a writer is assumed until the
+/// file has been unchanged for `quiet_time`.
 fn are_assumed(file: &File, quiet_time: Duration) -> bool {
     // A file server's clock may be ahead of ours.
     let age = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());
