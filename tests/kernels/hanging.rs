@@ -4,6 +4,9 @@ use crate::common::{Running, Scratch};
 use crate::{PRIME, assert_logged};
 
 const OPTIONS: &str = "--engine fp64 --watchdog 2s";
+/// With its plan given, an engine opens without timing itself. So the chosen launch never falls in
+/// the opening, where the driver gets two minutes.
+const PINNED: &str = "--engine fp64 --watchdog 2s --define HANDOVER=0";
 
 fn hanging_at(launch: u32) -> Scratch {
     let scratch = Scratch::prebuilt().with_devices(&format!("cpu faults=../faults after={launch}"));
@@ -26,7 +29,7 @@ fn a_test_ends_with_status_3_and_resumes_from_its_checkpoint() {
     let start = |index: usize, options| {
         scratches[index].start(&format!("{} {options} --checkpoint-every 1ms", commands[index]))
     };
-    assert_give_up([0, 1, 2].map(|index| start(index, OPTIONS)));
+    assert_give_up([0, 1, 2].map(|index| start(index, PINNED)));
     for (index, status) in ["P", "P", "NF"].into_iter().enumerate() {
         let run = scratches[index].run(&format!("{} --engine builtin", commands[index]));
         assert_logged(&run, "resuming from");
@@ -43,7 +46,7 @@ fn verify_bench_and_selftest_end_with_status_3() {
     ];
     let scratches = commands.each_ref().map(|_| hanging_at(1000));
     scratches[0].run(&format!("prp {PRIME} --proof-power 2 --engine builtin")).succeeded();
-    assert_give_up([0, 1, 2].map(|i| scratches[i].start(&format!("{} {OPTIONS}", commands[i]))));
+    assert_give_up([0, 1, 2].map(|i| scratches[i].start(&format!("{} {PINNED}", commands[i]))));
 }
 
 #[test]
