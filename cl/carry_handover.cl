@@ -38,8 +38,8 @@ typedef struct {
 #define INBOXES ROW_PAIRS
 #endif
 
-// Groups take turns with the inboxes for carries. Whether this group's own inbox, and the one that it sends to, have
-// been freed by the groups that used them before.
+// Whether the inbox that this group receives from, and the one that it sends to, have both been freed by the groups
+// that used them on the ring's previous lap.
 INLINE bool are_inboxes_ready(Handover handover, uint group) {
   if (INBOXES == ROW_PAIRS) return true;
   const bool may_send = group == ROW_PAIRS || handover.flags[group % INBOXES] == group / INBOXES;
@@ -89,8 +89,8 @@ INLINE void read_slots(Handover handover, uint sender, long *slots) {
 }
 
 // Sends the thread's carries to the next pair of rows. From the last pair of rows, a carry goes to the top of the next
-// column, which another thread holds. The columns after those of the last block belong to the first block, but one run
-// (see carry_words.cl) further on, so there the carries are rotated by one.
+// column, which another thread holds. A block's runs (see carry_words.cl) are LAST_BLOCKS columns apart, so the last
+// block's carry out of run r goes to the first block's run r + 1, mod RUNS.
 INLINE void send_carries(Handover handover, uint sender, const long *carries) {
   if (sender < ROW_PAIRS - 1) {
     write_slots(handover, sender, thread(), carries);

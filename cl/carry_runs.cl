@@ -1,7 +1,8 @@
 // Rounding a thread's points to words, and carrying along its runs of four consecutive words (see carry_words.cl).
 //
 // A run's outgoing carry is computed without its incoming carry, so runs do not wait for each other. The incoming carry
-// is added afterwards and dies away within the run, which may leave one word a little outside the balanced range.
+// is added afterwards and dies away within the run, which may leave one word a little outside the signed range of its
+// bits.
 
 // The index, phase and weight of a thread's first word. See carry_words.cl.
 typedef struct {
@@ -9,8 +10,8 @@ typedef struct {
   Weight first_weight;
 } Position;
 
-// What to do to a product while carrying it: multiply it by 3, or subtract a power of two. `measured` asks for the
-// round-off, and must be set for the subtraction to happen.
+// Extra work that the row pass does on the product: multiplying it by 3, measuring its round-off, and subtracting a
+// power of two. The subtraction is skipped unless `measured` is set.
 typedef struct {
   bool tripled, measured;
   uint subtracted_word, subtracted_bit;  // subtracted_word is WORDS if nothing is subtracted

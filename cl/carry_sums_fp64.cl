@@ -19,7 +19,8 @@ INLINE Weight combine_weights(Weight a, Weight b, int wrapped) {
   return (Weight)(times_power_of_two(a.x * b.x, -wrapped), times_power_of_two(a.y * b.y, wrapped));
 }
 
-// `weights` has the weight of the first word of each block of the last stage, then of each pair of rows.
+// `weights` has the weight of the first word of each block of the last stage, followed by that of each pair of rows.
+// The thread's first word lies at the sum of two such positions.
 INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
   return combine_weights(weights[last_block()], weights[LAST_BLOCKS + row_pair], wrapped);
 }
@@ -34,7 +35,7 @@ INLINE Weight word_weight(Weight first, int word, int wrapped) {
   return combine_weights(first, from_parts(offsets + word * ELEMENT_LONGS), wrapped);
 }
 
-// Sets the real (0) or the imaginary (1) part of a point from one of the thread's words.
+// Weights `value`, the thread's word number `word`, into a point's real part, or its imaginary part if `word` is odd.
 INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
   const double weighted = value * word_weight(first, word, wrapped).x;
   if (word % 2) point->y = weighted;

@@ -2,8 +2,9 @@
 // are unweighted and combined into two integers, the Sums, and each Sum is split into a word and a carry.
 //
 // A word's weight is the weight of the thread's first word, times a constant for the offset between the two words, and
-// is halved if the sum of their phases wraps (see carry_words.cl). The first word's weight is folded into the twiddles
-// of the last stage, and the halving is a shift. So each word is multiplied only by a constant.
+// is halved if the phases of the first word and the offset add up to WORDS or more (see carry_words.cl). The first
+// word's weight is folded into the twiddles of the last stage, and the halving is a shift. So each word is multiplied
+// only by a constant.
 
 typedef long Word;
 typedef long4 Run;
@@ -19,8 +20,8 @@ typedef struct {
 
 INLINE Element swap_parts(Element a) { return times_i(conjugate(a)); }
 
-// `weights` has the weight of the first word of each block of the last stage, then of each pair of rows, then the
-// latter halved. Each entry has the inverse weight in its imaginary part.
+// `weights` is three lists: the weight of the first word of each block of the last stage, that of each pair of rows,
+// and the second list halved, for use if `wrapped`. Each entry has the inverse weight in its imaginary part.
 INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
   const uint places = LAST_BLOCKS + 2 * ROW_PAIRS;
   const Element column = load(weights, last_block(), places), row = load(weights, LAST_BLOCKS + wrapped * ROW_PAIRS + row_pair, places);
@@ -33,8 +34,9 @@ INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse
   return w;
 }
 
-// Sets the real (0) or the imaginary (1) part of a point from one of the thread's words. OFFSET_WEIGHTS has half of
-// each offset's weight. Mod a prime, x is the factor for a word's low 32 bits, and y = 2^32 x for its high bits.
+// Weights `value`, the thread's word number `word`, into a point's real part, or its imaginary part if `word` is odd.
+// OFFSET_WEIGHTS holds its weights halved, so `value` is doubled unless `wrapped`. Mod a prime, an entry's x multiplies
+// the low 32 bits of `value`, and its y = 2^32 x the high bits.
 INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
   const ulong offsets[] = OFFSET_WEIGHTS;
   const Element offset = from_parts(offsets + word * ELEMENT_LONGS);
@@ -106,7 +108,8 @@ INLINE Word split(long value, int bits, long *carry) {
 }
 
 // Like `split`, for sum + carry. The product Q of the primes, and Q / q for each prime q, come in signed digits of 32
-// bits, so the products for one digit add up to less than 2^62.2, and leave room for a carry of up to 2^61.
+// bits, and are multiplied by the Sum's t and y one digit at a time. Each digit's products total less than 2^62.2, so a
+// long has room for a carry of up to 2^61 as well.
 INLINE Word split_sum(Sum sum, int bits, long *carry) {
   const int cofactors[PRIMES][2] = COFACTOR_DIGITS, modulus[3] = MODULUS_DIGITS;
   long column = *carry;

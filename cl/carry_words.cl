@@ -22,7 +22,7 @@ INLINE uint first_word(uint row_pair) {
 // wraps, else 0. A word has the weight 2^(phase / WORDS), so a wrap halves its weight.
 INLINE int wraps(uint first_phase, int run, int i) {
   const uint room = WORDS - 1 - phase(word_offset(run, i));
-  // `room` = 0 is a special case: NVIDIA's driver 580 miscompiles a negation followed by a shift, as at M184321.
+  // With `room` = 0 the formula negates and then shifts, which NVIDIA's driver 580 miscompiles (e.g. for p = 184321).
   return room == 0 ? min(first_phase, 1u) : (room - first_phase) >> 31;
 }
 

@@ -6,14 +6,15 @@
 #define inner_dft STAGED(inner_dft)
 #define dft STAGED(dft)
 
-// The radix is split in two: an outer factor up to 4, and an inner one that is 2, 4 or odd.
+// A butterfly does INNER "outer" transforms of OUTER points (up to 4), then OUTER "inner" transforms of INNER points
+// (2, 4 or an odd number).
 #define OUTER (RADIX % 4 == 0 ? 4 : RADIX % 2 == 0 ? 2 : RADIX % 3 == 0 ? 3 : 1)
 #define INNER (RADIX / OUTER)
 #define COPRIME (OUTER == 1 || INNER % (OUTER == 4 ? 2 : OUTER) != 0)
 #define QUARTER_TURN (RADIX % 4 == 0 ? RADIX / 4 : RADIX)
 
-// The power of the root w (see `radix_root`) that multiplies output k of outer transform i. Coprime factors need no
-// such twiddle, once the points are in the order of the prime-factor algorithm.
+// The power of the root w (see `radix_root`) that multiplies output k of outer transform i. If OUTER and INNER are
+// coprime, `dft` reorders the points instead (the prime-factor algorithm).
 #define MIDDLE_POWER(k, i) (COPRIME ? 0 : (k) * (i))
 
 // w^power, where w is the root of unity of order RADIX.
@@ -47,9 +48,9 @@ INLINE bool needs_reducing(int k, int i) {
   return bound > 2 * HEADROOM;
 }
 
-// The transform of INNER points. At an odd size, outputs k and -k share the sums and differences of inputs j and -j.
-// Mod a prime q, with U as in field_prime.cl: if the first input is within U and the others are within U HEADROOM / 2,
-// each sum of products is within 1.25 q.
+// The transform of INNER points. If INNER is odd, outputs k and INNER - k are computed together, from the sums and
+// differences of inputs j and INNER - j. Mod a prime q, with U as in field_prime.cl: if the first input is within U and
+// the others are within U HEADROOM / 2, each sum of products is within 1.25 q.
 INLINE void inner_dft(Element *x) {
 #if INNER == 2
   dft2(x);
@@ -67,7 +68,7 @@ INLINE void inner_dft(Element *x) {
     x[0] = add(x[0], sums[j]);
     total = add_times_real_part(total, sums[j], radix_root(0));
   }
-  // Mod a prime, the plain sum in x[0] could overflow. `total` is the same sum, reduced by multiplying its terms by 1.
+  // Mod a prime, the plain sum in x[0] could overflow. `total` is the same sum in 64 bits, and comes out reduced.
   if (RADIX > HEADROOM) x[0] = from_product(total);
   FOR(k, INNER / 2) {
     Product even = to_product(first), odd = to_product(zero());

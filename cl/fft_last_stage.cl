@@ -1,6 +1,6 @@
-// The last stage of the FFT of two lines. A thread holds the same block of both lines: point j of line l is in x[l
-// LAST_RADIX + j]. `forward_fft` stops before this stage, and each pass runs the stage itself, because the pass works
-// on the stage's outputs.
+// The last stage of the FFT of two lines. A thread holds the same block of both lines: point j of line l is in
+// x[l * LAST_RADIX + j]. `forward_fft` stops before this stage, and each pass runs the stage itself, because the pass
+// works on the stage's outputs.
 
 INLINE bool holds_last_block(void) { return THREADS == LAST_BLOCKS || thread() < LAST_BLOCKS; }
 
@@ -29,7 +29,8 @@ typedef struct {
 } LastTwiddles;
 
 // Whether the twiddle w^j is loaded from the table. FP64 loads only w, w^2, w^4... and multiplies those to get the
-// rest, which is nearly as accurate and takes fewer registers. With FP32, that would cost a tenth of a bit per word.
+// rest, which is nearly as accurate and takes fewer registers. Fields with primes load them all: in FP32, the extra
+// round-off would cost a tenth of a bit per word.
 INLINE bool is_loaded(int j) { return PRIMES > 0 ? j > 0 : j > 0 && j == (j & -j); }
 
 // Whether the last stage's roots are loaded just before their use. That saves registers, which fields with primes are
@@ -53,9 +54,9 @@ INLINE void complete_last_twiddles(LastTwiddles *w, local const Shared *shared) 
   }
 }
 
-// Returns the factor -(1 + y) / 4 of the product formula at the top of pass_columns.cl, where y is the root of unity at
-// which output k evaluates the line. Mod a prime, the factor is within 1.55 U (see field_prime.cl). Values of k whose
-// roots differ by a power of i share one multiplication.
+// Returns the factor -(1 + y) / 4 of the product formula at the top of pass_columns.cl, where output k of the thread's
+// block is the line's polynomial at the root of unity y. Mod a prime, the factor is within 1.55 U (see field_prime.cl).
+// Values of k whose roots differ by a power of i share one multiplication.
 INLINE Element pairing_factor(const LastTwiddles *w, int k) {
   const Element quarter = times_radix_root(halve(halve(w->powers[1])), k % QUARTER_TURN);
   return negate(plus_quarter(times_power_of_i(quarter, k / QUARTER_TURN)));

@@ -65,8 +65,8 @@ typedef struct {
   Packed twiddles[SHARED_TWIDDLES];  // of all stages but the last
   Packed last_twists[LAST_RADIX];
   SLICE slices[SLOTS];
-  // Which pair of rows or columns the group works on. The stores to the matrix read this back, which makes the compiler
-  // recompute their addresses. It would otherwise keep the addresses from the loads, and spill them.
+  // Which pair of rows or columns the group works on. Reading this back before storing to the matrix makes the compiler
+  // recompute the addresses. It would otherwise keep those that it loaded from, and run out of registers.
   volatile uint lines;
 } Shared;
 
@@ -97,7 +97,8 @@ INLINE Element load_twist(const global Part *twists, int stage, uint j) {
 }
 
 // Many threads use each twiddle of the stages before the last, so the group computes those twiddles once, in local
-// memory. Spare threads repeat the work, since a branch to skip it would keep the loads from being issued together.
+// memory. Threads beyond the number of twiddles compute duplicates, since a branch to skip them would keep the table
+// loads from being issued together.
 INLINE void set_up_shared(local Shared *shared, const global Part *roots, const global Part *twists, bool is_fp32) {
   clear_spare_slots(shared);
   FOR(stage, LAST) if (HAS_TWIDDLES(stage)) {

@@ -22,7 +22,7 @@
 #define BATCHES BATCHES_OF(STAGE)
 #define FOR_BATCHES(batch) FOR(batch, BATCHES) if (has_batch(batch))
 
-// The distance between the inputs of a butterfly, in items: points of the two interleaved lines (see fft_line.cl).
+// The distance between the inputs of a butterfly, counting the points of both interleaved lines (see fft_line.cl).
 #define STRIDE (BUTTERFLIES / BLOCKS)
 
 // After stage 0, a warp takes consecutive butterflies, so that whole blocks stay within one warp. See `sync`.
@@ -32,10 +32,10 @@ INLINE uint dealt(int batch) {
   return BY_WARPS ? (thread() / 32 * BATCHES + batch) * 32 + thread() % 32 : thread() + batch * THREADS;
 }
 
-// Whether threads take mirrored butterflies, so that a warp writes whole tiles (see matrix_layout.cl). The row pass
-// writes half a tile for each column. With 8-byte components, half a tile is less than a cache sector but costs as much
-// as a whole one. So with primes, in stage 0 of the rows, sets of MIRROR_RUN threads alternate: one set takes
-// butterflies from the first half, and the next takes those with the mirrored columns (WIDTH - m for m).
+// Whether threads take mirrored butterflies, so that a warp writes whole tiles (see matrix_layout.cl). A column fills
+// only half a tile, which with 8-byte components is less than a cache sector, yet costs as much to write as a whole
+// sector. So with primes, in stage 0 of the rows, sets of MIRROR_RUN threads alternate: one set takes some of the first
+// half of the butterflies, and the next takes those with the mirrored columns (WIDTH - m for m).
 #define MIRRORS (STAGE == 0 && !TWISTED && PRIMES > 0)
 #define MIRROR_RUN (STRIDE % 16 == 0 ? 8 : 4)
 
@@ -44,7 +44,7 @@ INLINE bool is_mirrored(int batch) { return MIRRORS ? dealt(batch) / MIRROR_RUN 
 INLINE uint butterfly(int batch) {
   if (!MIRRORS) return dealt(batch);
   const uint item = dealt(batch) / (2 * MIRROR_RUN) * MIRROR_RUN + dealt(batch) % MIRROR_RUN;
-  // Points 0 and STRIDE / 4 are their own mirror images (see MIRRORS), so each is paired with the other instead.
+  // The butterflies at points 0 and STRIDE / 4 each mirror themselves (see MIRRORS), so those two form a pair.
   const uint mirror_point = item < 2 ? STRIDE / 4 : STRIDE / 2 - item / 2;
   return is_mirrored(batch) ? 2 * mirror_point + item % 2 : item;
 }

@@ -15,12 +15,12 @@
 // grows by add_product, add_square and add_times_..._part, and becomes an Element through from_product.
 
 // Only the row pass, which carries, needs all components together. In the other passes a group takes ONE_COMPONENT,
-// which needs fewer registers. An Element then holds the same bits twice, read as FP32 and as a residue. `pack` keeps
-// only one of the two results, so the compiler drops all work on the other.
+// which needs fewer registers. That component is loaded into both members of an Element, FP32 and residue, and the code
+// computes on both. `pack` keeps only the meaningful member, so the compiler drops all work on the other.
 #if ONE_COMPONENT
 #define RESIDUES 1
-// Whether residue k of an element is mod the field's prime number `prime`. Prime 0 always matches, as a default:
-// callers loop over the primes and keep the last match.
+// Whether residue k of an element is mod PRIME_LIST[prime]. Also true for `prime` = 0, as a default: callers loop over
+// the primes and keep the last match.
 INLINE bool is_mod(int k, int prime) { return prime == 0 || prime + 1 == component(); }
 #else
 #define RESIDUES PRIMES

@@ -119,8 +119,8 @@ typedef struct {
 
 INLINE ResidueProduct to_product(Residue a, Prime p) { return (ResidueProduct){0, 0, a}; }
 
-// With U = 2^31 / HEADROOM, the output is within q / 2 of `sum.addend`, plus 1 U for each 2 HEADROOM U^2 in the sum of
-// products.
+// With U = 2^31 / HEADROOM, if `sum.x` and `sum.y` are within 2 n HEADROOM U^2, the output differs from `sum.addend` by
+// at most q / 2 + n U.
 INLINE Residue from_product(ResidueProduct sum, Prime p) { return (Residue)(montgomery(sum.x, p), montgomery(sum.y, p)) + sum.addend; }
 
 INLINE ResidueProduct product(Residue a, Residue b, Prime p) {

@@ -1,8 +1,9 @@
 // The layout of the matrix in global memory, where it is stored between the passes.
 //
-// The matrix is stored in tiles of four elements: two adjacent rows of the mirrored columns m and WIDTH - m. A row
-// group and a column group then both use the whole of every tile that they touch. Side 0 of tile m is column WIDTH - m,
-// and side 1 is the conjugate of column m. Columns 0 and WIDTH / 2 mirror themselves, and so are stored twice.
+// The matrix is stored in tiles of four elements: two adjacent rows of the mirrored columns m and WIDTH - m. In both
+// the row pass and the column pass, a work-group then uses the whole of every tile that it touches. Side 0 of tile m is
+// column WIDTH - m, and side 1 is the conjugate of column m. Columns 0 and WIDTH / 2 mirror themselves, and so are
+// stored twice.
 
 // Memory is faster when accessed 64 bytes at a time. So where a tile (two rows of two mirrored columns) has only 32
 // bytes, the tiles of two pairs of rows are interleaved.

@@ -5,7 +5,8 @@
 // The column of input j of one of the thread's butterflies in stage 0.
 INLINE int input_column(int batch, int j) { return (int)(butterfly(batch) / 2) + j * STRIDE / 2; }
 
-// Whether input j is in a column below WIDTH / 2, which the matrix stores conjugated. Mostly known at compile time.
+// Whether input j is in a column below WIDTH / 2, which the matrix stores conjugated. For most j, the compiler can tell
+// from j alone.
 INLINE bool is_conjugated(int batch, int j) {
   return (j + 1) * STRIDE <= WIDTH || (j * STRIDE < WIDTH && input_column(batch, j) < WIDTH / 2);
 }
@@ -18,7 +19,7 @@ INLINE int access_place(uint row_pair, int batch, int j) {
   return tile_place(row_pair, butterfly(batch) % 2, is_lower ? column : WIDTH - column, is_lower != mirrored);
 }
 
-// Leaves the thread's points of row r in x[r RUNS + run], where a run is four words: see carry_words.cl.
+// Afterwards x[r * RUNS + n] holds the point in row r (0 or 1) of the thread's run n. For runs, see carry_words.cl.
 INLINE LastTwiddles load_and_transform_rows(Element *x, local Shared *shared, const global Part *matrix,
                                             uint row_pair, const global Part *roots, Position at) {
   FOR(i, POINTS) x[i] = zero();
@@ -101,7 +102,7 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
     // Reading first avoids almost every atomic, since the maximum rarely rises.
     if (step.measured && roundoff > status[ROUNDOFF]) atomic_max(status + ROUNDOFF, roundoff);
   }
-  // The extra group must not overwrite the first rows before the first group has read them.
+  // Tell the extra group at the end that the first pair of rows has been read, and so may be overwritten.
   if (group == 0 && thread() == 0) announce_first_group(handover);
   // A CPU runs a group's threads one after another, so all must send their carries before any thread starts to wait.
   if (!ON_A_GPU) barrier(CLK_GLOBAL_MEM_FENCE);
@@ -121,8 +122,8 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots,
   store_rows(x, matrix, shared->lines);
 }
 
-// The row pass with its round-off measured. If SPECIALISED, `carry_rows` and `carry_rows_tripled` do the unmeasured
-// steps, a little faster, and this kernel never multiplies by 3.
+// The row pass with its round-off measured. If SPECIALISED, this kernel ignores `tripled`, and the slightly faster
+// `carry_rows` and `carry_rows_tripled` serve when the round-off is not needed.
 KERNEL carry_rows_measured(global Part *matrix, const global Part *roots,
                           const global Part *weights, volatile global int4 *inboxes, volatile global uint *flags,
                           volatile global uint *status, uint tripled, uint subtracted_word, uint subtracted_bit) {

@@ -55,8 +55,8 @@
 #define OF_NEXT_STAGE(name) JOIN(name##_, NEXT_STAGE)
 
 // NVIDIA's compiler gets the limit of REGISTERS as a build option, and ignores the limit if a kernel states its group
-// size. AMD's compiler is required to fit only two of the WAVES on each SIMD: requiring more would leave each thread
-// fewer registers, and some versions then spill.
+// size. The plan wants WAVES waves (AMD's warps) on each SIMD unit, but AMD's compiler is asked to fit at most two:
+// more would leave each thread fewer registers, and some versions then spill.
 #if NVIDIA_COMPILER
 #define KERNEL kernel void
 #elif defined(__AMDGCN__)
@@ -80,10 +80,10 @@ INLINE uint thread(void) { return get_local_id(0); }
 // each component of the field: 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
 #if ONE_COMPONENT
 
-// Which piece and component a group takes. FP32 is limited by memory and the primes by arithmetic, so for the first
-// half of the pieces, FP32's groups are mixed in with those of the primes. For the rest, the LATE_PIECES, FP32's groups
-// come last, because they are quick and so even out the end of the launch. The formulas avoid branches, which would
-// make NVIDIA's compiler compute every address twice.
+// Which piece and component a group takes. FP32's speed is limited by memory and the primes' by arithmetic, so for the
+// first half of the pieces, FP32's groups are mixed in with those of the primes. For the rest, the LATE_PIECES, FP32's
+// groups come last, because they are quick and so even out the end of the launch. The formulas avoid branches, which
+// would make NVIDIA's compiler compute every address twice.
 #define LATE_PIECES (PIECES - PIECES / 2)
 
 INLINE uint mixed_groups_before(void) { return min((uint)get_group_id(0), (uint)(PIECES / 2 * (1 + PRIMES))); }
