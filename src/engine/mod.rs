@@ -12,15 +12,15 @@ use crate::device::KernelTime;
 use crate::opencl;
 use crate::residue::Residue;
 
-/// The largest round-off that is trusted. A larger one may really be an error above 0.5, in a value
-/// that was rounded to the wrong integer.
+/// The largest round-off that is trusted. A value that lies further than this from its nearest
+/// integer may really be off by more than 0.5, and so round to the wrong one.
 pub(crate) const MAX_ROUNDOFF: f32 = 0.4;
 
-/// Holds one residue. Numbered from 0, up to [`Needs::registers`].
+/// Holds one residue. Its number is below [`Needs::registers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Register(pub(crate) usize);
 
-/// Holds a residue prepared for multiplication. Numbered from 0, up to [`Needs::multiplicands`].
+/// Holds a residue prepared for multiplication. Its number is below [`Needs::multiplicands`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Multiplicand(pub(crate) usize);
 
@@ -112,17 +112,18 @@ pub(crate) enum Error {
 }
 
 impl Error {
-    /// Whether the task cannot run here even after a restart, though the device is fit for others.
+    /// Whether only this task is the problem: a restart would not help it, but the device can still
+    /// run other tasks.
     pub(crate) fn is_task_error(&self) -> bool {
         matches!(self, Self::Unsupported(_)) || self.impossible_need().is_some()
     }
 
-    /// Whether asking for less memory might succeed.
+    /// Whether the cause may be a lack of memory, so that asking for less might succeed.
     pub(crate) fn may_be_for_memory(&self) -> bool {
         matches!(self, Self::OpenCl(cause) if cause.may_be_for_memory())
     }
 
-    /// The bytes that were asked for, if the device can never give them.
+    /// The bytes of memory that were asked for, if that is more than the device can ever give.
     fn impossible_need(&self) -> Option<u64> {
         match self {
             Self::OpenCl(opencl::Error::TooLarge { needed, .. }) => Some(*needed),
@@ -156,10 +157,10 @@ pub(crate) trait Engine {
     /// target <- source
     fn copy(&mut self, target: Register, source: Register) -> Result<()>;
 
-    /// Applies each step to `target` in turn. A call costs about one squaring more than its steps.
+    /// Applies each step to `target` in turn. A call of n steps costs about n + 1 squarings.
     fn square(&mut self, target: Register, steps: &[Step]) -> Result<()>;
 
-    /// target <- source, which is left as it is
+    /// target <- source, prepared for multiplication. `source` is unchanged.
     fn prepare(&mut self, target: Multiplicand, source: Register) -> Result<()>;
 
     /// target <- target * factor

@@ -95,7 +95,7 @@ impl Selector {
         Ok(())
     }
 
-    /// The fields of the engine, or the one that `--define FIELD=...` names.
+    /// The fields that `--engine` allows, or only the one that `--define FIELD=...` names.
     fn fields(&self) -> Result<Vec<Field>> {
         let mut fields = match self.settings.kind {
             EngineKind::Auto | EngineKind::Builtin => Field::ALL.to_vec(),
@@ -114,7 +114,7 @@ impl Selector {
         Ok(fields)
     }
 
-    /// The lengths that any of the fields has, in order.
+    /// All the lengths that `of_field` gives for any of the allowed fields.
     fn lengths(&self, of_field: impl Fn(Field) -> Vec<u32>) -> Result<BTreeSet<u32>> {
         Ok(self.fields()?.into_iter().flat_map(of_field).collect())
     }

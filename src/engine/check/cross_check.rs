@@ -19,7 +19,7 @@ pub(crate) fn agrees(engine: &mut dyn Engine, exponent: u32) -> Result<Option<He
 }
 
 /// Runs every operation. The last step of a `square` call uses other kernels than the earlier
-/// steps, so the steps that triple or subtract each appear in both positions.
+/// steps, so tripling and subtracting are each tried both as a last step and as an earlier one.
 fn exercise(engine: &mut dyn Engine, exponent: u32) -> Result<([Comparison; 2], Residue)> {
     let minus = Step::MinusPowerOfTwo;
     engine.load(X, &Residue::random(exponent, 1))?;

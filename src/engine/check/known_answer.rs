@@ -1,4 +1,4 @@
-//! The known-answer test: checks an engine at full size, with only linear work on the host.
+//! The known-answer test: checks an engine at full size, in host time that is only linear in p.
 //!
 //! Take random y and z of p / 37 bits. A polynomial in them of degree 36 stays below 2^p, so its
 //! value can be checked modulo a 64-bit prime. The inputs are first multiplied by a power of two,
@@ -17,8 +17,9 @@ const DEGREE: u32 = 36;
 const PRIME: u128 = 0xffff_ffff_ffff_ffc5;
 
 /// Whether the engine gets 27 ((y^4 - 1)^2 - 1)^4 y (y - z)^3 right, using every operation. The
-/// last step of a `square` call uses other kernels than the earlier steps, so the steps that triple
-/// or subtract each appear in both positions. The exponent must be 2,000 or more.
+/// last step of a `square` call uses other kernels than the earlier steps, so tripling and
+/// subtracting are each tried both as a last step and as an earlier one. The exponent must be 2,000
+/// or more.
 pub(crate) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
     let bits = exponent / (DEGREE + 1);
     let random = Residue::random(bits, exponent.into());

@@ -21,7 +21,7 @@ const SPEED_SAMPLE: Duration = Duration::from_millis(5);
 const TRIAL_LAP: Duration = Duration::from_millis(250);
 
 /// How long to search for a plan before a job that lasts `job`, or `None` for no search. If an
-/// earlier search found `known`, a new search runs only if it can have over twice the time.
+/// earlier search found `known`, a new one runs only with over twice that search's budget.
 fn budget(job: Duration, known: Option<&CachedPlan>) -> Option<Duration> {
     let spent = known.map_or(Some(Duration::ZERO), |known| known.budget)?;
     let budget = LONGEST_SEARCH.min(job / JOB_PER_SEARCH);
@@ -45,7 +45,8 @@ fn kernel_settings(build: &BuildSettings) -> BuildSettings {
     build
 }
 
-/// Dumps the source of the first of `starts` without building it, and gives that plan.
+/// Writes the kernel source of the likeliest plan to the `--dump` folder without building it, and
+/// returns that plan.
 pub(crate) fn dump_source(
     starts: &[Plan],
     build: &BuildSettings,
@@ -86,7 +87,7 @@ impl Planner<'_> {
         else {
             return Ok(engine);
         };
-        // Timed twice, since a driver may spend the first timing on setting up.
+        // Timed twice, since the first timing may include the driver's setup.
         let first = timing::warm_up(engine.as_mut(), self.exponent, SPEED_SAMPLE)?;
         let second = timing::lap(engine.as_mut(), Step::Plain, first.steps)?;
         let job = first.time_per_step().min(second.time_per_step()).saturating_mul(squarings);

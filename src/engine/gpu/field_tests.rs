@@ -13,20 +13,21 @@ type Pair = [i128; 2];
 type Expected<T> = Box<dyn Fn(&[Pair]) -> T>;
 
 const MOST_OPERANDS: usize = 16;
-/// Cases per operation: enough for all 8 terms of a sum to be at one bound together, many times.
+/// Cases per operation: enough that many sums have all 8 terms at their maximum, or minimum.
 const CASES: usize = 4000;
 
 struct Operation {
     /// OpenCL code that reads its operands from the array `x`, and writes its results to the start
     /// of `x`.
     statement: String,
-    /// The bound of each operand.
+    /// The largest magnitude that each operand may have.
     takes: Vec<i64>,
     gives: i64,
     expected: Expected<Vec<Pair>>,
 }
 
-/// A field's largest prime with roots of a given order, which is the worst case for the bounds.
+/// The largest prime that a field allows for roots of unity of a given order. The largest comes
+/// nearest to overflowing.
 struct Prime {
     roots: PrimeRoots,
     field: Field,
@@ -38,7 +39,7 @@ impl Prime {
         Self { roots: PrimeRoots::new(field.primes(2 * order).unwrap()[0]), field }
     }
 
-    /// The largest integer below `units` times the U of `cl/field_prime.cl`.
+    /// The largest integer below `units` * U, where U = 2^31 / headroom as in `cl/field_prime.cl`.
     fn bound(&self, units: f64) -> i64 {
         (units * 2f64.powi(31) / f64::from(self.field.headroom())) as i64 - 1
     }
@@ -165,8 +166,8 @@ fn source(prime: &Prime, radices: &[u32], operations: &[Operation]) -> ProgramSo
     ProgramSource { name: "test".into(), files, defines, options: Vec::new() }
 }
 
-/// A random value within ±`bound`, usually near either limit. In every third case it is always near
-/// a limit.
+/// A random value within ±`bound`, usually at or near one end of that range, and always so if
+/// `case` is a multiple of 3.
 fn scalar(rng: &mut fastrand::Rng, bound: i64, case: usize) -> i32 {
     let magnitude = match rng.u8(..8) {
         0 if !case.is_multiple_of(3) => 0,

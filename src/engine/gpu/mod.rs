@@ -80,8 +80,8 @@ impl Gpu {
             device_bytes,
             context,
         };
-        // The description is taken before the check, because a wait for carries that times out
-        // during the check turns off the plan's `handover`.
+        // Describe the plan now, so that an error names it as it was built: a timeout during the
+        // check turns off its `handover`.
         let description = gpu.describe();
         if !known_answer::holds(&mut gpu, exponent)? {
             gpu.passes.forget_programs();

@@ -13,7 +13,8 @@ const ROUNDOFF: usize = 0;
 const FAULT: usize = 1;
 const STATUS_WORDS: usize = 2;
 
-/// Buffers of transform elements and of words, as raw bits, since their sizes depend on the field.
+/// Buffers of elements and of words. Both hold raw bits, since the size of an element or a word
+/// depends on the field.
 pub(super) type Elements = Buffer<u64>;
 pub(super) type Words = Buffer<u64>;
 
@@ -128,7 +129,7 @@ impl Passes {
         self.columns.forget_programs();
     }
 
-    /// matrix <- the rows' transform of `register`
+    /// matrix <- the words of `register`, weighted and transformed along the rows
     pub(super) fn enter(&mut self, register: &Words) -> Result<()> {
         let args = [
             (&self.matrix).into(),
@@ -171,8 +172,8 @@ impl Passes {
     }
 
     /// Has the effect of `leave` and then `enter`, but takes only one launch if [`Plan::handover`]
-    /// is on. That launch may skip measuring the round-off of a tripled step, and of a plain step
-    /// unless `measure` is set.
+    /// is on. In FP64 that launch measures no round-off for a tripled step, and measures it for a
+    /// plain step only if `measure` is set.
     pub(super) fn carry(&mut self, scratch: &Words, step: Step, measure: bool) -> Result<()> {
         let Some(handover) = &self.handover else {
             self.leave(scratch, step)?;

@@ -18,8 +18,8 @@ pub(super) struct Staging {
     exponent: u32,
     has_long_words: bool,
     pinned: Pinned<u64>,
-    /// A channel through which a finished [`Readback`] hands back its buffer for reuse. The device
-    /// idles while a buffer is filled, and page faults make a new buffer much slower to fill.
+    /// A channel through which a finished [`Readback`] hands back its buffer for reuse. Page faults
+    /// make a new buffer much slower to fill, and the device idles while the host fills it.
     spares: (Sender<Vec<u64>>, Receiver<Vec<u64>>),
 }
 

@@ -13,7 +13,7 @@ use crate::engine::plan::{Plan, RUN};
 /// An entry of a table, before it is rounded or reduced for any component.
 struct Entry {
     complex: [TwoFloat; 2],
-    /// One for each prime.
+    /// The entry's value mod each of the field's primes.
     residues: Vec<Gaussian>,
 }
 
@@ -74,9 +74,9 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// The twists: for each group of the column pass, extra factors on the twiddles of
-    /// [`Self::roots`], which take the place of twiddles between the passes. After the first stage
-    /// a floating-point twist is near 1, so the table holds twist - 1, which is more accurate.
+    /// The twists: extra factors by which each group of the column pass multiplies the twiddles of
+    /// [`Self::roots`], so that no twiddles are needed between the passes. After the first stage a
+    /// floating-point twist is near 1, so the table holds twist - 1, which is more accurate.
     pub(super) fn twists(&self) -> Vec<u64> {
         let plan = self.plan;
         self.buffer((0..plan.column_groups()).flat_map(|group| {
@@ -98,8 +98,8 @@ impl<'a> Tables<'a> {
         self.buffer(powers.map(|power| self.root(power.into(), plan.width() * plan.middle)))
     }
 
-    /// An entry whose real part is the word's weight / 2^halvings, and whose imaginary part is the
-    /// inverse of that.
+    /// An entry that holds two real numbers: the word's weight / 2^halvings as its real part, and
+    /// the inverse of that as its imaginary part.
     fn weight(&self, word: u32, halvings: i64) -> Entry {
         let length = self.plan.length();
         let power = i64::from(self.plan.phase(word)) - halvings * i64::from(length);
@@ -107,8 +107,9 @@ impl<'a> Tables<'a> {
         self.entry(complex, |prime| [power, -power].map(|power| prime.root_of_two(power, length)))
     }
 
-    /// Three lists of weights: of the first word in each block of the rows' last stage, of the
-    /// first word in each pair of rows, and the second list again, halved.
+    /// Three lists, end to end: the weight of the first word of each block in the rows' last stage,
+    /// the weight of the first word of each pair of rows, and half of each weight in that second
+    /// list.
     pub(super) fn weights(&self) -> Vec<u64> {
         let Plan { rows, .. } = self.plan;
         let column = |block| rows.frequency(rows.radices.len() - 1, block);
@@ -139,7 +140,7 @@ impl<'a> Tables<'a> {
         f64::from(self.plan.exponent / self.plan.length()).exp2()
     }
 
-    /// Half the weights of a thread's words relative to its first word, in the form that `weigh` in
+    /// The weights of [`Self::offsets`], each divided by 2, in the form that `weigh` in
     /// `cl/carry_sums_primes.cl` needs.
     pub(super) fn offset_weights(&self) -> Vec<u64> {
         self.constants(self.offsets().map(|mut offset| {
@@ -152,9 +153,9 @@ impl<'a> Tables<'a> {
         }))
     }
 
-    /// The inverse weights of a thread's words relative to its first word, scaled as `unweigh` in
-    /// `cl/carry_sums_primes.cl` needs. The residues also cancel the factor 2^-32 that the column
-    /// pass's Montgomery multiplication leaves in a product.
+    /// The inverse weights of [`Self::offsets`], scaled as `unweigh` in `cl/carry_sums_primes.cl`
+    /// needs. Mod a prime, they also cancel the factor 2^-32 that the column pass's Montgomery
+    /// multiplication leaves in a product.
     pub(super) fn offset_inverses(&self) -> Vec<u64> {
         let points = self.plan.length() / 2;
         self.constants(self.offsets().map(|mut offset| {
@@ -183,7 +184,8 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// Every pair of a stage and a butterfly input j, for j below the shape's largest radix.
+/// Every (stage, j), where j numbers a butterfly's inputs. In every stage, j counts as far as the
+/// shape's largest radix needs.
 fn stage_inputs(shape: &Shape) -> impl Iterator<Item = (usize, u32)> {
     (0..shape.radices.len()).flat_map(|stage| (0..shape.max_radix()).map(move |j| (stage, j)))
 }

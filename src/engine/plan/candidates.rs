@@ -14,18 +14,19 @@ use crate::engine::{Error, Result};
 
 const SHORTEST_LINE: u32 = 16;
 
-/// The shapes for primes that beat those of [`Shape::ending_in`] on an H200.
+/// Shapes for fields with primes, which on an H200 beat those of [`Shape::ending_in`].
 const PRIME_ROWS: [&str; 2] = ["8x4x4x4", "8x4x8x4"];
 const PRIME_COLUMNS: [&str; 5] =
     ["9x4x8x8/t288/r72", "16x16x10/r96", "6x8x8x8/t384/r80", "7x8x8x8/r64", "8x8x8x8/r64"];
 
 /// A plan is plausible if its estimated time is within this ratio of the best estimate. No plan
-/// beyond that has won a measurement, and the estimates are accurate to 7%.
+/// with a worse estimate has proved fastest when timed, and estimates are accurate to 7%.
 const PLAUSIBLE_RATIO: f64 = 1.12;
 
 /// The plans that a search starts from, in order of estimated time. Each field gets a plan at its
-/// shortest length within `allowed`, and one at its next length if that length has a smaller odd
-/// factor. Plans with primes are dropped unless within [`PLAUSIBLE_RATIO`] of the best of them.
+/// shortest length within `allowed`, and one at its next length if that has a smaller odd factor
+/// (as 8M has after 7M). Plans with primes must be within [`PLAUSIBLE_RATIO`] of the best such
+/// plan.
 pub(crate) fn starts(
     exponent: u32,
     fields: &[Field],
@@ -84,7 +85,7 @@ pub(crate) fn plausible(plans: &[Plan], limits: &Limits) -> Vec<Plan> {
     plausible
 }
 
-/// The plan for one of [`lengths::all`] that is likeliest to be the fastest.
+/// The plan likeliest to be fastest at `length`, which must be one of [`lengths::all`].
 pub(crate) fn likeliest(exponent: u32, field: Field, length: u32, limits: &Limits) -> Result<Plan> {
     each_split(exponent, field, length, limits).into_iter().next().ok_or_else(|| {
         Error::Unusable(format!(
@@ -148,7 +149,8 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
         // Prefer no middle pass, then short lines. The length's odd factor goes to the columns,
         // since the row pass also has the carries to do.
         splits.sort_by_key(|&[width, middle, line]| {
-            // Up to 2048 points, a line takes the threads of the next power of two anyway.
+            // Up to 2048 points, a line needs as many threads as if its length were rounded up to a
+            // power of two.
             let longest = width.max(line);
             let size = if longest <= 2048 { longest.next_power_of_two() } else { longest };
             (middle > 1, size, odd_factor(width), odd_factor(line), width)
@@ -194,7 +196,7 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
 }
 
 /// Whether the shape keeps the device busy. A group that is alone on its compute unit, or a wave
-/// alone on its SIMD, leaves that hardware idle at every load.
+/// alone on its SIMD, leaves that hardware idle whenever it waits for memory.
 fn suits(shape: &Shape, limits: &Limits) -> bool {
     let groups = shape.resident_groups(limits);
     limits.is_timed || groups > 1 && limits.unit.waves(groups, shape.threads) > 1

@@ -14,9 +14,10 @@ const MOST_GROUPS: u32 = 16;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ComputeUnit {
     local_bytes: u64,
-    /// What the driver adds to each group's local memory.
+    /// The local memory that the driver takes for itself in each group.
     reserved_bytes: u64,
-    /// The registers for each lane of each of the four SIMDs.
+    /// The registers in one lane (a thread's place) of a SIMD, shared by all waves on that SIMD. A
+    /// compute unit has four SIMDs, or vector processors.
     registers: u32,
     /// The number of threads in a wave (warp), which run in lockstep. A wave stays on one SIMD.
     wave: u32,

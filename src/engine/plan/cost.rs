@@ -10,7 +10,7 @@ use super::{Doubles, Limits, Plan};
 const FIXED_MICROS: f64 = 10.0;
 /// How many times longer a squaring takes where FP64 is slow. On an H200, whose FP64 has half of
 /// FP32's speed, arithmetic takes 6 of the 13 µs for each million words. On consumer cards FP64 has
-/// a 32nd of FP32's speed or less, which turns those 6 µs into 96.
+/// a 32nd of FP32's speed or less, so arithmetic takes 96 µs, which hides the rest.
 const SLOW_FP64_FACTOR: f64 = 96.0 / 13.0;
 
 /// The estimated µs of a squaring on an H200. FP64 plans are penalised unless this device's FP64 is

@@ -43,8 +43,8 @@ const P29: Component = Component {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Field {
     name: &'static str,
-    /// A floating-point component, and then any primes, which share one limit. All components of a
-    /// field have the same size in bytes.
+    /// A floating-point component, and then any primes, which all have the same `limit`. All
+    /// components of a field have the same size in bytes.
     pub(crate) components: &'static [Component],
 }
 
@@ -83,7 +83,8 @@ impl Field {
         self.components.len() - 1
     }
 
-    /// How many products can be added without overflow. No butterfly adds more than 16.
+    /// How many products can be added without overflow. For FP64 it is 16, the most that any
+    /// butterfly adds.
     pub(crate) fn headroom(self) -> u32 {
         self.prime_kind().map_or(16, |(_, headroom)| headroom)
     }

@@ -6,7 +6,7 @@ use super::limits::Limits;
 
 /// The whole matrix, in the sixteenths that [`L2Hints::kept`] counts.
 pub(crate) const WHOLE_MATRIX: u32 = 16;
-/// The fewest sixteenths of the matrix worth keeping in the L2 cache. Keeping less seldom pays.
+/// The smallest share of the matrix, in sixteenths, that usually pays to keep in the L2 cache.
 const LEAST_KEPT: u32 = 4;
 /// How many groups ahead to prefetch: a quarter of the groups that run at once. Twice or half this
 /// distance does about as well.
@@ -14,10 +14,10 @@ const LOOK_AHEAD: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct L2Hints {
-    /// The sixteenths of the matrix that stay in the cache between passes. At 16, no data is marked
-    /// for early eviction.
+    /// How many sixteenths of the matrix to keep in the cache between passes, by marking the rest
+    /// for early eviction. At 16, nothing is marked.
     pub(crate) kept: u32,
-    /// Each group prefetches the lines of the group whose id is this much higher. 0 means none.
+    /// Group g prefetches the rows or columns of group g + `look_ahead`. 0 means no prefetching.
     pub(crate) look_ahead: u32,
 }
 

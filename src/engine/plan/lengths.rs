@@ -12,10 +12,10 @@ const LONGEST_WITH_PRIMES: u32 = 128 << 20;
 /// Lengths from here on are closely spaced. Tests at shorter lengths take minutes at most, so a few
 /// widely spaced lengths are enough.
 const CLOSE_STEPS_FROM: u32 = 1 << 20;
-/// Fields with primes use the lengths that are a power of two times one of these steps / 32. A
-/// length with any other step runs slower than the next longer length.
+/// Fields with primes use only the lengths 2^k * step / 32 with one of these steps. With any other
+/// step, a length runs slower than the next longer one.
 const PRIME_STEPS: [u32; 5] = [32, 36, 40, 48, 56];
-/// Few lengths beyond this one have suitable primes, so there a length need not have one of the
+/// Few lengths beyond this one have suitable primes, so there every step is allowed, not only the
 /// [`PRIME_STEPS`].
 const PRIMES_ARE_RARE_FROM: u32 = 32 << 20;
 /// With fewer bits a word, a carry would not die away within the four words that absorb it.
@@ -23,8 +23,8 @@ const FEWEST_BITS: u32 = 5;
 
 /// Every length in words that the field has, shortest first.
 pub(crate) fn all(field: Field) -> impl Iterator<Item = u32> {
-    // A length is a power of two times step / 32. Step 33 splits the gap from 32 to 36, which is
-    // the widest as a ratio.
+    // A length is 2^k * step / 32. The steps go up by 4, and 33 is added because 32 to 36 is the
+    // largest jump in percent.
     let steps = [32, 33, 36, 40, 44, 48, 52, 56, 60];
     let longest = if field.needs_fp64() { LONGEST } else { LONGEST_WITH_PRIMES };
     (SHORTEST.ilog2()..=longest.ilog2())
@@ -45,7 +45,7 @@ pub(crate) fn odd_factor(number: u32) -> u32 {
     number >> number.trailing_zeros()
 }
 
-/// The exponents that a length can take. Empty if the field has no such length.
+/// The exponents that can be tested at this length. Empty if the field lacks primes for it.
 pub(crate) fn exponents(field: Field, length: u32) -> RangeInclusive<u32> {
     FEWEST_BITS * length..=(field.most_bits(length).unwrap_or(0.0) * f64::from(length)) as u32
 }

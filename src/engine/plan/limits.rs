@@ -13,11 +13,12 @@ pub(crate) struct Limits {
     /// cache hints. The hints need inline assembly.
     pub(crate) steerable_cache_bytes: Option<u64>,
     pub(crate) unit: ComputeUnit,
-    /// Whether this chip has been benchmarked, showing that more groups at once are worth a few
-    /// spilled registers, and that a group with long lines may have a compute unit to itself.
+    /// Whether plans were benchmarked on this chip (H100, H200). If so, they may spill a few
+    /// registers to run more groups at once, and may run only one group on a compute unit.
     pub(crate) is_timed: bool,
     pub(crate) group_size: u32,
-    /// Whether a group that has started keeps running while later groups wait for it.
+    /// Whether a group can safely wait for an earlier one, because the device keeps running every
+    /// group that has started.
     pub(crate) groups_may_wait: bool,
     /// Whether the compiler is NVIDIA's.
     pub(crate) is_nvidia: bool,
@@ -34,7 +35,8 @@ impl Limits {
             // The least that OpenCL 1.2 allows.
             local_bytes: device.local_memory.unwrap_or(32 << 10),
             unreported_local_bytes: is_hopper.then_some(227 << 10),
-            // Hopper's L2 cache has 50 MiB, but in two halves that copy from each other.
+            // Hopper's 50 MiB of L2 cache holds under half that, as its two halves copy each
+            // other's data.
             steerable_cache_bytes: is_hopper.then_some(19 << 20),
             unit,
             is_timed: is_hopper,

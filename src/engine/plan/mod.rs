@@ -58,7 +58,8 @@ impl Plan {
         name == "FIELD" || SHAPING_DEFINES.contains(&name)
     }
 
-    /// Applies those of the user's `--define`s that the host must act on too.
+    /// This plan, changed as the user's `--define`s ask. Those not in `SHAPING_DEFINES` are
+    /// ignored.
     pub(crate) fn adjusted(
         mut self,
         defines: &[(String, String)],
@@ -126,8 +127,9 @@ impl Plan {
         (self.field, self.length()) == (other.field, other.length())
     }
 
-    /// Whether timing this plan would show nothing new: its rows, its columns and its cache hints
-    /// each occur in some similar plan in `tried`. The effects of those three on the time add up.
+    /// Whether timing this plan would show nothing new: its row shape, column shape and cache hints
+    /// have each been tried, perhaps in three different plans that otherwise match it. The three
+    /// affect the time independently.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
         let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
@@ -170,7 +172,8 @@ impl Plan {
         self.height() / 2
     }
 
-    /// The tiles (two rows of two mirrored columns) in a pair of rows. See `cl/matrix_layout.cl`.
+    /// How many tiles a pair of rows has. A tile is the pair's four elements in the columns m and
+    /// width - m. See `cl/matrix_layout.cl`.
     pub(crate) fn tiles(&self) -> u32 {
         self.width() / 2 + 1
     }
@@ -202,8 +205,8 @@ impl Plan {
         self.field.primes(self.length()).expect("a plan has one of its field's lengths")
     }
 
-    /// How far the word's first bit was rounded up from word * p / length, in units of 1 / length.
-    /// The word has the weight 2^(phase / length). See `cl/carry_words.cl`.
+    /// Word j starts at bit j * p / length, rounded up. Its phase is what the rounding adds, times
+    /// the length, and its weight is 2^(phase / length). See `cl/carry_words.cl`.
     pub(crate) fn phase(&self, word: u32) -> u32 {
         let length = u64::from(self.length());
         (u64::from(word) * (length - u64::from(self.exponent) % length) % length) as u32
@@ -215,15 +218,15 @@ impl Plan {
 
     /// log2 of the largest standard deviation of a carry.
     ///
-    /// With b bits a word, a weighted word has the variance 4^b / 12 times the mean of 4^x on [0,
-    /// 1], which makes 0.18 * 4^b. With N words, each word of a square is a sum of N products,
-    /// which are equal in pairs. A carry is that sum divided by 2^b or more.
+    /// With b bits a word, a word has the variance 4^b / 12, and its weight (1 to 2) raises that to
+    /// 0.18 * 4^b on average. With N words, each word of a square is a sum of N products, which are
+    /// equal in pairs. A carry is that sum divided by 2^b or more.
     fn carry_bits(&self) -> f64 {
         self.bits_per_word() + (0.18 * (2.0 * f64::from(self.length())).sqrt()).log2()
     }
 
-    /// Whether each kind of [`crate::engine::Step`] has a row kernel of its own. With primes, the
-    /// extra kernels would gain little and take many seconds to build.
+    /// Whether plain and tripled steps get row kernels of their own, besides the general one. With
+    /// primes, the extra kernels would gain little and take many seconds to build.
     pub(crate) fn has_specialised_carries(&self) -> bool {
         self.field.needs_fp64()
     }

@@ -23,7 +23,7 @@ pub(crate) struct Timed {
 pub(crate) struct Trial {
     /// `None` if the plan failed.
     pub(crate) time_per_step: Option<Duration>,
-    /// How long the trial took, with any build.
+    /// How long the trial took, including the time to build its kernels.
     pub(crate) cost: Duration,
 }
 
@@ -54,8 +54,8 @@ impl<'a> PlanSearch<'a> {
         }
     }
 
-    /// Whether `budget` leaves time to try a second plan. The first is quick to try, because its
-    /// kernels are already built.
+    /// Whether `budget` leaves time to try two plans. The first plan needs little of it, because
+    /// its kernels are already built.
     pub(crate) fn is_worthwhile(budget: Duration) -> bool {
         budget >= LEAST_ALLOWANCE * 3 / 2
     }

@@ -21,13 +21,13 @@ pub(crate) struct Shape {
     pub(crate) slice_bytes: u32,
     /// The most registers that a thread may use.
     pub(crate) registers: u32,
-    /// The size of those components of an element that a group takes.
+    /// The bytes of a point in this pass: all components for rows, one component for columns.
     pub(crate) element_bytes: u32,
 }
 
 impl Shape {
-    /// The usual shape for a line of `points` points whose last radix is `last`, or `None` if none
-    /// fits the device. A thread holds 2 * `last` points, so the middle stages get a radix near
+    /// The usual shape for a line of `points` points, with `last` as its last radix, or `None` if
+    /// none fits the device. A thread holds 2 * `last` points, so the inner stages get a radix near
     /// that number, and the first stage gets the factor that is left.
     pub(crate) fn ending_in(
         last: u32,
@@ -71,9 +71,9 @@ impl Shape {
         self.points() * self.element_bytes / 4
     }
 
-    /// A thread's register limit on an H100: twice the registers that its points take or, for a few
-    /// small elements, those registers plus 48. A compute unit then holds two groups of 256 threads
-    /// with 16 complex doubles each, or three such groups with 16 residues each.
+    /// A thread's register limit on an H100: twice the registers that its points take or, for up to
+    /// 16 points of 8 bytes, those registers plus 48. If 256 threads hold 16 points each, a compute
+    /// unit then fits two groups in FP64, or three with points of 8 bytes.
     fn usual_registers(&self) -> u32 {
         let held = self.held_registers();
         if self.element_bytes == 8 && held <= 32 {
@@ -96,10 +96,10 @@ impl Shape {
         needed.min(MOST_REGISTERS)
     }
 
-    /// This shape, fitted to a compute unit. It gets the largest `slice_bytes` with which local
-    /// memory holds as many groups as the registers do or, failing that, two groups. Unless
-    /// [`Limits::is_timed`], a thread gets enough registers not to spill, plus its share of any
-    /// that are left over.
+    /// This shape, fitted to a compute unit. It gets the largest `slice_bytes` that leaves local
+    /// memory for as many groups as the registers allow or, failing that, for two. Unless
+    /// [`Limits::is_timed`], a thread gets enough registers not to spill, plus its share of the
+    /// unit's unused ones.
     pub(crate) fn fitted(mut self, limits: &Limits) -> Self {
         let unit = &limits.unit;
         if !limits.is_timed {
@@ -122,7 +122,7 @@ impl Shape {
         [16, 8, 4, 2].into_iter().filter(|&bytes| self.element_bytes.is_multiple_of(bytes))
     }
 
-    /// This shape, with the largest `slice_bytes` whose local memory fits `local_bytes`.
+    /// This shape, with the largest `slice_bytes` that needs at most `local_bytes` of local memory.
     fn sliced_for(&self, local_bytes: u64) -> Option<Self> {
         let mut sliced = self.slice_sizes().map(|slice_bytes| Self { slice_bytes, ..self.clone() });
         sliced.find(|shape| shape.local_bytes() <= local_bytes)
@@ -152,8 +152,8 @@ impl Shape {
             .filter(|shape| shape.registers > shape.held_registers() + 24)
     }
 
-    /// This shape with the next smaller `slice_bytes`. It is worth timing where a compute unit's
-    /// local memory is unknown, since more groups may then fit.
+    /// This shape with the next smaller `slice_bytes`. It needs less local memory, so more groups
+    /// may fit, which on an unknown chip only a timing can show.
     pub(crate) fn with_smaller_slices(&self) -> Option<Self> {
         self.sliced_for(self.local_bytes() - 1)
     }
@@ -215,8 +215,8 @@ impl Shape {
         self.line() / self.blocks(stage + 1)
     }
 
-    /// The lowest frequency in a block of `stage`: the block's index with its digits reversed,
-    /// where the earlier stages' radices are the bases.
+    /// The lowest frequency (index of the transform's output) that `block` of `stage` leads to. It
+    /// is `block` with its digits reversed, where the earlier stages' radices are the bases.
     pub(crate) fn frequency(&self, stage: usize, block: u32) -> u32 {
         let digit = |earlier| block / (self.blocks(stage) / self.blocks(earlier + 1));
         (0..stage).map(|s| digit(s) % self.radices[s] * self.blocks(s)).sum()
