@@ -94,8 +94,8 @@ fn open_or_create(
     }
 }
 
-/// Creates a new file, and fails if the name exists. An existing name must never be given a new
-/// owner, since it may be a link to any file on the system.
+/// Creates a new file, and fails if the name exists. This sets the file's owner, which is unsafe
+/// for an existing name: that may be a link to any file on the system.
 fn create(path: &Path, options: &OpenOptions, model: Option<&Metadata>) -> io::Result<File> {
     permissions::create_new(path, options, Owner::for_new_files(folder_of(path))?, model)
 }
@@ -110,7 +110,7 @@ fn private_work_file(folder: &Path) -> io::Result<Option<Metadata>> {
             Err(error) if error.is_transient() && error.kind() != ErrorKind::PermissionDenied => {
                 return Err(error);
             }
-            // A work file that is a broken link is ignored, or no other file could be written.
+            // A work file such as a broken link is ignored, since an error would block our writes.
             Err(_) => {}
         }
     }

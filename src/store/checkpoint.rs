@@ -7,8 +7,8 @@ use std::time::Duration;
 use crate::gimps::{ErrorCounts, WorkType};
 use crate::residue::Residue;
 
-/// How many checkpoints are kept up to and including the newest [`Checkpoint::confirmed`] one. As
-/// many again may be kept after it.
+/// How many checkpoints are kept, counting back from the newest [`Checkpoint::confirmed`] one. The
+/// same number of newer, unconfirmed ones may be kept too.
 pub(super) const KEPT: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,8 +26,8 @@ pub(crate) struct History {
     /// The time that it took to compute the state from iteration 0.
     pub(crate) elapsed: Duration,
     pub(crate) errors: ErrorCounts,
-    /// The longest transform length that kept failing on this test. A resumed run uses a longer
-    /// one.
+    /// The longest transform length that was given up on this test because it kept failing. A
+    /// resumed run uses a longer one.
     pub(crate) outgrown_length: Option<u32>,
 }
 
@@ -48,12 +48,12 @@ pub(crate) enum Form {
     Gerbicz { block: u32, res64: u64, start: Option<u64> },
     /// The Lucas-Lehmer value S(k), unshifted. The engine holds S(k) * 2^shift.
     Ll { shift: u32 },
-    /// P-1's stage 1: the residue is 3 to the power of the top k bits of the exponent E
-    /// (`work/pm1/stage1.rs`). The number of bits left is a multiple of `block`.
+    /// P-1's stage 1, which computes 3^E (`work/pm1/stage1.rs`). The residue is 3 to the power of
+    /// the top k bits of E. The number of E's remaining bits is a multiple of `block`.
     Stage1 { b1: u32, block: u32 },
-    /// P-1's stage 2: the residue is the running product, which covers k of the primes between `b1`
-    /// and `b2`. Bit i of `pending`, counted from the lowest bit of the first byte, is set if
-    /// 2i + 1 is a prime that is not yet covered.
+    /// P-1's stage 2 (`work/pm1/stage2.rs`). The residue is the product so far, which accounts for
+    /// k of the primes between `b1` and `b2`. Bit i of `pending`, counted from the lowest bit of
+    /// the first byte, is set if 2i + 1 is a prime that is still to do.
     Stage2 { b1: u32, b2: u32, pending: Arc<[u8]> },
 }
 

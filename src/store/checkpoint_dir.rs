@@ -57,8 +57,8 @@ pub(crate) fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     durable::if_there(fs::read(path)).map_err(FileError::at(path))
 }
 
-/// The checkpoints with one extension in a task's folder. Only the holder of the task's lock may
-/// use this.
+/// The checkpoints in a task's folder that have the same [`Extension`]. Only the holder of the
+/// task's lock may use this.
 #[derive(Clone)]
 pub(crate) struct CheckpointDir {
     folder: PathBuf,
@@ -107,9 +107,9 @@ impl CheckpointDir {
         self.folder.join(file_name(self.exponent, None, self.extension))
     }
 
-    /// The newest intact checkpoint whose iteration is in `range`. Newer corrupt ones are renamed
-    /// to `.bad`. A file that cannot be read is an error: it may well be intact, and skipping it
-    /// would lose work.
+    /// The newest intact checkpoint whose iteration is in `range`. Corrupt ones met on the way are
+    /// renamed to `.bad`. A file that cannot be read is an error: it may well be intact, and
+    /// skipping it would lose work.
     pub(crate) fn newest(
         &self,
         range: &RangeInclusive<u32>,

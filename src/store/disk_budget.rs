@@ -27,8 +27,8 @@ pub(super) const FILE_NAME: &str = ".mersennary.reserved";
 /// A shortage of disk space never lowers a proof's power below this.
 pub(crate) const LEAST_POWER: u32 = 5;
 
-/// How many residues' worth of space is needed only briefly: 1 for a checkpoint being written, and
-/// up to 3 for a [`super::Unchecked`] state.
+/// Room for short-lived files, counted in residues: 1 for a checkpoint being written, and up to 3
+/// for a [`super::Unchecked`] state.
 const PASSING_FILES: u64 = 4;
 /// A new test must leave this many bytes free, plus the size of two residues, for the log, the
 /// status file and results.
@@ -67,7 +67,7 @@ pub(crate) struct Shortage {
 }
 
 impl Shortage {
-    /// Whether there is room now. This only lists folders, so it can be polled.
+    /// Whether there is room now. This reads no file's contents, so it is cheap enough to poll.
     pub(crate) fn is_over(&self) -> bool {
         self.budget.shortage(self.power).is_none()
     }
@@ -120,7 +120,8 @@ impl Budget {
     }
 
     /// Fails if writing one more proof residue would take space that is reserved for checkpoints. A
-    /// residue that `is_optional` must also leave the space for all proofs up to [`LEAST_POWER`].
+    /// residue `is_optional` if only powers above [`LEAST_POWER`] need it. It must then also leave
+    /// room for every test's proof up to that power.
     pub(crate) fn check_residue(&self, power: u32, is_optional: bool) -> io::Result<()> {
         let ahead = if is_optional { Need::least } else { |need: &Need| need.checkpoints };
         match self.usage(power) {
@@ -134,8 +135,8 @@ impl Budget {
     }
 
     /// Whether this test should lower its proof power. That is so if the free space is enough for
-    /// this test alone but not for all running tests, and this test has the largest of the proofs
-    /// that are above [`LEAST_POWER`].
+    /// this test alone but not for all running tests, and, of the tests whose power is above
+    /// [`LEAST_POWER`], this one's proof residues take the most space.
     pub(crate) fn must_make_room(&self, power: u32) -> bool {
         let size = |need: &Need| {
             (need.power > LEAST_POWER).then(|| (need.file_size << need.power, need.name.clone()))
@@ -193,7 +194,7 @@ impl Drop for Reservation {
     }
 }
 
-/// The proof power that the test running in `folder` has reserved for. `None` if no test is running
+/// The proof power for which the test in `folder` has reserved space. `None` if no test is running
 /// there.
 fn reserved_power(folder: &Path) -> Option<u32> {
     let path = folder.join(FILE_NAME);

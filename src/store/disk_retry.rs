@@ -11,8 +11,8 @@ pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
 /// wait is over.
 pub(crate) static ON_WAIT: OnceLock<fn(Option<&str>)> = OnceLock::new();
 
-/// An error that may be transient: caused by a disk that is full or unavailable for now, and not by
-/// the files on it, so that a retry can succeed.
+/// An error that may be *transient*, so that a retry can succeed: the disk is full or unavailable
+/// for now, and no particular file is at fault.
 pub(crate) trait MaybeTransient: Display {
     fn is_transient(&self) -> bool;
 }

@@ -1,4 +1,4 @@
-//! Runs a writer of files on a background thread, so that slow disk I/O never stalls the engine.
+//! Writes files on a background thread, so that slow disk I/O never stalls the engine.
 
 use std::thread;
 use std::time::Duration;

@@ -12,8 +12,8 @@ use crate::os::{patiently, sync_folder};
 /// The suffix of a file that is still being written. Only a killed process leaves such a file
 /// behind.
 pub(crate) const UNFINISHED_SUFFIX: &str = ".new";
-/// The suffix of the temporary file that [`replace`] writes. A file ending in a plain `.new` could
-/// be the user's.
+/// The suffix of the temporary file that [`replace`] writes. It is not a plain `.new`, since a file
+/// of that name could be the user's.
 pub(crate) const REPLACEMENT_SUFFIX: &str = ".mersennary.new";
 
 /// Replaces the file's contents atomically. An existing file keeps its owner and mode, and a
@@ -32,7 +32,7 @@ pub(crate) fn replace_if(
     let path = if_there(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
     // The temporary name is always the same, so the next write removes what a killed write left.
     let staged = path.with_added_extension(&REPLACEMENT_SUFFIX[1..]);
-    // Removing first also gives the true error on a read-only disk, where creating the file would
+    // On a read-only disk, removing a leftover reports the true cause. Creating the file would only
     // fail with "file exists".
     remove_if_there(&staged)?;
     let mut file = access::create_replacement(&staged, &path)?;

@@ -53,7 +53,7 @@ pub(crate) fn import(
     Ok(passed_over)
 }
 
-/// Records that the test is finished, if GpuOwl 6 has a savefile. Call before removing checkpoints.
+/// Creates [`FINISHED_NAME`] if a GpuOwl 6 savefile exists. Call this before removing checkpoints.
 pub(crate) fn mark_finished(task_lock: &TaskLock) -> io::Result<()> {
     for path in paths(task_lock) {
         if if_there(path.metadata())?.is_some() {

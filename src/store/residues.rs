@@ -19,7 +19,7 @@ use crate::residue::{Residue, word_form_size};
 const OWN_SUFFIX: &str = ".mersennary";
 const STAGED_SUFFIX: &str = ".mersennary.new";
 
-/// Why a residue cannot be used: its file is corrupt, or is known to be missing.
+/// A message that says why a residue cannot be used: its file is corrupt or missing.
 pub(crate) type Damage = &'static str;
 
 /// The `proof/` folder of one test. Only the holder of the test's lock may change it.
@@ -102,7 +102,7 @@ impl Residues {
     /// that iteration may hold a wrong residue, and is replaced.
     pub(crate) fn commit(&self, iteration: u32) -> io::Result<()> {
         let (plain, suffixed) = (self.path(iteration), self.named(iteration, OWN_SUFFIX));
-        // `read` prefers the suffixed name, so that is the safe choice whenever in doubt.
+        // If in doubt, the name with `OWN_SUFFIX` is the safe choice, since `read` tries it first.
         let is_free = |path: &Path| matches!(if_there(path.symlink_metadata()), Ok(None));
         let is_usable = is_free(&plain) || self.is_ours(&plain).unwrap_or(false);
         let path = if is_usable && is_free(&suffixed) { plain } else { suffixed };
@@ -146,8 +146,8 @@ impl Residues {
         Ok(paths)
     }
 
-    /// Whether the file counts as ours: it has our layout, with the CRC first, or our [`mark`] in
-    /// its modification time.
+    /// Whether the file counts as ours: it starts with a correct CRC, as our files do, or has our
+    /// [`mark`] in its modification time.
     fn is_ours(&self, path: &Path) -> io::Result<bool> {
         if !self.has_right_size(path)? {
             return Ok(false);
@@ -192,7 +192,7 @@ impl Residues {
     }
 }
 
-/// The nanoseconds that we put in a residue file's modification time, to mark the file as ours.
+/// The nanoseconds part of the modification time that we give a residue file, to mark it as ours.
 /// Without this mark, the cleanup would have to read gigabytes of residues to recognise our files.
 /// The value is a multiple of 100, since NTFS keeps times in units of 100 ns.
 fn mark(crc: [u8; 4]) -> u32 {

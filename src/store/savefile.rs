@@ -279,8 +279,8 @@ mod tests {
             prop_assert_eq!(decode(&encode(&checkpoint)), Ok(checkpoint));
         }
 
-        /// A bare file has no trailer, like another program's. No checksum covers its header, so an
-        /// edit may go unnoticed, but must never change the residue.
+        /// A bare file is one without our trailer, as other programs write. No checksum covers its
+        /// header, so an edit may go unnoticed, but must never change the residue.
         #[test]
         fn no_edit_of_a_bare_file_yields_another_residue(
             checkpoint in any_checkpoint(),

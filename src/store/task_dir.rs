@@ -15,11 +15,11 @@ use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
 
 const LOCK_NAME: &str = "lock";
-/// An empty file that marks the checkpoints beside it as kept from a test whose result was
-/// reported, such as a prime. No run may resume from them.
+/// An empty file that says that the checkpoints beside it belong to a finished test, such as that
+/// of a prime, whose result was reported. No run may resume from them.
 const REPORTED_NAME: &str = "reported";
-/// A file that exists while checkpoints are kept for another queued task. It has a JSON line for
-/// each `Work` whose result was already reported from them, and which so may not resume from them.
+/// A file that exists while a finished task's checkpoints are kept for another queued task. It
+/// lists each finished `Work` as a JSON line. A repeat of a listed `Work` may not resume from them.
 const ANSWERED_NAME: &str = "answered";
 
 /// The exclusive right to run a task. It is an OS lock, so it is released if the process dies.
@@ -48,7 +48,8 @@ impl TaskLock {
         &self.folder
     }
 
-    /// Copies any newer savefile of GpuOwl 6, and gives the iteration that a run would resume from.
+    /// Imports any GpuOwl 6 savefile that is ahead of our checkpoints, and returns the iteration
+    /// that a run would resume from.
     pub(crate) fn iteration_after_import(&self, work: &Work) -> Result<u32, FileError> {
         if self.task_id.work_type == WorkType::Pm1
             || self.is_reported(work).map_err(self.in_folder())?
@@ -105,7 +106,7 @@ impl TaskLock {
             let marked = durable::append(&folder.join(ANSWERED_NAME), line.as_bytes());
             return marked.map_err(self.in_folder());
         }
-        // AutoPrimeNet would take a leftover start value for that of the next certification.
+        // AutoPrimeNet would mistake a leftover start value file for the next certification's.
         if task_id.work_type == WorkType::Cert {
             durable::discard(&task_id.start_value(self.work_folder()));
         }
@@ -161,8 +162,8 @@ impl TaskLock {
         Ok(())
     }
 
-    /// The files in the folder that this task's work type writes, except checkpoints whose
-    /// extension `is_needed`.
+    /// The files in the folder that this task's work type writes. Leaves out the checkpoints for
+    /// whose extension `is_needed` returns true.
     fn own_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<Vec<PathBuf>> {
         let TaskId { exponent, work_type } = self.task_id;
         let is_own = |extension: Extension| match work_type {
@@ -217,8 +218,8 @@ pub(super) fn parse_folder_name(name: &str) -> Option<TaskId> {
     prp.or_else(|| TaskId::from_file_name(name))
 }
 
-/// Whether a `queued` P-1 could resume from the checkpoints of `stage`. A queued P-1 with no B2 of
-/// its own must not resume the `finished` run's stage 2, or it would only repeat that result.
+/// Whether a `queued` P-1 could resume from the checkpoints of `stage`. A queued P-1 that gives no
+/// B2 must not resume the `finished` run's stage 2, or it would only repeat that result.
 fn could_resume(queued: &Work, stage: Extension, finished: &Work) -> bool {
     let (Work::Pm1 { params: queued, .. }, Work::Pm1 { params: finished, .. }) = (queued, finished)
     else {

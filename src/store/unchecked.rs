@@ -19,7 +19,7 @@ const FIRST_LINE: &[u8] = b"MERSENNARY UNCHECKED 1\n";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Unchecked {
     pub(crate) iteration: u32,
-    /// The residues that each variant of [`UncheckedForm`] lists, in that order.
+    /// The residues that the comment on `form`'s variant lists, in that order.
     pub(crate) residues: Vec<Arc<Residue>>,
     pub(crate) form: UncheckedForm,
 }
@@ -31,15 +31,15 @@ pub(crate) enum UncheckedForm {
     /// `None` for PRP, and for CERT a digest of the start value.
     Gerbicz { block: u32, start: Option<u64> },
     /// P-1's stage 1. The residues are the current value, the Gerbicz product, and the last value
-    /// that passed a check. `sum` is S, the sum of exponent blocks in `work/pm1/stage1.rs`.
+    /// that passed a check. `sum` is the number S that the check in `work/pm1/stage1.rs` needs.
     Stage1 { sum: Vec<u32> },
-    /// P-1's stage 2. The residues are the running product and the current giant step of
-    /// `work/pm1/stage2.rs`. If there is a `root`, that step is x^(root^2), where x is stage 1's
-    /// result.
+    /// P-1's stage 2. The residues are the product so far and x^(root^2), where x is stage 1's
+    /// result and `root` is the kD of `work/pm1/stage2.rs`. `root` is `None` until the first such
+    /// power is computed.
     Stage2 {
         root: Option<u64>,
-        /// A bitmap of the primes not yet covered, as in [`super::Form::Stage2`]. The file has it
-        /// after the residues, and not in the JSON header.
+        /// A bitmap of the primes still to do, as in [`super::Form::Stage2`]. The file has it after
+        /// the residues, and not in the JSON header.
         #[serde(skip)]
         pending: Vec<u8>,
     },

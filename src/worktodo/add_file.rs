@@ -45,7 +45,8 @@ impl LineImporter {
         self.is_blocked
     }
 
-    /// Whether [`Self::collect`] would bring in lines, or fail.
+    /// True if [`Self::collect`] may have lines to bring in. Also true on an error, so that
+    /// `collect` gets called and reports it.
     pub(crate) fn has_changed(&self) -> bool {
         let has_additions = |file_id: WorkFileId| {
             let path = self.folder.join(file_id.additions());
@@ -58,7 +59,8 @@ impl LineImporter {
             || self.open_pool().is_some_and(|pool| pool.reader.has_changed())
     }
 
-    /// Whether a program that has written lines still has its file open.
+    /// Whether more lines may be coming: a program is still writing to a `.late` file, or to the
+    /// last line of the pool's work file.
     pub(crate) fn expects_lines(&self) -> bool {
         self.late_files().map_or(true, |files| files.iter().any(LateFile::has_writer))
             || self.open_pool().is_some_and(|pool| pool.reader.has_unended_line())
@@ -100,7 +102,7 @@ impl LineImporter {
         Ok(has_line)
     }
 
-    /// The replaced files that may still get lines (`late_lines.rs`), here and in the pool.
+    /// The `.late` files (`late_lines.rs`) in the work folder and in the pool's folder.
     fn late_files(&self) -> Result<Vec<LateFile>> {
         let mut files = LateFile::all(&self.folder).map_err(at(&self.folder))?;
         if let Some(Pool { folder, .. }) = &self.pool {
@@ -125,8 +127,8 @@ impl LineImporter {
         Ok(())
     }
 
-    /// Moves all lines of `source` to the work file, while holding the lock of `key`. `key` is
-    /// `source` itself for an `.add` file, and [`Pool::transfer_marker`] for a line from the pool.
+    /// Moves all lines of `source` to the work file. `key` is the file to lock meanwhile: `source`
+    /// itself for an `.add` file, and [`Pool::transfer_marker`] for a line from the pool.
     fn import(&mut self, source: &Path, key: &Path, file_id: WorkFileId) -> Result<()> {
         let work = self.folder.join(file_id.work());
         // An empty source is left alone, since its writer may have only just created it.
@@ -170,8 +172,8 @@ impl LineImporter {
         self.unusable.get(source).is_some_and(|files| !files.iter().any(Watch::has_changed))
     }
 
-    /// Adds the lines of `source` to the work file. Returns the lock of `key`, still held, and
-    /// those lines; or `None` if a file is in use or `source` is gone.
+    /// Locks the file `key`, and adds the lines of `source` to the work file. Returns the lock,
+    /// still held, and those lines; or `None` if a file is in use or `source` is gone.
     fn copy(
         &mut self,
         source: &Path,
@@ -185,8 +187,9 @@ impl LineImporter {
         };
         let Some((file, lines)) = files::open(source).map_err(at(source))? else { return Ok(None) };
         let present = files::read(&work)?.unwrap_or_default();
-        // While another program keeps `source` from being deleted, its lines are not copied, so
-        // that the worker can run other lines. That is safe only if no line is in both files yet.
+        // If another program's handle keeps `source` from being deleted, copying is put off, and
+        // the worker runs other lines. Not so if one of its lines is already in the work file: that
+        // line could run now, and be added again later.
         let is_in_source = |line: Assignment| lines.assignments().any(|other| other.covers(&line));
         if os::is_pinned(&file) && !present.assignments().any(is_in_source) {
             drop(lock);

@@ -22,7 +22,7 @@ pub(crate) enum AutoPrimeNet {
 
 impl AutoPrimeNet {
     pub(crate) fn find(folder: &Path) -> io::Result<Option<Self>> {
-        // AutoPrimeNet's option `-l` gives the settings file another name.
+        // Every `.ini` file is tried, since AutoPrimeNet's option `-l` can choose another name.
         let mut names = durable::names_in(folder)?;
         names.retain(|name| name.ends_with(".ini"));
         names.sort_by_key(|name| (name != SETTINGS, name.clone()));
@@ -40,8 +40,8 @@ impl AutoPrimeNet {
         Ok(has_sent.then_some(Self::Prpll { workers: u32::MAX }))
     }
 
-    /// The work file whose results file should get a result of `own`: `own` itself if AutoPrimeNet
-    /// reads its results file, and otherwise one whose results file AutoPrimeNet does read.
+    /// Picks a results file that AutoPrimeNet reads, for a result from the work file `own`. That is
+    /// `own`'s results file if possible. The file is returned as the id of its work file.
     pub(super) fn reads_for(self, own: WorkFileId) -> WorkFileId {
         match (self, own) {
             (Self::Prpll { workers }, WorkFileId::Worker(number)) if number < workers => own,

@@ -1,4 +1,5 @@
-//! The names of the work files (`worktodo.txt`, `results.txt`), and reading and rewriting one.
+//! Reads and rewrites work files (`worktodo.txt`), and names them and their `.add` files, results
+//! files and logs.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -47,7 +48,7 @@ impl WorkFileId {
         opened.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
     }
 
-    /// Whether the work file has a work line, or cannot be read.
+    /// True if the work file has a work line. Also true if the file cannot be read.
     pub(crate) fn has_work(self, folder: &Path) -> bool {
         let has_lines = |file: WorkFile| file.assignments().next().is_some();
         read(&folder.join(self.work())).map_or(true, |file| file.is_some_and(has_lines))
@@ -90,7 +91,7 @@ pub(super) fn lines_on(
 }
 
 /// The work file and assignment id of each line that asks for `task`, either as the line's own task
-/// or as the P-1 that the line owes.
+/// or as the P-1 that must run before it.
 pub(super) fn asking_for(
     folder: &Path,
     file_ids: &[WorkFileId],
@@ -113,7 +114,8 @@ pub(crate) fn read(path: &Path) -> Result<Option<WorkFile>> {
     Ok(open(path).map_err(at(path))?.map(|(_, lines)| lines))
 }
 
-/// The other tasks on the same exponent that lines in the work files ask for or owe.
+/// The other tasks in the work files that have the exponent of `task`, including any P-1 that must
+/// run before a line's test.
 pub(super) fn other_tasks(
     folder: &Path,
     file_ids: &[WorkFileId],
@@ -187,10 +189,10 @@ pub(super) fn rewrite(
     }
 }
 
-/// Replaces the file with `new` where no hard link can keep the old file as a [`LateFile`]. Bytes
-/// that another program has appended after the first `read` are copied to the new file. On a system
-/// that cannot replace an open file, a file that has grown is left as it is, and this returns
-/// false.
+/// Replaces the file with `new`, on a disk that refuses the hard link for a [`LateFile`]. `read` is
+/// the old file's size when we read it, and any bytes appended since are copied to the new file. On
+/// a system that cannot replace an open file, a file that has grown is left as it is, and this
+/// returns false.
 fn replace_without_link(
     path: &Path,
     mut old_file: File,

@@ -34,9 +34,9 @@ pub(crate) fn forward_until(folder: &Path, ended: Receiver<()>) {
     }
 }
 
-/// Copies each result that has an assignment id or a proof, and is in no file that AutoPrimeNet
-/// reads or keeps its sent results in. Results files only grow, so a kill at any moment neither
-/// loses nor repeats a result.
+/// Copies each result that has an assignment id or a proof to a file that AutoPrimeNet reads,
+/// unless it is already in such a file or in a `results_sent` file. Results files only grow, so a
+/// kill at any moment neither loses nor repeats a result.
 fn forward(folder: &Path) -> Result<()> {
     let Some(mode) = AutoPrimeNet::find(folder).map_err(at(folder))? else { return Ok(()) };
     let (mut seen, mut unread) = (Vec::new(), Vec::new());

@@ -17,7 +17,8 @@ use crate::os::{self, Writers};
 use crate::store::access;
 use crate::store::durable::{self, folder_of, if_there};
 
-/// The most `.late` files that are kept where the system cannot tell whether they have a writer.
+/// Where the system cannot tell whether a `.late` file has a writer, the file is kept just in case,
+/// unless the folder has more than this many.
 const MAX_WITH_UNKNOWN_WRITERS: usize = 16;
 
 pub(super) struct LateFile {
@@ -38,7 +39,7 @@ impl LateFile {
         Ok(durable::names_in(folder)?.iter().filter_map(|name| parse(name)).collect())
     }
 
-    /// Hard-links a work file that is about to be replaced to a new `.late` name.
+    /// Makes a `.late` file as a hard link to a work file that is about to be replaced.
     pub(super) fn link(work: &Path, read: usize) -> io::Result<Self> {
         let late = Self::new(work, read);
         fs::hard_link(work.canonicalize()?, late.path()).map(|()| late)

@@ -19,7 +19,7 @@ const BATCH: usize = 16_384;
 /// A line that can be run.
 pub(crate) struct QueuedTask {
     pub(crate) task: ValidTask,
-    /// The line's own test, if `task` is the P-1 that it owes.
+    /// The line's primality test, if `task` is a P-1 that must run before it.
     pub(crate) then: Option<ValidTask>,
     /// The fraction of the test in `then` that is already done, from 0 to 1.
     pub(crate) share_done: f64,
@@ -27,7 +27,7 @@ pub(crate) struct QueuedTask {
     pub(crate) place: Place,
 }
 
-/// The task to run first for a line and, if that is an owed P-1, the test that follows.
+/// The task to run first for a line and, if that is a P-1 before a test, the test.
 pub(crate) fn tasks_for(
     assignment: &Assignment,
 ) -> std::result::Result<(ValidTask, Option<ValidTask>), InvalidTask> {
@@ -89,7 +89,7 @@ impl LineReader {
 
     /// The lines to run next, in order. Reports each line that cannot be run, once.
     pub(crate) fn read(&mut self) -> Result<Vec<QueuedTask>> {
-        // With no watches, the files count as changed, so a read that fails will be retried.
+        // An empty `work_files` makes `has_changed` true, so a read that fails below is retried.
         self.work_files.clear();
         self.unended.clear();
         self.skipped.release_due();

@@ -3,9 +3,9 @@
 //!
 //! A killed process leaves a stale lock file, which we may clear only if it is mersennary's. Each
 //! of our lock files is a hard link to `.mersennary.mark`, and so holds the text [`MARK`] from its
-//! creation. Its owner also keeps an OS lock on a guard file, `.mersennary.lock`, which the system
-//! releases when the process dies. So a process that holds the guard and finds a lock file with
-//! that text knows that the lock is stale.
+//! creation. While we hold a lock we also keep an OS lock on a *guard* file, `.mersennary.lock`,
+//! which the system releases when the process dies. So a process that holds the guard and finds a
+//! lock file with that text knows that the lock is stale.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};

@@ -31,8 +31,8 @@ pub(crate) use crate::work::Error;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// The path that `error` is about, if only that path is unusable: waiting for the disk would not
-/// help, and the work `folder` itself can still be written.
+/// The path in `error`, if the fault lies with that one file or folder. `None` if waiting for the
+/// disk may help, or if the work `folder` itself cannot be written.
 fn unusable_path<'a>(error: &'a Error, folder: &Path) -> Option<&'a Path> {
     let (Error::File(FileError { path, cause }) | Error::StartValue { path, cause }) = error else {
         return None;

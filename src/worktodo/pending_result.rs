@@ -68,15 +68,17 @@ pub(crate) struct PendingResult {
     task_lock: TaskLock,
     folder: PathBuf,
     record: StoredResult,
-    /// The work file that the result belongs to. `None` once the results file has been chosen.
+    /// The work file whose results file is the default for this result. `None` once
+    /// [`Self::choose_file`] has chosen the results file.
     file_id: Option<WorkFileId>,
-    /// The work file of the task's line. `None` for a result that an earlier process left.
+    /// The work file that holds the task's line. `None` if that is unknown, because an earlier
+    /// process left the result.
     line_file: Option<WorkFileId>,
     /// Whether `pending-*.json` is up to date with `record`.
     is_saved: bool,
     is_tidied: bool,
-    /// Whether the result has a work line to remove. False for a task from the command line, and
-    /// for a resumed record whose line was already removed.
+    /// Whether the result had a work line to remove when it was made or loaded. False for a task
+    /// from the command line, and for a loaded record whose line was already removed.
     answers_line: bool,
     disk_retry: DiskRetry,
     /// The error that stopped the last attempt at delivery, unless that error was transient.
@@ -262,9 +264,9 @@ impl PendingResult {
         durable::remove_if_there(&path).map(|()| true).map_err(at(&path))
     }
 
-    /// Cleans the task's folder. Checkpoints are kept for other lines on the same exponent only
-    /// after P-1, or after a command-line test that found no Mersenne prime. In any other case each
-    /// line must be an independent test.
+    /// Cleans the task's folder. Other lines on the same exponent may reuse the checkpoints only
+    /// after P-1, or after a command-line test that found no Mersenne prime. Otherwise they must
+    /// start afresh, to be independent tests.
     fn tidy(&self, keep_checkpoints: bool) -> Result<()> {
         let (task, task_id) = (self.task(), self.task_id());
         let is_mersenne_prime = self.is_prime() && task.known_factors().is_empty();
@@ -286,14 +288,14 @@ impl PendingResult {
     }
 
     /// Chooses the results file. If AutoPrimeNet serves the folder, a work line's result goes to a
-    /// file that AutoPrimeNet reads. So does a command-line result that has a proof, since
-    /// AutoPrimeNet uploads and deletes every proof.
+    /// file that AutoPrimeNet reads. So does a command-line result that has a proof, or
+    /// AutoPrimeNet would upload and delete the proof without sending its result.
     fn choose_file(&self, file_id: WorkFileId) -> Result<Append> {
         let fields: serde_json::Value = serde_json::from_str(self.line()).unwrap_or_default();
         let is_awaited = self.record.remove.is_some() || fields.get("proof").is_some();
         let mode = is_awaited.then(|| AutoPrimeNet::find(&self.folder).map_err(at(&self.folder)));
         let file = mode.transpose()?.flatten().map_or(file_id, |mode| mode.reads_for(file_id));
-        // On an error the size is 0, so the whole file is searched for the result before appending.
+        // If the file's size cannot be read, 0 makes `append_once` search the whole file.
         let size_before = self.folder.join(file.results()).metadata().map_or(0, |file| file.len());
         Ok(Append { file: file.results(), size_before })
     }

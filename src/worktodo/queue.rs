@@ -117,9 +117,9 @@ impl TaskQueue {
         }
     }
 
-    /// Locks the line's first task. If that is an owed P-1, and so much of the test is already done
-    /// that a factor would save less than P-1 costs, `queued` is changed to the test and the test's
-    /// lock is returned instead.
+    /// Locks the line's first task. If that is a P-1 before a test, and so much of the test is
+    /// already done that P-1 no longer pays, `queued` is changed to the test and the test's lock is
+    /// returned instead.
     fn lock_line(&self, queued: &mut QueuedTask) -> Result<Option<TaskLock>> {
         let Some(first) = TaskLock::take(&self.folder, queued.task.id())? else { return Ok(None) };
         let (Some(then), &Work::Pm1 { params, .. }) = (&queued.then, &queued.task.work) else {

@@ -20,9 +20,9 @@ pub(super) struct Removal {
 }
 
 impl Removal {
-    /// Removes the task's line and its duplicates. A line that owed the task as its P-1 is removed
-    /// too if a factor was found, and is otherwise marked as done with P-1. Returns the path of a
-    /// work file that was in use, if any, and the caller must then retry.
+    /// Removes the task's line and its duplicates. If the task is the P-1 before a line's test,
+    /// that line is removed if a factor was found, and is otherwise marked as done with P-1. If a
+    /// work file is in use, returns its path, and the caller must retry.
     pub(super) fn apply(
         &self,
         folder: &Path,
@@ -38,8 +38,8 @@ impl Removal {
         let is_done = |line: &Assignment| {
             self.is_for(line) && line.task == *task || cancelled.iter().any(|it| it.covers(line))
         };
-        // A factor cancels the tests that owed this P-1. Their files are deleted before their
-        // lines, since after a crash nothing would clean up files that no line refers to.
+        // A factor cancels the tests that were to follow this P-1. Their files are deleted first
+        // and their lines second, since after a crash nothing cleans up files that have no line.
         let staying: Vec<_> =
             lines.iter().filter(|line| !is_done(line)).filter_map(runnable_id).collect();
         let tests = cancelled.iter().copied().filter_map(runnable_id);
@@ -92,9 +92,9 @@ fn edit(
     if lock.is_some() && !rewrite().map_err(at(path))? {
         return Ok(false);
     }
-    // The rewrite misses a line that has no newline yet while another program holds the file open,
-    // and any line that is still in a `.late` file (`late_lines.rs`). The edit is unfinished while
-    // such a line matches, or the task would be run again.
+    // The rewrite misses two kinds of line: a last line that another program is still writing, and
+    // a line that is still in a `.late` file (`late_lines.rs`). If such a line needs the edit, the
+    // edit must be retried, or the task would run again.
     let has_line = |file: WorkFile| file.without(is_done).or_else(|| file.settled(owes)).is_some();
     let late_files = LateFile::all(folder_of(path)).map_err(at(path))?;
     for late in late_files.iter().filter(|late| late.work() == path) {

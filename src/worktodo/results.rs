@@ -37,8 +37,8 @@ impl ResultQueue {
         self.advance();
     }
 
-    /// Starts delivering a result that a dead process left, and calls `announce` unless that
-    /// attempt meets an error that is not transient.
+    /// Starts delivering a result that a dead process left. Then calls `announce`, unless the
+    /// delivery failed with an error that is not transient.
     pub(crate) fn adopt(
         &mut self,
         mut result: PendingResult,

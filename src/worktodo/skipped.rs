@@ -12,8 +12,8 @@ use crate::store::Shortage;
 
 /// The most invalid lines that are logged one by one. The log gives only a count of the rest.
 const MAX_REPORTED: usize = 100;
-/// A line that was skipped for an unusable file is retried after this long even if the file is
-/// unchanged, since a repair may not touch that file.
+/// A line that was skipped because a file is unusable is retried after this long even if the file
+/// is unchanged, since the user's fix may lie elsewhere.
 const RETRY_AFTER: Duration = Duration::from_secs(600);
 
 /// When a skipped line is retried: after a restart, once the file at fault has changed, or once the
@@ -28,8 +28,7 @@ pub(crate) struct Skipped {
     folder: PathBuf,
     /// When to retry each skipped line. The key has the line's text, since line numbers change.
     lines: HashMap<(WorkFileId, String), Until>,
-    /// A hash of each pair of a line and a cause that has been logged, so that none is logged
-    /// twice.
+    /// A hash of each (line, cause) pair that has been logged, so that none is logged twice.
     reported: HashSet<u64>,
     hasher: RandomState,
     unreported: usize,

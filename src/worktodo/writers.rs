@@ -16,8 +16,8 @@ pub(super) fn may_remain(file: &File) -> bool {
     are_assumed(file, Duration::from_secs(3600))
 }
 
-/// Like [`may_remain`], but with a shorter timeout, since a result's delivery waits for this to
-/// become false.
+/// Like [`may_remain`], but an unchanged file counts as closed much sooner, since a result's
+/// delivery waits for this to become false.
 pub(super) fn seem_active(file: &File) -> bool {
     are_assumed(file, Duration::from_secs(10))
 }
