@@ -30,7 +30,7 @@ pub(super) fn run() -> Result<()> {
     if let Err(error) = run_role(config, role, from_daemon) {
         ipc::send(&ChildMessage::Failed(exit::failure(&error)));
     }
-    // Skips the exit handlers, since a driver that has failed may hang in its own.
+    // Skips the exit handlers, since a driver that has failed may hang in its handler.
     os::exit_now(0)
 }
 

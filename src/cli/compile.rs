@@ -18,10 +18,12 @@ pub(super) struct Args {
     /// Write the source, build log and binary into this folder
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
-    /// With --dump, write the source of the first guess at a plan, and build nothing
+    /// With --dump, write the kernel source of the first, untimed guess at a plan, and build
+    /// nothing
     #[arg(long, requires = "dump")]
     source_only: bool,
-    /// With --source-only, plan for this chip, such as sm_89 or gfx1100, and not for a device
+    /// With --source-only, plan for this chip, such as sm_89 or gfx1100, and not for a device that
+    /// is installed
     #[arg(long, value_name = "NAME", requires = "source_only", value_parser = chips::typical_card)]
     chip: Option<DeviceInfo>,
     #[command(flatten)]

@@ -30,7 +30,7 @@ struct Layers<'a> {
     definition: &'a Command,
     subcommand: &'a Command,
     arguments: Vec<OsString>,
-    /// Each option as command-line flags, from the last file that set it.
+    /// For each option's name, the command-line words that set it to the value from the last file.
     flags: BTreeMap<String, Vec<OsString>>,
     folders_read: Vec<PathBuf>,
     /// The subcommand and argument that a `config.txt` asks for, as with `-prp P`.
@@ -99,7 +99,7 @@ impl<'a> Layers<'a> {
         let unused = typed.settings.iter().filter(is_unused);
         layers.ignored.extend(unused.map(|setting| setting.origin.clone()));
         layers.add_settings(&typed.settings, Path::new(""))?;
-        // Options on the command line override every file.
+        // The PRPLL options that were typed move to `arguments`, where they override every file.
         layers.arguments.extend(std::mem::take(&mut layers.flags).into_values().flatten());
         layers.set("exit-when-idle", &is_prpll_style.into(), Path::new(""))?;
         Ok(layers)

@@ -63,7 +63,7 @@ enum Command {
     },
     /// Measure the time per iteration
     Bench(bench::Args),
-    /// Time real tests by this program and by PRPLL, in turn
+    /// Time real tests run by this program and by PRPLL, in turn
     Race(race::Args),
     /// Search widely for the fastest plan, which later tests then use
     Tune(tune::Args),
@@ -123,8 +123,8 @@ fn execute() -> anyhow::Result<()> {
     }
 }
 
-/// Adds the options that every subcommand has. They are not clap's global options, which could
-/// also come before the subcommand.
+/// Adds the options that every subcommand has. They are not marked `global`, since clap would then
+/// accept them before the subcommand too.
 fn definition() -> clap::Command {
     let dir = Arg::new("dir")
         .long("dir")

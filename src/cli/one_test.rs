@@ -16,10 +16,11 @@ use crate::worktodo;
 
 #[derive(clap::Args)]
 pub(super) struct PrpArgs {
-    /// Known factors of 2^P - 1; the test is then of what they leave
+    /// Known factors of 2^P - 1; the test is then of what they leave, the cofactor
     #[arg(long, value_name = "F1,F2", value_delimiter = ',')]
     factors: Vec<String>,
-    /// The residue type of the result, 1 to 5 [default: 5 with factors, else 1]
+    /// The residue type of the result, 1 to 5: PrimeNet's code for which power of 3 is reported
+    /// [default: 5 with factors, else 1]
     #[arg(long, value_name = "N", value_parser = parse::count)]
     residue_type: Option<u32>,
     #[command(flatten)]
@@ -30,7 +31,8 @@ pub(super) struct PrpArgs {
 
 #[derive(clap::Args)]
 pub(super) struct LlArgs {
-    /// The shift count that the result reports, below P [default: random]
+    /// The shift count that the result reports, below P: by how many bits the residue is rotated
+    /// [default: random]
     #[arg(long, value_name = "S", value_parser = parse::count)]
     shift: Option<u32>,
     #[command(flatten)]

@@ -17,11 +17,11 @@ const SHORTEST_WATCHDOG: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Device")]
 pub(super) struct DeviceOptions {
-    /// An index, UUID or PCI address; for `run` also a list with commas, or `all`
+    /// An index, UUID or PCI address of a device; for `run` also a list with commas, or `all`
     /// [default: the first GPU, else the first device]
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
-    /// Only platforms with this text in their name or vendor
+    /// Only OpenCL platforms (drivers) with this text in their name or vendor
     #[arg(long, value_name = "TEXT")]
     platform: Option<String>,
     /// Only devices of this type: gpu, cpu or accelerator
@@ -35,7 +35,7 @@ pub(super) struct DeviceOptions {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub(super) struct EngineOptions {
-    /// auto, fp64, ntt or builtin
+    /// How to multiply: auto, fp64, ntt or builtin (on the CPU, without OpenCL)
     #[arg(long, default_value = "auto")]
     engine: EngineKind,
     /// The transform length, such as 7864320, 7680K or 7.5M

@@ -50,8 +50,8 @@ pub(super) fn exponent(text: &str) -> Parsed<u32> {
     count(text.trim().strip_prefix(['M', 'm']).unwrap_or(text))
 }
 
-/// Parses an exponent and checks that it is prime, for commands that build no `ValidTask`, which
-/// would otherwise make that check.
+/// Parses an exponent and checks that it is prime. Commands that build a `ValidTask` leave that
+/// check to it.
 pub(super) fn prime(text: &str) -> anyhow::Result<u32> {
     let exponent = exponent(text).map_err(anyhow::Error::msg)?;
     Ok(crate::work::check_exponent(exponent).map(|()| exponent)?)

@@ -15,10 +15,11 @@ pub(super) struct Args {
     /// The exponent, a prime
     #[arg(value_name = "P", value_parser = parse::exponent)]
     exponent: u32,
-    /// How far trial division has gone, for choosing bounds [default: the usual depth for P]
+    /// How far trial division has gone (up to 2^BITS), for choosing bounds
+    /// [default: the usual depth for P]
     #[arg(long, value_name = "BITS", value_parser = parse::decimal)]
     bits: Option<Hundredths>,
-    /// How many tests a factor would save, for choosing bounds [default: 1.3]
+    /// How many primality tests a factor would save, for choosing bounds [default: 1.3]
     #[arg(long, value_name = "N", value_parser = parse::decimal)]
     tests_saved: Option<Hundredths>,
     /// Known factors of 2^P - 1, which are not reported again
@@ -30,7 +31,7 @@ pub(super) struct Args {
     worker: WorkerOptions,
 }
 
-/// In `run`, the bounds serve the lines that give none.
+/// In `run`, these bounds apply only to work lines that have no bounds of their own.
 #[derive(clap::Args)]
 pub(super) struct FactoringOptions {
     /// The bound of stage 1 of P-1, such as 1000000, 1e6 or 1M [default: whatever saves the most time]

@@ -12,8 +12,8 @@ use crate::gimps::text::{self, excerpt};
 pub(super) const FILE_NAME: &str = "config.txt";
 /// Options of `race` whose values are options for another process, and so must not be translated.
 const HOLD_OPTIONS: [&str; 2] = ["--theirs", "--ours"];
-/// The smallest value of GpuOwl's `-D`, the step size in stage 2 of P-1. With a smaller value, `-D`
-/// is read as `-d`, the device.
+/// From this value up, `-D` is GpuOwl's step size for stage 2 of P-1, and is ignored. Below it,
+/// `-D` is read as `-d`, the device.
 const LEAST_GIANT_STEP: u32 = 210;
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ enum Meaning {
     Version,
     /// An option that makes PRPLL time its kernels and do no work.
     Tuning,
-    /// An option that concerns only the other program's own workings.
+    /// An option with a value that has no use here, such as `-fft`.
     Ignored,
     /// Like `Ignored`, with no value.
     IgnoredFlag,
@@ -116,7 +116,7 @@ fn is_flag(option: &str) -> bool {
 impl PrpllOptions {
     pub(super) fn from_command_line(words: &[OsString]) -> Result<Self> {
         let mut options = Self::default();
-        // With a subcommand, the word after a flag is not its value: it may be the exponent.
+        // After a subcommand, a flag takes no value: in `prp -noclean 127`, 127 is the exponent.
         let has_subcommand = words.first().is_some_and(|word| !is_option(word));
         let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
@@ -176,7 +176,7 @@ impl PrpllOptions {
         let number = value.and_then(|value| value.parse::<u32>().ok());
         match meaning {
             _ if word == "-D" && number >= Some(LEAST_GIANT_STEP) => self.ignored.push(word.into()),
-            // In GpuOwl 6, this asks for a proof of the default power.
+            // In GpuOwl 6, a bare `-proof` asks for a proof of the default power.
             Meaning::Option("proof-power") if value.is_none() => self.ignored.push(word.into()),
             Meaning::Limit(_) if number == Some(0) => self.ignored.push(word.into()),
             Meaning::Limit("memory") if !required()?.ends_with(char::is_alphabetic) => {

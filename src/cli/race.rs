@@ -1,4 +1,4 @@
-//! `mersennary race`: times real tests by this program and by PRPLL, in turn.
+//! `mersennary race`: compares our speed with PRPLL's, by running the same test with each in turn.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -121,8 +121,8 @@ fn our_iteration(line: &str, goal: u32) -> Option<u32> {
     line.split_once(&format!("/{goal}, "))?.0.rsplit(' ').next()?.parse().ok()
 }
 
-/// Runs PRPLL, and takes the speed that it logs for the second half of the run. Its lines reach us
-/// too late to be timed by our own clock.
+/// Runs PRPLL, and takes the speed that it logs for the second half of the run. Its output reaches
+/// us with a delay, so we cannot time it ourselves.
 fn run_prpll(binary: &Path, exponent: u32, args: &Args) -> Result<Run> {
     let folder = tempfile::tempdir()?;
     let numbers = format!("-prp {exponent} -iters {} -log {}", args.iters, args.iters / 2);

@@ -31,7 +31,7 @@ pub(super) struct Args {
     /// Take the smallest exponent of a work file first
     #[arg(long)]
     smallest: bool,
-    /// Give the worker numbers of cards that are missing to new ones
+    /// Give the worker numbers of cards that are missing to new ones, along with their work files
     #[arg(long)]
     replace_missing: bool,
     /// The pause before a failed worker restarts; it doubles while failures repeat
@@ -40,7 +40,8 @@ pub(super) struct Args {
     /// Serve figures for Prometheus at this port of the loopback address, or at HOST:PORT
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     metrics: Option<SocketAddr>,
-    /// Run this for a prime, a factor, a failed card or an empty queue, with JSON as its input
+    /// Run this command for a prime, a factor, a failed card or an empty queue, with the event in
+    /// JSON as its input
     #[arg(long, value_name = "COMMAND")]
     on_event: Option<String>,
     #[command(flatten)]

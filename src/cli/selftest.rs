@@ -12,8 +12,8 @@ use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Regis
 use crate::residue::Residue;
 
 /// Exponents of Mersenne primes, from small ones up to the size of today's tests, and 184321. That
-/// one is 1 mod its transform length, which exposes a bug in NVIDIA's driver: see `wraps` in
-/// `cl/carry_words.cl`.
+/// exponent leaves 1 when divided by its transform length, which exposes a bug in NVIDIA's driver:
+/// see `wraps` in `cl/carry_words.cl`.
 const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", "136279841"];
 
 #[derive(clap::Args)]

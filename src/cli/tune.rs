@@ -9,7 +9,8 @@ use crate::engine::select::Selector;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The exponents; a finding also serves their neighbours that take the same lengths
+    /// The exponents; a finding (the fastest plan) also serves their neighbours that take the same
+    /// transform lengths
     #[arg(value_name = "P", required = true, value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// Print a JSON object for each exponent

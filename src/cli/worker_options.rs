@@ -33,10 +33,11 @@ pub(super) struct WorkerOptions {
     /// Stop so many iterations past the checkpoint that the test resumes from
     #[arg(long, value_name = "N", value_parser = parse::count)]
     more_iters: Option<u32>,
-    /// Keep the checkpoints of a composite too
+    /// Keep the checkpoints of a finished test of a composite too, as for a prime
     #[arg(long)]
     keep_checkpoints: bool,
-    /// Compute a Lucas-Lehmer test once: twice as fast, but an error can go unnoticed
+    /// Compute a Lucas-Lehmer test once, with no second copy to compare: twice as fast, but an
+    /// error can go unnoticed
     #[arg(long)]
     ll_once: bool,
     /// Log progress every so many iterations [default: by time]

@@ -26,7 +26,7 @@ pub(super) struct CardSlots {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct CardSlot {
     pub(super) place: u32,
-    /// `None` if the work needs no particular device.
+    /// `None` if no device was asked for and none could be chosen.
     pub(super) card: Option<Card>,
     pub(super) is_missing: bool,
 }
@@ -100,7 +100,7 @@ impl CardSlots {
     /// stored or new card has a better [`Card::class`] (discrete, then integrated, then CPU). So a
     /// rig that has lost its discrete cards does not fall back to the CPU or an integrated GPU.
     fn admit(&mut self, chosen: Vec<Card>, selection: &Selection) {
-        // Known cards are updated first, since their stored class may be out of date.
+        // Known cards are updated first, since their stored `Card::class` may be out of date.
         let (known, new): (Vec<_>, Vec<_>) =
             chosen.into_iter().partition(|card| self.place_of(card).is_some());
         known.into_iter().for_each(|card| self.place(card));

@@ -121,8 +121,8 @@ impl FromDaemon {
         thread::spawn(move || {
             let lines = self.0.lines().map_while(Result::ok);
             lines.filter(|line| line.trim_matches('"') == STOP).for_each(|_| stop());
-            // The pipe has closed, so the daemon has exited. The system may not kill this process:
-            // the daemon may have died before that was set up.
+            // The pipe has closed, so the daemon has exited. The system does not always kill its
+            // children: the daemon may have died before `os::become_child` asked for that.
             os::exit_now(0)
         });
     }

@@ -15,7 +15,7 @@ use crate::worktodo::at;
 const DAEMON_FILE: &str = ".mersennary.daemon";
 const HOLDER_FILE: &str = ".mersennary.holder";
 const WORKERS_FILE: &str = ".mersennary.workers";
-/// The timeout for an earlier daemon's workers to exit: a worker stuck in its driver never does.
+/// How long to wait for an earlier daemon's workers to exit. One stuck in its driver never exits.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// The exclusive lock that gives the work folder to one daemon. The daemon's process id and host

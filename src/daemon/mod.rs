@@ -161,7 +161,7 @@ impl Daemon<'_> {
         }
     }
 
-    /// Creates the workers. With w for each card, the card in place n gets the worker numbers from
+    /// Creates the workers. With w workers a card, the card in place n gets the worker numbers from
     /// n * w to n * w + w - 1.
     fn workers(&self, slots: Vec<CardSlot>, hook: Option<&Hook>) -> Vec<WorkerState> {
         let (mut workers, per_card) = (Vec::new(), self.config.settings.engine.workers);

@@ -24,8 +24,8 @@ const GAUGES_EVERY: Duration = Duration::from_secs(2);
 pub(crate) struct Reporter {
     task: ShownTask,
     last_sent: Option<(Instant, Stage)>,
-    /// The last iteration that passed a check, and the error count at the start of this stage of
-    /// the run. A later check that passes with no new error sends [`ChildMessage::Advanced`].
+    /// Holds (the last iteration that passed a check, the error count when the task's current stage
+    /// began). A later check that passes with no new error sends [`ChildMessage::Advanced`].
     baseline: Option<(u32, u32)>,
 }
 
@@ -56,8 +56,8 @@ impl Reporter {
         thread::spawn(move || {
             let mut sensors = card.as_ref().and_then(Sensors::of);
             loop {
-                // The sensors are slow, so they are read first: the checkpoint's time is then still
-                // current when it is sent.
+                // The sensors are slow, so they are read first. Otherwise a newer checkpoint could
+                // be written before `checkpointed` is sent.
                 let card = sensors.as_mut().map(Sensors::read).unwrap_or_default();
                 let (checkpointed, host_memory_bytes) =
                     (shown.checkpointed(), os::resident_bytes());

@@ -32,8 +32,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) screen: Screen<'a>,
 }
 
-/// A stopwatch for the watchdog that counts at most three ticks between readings. Time for which
-/// the daemon itself was held up, by Ctrl-Z or a blocked terminal, must not make workers seem hung.
+/// A stopwatch for the watchdog whose laps are capped at three [`TICK`]s. So workers do not seem
+/// hung after the daemon itself was held up, by Ctrl-Z or a blocked terminal.
 pub(super) struct Clock(Instant);
 
 impl Clock {

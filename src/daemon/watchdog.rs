@@ -36,14 +36,14 @@ pub(crate) struct Watched<S>(pub(crate) S);
 struct WatchedEngine(Option<Box<dyn Engine>>);
 
 /// Starts a thread that calls `report` twice a second, with how long the driver has been silent and
-/// whether the call is inside [`opening`]. The silence is counted in polls, not by the clock, so it
-/// does not grow while the process is suspended.
+/// whether an [`opening`] call is in progress. The silence is counted in polls, not by the clock,
+/// so it does not grow while the process is suspended.
 pub(crate) fn monitor(report: impl Fn(Duration, bool) + Send + 'static) {
     thread::spawn(move || {
         let (mut before, mut silence) = (None, Duration::ZERO);
         loop {
-            // The flag is read before the counters. Otherwise the silence of a slow `opening` call
-            // that has just ended could be judged by the shorter timeout of ordinary calls.
+            // `IS_OPENING` is read before the counters. Otherwise the silence of a slow `opening`
+            // call that has just ended could be judged by the shorter timeout of ordinary calls.
             let is_opening = IS_OPENING.load(SeqCst);
             let (edges, commands) = (CALL_EDGES.load(SeqCst), opencl::command_count());
             let has_moved = before.replace((edges, commands)) != Some((edges, commands));

@@ -98,7 +98,8 @@ impl WorkerState {
                 alive.silence += time;
                 let limit = watchdog::allowed_silence(self.timeouts.watchdog, alive.is_opening);
                 if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
-                    // The kill has had no effect: a process that is stuck in its driver cannot end.
+                    // The kill below has had no effect: a process that is stuck in its driver
+                    // cannot end.
                     let cause =
                         "its process is stuck beyond killing, so the machine needs a reboot";
                     return Some(self.set_aside(Failure::of_device(cause.into()), ""));
@@ -150,7 +151,7 @@ impl WorkerState {
             ChildMessage::Advanced => self.streak = 0,
             ChildMessage::Result(task_id, news) => {
                 (row.results, self.streak, event) = (row.results + 1, 0, news);
-                // P-1's result may come while the next task is running.
+                // P-1's result may come while the next task is running, and that task stays shown.
                 row.task.take_if(|_| alive.task_id == Some(task_id));
             }
             ChildMessage::Done => alive.outcome = Some(Ok(())),

@@ -7,7 +7,8 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// The most open connections. One more closes the oldest, so idle clients cannot shut others out.
+/// The limit on open connections. A further one evicts the oldest, so idle clients cannot shut
+/// others out.
 const MOST_CLIENTS: usize = 16;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: usize = 8 << 10;

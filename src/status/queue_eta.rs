@@ -42,7 +42,7 @@ pub(crate) struct Forecast {
     /// The time until all work is done, running tests included. `None` if no speed has been
     /// measured yet, or if there is a line that no worker would take.
     pub(crate) eta_seconds: Option<u64>,
-    /// The first 1,000 lines that wait.
+    /// The queued lines, cut off after 1,000.
     pub(crate) lines: Vec<Queued>,
 }
 

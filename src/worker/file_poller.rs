@@ -31,8 +31,8 @@ impl<'a> Signals<'a> {
         Self { stop, abort: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
     }
 
-    /// The [`Stop`] that tells the running task when to end. Stopping for a certification has no
-    /// timeout, so the task can finish checking its latest iterations.
+    /// The [`Stop`] that tells the running task when to end. A task that gives way to a
+    /// certification has no deadline, so it can finish checking its latest iterations.
     pub(super) fn run_stop(&self) -> Stop<'_> {
         Stop::new(&self.abort).or_without_deadline(&self.gives_way)
     }

@@ -18,7 +18,7 @@ pub(super) struct Pm1Overlap {
     pub(super) task_lock: TaskLock,
     pub(super) origin: Origin,
     pub(super) gcd: PendingGcd,
-    /// The primality test whose line asked for this P-1 first. A factor cancels that test.
+    /// The primality test that follows this P-1 on the same work line. A factor cancels that test.
     pub(super) owed_by: Option<TaskId>,
 }
 

@@ -32,7 +32,7 @@ impl Worker<'_> {
                 match self.run_line(*queued, task_lock, &mut queue) {
                     Ok(Break(())) => return self.drain(),
                     Ok(Continue(())) => continue,
-                    // The same line is retried, not skipped, since the next line could take days.
+                    // Retries this line. If skipped, it could wait days for the next line to end.
                     Err(error) if error.is_transient() => {
                         let reason =
                             task_error.insert(format!("{task_id} waits for the disk: {error}"));
@@ -58,8 +58,7 @@ impl Worker<'_> {
             // If another worker fails, the line that it had locked becomes free without any change
             // to a work file. So watching the files is enough only when no line is locked.
             let only_files_matter = is_idle && !has_locked_lines && !recovery.may_exist();
-            // Another program may have added a last line and closed its file since the queue was
-            // read.
+            // `has_changed` catches a line that another program added after the queue was read.
             if exit_when_idle && only_files_matter && !queue.has_changed() {
                 log::info!("no more work in {}", self.folder.display());
                 break;
@@ -126,7 +125,7 @@ impl Worker<'_> {
         if queued.assignment.owed.is_some() && queued.then.is_none() {
             log::info!("{task_id}: the P-1 that the line owes is left out: it would not pay");
         }
-        // A certification's start value is a file that may be arriving right now. The watch on that
+        // A certification's start value is a file that may still be downloading. The watch on that
         // file starts before the task reads it, so that no change is missed.
         let start_value = Watch::new(task_id.start_value(self.folder));
         match self.compute(&queued.task, queued.share_done, &task_lock, Some(queue)) {
@@ -148,8 +147,8 @@ impl Worker<'_> {
                 queue.reader.skipped.until_mended(start_value, queued.place, cause);
             }
             Err(error) => {
-                // Unlocks before `skip` starts to watch the task's folder. Otherwise the unlocking
-                // would look like a repair of the folder, and the line would be retried.
+                // Unlocks before `skip` starts to watch the task's folder. Any change there counts
+                // as a repair and retries the line, and unlocking is such a change.
                 drop(task_lock);
                 queue.skip(queued.place, error)?;
             }

@@ -65,8 +65,8 @@ impl Overview {
             }
         }
         for row in &mut snapshot.workers {
-            // The status file may be old because the disk is failing writes, which would also block
-            // the workers, so they are not shown as working.
+            // An old status file may mean that writes to the disk fail. That would block the
+            // workers too, so they are not shown as working.
             if daemon == Liveness::Stalled && row.state == WorkerStatus::Working {
                 row.state = WorkerStatus::Stalled;
             }
