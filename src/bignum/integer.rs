@@ -22,8 +22,8 @@ impl Integer {
         Self(Natural::low_mask(exponent.into()))
     }
 
-    /// Multiplies each half of the list recursively, so that the whole product costs little more
-    /// than its last, largest multiplication.
+    /// The product of `factors`. It is computed by halves, recursively, so that it costs little
+    /// more than its last, largest multiplication.
     pub(crate) fn product(factors: &[u32]) -> Self {
         match factors {
             [] => 1.into(),
@@ -48,7 +48,7 @@ impl Integer {
         Self(&self.0 / &divisor.0)
     }
 
-    /// A GCD takes about half a minute at 136,000,000 bits.
+    /// Takes about half a minute for numbers of 136,000,000 bits.
     pub(crate) fn gcd(&self, other: &Self) -> Self {
         Self((&self.0).gcd(&other.0))
     }

@@ -60,13 +60,13 @@ impl Card {
         devices.iter().enumerate().map(card).collect()
     }
 
-    /// Whether both are the same physical card. The first of these that both have decides: serial
-    /// number, UUID, PCI address, or else name with platform and `ordinal`.
+    /// Whether both are the same physical card. They are compared by the first of these that both
+    /// have: serial number, UUID, PCI address, or else name, platform and `ordinal` together.
     pub(crate) fn is(&self, other: &Self) -> bool {
         let same = |ours: &Option<String>, theirs: &Option<String>| {
             Some(same_id(ours.as_ref()?, theirs.as_ref()?))
         };
-        // Two platforms may give one card two UUIDs, so a mismatch counts only within one platform.
+        // A card's UUID may differ between platforms, so unequal UUIDs count only on the same one.
         let by_uuid =
             same(&self.uuid, &other.uuid).filter(|&same| same || self.platform == other.platform);
         let by_address = self.address().zip(other.address()).map(|(a, b)| a.matches(b));

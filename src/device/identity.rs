@@ -5,7 +5,7 @@ use std::{env, fmt, fs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct PciAddress {
-    /// AMD's topology query leaves out the domain, and so may a user.
+    /// The 0000 of 0000:3b:00.0. AMD's topology query leaves it out, and so may a user.
     pub(crate) domain: Option<u32>,
     pub(crate) bus: u32,
     pub(crate) device: u32,

@@ -70,8 +70,8 @@ impl Selection {
         self.device.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case("all"))
     }
 
-    /// The selection for the worker that runs on `card`. `--device all` is dropped, so that a CPU
-    /// selected only by `all` does not count as a device that the user named.
+    /// The selection for the worker that runs on `card`. `--device all` is dropped, or the worker
+    /// would take a CPU that only `all` selected for one that the user asked for by name.
     pub(crate) fn pinned_to(self, card: Option<Card>) -> Self {
         let device = if self.is_of_all() { None } else { self.device };
         Self { device, card, ..self }

@@ -35,8 +35,8 @@ impl ErrorCounts {
             .fold(0, u32::saturating_add)
     }
 
-    /// Prime95's `error-code`: saturating counts, packed into 32 bits. Its field for repeats is for
-    /// round-off errors only, so `repeated`, which a checkpoint may give higher, is capped.
+    /// Prime95's `error-code`: saturating counts, packed into 32 bits. Repeated errors are a subset
+    /// of round-off errors, so `repeated` is capped at `roundoff`, in case a checkpoint gave more.
     pub(super) fn error_code(self) -> String {
         let field = |count: u32, first_bit: u32, bits: u32| count.min((1 << bits) - 1) << first_bit;
         let word = field(self.jacobi, 4, 4)

@@ -27,7 +27,7 @@ pub(crate) struct Proof {
     /// The known factors of M as the header lists them. Nothing here checks that they divide M.
     pub(crate) factors: Vec<String>,
     pub(crate) hash_bits: u32,
-    /// There is one part unless the header says `POWER=<power>x<parts>`. All parts have one power.
+    /// There is one part unless the header says `POWER=<power>x<parts>`. All have the same power.
     pub(crate) parts: Vec<Part>,
 }
 
@@ -80,7 +80,7 @@ impl Proof {
             let fault = |what| ProofError::Body(format!("residue {number} of {count} {what}"));
             match Residue::from_byte_form(exponent, &bytes) {
                 None => Err(fault("has more bits than the exponent")),
-                // No power of 3 is zero, and a zero would make any claim check out.
+                // No true residue is zero, and a zero would let a false proof pass.
                 Some(residue) if residue.is_zero() => Err(fault("is zero")),
                 Some(residue) => Ok(residue),
             }
@@ -153,8 +153,8 @@ pub(crate) fn span(squarings: u32, halvings: u32) -> u32 {
 }
 
 /// The iterations whose residues are combined, in this order, into `middles[level]` of a [`Part`].
-/// Each is `span(level + 1)` plus the sum of a subset of `span(1)` to `span(level)`, where
-/// `span(k)` is the exponent halved k times by [`span`].
+/// With s(k) = `span(exponent, k)`, they are s(level + 1) plus the sum of each subset of s(1), ...,
+/// s(level).
 pub(crate) fn leaves(exponent: u32, level: u32) -> Vec<u32> {
     (1..=level).rev().fold(vec![span(exponent, level + 1)], |left, halvings| {
         let right = left.iter().map(|leaf| leaf + span(exponent, halvings));

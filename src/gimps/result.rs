@@ -18,8 +18,8 @@ pub(crate) struct Identity {
     pub(crate) computer: Option<String>,
 }
 
-/// What a finished task reports. P-1 also uses this type for one finished stage, with that stage's
-/// last residue as `F`.
+/// What a finished task reports. P-1 also uses this type for one finished stage: `finding` is then
+/// that stage's last residue.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TaskResult<F = Finding> {
     pub(crate) finding: F,
@@ -30,10 +30,10 @@ pub(crate) struct TaskResult<F = Finding> {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Finding {
-    /// `is_prime` says that M, or its cofactor, is a probable prime.
+    /// `is_prime` says that M, divided by any known factors, is a probable prime.
     Prp { is_prime: bool, residue: Residue, residue_type: u32, proof: Option<PublishedProof> },
-    /// The Lucas-Lehmer test's final value S(p - 2). The test held that value multiplied by
-    /// 2^`shift`; `residue` has the factor removed.
+    /// `residue` is the Lucas-Lehmer test's final value S(p - 2), unshifted. The test itself ended
+    /// with that value times 2^`shift`.
     Ll { residue: Residue, shift: u32 },
     /// `residue` is the certification's start value, squared `squarings` times.
     Cert { residue: Residue, squarings: u32 },
@@ -74,7 +74,7 @@ impl TaskResult {
         let (status, details) = self.details(task.known_factors());
         let worktype = task.id().work_type.names().primenet;
         let timestamp = humantime::format_rfc3339_seconds(time).to_string();
-        // AutoPrimeNet skips a result that names no program it knows, so `compat` names PRPLL.
+        // AutoPrimeNet skips a result that names no program it knows, so we add the name "prpll".
         let program = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION"), "compat": "prpll"});
         json_line([
             json!({"status": status, "exponent": task.exponent, "worktype": worktype}),

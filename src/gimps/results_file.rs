@@ -2,8 +2,9 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-/// The bytes to append so that the results file has `line` once, whole and on a line of its own.
-/// `size_before` is the file's size before the first attempt, which a crash may have cut short.
+/// The bytes to append so that the results file has `line` once, whole and on a line of its own. An
+/// earlier attempt may have written all or part of it. `size_before` is the file's size before the
+/// first attempt.
 pub(crate) fn missing_from_results(
     mut results: impl Read + Seek,
     size_before: u64,

@@ -58,7 +58,7 @@ pub(crate) struct Task {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
-    /// Fermat's probable-prime test to base 3, of M or of its cofactor: M over its known factors.
+    /// Fermat's probable-prime test to base 3, of M divided by any known `factors`.
     Prp { factors: Factors, residue_type: u32 },
     #[serde(rename = "lucas_lehmer")]
     Ll,
@@ -72,8 +72,9 @@ pub(crate) enum Work {
     },
 }
 
-/// Names a task in the log and on disk. Tasks with one id share a folder, a lock and checkpoints,
-/// as PRP tests of one exponent do the same squarings whatever their residue type or known factors.
+/// Names a task in the log and on disk. Tasks with the same id share a folder, a lock and
+/// checkpoints. Residue type and known factors are left out, since they do not change a PRP test's
+/// squarings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TaskId {
     pub(crate) exponent: u32,
@@ -156,7 +157,7 @@ pub(crate) struct Pm1Params {
 pub(crate) struct Hundredths(u16);
 
 impl Hundredths {
-    /// Rounds `number` to hundredths. Zero gives `None`, as in a work line it means the default.
+    /// Rounds `number` to hundredths. Zero gives `None`: in a work line, 0 asks for the default.
     pub(crate) fn positive(number: f64) -> Option<Self> {
         (number > 0.0).then(|| Self((100.0 * number).round().max(1.0) as u16))
     }

@@ -82,7 +82,8 @@ impl Text {
     }
 
     /// Maps `part`, a range of ASCII characters in `line.text`, to its range in [`Self::bytes`].
-    /// Offsets shift wherever U+FFFD replaced invalid bytes, so this counts ASCII characters.
+    /// U+FFFD need not be as long as the bytes it replaced, so `part` is found by counting the
+    /// ASCII characters before it.
     pub(super) fn span_of(&self, line: &Line, part: Range<usize>) -> Range<usize> {
         let earlier = line.text[..part.start].bytes().filter(u8::is_ascii).count();
         let start = line.span.clone().filter(|&at| self.bytes[at].is_ascii()).nth(earlier);

@@ -68,14 +68,14 @@ impl WorkFile {
     /// This file's contents, followed by each line of `more` that this file lacks. Lines before
     /// byte `start` of `more` are ignored. `None` if there is no line to add.
     pub(crate) fn with(&self, more: &Self, start: usize) -> Option<Vec<u8>> {
-        // Lines are held as hashes, to save memory. A false match has a chance below 2^-40.
+        // `held` has hashes, not lines, to save memory. A collision has a chance below 2^-40.
         let hasher = RandomState::new();
         let of_work = |task: &Task, aid: Option<&Aid>| hasher.hash_one((task, aid));
         let mut held = HashSet::new();
         for text in self.texts_from(0) {
             match Assignment::parse(&text) {
-                // AutoPrimeNet may have rewritten this line and added an assignment id, so the same
-                // task without an id counts as present too.
+                // This may be a line of `more` to which AutoPrimeNet has since added an assignment
+                // id, so the same task without an id counts as present too.
                 Some(Ok(line)) => {
                     held.extend([None, line.aid.as_ref()].map(|aid| of_work(&line.task, aid)))
                 }
@@ -150,8 +150,8 @@ mod tests {
         WorkFile::read(bytes).unwrap()
     }
 
-    /// Gives `text` read as a work file in one of four encodings, and the bytes that a rewrite of
-    /// that file should produce.
+    /// A work file that holds `text` in one of four encodings, and the bytes that a rewrite of that
+    /// file should produce.
     fn encode(text: &str, encoding: u8) -> (WorkFile, Vec<u8>) {
         let marked = format!("\u{feff}{text}");
         match encoding % 4 {

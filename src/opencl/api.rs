@@ -32,9 +32,9 @@ macro_rules! table_of {
     ($($name:ident)*) => {
         impl Table {
             /// # Safety
-            /// The library's exports with OpenCL's names are OpenCL's functions.
+            /// An export of `library` with an OpenCL function's name must be that function.
             pub(super) unsafe fn of_exports(library: &'static Library) -> Self {
-                // SAFETY: every field may be null, and the caller vouches for the types.
+                // SAFETY: an all-zero table is valid, and the caller vouches for the exports.
                 unsafe {
                     let mut table: cl_icd_dispatch = mem::zeroed();
                     $(table.$name = library.get(stringify!($name).as_bytes()).map_or(None, |f| *f);)*
@@ -46,7 +46,7 @@ macro_rules! table_of {
             /// `dispatch` is a driver's function table for OpenCL 1.2 or later. The table need not
             /// have the entries of later versions.
             pub(super) unsafe fn of_dispatch(dispatch: *const cl_icd_dispatch) -> Self {
-                // SAFETY: every field may be null, and only entries of OpenCL 1.2 are read.
+                // SAFETY: an all-zero table is valid, and only entries of OpenCL 1.2 are read.
                 unsafe {
                     let mut table: cl_icd_dispatch = mem::zeroed();
                     $(table.$name = (*dispatch).$name;)*

@@ -1,4 +1,4 @@
-//! An OpenCL context: one device, opened for use. Also checks that its memory (VRAM) is enough.
+//! An OpenCL context: one device, opened for use. Also checks that buffers will fit in its VRAM.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
@@ -20,7 +20,7 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(device: &Device) -> Result<Self> {
-        // SAFETY: the list has one device, and the new context is ours to release.
+        // SAFETY: `id` is an array of one device, and the new context is ours to release.
         let handle = unsafe {
             let (id, no_data) = (&device.id.raw(), ptr::null_mut());
             let raw = create!(clCreateContext(ptr::null(), 1, id, Some(report), no_data))

@@ -14,7 +14,7 @@ use crate::device::{
 };
 use crate::os;
 
-/// Part of cl_nv_device_attribute_query that the Khronos headers lack.
+/// A query of NVIDIA's extension cl_nv_device_attribute_query, missing from the Khronos headers.
 const CL_DEVICE_PCI_DOMAIN_ID_NV: u32 = 0x400A;
 
 #[derive(Clone, Debug)]
@@ -140,8 +140,8 @@ impl Queries {
             platform,
             ..DeviceInfo::default()
         };
-        // NVIDIA's and AMD's drivers may answer queries of extensions that they do not list. Other
-        // drivers are not asked: the Oclgrind simulator reports such a query as a program error.
+        // NVIDIA's and AMD's drivers may support an extension without listing it. Others are asked
+        // only about those they list, since the Oclgrind simulator reports any other as an error.
         let may_have = |extension| {
             vendor != Vendor::Other || info.extensions.iter().flatten().any(|has| has == extension)
         };

@@ -47,8 +47,8 @@ impl Error {
         matches!(self, Self::NoLoader { .. } | Self::NoDriver { .. } | Self::NoDevice { .. })
     }
 
-    /// Whether the error may mean too little device memory. Failed calls count too, since a driver
-    /// that allocates lazily runs out only at the first kernel launch.
+    /// Whether the error may mean too little device memory. That includes any call that ran out of
+    /// resources, since a driver that allocates lazily runs out only at the first kernel launch.
     pub(crate) fn may_be_for_memory(&self) -> bool {
         match self {
             Self::Call { code, .. } => {

@@ -89,7 +89,7 @@ impl<M: Marker> Pacer<M> {
     /// is reset to 1.
     pub(super) fn drain(&mut self, marker: &M) -> Result<()> {
         let earlier = std::mem::replace(self, Self::new()).in_flight;
-        // Every marker is polled, since a driver need not pass a failure on to later commands.
+        // Earlier markers are polled too, since the last one may not report an earlier failure.
         let mut markers = earlier.iter().map(|(marker, _)| marker).chain([marker]);
         markers.try_for_each(|marker| wait(marker, SHORTEST_NAP, LONGEST_FINAL_NAP))
     }

@@ -24,7 +24,7 @@ use crate::os::OPENCL_LOADER;
 const NVIDIA_DRIVER: &str = "libnvidia-opencl.so.1";
 /// The environment variable that names a library to be tried ahead of the OpenCL loader.
 const OWN_LOADER: &str = "OPENCL_DYLIB_PATH";
-/// The environment variable that tells a loader to use some drivers and no others.
+/// The environment variable that tells the OpenCL loader to use only the drivers that it names.
 pub(super) const OWN_DRIVERS: &str = "OCL_ICD_VENDORS";
 /// A driver's function table starts with this tag if a loader must fill the table in (cl_khr_icd
 /// 2.0). We cannot call such a driver directly.
@@ -62,8 +62,8 @@ impl Platform {
     }
 }
 
-/// Lists the platforms, and fails if there is none. An NVIDIA platform that the loader lacks comes
-/// last, so that no other device's index changes.
+/// Lists the platforms, and fails if there is none. If the loader misses NVIDIA's platform, that
+/// one is added last, so that no other device's index changes.
 pub(super) fn all() -> Result<Vec<Platform>> {
     let registered = registered();
     let known = registered.as_deref().unwrap_or_default();
@@ -106,8 +106,8 @@ fn registered() -> Result<Vec<Platform>> {
 /// Opens NVIDIA's driver directly, for its functions and platform. `None` if `known` already has
 /// that platform, or if the user chose the loader or the drivers through the environment.
 fn unregistered_nvidia(known: &[Platform]) -> Option<(Table, Platform)> {
-    // A platform without cl_khr_icd means that the OpenCL library is not a loader but a driver,
-    // which would mistake NVIDIA's objects for its own.
+    // If a platform lacks cl_khr_icd, the library that we opened as a loader is really a driver.
+    // All calls go to it, so it would be handed NVIDIA's objects and mistake them for its own.
     let leaves_room = |platform: &Platform| {
         platform.says(cl::CL_PLATFORM_EXTENSIONS, "cl_khr_icd")
             && !platform.says(cl::CL_PLATFORM_VENDOR, "NVIDIA")
@@ -134,7 +134,7 @@ fn unregistered_nvidia(known: &[Platform]) -> Option<(Table, Platform)> {
 }
 
 fn list(list_platforms: ListPlatforms) -> Status<Vec<Platform>> {
-    // SAFETY: there is room for as many as are asked for, and an `Id` is the size of a pointer.
+    // SAFETY: `ids` has space for `room` platforms, and an `Id` is the size of a pointer.
     let ask = |room, ids: Raw, count| unsafe { list_platforms(room, ids.cast(), count) };
     let ids = api::whole_reply(|room, ids, count| api::check(ask(room, ids, count)))?;
     Ok(ids.into_iter().map(Platform).collect())

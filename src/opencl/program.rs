@@ -108,7 +108,7 @@ impl<'a> Build<'a> {
     fn load(&self, binary: &[u8]) -> Result<Handle> {
         let (context, device) = (self.context.raw(), &self.context.device().id.raw());
         let (length, bytes, no_statuses) = (&binary.len(), &mut binary.as_ptr(), ptr::null_mut());
-        // SAFETY: each list has one item, and the new program is ours to release.
+        // SAFETY: each array argument points to one item, and the new program is ours to release.
         let program = unsafe {
             let raw =
                 create!(clCreateProgramWithBinary(context, 1, device, length, bytes, no_statuses));
@@ -122,7 +122,7 @@ impl<'a> Build<'a> {
         let dump = |extension, bytes: &[u8]| self.settings.dump_file(self.name, extension, bytes);
         dump("cl", self.text.as_bytes())?;
         let (text, length) = (&mut self.text.as_ptr().cast(), &self.text.len());
-        // SAFETY: each list has one item, and the new program is ours to release.
+        // SAFETY: each array argument points to one item, and the new program is ours to release.
         let program = unsafe {
             let raw = create!(clCreateProgramWithSource(self.context.raw(), 1, text, length));
             Handle::new(raw.during("clCreateProgramWithSource")?, release)
@@ -151,7 +151,7 @@ impl<'a> Build<'a> {
     fn build(&self, program: &Handle) -> Result<String> {
         let (program, device) = (program.raw(), self.context.device().id.raw());
         let options = CString::new(&*self.options).map_err(|_| CL_INVALID_BUILD_OPTIONS);
-        // SAFETY: the list has one device, and the options are a C string.
+        // SAFETY: `&device` is an array of one device, and the options are a C string.
         let outcome = options.and_then(|options| unsafe {
             call!(clBuildProgram(program, 1, &device, options.as_ptr(), None, ptr::null_mut()))
         });

@@ -53,7 +53,7 @@ impl Queue {
     ) -> Result<()> {
         kernel.bind(args)?;
         let mut event = ptr::null_mut();
-        // SAFETY: the arguments are bound, and each size is a list of one.
+        // SAFETY: the kernel's arguments are set, and one dimension needs one value for each size.
         let status = unsafe {
             call!(clEnqueueNDRangeKernel(
                 self.handle.raw(),

@@ -112,7 +112,7 @@ fn replacement(folder: &Path, name: &str) -> Result<Option<String>> {
     match fs::read(&path) {
         Ok(bytes) => {
             log::info!("using {}", path.display());
-            // A byte order mark is an error anywhere but at the very start of the program.
+            // The file is joined to other text, where its byte order mark would not compile.
             Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
         }
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),

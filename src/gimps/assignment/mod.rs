@@ -8,10 +8,10 @@ use super::text::{GARBLED, excerpt, trim, unquoted};
 use super::{Factors, Hundredths, Pm1Params, Task, Work};
 
 const MAX_LINE_BYTES: usize = 65_536;
-/// The quotes around known factors, with the curly ones of word processors.
+/// The quotation marks accepted around known factors, including word processors' curly ones.
 const QUOTES: [char; 6] = ['"', '“', '”', '\'', '‘', '’'];
-/// How many primality tests a factor saves, where a work line gives no number. This figure and
-/// [`DOUBLE_CHECK`] are Prime95's.
+/// How many primality tests finding a factor would save, for work lines that do not say: one figure
+/// for a first test, and one for a double check. Both are Prime95's.
 const FIRST_TEST: &str = "1.3";
 const DOUBLE_CHECK: &str = "1";
 const PMINUS1_SHAPE: InvalidLine =
@@ -149,7 +149,7 @@ impl Assignment {
 }
 
 /// The byte range of the field that asks for P-1 before the test, and the value that marks P-1 as
-/// done. The field is found by trial: replacing it must clear `owed` and change nothing else.
+/// done. That value is tried in each numeric field until it clears `owed` and changes nothing else.
 pub(super) fn owed_field(line: &str) -> Option<(Range<usize>, &'static str)> {
     let owing = Assignment::parse(line)?.ok().filter(|line| line.owed.is_some())?;
     let done = if owing.task.work == Work::Ll { "1" } else { "0" };
@@ -221,7 +221,7 @@ fn split_factors(text: &str) -> Result<(&str, Vec<String>), InvalidLine> {
         true => Ok(text.to_owned()),
         false => Err(bad_field("a known factor", text, "a whole number")),
     };
-    // Spreadsheets double the quotes, and people quote each factor.
+    // Extra quotes are dropped: spreadsheets double them, and some people quote each factor.
     let list = list.split(',').map(|text| trim(trim(text).trim_matches(QUOTES)));
     Ok((fields, list.filter(|text| !text.is_empty()).map(factor).collect::<Result<_, _>>()?))
 }
@@ -278,13 +278,13 @@ fn cert_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     }
 }
 
-/// Reads a `Pminus1` line. `B2start`, which would skip the start of stage 2, is ignored, so that
-/// the bounds in the result are true without relying on an earlier run.
+/// Reads a `Pminus1` line. Its `B2start`, which says how far an earlier run took stage 2, is
+/// ignored: we run all of stage 2, so that the bounds we report do not rest on that run.
 fn pminus1_fields(fields: &[&str], factors: Vec<String>) -> Fields {
     let [k, b, n, c, b1, b2, ref options @ ..] = *fields else { return Err(PMINUS1_SHAPE) };
     let (bits, b2_start) = match *options {
         [] => ("0", "0"),
-        // Lacking a trial-factoring depth, Prime95 and AutoPrimeNet write B2start in that field.
+        // With no trial-factoring depth to give, Prime95 and AutoPrimeNet put B2start in its place.
         [b2_start] if are_bounds(b2_start, b2) => ("0", b2_start),
         [bits] => (bits, "0"),
         [bits, b2_start] => (bits, b2_start),

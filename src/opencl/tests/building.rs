@@ -102,7 +102,8 @@ fn a_failed_build_with_assembly_is_retried_without_and_not_repeated() {
     assert_eq!(files(cache.path()).len(), 2);
     assert_eq!(outcome(&source(REFUSES_ASM), &settings), (1, true));
 
-    // With a failure recorded in the cache, even a program that would build is not tried.
+    // Once the cache says that the build with assembly failed, that build is not tried again, even
+    // if it would succeed.
     let sound = source("kernel void answer(global int *out) { *out = NO_ASM; }");
     let entry = |source: &ProgramSource| {
         let text = source.text(&settings, true).unwrap();

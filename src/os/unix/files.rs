@@ -10,7 +10,7 @@ use nix::sys::statvfs::statvfs;
 
 use crate::os::DiskSpace;
 
-/// Whether a file can be replaced on every file system while this process has it open.
+/// Whether this process can replace a file that it has open, whatever the file system.
 pub(crate) const CAN_REPLACE_OPEN_FILES: bool = true;
 
 /// A value that changes whenever a file is written, replaced, or given another owner or mode.
@@ -78,7 +78,8 @@ pub(crate) fn folder_lock(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }
 
-/// Whether another program's handle keeps the file from being replaced, renamed or removed.
+/// Whether another program has the file open in a way that stops it from being replaced, renamed or
+/// removed. That happens only on Windows.
 pub(crate) fn is_pinned(_: &File) -> bool {
     false
 }

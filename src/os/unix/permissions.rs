@@ -44,8 +44,8 @@ pub(crate) fn readers(file: &Metadata) -> Readers {
     }
 }
 
-/// Creates a new file. If `model`, the metadata of a private file, is given, the new file copies
-/// its access and is never more readable. The new file goes to `owner`, or else to `model`'s owner.
+/// Creates a new file, owned by `owner` or else by `model`'s owner. `model` is a private file's
+/// metadata: if it is given, access is limited by [`restrict_like`], and is at no moment wider.
 pub(crate) fn create_new(
     path: &Path,
     options: &OpenOptions,
@@ -82,8 +82,8 @@ pub(crate) fn narrow(file: &File, named: &Metadata, model: &Metadata) {
     }
 }
 
-/// Lets the owner of `file` read and write it, gives `model`'s group the access that this group has
-/// to `model`, and shuts out everyone else.
+/// Lets the owner of `file` read and write it, copies `model`'s group and that group's read and
+/// write permissions, and shuts out everyone else.
 fn restrict_like(file: &File, model: &Metadata) {
     set_group_and_mode(file, model.gid(), OWNER_READ_WRITE | model.mode() & GROUP_READ_WRITE);
 }

@@ -25,16 +25,16 @@ pub(crate) fn own_program() -> io::Result<Command> {
     Ok(command)
 }
 
-/// The parent's part in having a child of [`own_program`] killed when this process ends. On Unix
-/// the parent has nothing to do: see [`super::become_child`].
+/// Ensures that a child of [`own_program`] ends when this process does. On Unix this does nothing,
+/// since the child arranges that itself: see [`super::become_child`].
 pub(crate) fn bind_to_self(_: &Child) -> io::Result<()> {
     Ok(())
 }
 
-/// A command that runs the program that `text` names, or else `text` as a line for the shell. It
-/// gets its own process group, so that [`tree_killer`] can kill it with its descendants.
+/// A command that runs `text`: as a program if it is a file's path, or else as a line for the
+/// shell. It gets its own process group, so that [`tree_killer`] can kill it with its descendants.
 pub(crate) fn user_command(text: &str) -> Command {
-    // A program's name may have spaces, and need not be on the PATH.
+    // A file is run directly, as the shell would split its name at spaces, or search the PATH.
     let is_program = Path::new(text).is_file();
     let mut command = command(&Path::new(".").join(if is_program { text } else { "/bin/sh" }));
     if !is_program {
@@ -62,7 +62,7 @@ pub(crate) fn tree_killer(child: &Child) -> impl FnOnce() + use<> {
 /// not reused and another thread may still kill it.
 pub(crate) fn exit_waiter(child: &Child) -> io::Result<impl FnOnce() + Send + use<>> {
     let (id, flags) = (child.id(), libc::WEXITED | libc::WNOWAIT);
-    // SAFETY: the pointer is valid. nix has this call for Linux only.
+    // SAFETY: the pointer is valid. (The nix crate's safe `waitid` is missing on macOS.)
     let wait =
         move || unsafe { libc::waitid(libc::P_PID, id, MaybeUninit::uninit().as_mut_ptr(), flags) };
     Ok(move || while Errno::result(wait()) == Err(Errno::EINTR) {})

@@ -149,8 +149,8 @@ impl Writers {
     }
 }
 
-/// Reopens `file` without sharing write access. Fails if the file is open for writing, or is open
-/// in a program that does not share `access`.
+/// Reopens `file` for reading and `access`, with writers locked out. Fails if the file is open for
+/// writing, or if a program that has it open denies `access` to others.
 fn open_barring_writers(file: &File, access: u32) -> io::Result<OwnedHandle> {
     let (access, shared) = (FILE_READ_DATA | access, FILE_SHARE_READ | FILE_SHARE_DELETE);
     // SAFETY: the handle is open, and nothing else owns the new one.

@@ -10,7 +10,7 @@ use crate::os::Readers;
 /// The commands by which a user regains a folder in which another user has left files.
 pub(crate) const GIVE_BACK: &str = "takeown /r /f and icacls /reset /t";
 
-/// Has no values, as no file needs a new owner on Windows: even an administrator's files are open
+/// An empty enum, as no file needs a new owner on Windows: even an administrator's files are open
 /// to whoever may use their folder.
 #[derive(Clone, Copy)]
 pub(crate) enum Owner {}

@@ -22,12 +22,12 @@ use windows_sys::Win32::System::Threading::*;
 use super::checked;
 use crate::os::ServiceState;
 
-/// At shutdown Windows ends processes of a higher level first, so the daemon hears of it before its
-/// workers, which have the default of 0x280.
+/// At shutdown Windows ends processes of a higher level first. Workers have the default level,
+/// 0x280, so the daemon learns of a shutdown before they do.
 const SHUTDOWN_LEVEL_OF_DAEMON: u32 = 0x300;
 
-/// A command that runs this program as a child with no console. Closing a console ends its
-/// processes newest first, so the daemon would see each worker die and count that as a failure.
+/// A command that runs this program as a child with no console. If workers shared the daemon's
+/// console, closing it would end them first, and the daemon would count each as a failure.
 pub(crate) fn own_program() -> io::Result<Command> {
     static HELD: OnceLock<Option<File>> = OnceLock::new();
     let path = env::current_exe()?;
@@ -113,9 +113,9 @@ pub(crate) fn exit_waiter(child: &Child) -> io::Result<impl FnOnce() + Send + us
     })
 }
 
-/// Takes standard input and output for the caller's use alone. A DLL may inspect standard input as
-/// it loads, and would hang while one of our threads is reading that pipe. The original handles
-/// stay open, since a C runtime that is already loaded still refers to them.
+/// Takes standard input and output for the caller's use alone. Otherwise a DLL that inspects
+/// standard input as it loads would hang while one of our threads is reading that pipe. The
+/// original handles stay open, since a C runtime that is already loaded still refers to them.
 pub(crate) fn take_streams() -> io::Result<(File, File)> {
     let input = io::stdin().as_handle().try_clone_to_owned()?;
     let output = io::stdout().as_handle().try_clone_to_owned()?;

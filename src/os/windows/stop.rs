@@ -73,9 +73,9 @@ extern "system" fn on_message(window: HWND, message: u32, w: WPARAM, l: LPARAM) 
     0
 }
 
-/// Asks the program to stop, then blocks: Windows kills the process once the event handler returns,
-/// or after 5 s. The request is dropped if one came before, because a shutdown also closes the
-/// console, and those two events must not count as a second Ctrl-C.
+/// Asks the program to stop, then blocks to give it time: Windows kills the process once the event
+/// handler returns, or after 5 s. It does not ask if a stop was already requested: a shutdown also
+/// closes the console, and that second event must not count as a second Ctrl-C.
 fn stop_before_returning() -> ! {
     request_stop(false);
     loop {
