@@ -1,8 +1,8 @@
 //! Repeated squaring with the Gerbicz error check, for PRP tests and certifications (CERT).
 //!
-//! From a start value a, iteration k holds x(k) = a^(2^k). The iterations form blocks of length L.
-//! At each multiple k of L, the product C(k) = x(0) x(L) ... x(k - L) satisfies a C(k)^(2^L) = C(k)
-//! x(k). An error anywhere before k breaks that equation.
+//! From a start value x(0), iteration k holds x(k) = x(0)^(2^k). The iterations form blocks of
+//! length L. At each multiple k of L, the product C(k) = x(0) x(L) ... x(k - L) satisfies
+//! x(0) C(k)^(2^L) = C(k) x(k). An error anywhere before k breaks that equation.
 
 use std::iter;
 use std::ops::RangeInclusive;
@@ -23,10 +23,11 @@ pub(super) const X: Register = Register(1);
 pub(super) const C: Register = Register(2);
 const NEXT_C: Register = Register(3);
 
-/// Holds the start value when that value is not 3, which [`THREE`] already holds.
+/// Holds the start value x(0). A PRP test, which starts from 3, uses [`THREE`] instead.
 pub(super) const START: Multiplicand = Multiplicand(2);
 
-/// Completes a Gerbicz check: fails unless `start` times [`SCRATCH`] equals [`C`] times [`X`].
+/// Completes a Gerbicz check, once [`SCRATCH`] holds the power of C: fails unless `start` times
+/// [`SCRATCH`] equals [`C`] times [`X`].
 pub(super) fn end_check(engine: &mut CheckedEngine, start: Multiplicand) -> Result<()> {
     engine.raw.multiply(SCRATCH, start)?;
     engine.raw.copy(NEXT_C, X)?;
@@ -34,7 +35,7 @@ pub(super) fn end_check(engine: &mut CheckedEngine, start: Multiplicand) -> Resu
     engine.require_equal(SCRATCH, NEXT_C, Fault::Gerbicz)
 }
 
-/// The start value a.
+/// The start value x(0).
 pub(super) enum Start<'a> {
     /// A PRP test starts from 3. The [`Prover`] receives the residues that the test's proof needs.
     Three(&'a Prover<'a>),
@@ -54,13 +55,13 @@ pub(super) struct Chain<'a> {
     goal: u32,
     block: u32,
     iteration: u32,
-    /// x and C at the start of the last block. They are kept while `finish` squares past that
-    /// point, to be saved as the last checkpoint or on a stop request.
+    /// x and C as read at the start of the last block. They are held while `finish` squares on, and
+    /// then saved: as the last checkpoint, or unchecked if a stop request interrupts `finish`.
     last_block: Option<[Reading; 2]>,
 }
 
 impl Start<'_> {
-    /// Loads the start value a into the register `target`, and makes [`Self::multiplicand`] hold a.
+    /// Loads the start value into the register `target`, and makes [`Self::multiplicand`] hold it.
     fn load(&self, engine: &mut CheckedEngine, target: Register) -> Result<()> {
         let Self::Given(value, _) = self else {
             return Ok(engine.raw.load(target, &Residue::from_u64(engine.exponent(), BASE))?);
@@ -85,8 +86,8 @@ impl<'a> Chain<'a> {
         Self { start, conclude, residue_writer, exponent, goal, block: 1, iteration, last_block }
     }
 
-    /// The block length for a run from iteration 0. A goal below the usual length becomes one whole
-    /// block, which is cheaper to check and leaves a checkpoint at the goal.
+    /// The block length for a run from iteration 0. A run shorter than the usual block is one block
+    /// of its own length, which is cheaper to check and leaves a checkpoint at the goal.
     fn first_block(&self) -> u32 {
         block_length(self.exponent).min(self.goal)
     }
@@ -126,8 +127,8 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// Recomputes x from a checkpoint's `product` C, as x = a C^(2^L - 1), and returns the low 64
-    /// bits of x. The power C^(2^n - 1) goes from n = 1 to L by doubling and incrementing n.
+    /// Recomputes x from a checkpoint's `product` C, as x = x(0) C^(2^L - 1), and returns the low
+    /// 64 bits of x. It builds C^(2^n - 1) from n = 1 up to n = L, following the bits of L.
     fn rebuild(&self, engine: &mut CheckedEngine, product: &Residue) -> Result<u64> {
         self.start.load(engine, X)?;
         engine.raw.load(C, product)?;
@@ -167,8 +168,8 @@ impl<'a> Chain<'a> {
         }))
     }
 
-    /// The Gerbicz check, a C^(2^L) = C x. Read x and C from the engine before this call, so that
-    /// the check covers what was read.
+    /// The Gerbicz check, x(0) C^(2^L) = C x. The caller must read x and C from the engine first,
+    /// so that the check covers what was read.
     fn verify(&self, engine: &mut CheckedEngine) -> Result<()> {
         engine.raw.copy(SCRATCH, C)?;
         engine.square(SCRATCH, self.block, |_| Step::Plain)?;
@@ -189,14 +190,14 @@ impl<'a> Chain<'a> {
 impl Algorithm for Chain<'_> {
     type Output = Finding;
 
-    /// A PRP test asks for the storage that its proof needs, which is enough for the squarings too.
-    /// A certification, recognised by its digest, needs one more multiplicand: [`START`].
+    /// A PRP test asks for the device memory that its proof needs, which also suffices for the
+    /// test. A certification (a start value with a digest) needs one more multiplicand: [`START`].
     fn needs(&self) -> Needs {
         self.start.digest().map_or(proof::NEEDS, |_| Needs { registers: 4, multiplicands: 3 })
     }
 
-    /// A checkpoint from before the end of the first block is ignored: its work is cheap to redo,
-    /// and its block length would be too short for a long test.
+    /// A checkpoint from before the end of this run's first block is ignored. It comes from a run
+    /// with a shorter block, which would slow this one, and its work is cheap to redo.
     fn resumes_from(&self) -> (Extension, RangeInclusive<u32>) {
         let work_type = self.start.digest().map_or(WorkType::Prp, |_| WorkType::Cert);
         (Extension::Of(work_type), self.first_block()..=self.goal)
@@ -213,10 +214,10 @@ impl Algorithm for Chain<'_> {
         Ok(())
     }
 
-    /// Also gives the proof residues so far their final names, though no check has covered them. If
-    /// the check on resuming fails, they are computed and written again.
+    /// Also gives the files of the proof residues so far their final names, though no check has
+    /// covered them. If the next run's first check fails, they are computed and written again.
     fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
-        // Resuming beyond a proof residue that could not be written would lose the proof.
+        // Save nothing if a proof residue could not be written: resuming past it loses the proof.
         if self.residue_writer.as_ref().is_some_and(|writer| writer.flush(|| true).is_none()) {
             return Ok(None);
         }
@@ -291,7 +292,7 @@ impl Algorithm for Chain<'_> {
         self.last_block = Some([engine.read(X)?, engine.read(C)?]);
         self.advance_to(engine, self.goal)?;
         let x = engine.read(X)?;
-        // These squarings stay out of `iteration`, since the block may end past 2^32.
+        // `iteration` does not count these squarings, since the block may end past 2^32.
         engine.square(X, (self.block - self.goal % self.block) % self.block, |_| Step::Plain)?;
         self.verify(engine)?;
         let readings = self.last_block.take().expect("they were read above");

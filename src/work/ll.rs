@@ -58,7 +58,8 @@ impl Ll {
                  protection"
             );
         }
-        // The first shift is twice the last: p - 2 doublings halve it, as 2^(p - 1) = 1 mod p.
+        // The result reports the last shift. The test's p - 2 doublings halve a shift mod p, as
+        // 2^(p - 1) = 1 mod p, so the test starts with twice the last shift.
         let last_shift = wanted_shift.unwrap_or_else(|| fastrand::u32(1..exponent));
         let first_shift = doubled(last_shift, exponent);
         Self { exponent, goal, first_shift, wanted_shift, once, ..Self::default() }
@@ -114,7 +115,7 @@ impl Algorithm for Ll {
             log::info!("M{} LL: a test that resumes keeps the shift it began with", self.exponent);
         }
         if !self.once {
-            // p is odd, so shifts that differ mod p still differ after any number of doublings.
+            // Give the twin another shift. As p is odd, doubling mod p keeps the two apart.
             let sum = u64::from(self.shift) + u64::from(self.exponent / 2);
             self.twin_shift = (sum % u64::from(self.exponent)) as u32;
             engine.raw.load(TWIN, &value.times_power_of_two(self.twin_shift).to_residue())?;
@@ -135,9 +136,9 @@ impl Algorithm for Ll {
         self.step(engine, count, !self.once)
     }
 
-    /// The last step before a checkpoint is done twice even with `once`: after an error in that
-    /// step, this state could pass its Jacobi check while every later state fails, and rolling back
-    /// to this state would never help.
+    /// Computes one step twice, even with `--ll-once`. An error in the step just before a
+    /// checkpoint could leave a state that passes its Jacobi check while every later state fails.
+    /// Rolling back to that state would never help.
     fn check(&mut self, engine: &mut CheckedEngine) -> Result<Capture> {
         if self.once {
             engine.raw.copy(TWIN, S)?;
@@ -166,8 +167,8 @@ impl Algorithm for Ll {
             let (before, shift) = (engine.read(S)?, self.shift);
             let state = self.check(engine)?()?;
             if state.residue.is_zero() {
-                // Zero means "prime", so rule out zeroed memory: a true zero follows only a square
-                // root of 2.
+                // Zero means "prime", so rule out zeroed memory: before a true zero, S(k)^2 = 2, so
+                // S(k) must be ±2^((p + 1)/2).
                 let before = before.resolve()?.times_power_of_two(self.exponent - shift);
                 let root = Modular::from_u64(self.exponent, 1)
                     .times_power_of_two(self.exponent.div_ceil(2));
@@ -186,8 +187,8 @@ impl Algorithm for Ll {
     }
 }
 
-/// Whether `value` is on the path 0 -> -2 -> 2 -> 2 or 1 -> -1 -> -1, where the sequence stays for
-/// ever, as it does after memory is zeroed. The final zero of a prime does not count.
+/// Whether `value` is 0, ±1 or ±2. From those, as after memory is zeroed, the sequence soon stays
+/// at 2 or -1 for ever. A zero at the last iteration is not stuck: it means that M is prime.
 fn is_stuck(value: &Modular, iteration: u32) -> bool {
     let exponent = value.exponent();
     let small = [1, 2].map(|n| Modular::from_u64(exponent, n));

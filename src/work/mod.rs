@@ -47,10 +47,11 @@ pub(crate) struct Options {
     pub(crate) b2: Option<u64>,
     /// Computes each Lucas-Lehmer step once. By default it is computed twice, to catch errors.
     pub(crate) ll_once: bool,
-    /// The shift s that a Lucas-Lehmer result reports: the engine holds the residue times 2^s.
-    /// Below the exponent, and random by default. A resumed test keeps its original shift.
+    /// The final shift s, which a Lucas-Lehmer result reports: the engine holds the residue times
+    /// 2^s. Must be below the exponent; random by default. A resumed test ignores this.
     pub(crate) ll_shift: Option<u32>,
-    /// For a P-1 owed before a primality test: the fraction of that test already done, from 0 to 1.
+    /// When P-1 runs as the first part of a primality test's line: the fraction of that test
+    /// already done, from 0 to 1.
     pub(crate) share_done: f64,
 }
 
@@ -130,7 +131,7 @@ pub(crate) fn run(
 }
 
 /// Neither test applies to M2 = 3: Lucas-Lehmer needs an odd exponent, and Fermat's test a base
-/// that M does not divide. M2 is reported with the residue that every other prime has.
+/// that M does not divide. So M2 is reported as prime, with residue 0 for LL and 1 for PRP.
 fn result_for_m2(work: &Work, options: &Options) -> TaskResult {
     let residue = |value| Residue::from_u64(2, value);
     let finding = match *work {

@@ -7,13 +7,13 @@ use crate::gimps::ErrorCounts;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
     Testing,
-    /// Progress counts residues.
+    /// [`Progress::iteration`] counts the saved residues that have been read.
     BuildingProof,
-    /// Progress counts squarings.
+    /// [`Progress::iteration`] counts squarings.
     VerifyingProof,
-    /// P-1's first stage. Progress counts squarings.
+    /// P-1's first stage. [`Progress::iteration`] counts squarings.
     Stage1,
-    /// P-1's second stage. Progress counts primes.
+    /// P-1's second stage. [`Progress::iteration`] counts primes.
     Stage2,
 }
 

@@ -72,7 +72,7 @@ pub(crate) fn verify(
     let observer = RefCell::new(observer);
     let never = AtomicBool::new(false);
     let stop = Stop::new(&never);
-    // Announce 0 squarings: a verification is too short to repay autotuning.
+    // Asking for 0 squarings skips autotuning, which a verification is too short to repay.
     let mut engine = CheckedEngine::open(task.id(), proof::NEEDS, 0, engines, &stop)?;
     let outcome = engine.retry(|engine| {
         if !proof::is_valid(engine, proof, &|progress| observer.borrow_mut()(progress))? {
@@ -127,8 +127,8 @@ fn is_probable_prime(engine: &mut CheckedEngine, task: &ValidTask, end: &Modular
     Ok(end.times_integer(&known) == power.times(&three).times_integer(&known))
 }
 
-/// Computes 3^n from a start of 2^shift, and divides that factor's power out at the end. Calls with
-/// different shifts thus square different numbers for the same answer.
+/// Returns 3^n. The engine starts from 2^shift instead of 1, and the resulting power of 2 is
+/// divided out at the end. So each shift squares different numbers for the same answer.
 fn power_of_three(engine: &mut CheckedEngine, n: &Integer, shift: u32) -> Result<Modular> {
     const POWER: Register = Register(1);
     let (exponent, bits) = (engine.exponent(), n.bit_length() as u32);

@@ -85,7 +85,7 @@ impl ValidTask {
         if shift < exponent { Ok(()) } else { Err(InvalidTask::Shift { exponent, shift }) }
     }
 
-    /// The squarings in the whole task. 0 for P-1, which cannot stop at a given iteration.
+    /// The squarings in the whole task. 0 for P-1, to which `stop_at_iteration` does not apply.
     pub(crate) fn iterations(&self) -> u32 {
         match self.work {
             Work::Prp { .. } => self.exponent,

@@ -6,7 +6,8 @@ use super::{B1_RANGE, MAX_B2};
 use crate::gimps::{Hundredths, Pm1Params};
 use crate::store::Extension;
 
-/// How many primality tests a factor saves, if M has had none yet. The figure is Prime95's.
+/// The average number of primality tests that finding a factor makes needless, if M is untested.
+/// The figure is Prime95's.
 const DEFAULT_TESTS_SAVED: f64 = 1.3;
 /// The candidate bounds are these numbers times 10, 100, 1000 and so on.
 const ROUND_NUMBERS: [u64; 18] =
@@ -43,8 +44,8 @@ pub(super) struct CostModel {
 impl CostModel {
     pub(super) fn new(exponent: u32, params: Pm1Params, table_room: usize) -> Self {
         let narrow = |bound: u64| u32::try_from(bound).expect("a test's bounds have been checked");
-        // `depth` is the bits to which M has been trial-factored. That costs 2^depth / p and a test
-        // costs p^2, so the usual 2^depth grows as p^3. This gives 77 bits at p = 100,000,000.
+        // M has been trial-factored up to 2^depth. That costs 2^depth / p, and a primality test
+        // costs p^2, so the usual 2^depth grows as p^3. The depth is 77 at p = 100,000,000.
         let usual_depth = (3.0 * f64::from(exponent).log2() - 3.0).round();
         Self {
             exponent,
@@ -101,7 +102,8 @@ impl CostModel {
         rated.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there is always a candidate").1
     }
 
-    /// The expected squarings saved, less those spent. A factor from stage 1 saves stage 2 as well.
+    /// The squarings that finding a factor is expected to save, minus those that P-1 costs. A
+    /// factor found in stage 1 also saves the cost of stage 2.
     fn saving(&self, bounds: Bounds) -> f64 {
         let first = Bounds { b2: None, ..bounds };
         let spared = self.chance(first) * (self.cost(bounds) - self.cost(first));
@@ -109,8 +111,8 @@ impl CostModel {
             - self.cost(bounds)
     }
 
-    /// The cost of both stages, in squarings. Stage 1 takes one for each bit of its exponent, which
-    /// is about 2p e^B1.
+    /// The cost of both stages, in squarings. Stage 1 takes one for each bit of its exponent E, and
+    /// E is about 2p exp(B1).
     pub(super) fn cost(&self, Bounds { b1, b2 }: Bounds) -> f64 {
         let stage2 = b2.map_or(0.0, |b2| Layout::best(b1, b2, self.table_room).squarings());
         f64::from(b1) * std::f64::consts::LOG2_E + (2.0 * f64::from(self.exponent)).log2() + stage2
@@ -138,8 +140,8 @@ pub(crate) fn with_share_done(params: Pm1Params, share_done: f64) -> Pm1Params {
     Pm1Params { tests_saved: Hundredths::positive(saved.max(0.01)), ..params }
 }
 
-/// Whether P-1 would save more than it costs, on a device with memory to spare. Always true if a
-/// bound was given.
+/// Whether P-1 would save more than it costs, on a device with memory to spare. Always true if
+/// `params` sets B1 or B2.
 pub(crate) fn is_worth_factoring(exponent: u32, params: Pm1Params) -> bool {
     let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
     params.b1.is_some() || params.b2.is_some() || cost_model.saving(cost_model.roughly_best()) > 0.0

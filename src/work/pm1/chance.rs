@@ -11,8 +11,8 @@ const SLICES: u32 = 16;
 /// The chance that P-1 finds a factor, given that M has none of up to `depth` bits. Pass `b2` equal
 /// to `b1` for stage 1 alone.
 ///
-/// M has on average db / b prime factors of between b and b + db bits. Only those below sqrt(M)
-/// count. Each is 2kp + 1, and k is assumed to factor like a random number of its size.
+/// For small w, M has on average w / b prime factors of between b and b + w bits. Only those below
+/// sqrt(M) count. Each is 2kp + 1, and k is assumed to factor like a random number of its size.
 pub(super) fn chance(exponent: u32, depth: f64, b1: f64, b2: f64) -> f64 {
     let (known_bits, b1_bits) = ((2.0 * f64::from(exponent)).log2(), b1.log2());
     let end = (known_bits + LARGEST_ARGUMENT as f64 * b1_bits).min(f64::from(exponent) / 2.0);

@@ -13,11 +13,10 @@ use crate::residue::Residue;
 
 /// A GCD of more bits than this is not split. It would take dozens of factors to reach that size.
 pub(super) const LARGEST_TO_SPLIT: u64 = 4096;
-/// The bases that take the place of 3 when a GCD is split. If one has the same order modulo two
-/// factors, the next is tried. None divides a composite M. 2 is useless: its order is p modulo
-/// every factor.
+/// The bases tried in turn to split a GCD; one fails if it has the same order modulo two factors.
+/// None divides a composite M. Base 2 would always fail: its order is p modulo every factor.
 const BASES: [u32; 7] = [3, 5, 7, 11, 13, 17, 19];
-/// How many primes share one GCD in `first_common`.
+/// `first_common` multiplies this many values x - 1 together, and takes one GCD for them all.
 const BATCH: usize = 256;
 
 #[derive(Clone)]
@@ -64,9 +63,8 @@ impl FactorSearch {
         }
     }
 
-    /// Looks for a proper factor of n. If one prime reveals all of n at once, `start` is raised to
-    /// that prime and the search is repeated, until the factors come out apart or `start`
-    /// becomes 1.
+    /// Looks for a proper factor of n. If the GCD jumps from 1 to n at a single prime q, the search
+    /// is repeated from `start`^q, until a GCD is less than n or `start` becomes 1.
     fn separate(&self, n: &Integer, mut start: Integer) -> Option<Integer> {
         loop {
             let (prime, common) = self.first_catch(n, &start)?;

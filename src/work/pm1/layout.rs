@@ -1,11 +1,14 @@
-//! The parameters of P-1's stage 2 (see `stage2.rs`) and their cost: the stride D of the giant
-//! steps k, and the offsets j of the table. The term for k and j covers both kD - j and kD + j.
-//! Offsets fall into *classes*: j and j' share one if j = ±j' mod D.
+//! Chooses the stride D and the offsets j for stage 2 of P-1, and estimates the stage's cost.
+//!
+//! Stage 2 (see `stage2.rs`) keeps a *table* with an *entry* x^(j^2) for each offset j. For rising
+//! k (the *giant steps*), it multiplies together *terms* x^((kD)^2) - x^(j^2). One term tries, or
+//! *covers*, the primes that divide kD - j or kD + j. Offsets j and j' are in the same *class* if
+//! j = ±j' mod D.
 
-/// A term (see `stage2.rs`) is multiplied into two products, at the cost of 1.4 squarings each.
+/// The cost of a term in squarings: it is multiplied into two products, at 1.4 squarings each.
 const TERM_COST: f64 = 2.8;
-/// The cost of a giant step (see `stage2.rs`) in squarings: two multiplications, preparing three
-/// multiplicands, and starting a batch of terms for each of the two products.
+/// The cost of a giant step in squarings: two multiplications, preparing three multiplicands, and
+/// starting a batch of terms for each of the two products.
 const GIANT_STEP_COST: f64 = 9.0;
 const ENTRY_COST: f64 = 40.0;
 /// The approximate number of multiplications to compute one entry of stage 2's table.
@@ -69,9 +72,9 @@ impl Layout {
         self.estimate(TERM_COST, GIANT_STEP_COST, ENTRY_COST)
     }
 
-    /// The stage's cost, given the costs of a term, a giant step and a table entry. Each entry in a
-    /// prime's class offers one number that could share its term. If none of those numbers is
-    /// prime, the prime needs a term of its own.
+    /// The stage's cost, given the costs of a term, a giant step and a table entry. Two primes can
+    /// share a term: for a prime q = kD ± j, each offset j in q's class gives one candidate, on the
+    /// other side of kD. If no candidate is prime, q needs a term of its own.
     fn estimate(&self, term: f64, giant_step: f64, entry: f64) -> f64 {
         let (b1, b2, stride) = (f64::from(self.b1), f64::from(self.b2), f64::from(self.stride));
         let (entries, classes) = (self.entries as f64, self.classes as f64);
@@ -82,8 +85,8 @@ impl Layout {
         terms * term + f64::from(self.span()) / stride * giant_step + entries * entry
     }
 
-    /// The width of the range below B2 that the giant steps must cross. Primes below that range are
-    /// covered through their multiples within it.
+    /// The width of the range, ending at B2, that kD must cross. A prime below that range is
+    /// covered through one of its multiples within the range.
     fn span(&self) -> u32 {
         let least_multiplier = self.coprimes(2).next().expect("there is no end to them");
         self.b2 - self.b1.max(self.b2 / least_multiplier)
@@ -120,9 +123,9 @@ impl Layout {
 
     /// Scores offset j: higher means more paired primes. If a prime l divides j, then l divides
     /// both of kD ± j or neither, which makes them l/(l - 1) times as likely to be prime together.
-    /// But a multiple of l that stands in for a small prime can then pair only with another such
-    /// multiple, so l counts for less with each offset in `taken` that l divides. A large j scores
-    /// less, since it leaves the primes near the ends of [`Self::span`] without partners.
+    /// But with such a j, a small prime q that is covered through l q can pair only with another
+    /// multiple of l, so the bonus for l falls with each offset in `taken` that l divides. A large
+    /// j scores less: near the ends of [`Self::span`], one of kD ± j falls outside it.
     fn merit(&self, j: u32, taken: &[u32], per_class: usize) -> f64 {
         let gain = |&prime: &u32| {
             let uses = taken.iter().filter(|other| other.is_multiple_of(prime)).count();

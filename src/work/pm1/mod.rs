@@ -37,7 +37,7 @@ use crate::residue::Residue;
 use crate::store::{CheckpointDir, stages_in};
 
 pub(super) const B1_RANGE: RangeInclusive<u64> = 2..=1_000_000_000;
-/// Keeps every prime within 32 bits, and every exponent of stage 2 within 64.
+/// Keeps every prime within 32 bits, and the exponents (kD)^2 of stage 2 within 64.
 pub(super) const MAX_B2: u64 = 4_000_000_000;
 
 /// Stage 1 runs this long before its speed is used to log the expected time of both stages.
@@ -83,7 +83,7 @@ pub(super) fn run(context: RunContext, params: Pm1Params) -> Result<Outcome, Err
     let until_factor = RunContext { stop: &stop.or(&has_factor), ..context };
     let second = run_stage2(until_factor, (bounds.b1, b2), &first.finding);
     let Ok(Some(second)) = second else {
-        // Stage 2 was stopped or failed. If stage 1 found a factor, report that instead.
+        // Stage 2 was stopped or failed. If stage 1 found a factor, report the factor anyway.
         let found = first_gcd.wait(|| stop.is_requested());
         return match found.filter(|found| !found.new_factors().is_empty()) {
             Some(found) => Ok(Outcome::PendingGcd(PendingGcd(spawn(|| found)))),

@@ -2,9 +2,10 @@
 //! two primes each.
 //!
 //! The term for giant step k and offset j covers a prime q if kD - j or kD + j is a multiple of q.
-//! The multiples of q that are considered, q included, are its *positions*. A prime that finds no
-//! partner gets its *home*: a term at its last position up to B2. Small primes' homes thus lie
-//! among those of the large primes, so the giant steps can skip the low end of the range B1 to B2.
+//! The *positions* of q are q and a few chosen multiples of q. Two primes are *partners* if one
+//! term covers both. A prime with no partner gets a term to itself, its *home*, at its largest
+//! position up to B2. So even small primes are covered near B2, and the giant steps can skip the
+//! low end of the range B1 to B2.
 
 use std::iter;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use std::ops::Range;
 use super::layout::Layout;
 use super::prime_set::PrimeSet;
 
-/// Primes are paired in windows of this many numbers. A window takes 200 MB and a few seconds.
+/// Pairing takes the range up to B2 in windows of this width. Each needs 200 MB and a few seconds.
 const WINDOW: u32 = 1 << 25;
 /// `Pairing::multipliers` starts with this many of the smallest numbers coprime to the stride D.
 /// Each later multiplier is about 1.5 times the one before.
@@ -28,7 +29,7 @@ pub(super) struct Term {
     pub(super) primes: [u32; 2],
 }
 
-/// An iterator over stage 2's terms, in order. Each item holds those of one range of giant steps.
+/// Yields stage 2's terms in order of k, as one list for each window of giant steps.
 pub(super) struct Pairing {
     stride: u32,
     b2: u32,
@@ -70,7 +71,8 @@ impl Pairing {
         let position = prime * self.multipliers[fitting - 1];
         let entry = self.home_entries[(position % self.stride) as usize];
         let j = self.offsets[entry as usize];
-        // `centre` is kD = position ± j. Its sign does not matter, since the term squares it.
+        // `centre` is kD: position + j or position - j, whichever D divides. A negative kD can be
+        // negated, since the term uses only (kD)^2.
         let centre = if (position + j).is_multiple_of(self.stride) {
             position + j
         } else {
@@ -79,13 +81,12 @@ impl Pairing {
         Term { giant: centre / self.stride, entry, primes: [prime; 2] }
     }
 
-    /// Returns the pending primes that a term with k in `giants` might cover, and every such term
-    /// that covers two of them. In these terms, `primes` holds indexes into the returned list of
-    /// primes.
+    /// Returns two lists: the pending primes that a term with k in `giants` might cover, and every
+    /// such term that covers two of them. Here `Term::primes` holds indexes into the first list.
     fn candidates(&self, giants: Range<u32>) -> (Vec<u32>, Vec<Term>) {
         let stride = u64::from(self.stride);
-        // `rows[n % D]` holds the prime with position n, in a column for n / D. As k rises, the two
-        // numbers kD ± j of one offset j then each run along a single row.
+        // `rows` maps each position n to its prime's index, at row n % D and column n / D. For a
+        // fixed offset j and rising k, kD - j then runs along one row, and so does kD + j.
         let margin = self.offsets.last().expect("there is an entry") / self.stride + 1;
         let columns = giants.start.saturating_sub(margin)..giants.end + margin;
         let (low, high) = (u64::from(columns.start) * stride, u64::from(columns.end) * stride - 1);
@@ -147,13 +148,14 @@ impl Iterator for Pairing {
     }
 }
 
-/// Chooses nearly the most terms that share no prime, by Karp and Sipser's greedy matching: the
-/// prime with the fewest possible partners left is paired with its partner that has the fewest.
+/// Chooses terms so that no prime is in two, and nearly as many as possible. This is Karp and
+/// Sipser's greedy matching: take the prime with the fewest possible partners left, and pair it
+/// with whichever of those partners has the fewest itself.
 fn matching(prime_count: usize, terms: &[Term]) -> Vec<Term> {
     let ends = |index: usize| terms[index].primes.map(|prime| prime as usize);
     let mut degrees = vec![0u32; prime_count];
     (0..terms.len()).flat_map(ends).for_each(|prime| degrees[prime] += 1);
-    // The terms of prime i, each with its other prime, are links[starts[i]..starts[i + 1]].
+    // links[starts[i]..starts[i + 1]] lists a (partner, index in `terms`) for each term of prime i.
     let sums = degrees.iter().chain([&0]).scan(0, |sum, degree| {
         *sum += degree;
         Some(*sum)

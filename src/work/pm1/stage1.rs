@@ -79,8 +79,8 @@ impl Stage1 {
         end_check(engine, START)
     }
 
-    /// Loads x(0), C and x. x(0) and x are transferred separately even when they are equal, so that
-    /// the check notices if either transfer is corrupted.
+    /// Loads x(0), `product` (C) and `x`. Even when x equals x(0), each is sent to the engine
+    /// separately, so that the check notices if either transfer is corrupted.
     fn load(&self, engine: &mut CheckedEngine, x: &Residue, product: &Residue) -> Result<()> {
         engine.raw.load(C, &self.start)?;
         engine.raw.prepare(START, C)?;
@@ -107,7 +107,8 @@ impl Algorithm for Stage1 {
 
     fn restore(&mut self, engine: &mut CheckedEngine, from: Option<&Checkpoint>) -> Result<()> {
         let one = Arc::new(Residue::from_u64(engine.exponent(), 1));
-        // A check costs L squarings and each block about 4, so L = 2 sqrt(bits of E) costs least.
+        // A check costs L squarings, and each block adds the time of about 4 more. Their total is
+        // least at L = 2 sqrt(bits of E).
         let best_block = block_length(engine.exponent()).min(2 * self.bit_count().isqrt());
         let (x, done, block) = match from.map(|from| &from.state) {
             None => (&one, 0, best_block),

@@ -70,7 +70,8 @@ pub(super) struct Stage2 {
     terms: Peekable<vec::IntoIter<Term>>,
     /// The k of the giant step in [`GIANT`], once that register is set.
     giant: Option<u32>,
-    /// This run's primes and multiplications, for the log. Both include rolled-back work.
+    /// How many primes this run covered and how many multiplications it did, for the log. Both
+    /// include rolled-back work.
     primes_done: u64,
     multiplications: u64,
 }
@@ -133,8 +134,8 @@ impl Stage2 {
     }
 
     /// Fills the table with x^(j^2). Each entry is the one before times a power of y = x^unit,
-    /// where `unit` is the GCD of the gaps between the j^2. A large table lends its last slots to
-    /// y, y^2, y^4, ... until their own turn, so that the earlier entries need no squarings.
+    /// where `unit` is the GCD of the gaps between the j^2. The last slots of a large table hold
+    /// y, y^2, y^4, ... until they are filled themselves, so the earlier entries need no squarings.
     fn fill_table(&mut self, engine: &mut CheckedEngine) -> Result<()> {
         let squares: Vec<u64> = self.offsets.iter().map(|&j| u64::from(j).pow(2)).collect();
         let gaps = squares.windows(2).map(|pair| pair[1] - pair[0]);
@@ -240,8 +241,8 @@ impl Stage2 {
     }
 
     /// Reads both products; the returned closure fails unless the second is 3 times the first. A
-    /// true zero means that every factor of M was found at once, so zero counts as a fault unless M
-    /// has at most [`LARGEST_TO_SPLIT`] bits.
+    /// product is truly zero only if all factors of M are found at once, which needs a tiny M. So
+    /// zero counts as a fault if M has more than [`LARGEST_TO_SPLIT`] bits.
     fn read_product(&self, engine: &mut CheckedEngine) -> Result<Capture<Arc<Residue>>> {
         let product = Reading {
             plain: engine.raw.read(PRODUCT)?,
@@ -315,8 +316,9 @@ impl Algorithm for Stage2 {
         self.start_from(engine, &product, pending)
     }
 
-    /// The table is neither saved nor checked here. It passed a check when it was filled, and since
-    /// its entries are held transformed, a later bit flip in one makes the two products disagree.
+    /// The table is neither saved nor checked here: it passed a check when it was filled. Entries
+    /// are stored after the forward transform, so a later bit flip turns one into noise that makes
+    /// the two products disagree.
     fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         let (product, giant) = (self.read_product(engine)?, engine.raw.read(GIANT)?);
         engine.settle()?;

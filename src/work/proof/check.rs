@@ -1,8 +1,9 @@
 //! Verifies a proof.
 //!
-//! A proof claims that s squarings take A to B. Each of its *middles* (midpoint residues) m, with
-//! the challenge h hashed from m, halves that to the claim that ceil(s/2) squarings take A^h m to
-//! m^h B. An odd s is first made even by squaring B. The last claim is checked by squaring.
+//! A proof claims that s squarings take A to B. Take its next *middle* (midpoint residue) m, and
+//! the *challenge* h, a number hashed from m. They replace the claim with one half as long: that
+//! ceil(s/2) squarings take A^h m to m^h B. An odd s is first made even by squaring B. After the
+//! last middle, the remaining claim is checked by doing its squarings.
 
 use super::ProofProgress;
 use super::challenge::Challenges;
@@ -20,8 +21,8 @@ const MIDDLE: Register = Register(3);
 #[derive(PartialEq, Eq)]
 pub(super) struct Mismatch([u64; 2]);
 
-/// Whether the verification `attempt` passes. A failure is blamed on the proof only if a second
-/// attempt gives the same mismatch and the engine then passes a test of its arithmetic.
+/// True if `attempt`, which verifies a proof, passes within two tries. False only if both give the
+/// same mismatch and the engine then passes a test of its arithmetic; otherwise it is a fault.
 pub(super) fn holds(
     engine: &mut CheckedEngine,
     mut attempt: impl FnMut(&mut CheckedEngine) -> Result<Option<Mismatch>>,

@@ -56,8 +56,8 @@ impl<'a> Prover<'a> {
         Ok(Self { task_id, known_factors, options, residues, present, budget, publisher })
     }
 
-    /// The proof power, at most [`LEAST_POWER`], for which a run from `iteration` to `goal` must
-    /// reserve disk space. 0 if the run needs none. Fails if the proof's folders are not writable.
+    /// The proof power for which a run from `iteration` to `goal` must reserve disk space: at most
+    /// [`LEAST_POWER`], and 0 for no space. Fails if the proof's folders are not writable.
     pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
         let power = self.chooser(iteration).choose(self.options, None).power.min(LEAST_POWER);
         if power == 0 || goal < span(self.task_id.exponent, power) {
@@ -65,7 +65,7 @@ impl<'a> Prover<'a> {
         }
         self.residues.check_folder().map_err(FileError::at(self.residues.folder()))?;
         for folder in [self.residues.folder()].into_iter().chain(self.publisher.folders()) {
-            // Fail now on a folder that another user owns, or it would block the worker mid-test.
+            // Fail now if the folder is not writable, or the worker would be stuck on it mid-test.
             if let Err(cause) = tempfile::tempfile_in(folder)
                 && cause.kind() == PermissionDenied
             {
@@ -87,8 +87,8 @@ impl<'a> Prover<'a> {
         residues.discard_staged();
         let chooser = self.chooser(iteration);
         let Choice { wanted, power, limit } = budget.choose_power(|files| {
-            // A resumed test that has residues ignores free space here: `write_queue.rs` lowers its
-            // power if the disk fills.
+            // A resumed test with residues on disk keeps its power however little space is free:
+            // `write_queue.rs` lowers the power if the disk fills.
             let files = files.filter(|_| iteration == 0 || chooser.present.is_empty());
             let room =
                 files.map(|files| (files + chooser.present.len() as u64) * chooser.file_size);
@@ -161,8 +161,8 @@ impl<'a> Prover<'a> {
             *middles = build::middles(engine, &self.residues, end, power, progress)?;
             if middles.is_empty() { Ok(None) } else { check::mismatch(engine, proof, progress) }
         })?;
-        // A saved residue is wrong despite its CRC. The middles before the one that it went into
-        // are still right, so drop middles from the end until the proof verifies.
+        // A failure means that a saved residue is wrong despite its CRC. That spoils the middle
+        // built from it and the later ones, so drop middles from the end until the proof verifies.
         while !holds {
             proof.parts[0].middles.pop();
             let (task_id, lower) = (self.task_id, proof.power());

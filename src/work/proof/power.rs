@@ -63,8 +63,8 @@ impl PowerChooser {
         }
     }
 
-    /// The power for which the residues on disk were saved, or 0. The earliest residue of each
-    /// power tells it apart, since no lower power saves that one.
+    /// The proof power that an earlier run was saving residues for, or 0. It is the highest power
+    /// whose first residue is on disk, since no lower power saves so early a residue.
     fn begun_power(&self) -> u32 {
         let was_begun = |&power: &u32| self.present.contains(&span(self.exponent, power));
         (1..=MAX_PROOF_POWER).rev().find(was_begun).unwrap_or(0)

@@ -86,8 +86,8 @@ impl ProofPublisher {
         Ok((receipt.proof, path))
     }
 
-    /// A file name that no different proof has in `proof/`. A proof of the same exponent with other
-    /// known factors may be there, awaiting upload.
+    /// A name for the proof in `proof/` that is unused, or already holds this same proof. The usual
+    /// name may be taken by a proof of the same exponent with other known factors, awaiting upload.
     fn free_name(&self, proof: &Proof, md5: &str) -> Result<String, FileError> {
         let stem = format!("{}-{}", proof.exponent, proof.power());
         let others = (2u32..).map(|number| format!("{stem}-{number}.proof"));

@@ -62,9 +62,9 @@ impl ResidueWriter {
         Ok(())
     }
 
-    /// Marks all residues so far as checked, so that they get their final file names. The returned
-    /// closure waits for that attempt, and fails if a residue was corrupted on its way from the
-    /// engine.
+    /// Marks all residues so far as checked, so that their files get their final names. The
+    /// returned closure waits for one attempt to write and rename them. It fails if a residue was
+    /// corrupted on its way from the engine, but not on a disk error.
     pub(in crate::work) fn commit(&self) -> impl FnOnce() -> Result<(), Fault> + Send + use<> {
         let answer = self.queue.send(WriteQueue::commit);
         move || answer.recv().expect("the write queue answers every request")

@@ -104,9 +104,9 @@ impl WriteQueue {
         }
     }
 
-    /// Lowers the proof power until the residues in memory fit on disk, which costs less than
-    /// losing them. At [`LEAST_POWER`] at most one is in memory, and it may use reserved disk
-    /// space.
+    /// Writes the residues held in memory, and lowers the proof power until they fit on disk, which
+    /// costs less than losing them. At [`LEAST_POWER`] at most one is held, and it may use even the
+    /// space reserved for checkpoints.
     fn write_for_the_last_time(&mut self) {
         while self.try_write(self.power > LEAST_POWER) && self.power > LEAST_POWER {
             self.lower_power("the disk is full");
@@ -116,7 +116,7 @@ impl WriteQueue {
     /// Writes as many queued residues as the disk accepts. True if the disk ran out of space.
     fn try_write(&mut self, keeps_to_budget: bool) -> bool {
         if self.pending.is_empty() {
-            // Nothing is left to retry. Reset silently, since the disk may not have recovered.
+            // Nothing is left to retry. Forget any disk error, but log no recovery: it may persist.
             self.disk_retry = DiskRetry::default();
         }
         let (task_id, residues, power) = (self.task_id, &self.residues, self.power);

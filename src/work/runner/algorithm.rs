@@ -21,7 +21,7 @@ pub(crate) type JacobiCheck = fn(&State) -> bool;
 pub(crate) trait Algorithm {
     type Output;
     const STAGE: Stage = Stage::Testing;
-    /// If set, a checkpoint counts as [`Checkpoint::confirmed`] only after passing this check too.
+    /// If set, a checkpoint must pass this as well as `check` to be [`Checkpoint::confirmed`].
     const JACOBI_CHECK: Option<JacobiCheck> = None;
 
     /// The registers and multiplicands needed, including `SCRATCH` and `THREE`.
@@ -61,7 +61,8 @@ pub(crate) trait Algorithm {
     /// Whether the goal is so near that the run loop must call `finish` instead of `advance`.
     fn is_near_goal(&self) -> bool;
 
-    /// Does up to `limit` iterations, or barely more. `limit` is at most [`CheckedEngine::stride`].
+    /// Does up to `limit` iterations; P-1's stage 2 may do one more, since it takes primes in
+    /// pairs. `limit` is at most [`CheckedEngine::stride`].
     fn advance(&mut self, engine: &mut CheckedEngine, limit: u32) -> Result<()>;
 
     /// Advances to the next iteration that allows an error check, runs the check, and returns the
@@ -81,8 +82,8 @@ pub(crate) trait Algorithm {
 }
 
 /// The Gerbicz block length L (see `gerbicz.rs`), and the unit in which checks are scheduled. A
-/// check costs L squarings, and each block adds the time of about 3. PRPLL offers the lengths 200
-/// and 1000 too.
+/// check costs L squarings, and updating the product C costs about 3 for each block. 200 and 1000
+/// are block lengths that PRPLL also uses.
 pub(crate) fn block_length(exponent: u32) -> u32 {
     match exponent {
         ..20_000 => 20,

@@ -56,9 +56,9 @@ impl<'a> CheckedEngine<'a> {
         self.task_id.exponent
     }
 
-    /// Moves to a transform longer than `length`, and returns whether that succeeded. An algorithm
-    /// that fills the device's memory passes reduced needs as `fewer`; the old engine is then
-    /// dropped before the new one opens.
+    /// Moves to a transform longer than `length`, and returns whether that succeeded. `fewer` is
+    /// the reduced needs of an algorithm that was filling the device's memory. If it is given, the
+    /// old engine is dropped before the new one opens.
     pub(super) fn outgrow(&mut self, length: u32, fewer: Option<Needs>) -> Result<bool, Error> {
         let (task_id, exponent) = (self.task_id, self.exponent());
         if let Some(needs) = fewer {
@@ -83,8 +83,9 @@ impl<'a> CheckedEngine<'a> {
         Ok(false)
     }
 
-    /// Responds to `fault`, the last of `failures` consecutive faults: reloads the engine's tables,
-    /// or tries a longer transform if `failures` is even. Returns the abandoned length, if any.
+    /// Responds to `fault`, the last of `failures` consecutive faults. If `failures` is even, it
+    /// moves to a longer transform and returns the old length. If it is odd or that move fails, it
+    /// reloads the engine's tables. Gives up at [`MAX_STREAK`].
     pub(super) fn escalate(
         &mut self,
         fault: Fault,
@@ -184,8 +185,8 @@ impl<'a> CheckedEngine<'a> {
         self.count(steps.len() as u32)
     }
 
-    /// Records that `steps` steps (at least one) were queued on `raw`. About once a second, waits
-    /// for the engine to check for faults and measure the speed.
+    /// Records that `steps` steps (at least one) were queued on `raw`. About once a second, it lets
+    /// the engine finish its queue, and then checks for faults and measures the speed.
     pub(crate) fn count(&mut self, steps: u32) -> Result<()> {
         if self.pace.count(steps) {
             self.settle()?;

@@ -19,7 +19,7 @@ use crate::work::Error;
 const JACOBI_REST: u32 = 9;
 
 pub(crate) struct Checkpointer<'a> {
-    /// The test's error counts and running time. `elapsed` omits the time since `clock`.
+    /// The test's error counts and running time. `history.elapsed` counts only up to `clock`.
     pub(super) history: History,
     task_id: TaskId,
     stop: &'a Stop<'a>,
@@ -132,8 +132,8 @@ impl<'a> Checkpointer<'a> {
         Ok(())
     }
 
-    /// Collects a finished conversion or Jacobi check without waiting, and starts a Jacobi check if
-    /// one is due.
+    /// Takes the result of a [`Capture`] or Jacobi check that has finished, without waiting, and
+    /// starts a Jacobi check if one is due.
     pub(super) fn poll(&mut self) -> Result<()> {
         if self.converting.as_ref().is_some_and(|state| !state.is_empty()) {
             self.await_conversion()?;
@@ -165,7 +165,8 @@ impl<'a> Checkpointer<'a> {
     }
 
     /// Sets `latest` to the state to roll back to. After a failed Jacobi check, that is the newest
-    /// state that passed one. If `from_unchecked`, the unchecked state on disk is discarded too.
+    /// state that passed one. `from_unchecked` means that the run resumed from an unchecked state,
+    /// which is now suspect and is discarded from disk.
     pub(super) fn roll_back(&mut self, fault: Fault, from_unchecked: bool) {
         if from_unchecked {
             self.writer.send(|writer| writer.discard_unchecked_up_to(u32::MAX));
@@ -205,8 +206,8 @@ impl<'a> Checkpointer<'a> {
         Ok(())
     }
 
-    /// Saves the state that another thread is still converting. That state is good: it passed its
-    /// check before the fault or the stop request.
+    /// Waits for the [`Capture`] that another thread is running, if any, and saves its state. That
+    /// state was read before the fault or the stop request, so it is still good.
     fn keep_converted(&mut self) {
         if let Err(Interrupt::Fault(fault)) = self.await_conversion() {
             log::warn!("{}: a checkpoint was dropped because {fault}", self.task_id);

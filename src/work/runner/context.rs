@@ -7,7 +7,7 @@ use crate::engine::{EngineFactory, Needs};
 use crate::store::{Budget, Reservation, TaskLock, disk_retry};
 use crate::work::{Error, Options, Outcome, Progress, ValidTask};
 
-/// The storage of a PRP test. A device that cannot hold this much is too small for the exponent.
+/// The device memory of a PRP test. A device that cannot hold this is too small for the exponent.
 const LEAST_NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
 
 #[derive(Clone, Copy)]

@@ -9,9 +9,9 @@ pub(super) struct Pace {
     steps: u32,
     lap_steps: u32,
     pub(super) seconds_per_step: Option<f64>,
-    /// How many more steps must be queued singly. A test's value needs up to 32 squarings to reach
-    /// its full size; until then the built-in engine is misleadingly fast, and a batch sized from
-    /// that speed would run too long.
+    /// How many more steps must be queued one at a time. A test's residue starts small and takes up
+    /// to 32 squarings to reach p bits; until then the built-in engine is misleadingly fast, and a
+    /// batch sized from that speed would run too long.
     warm_up: u32,
 }
 

@@ -19,7 +19,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// The number of blocks (of `block_length` iterations) before the first check. A check costs as
-    /// much as one block, which is 1% of these. The interval doubles after each check that passes.
+    /// much as one block, so it adds 1% at first. The interval doubles after each passed check.
     const FIRST_BLOCKS: u32 = 100;
 
     pub(super) fn new(longest_wait: Duration, block: u32, goal: u32) -> Self {
@@ -80,9 +80,8 @@ impl Streak {
     /// does not show that the transform is too short, even if the same value repeats.
     const NOISE: f32 = 0.49;
 
-    /// Records a fault somewhere in the iterations `stretch`, an empty range if the fault came
-    /// while loading a saved state. Returns how many consecutive faults may share its cause, itself
-    /// included.
+    /// Records a fault that happened somewhere in the iterations `stretch`, which is empty if it
+    /// came while loading a saved state. Returns the streak's length, this fault included.
     pub(super) fn extend(&mut self, stretch: Range<u32>, fault: Fault) -> u32 {
         if stretch.start >= self.stretch.end && stretch.start != self.stretch.start {
             self.faults.clear();
@@ -93,8 +92,8 @@ impl Streak {
     }
 
     /// Adds the latest fault to `errors`. As in Prime95, a round-off error that recurs with the
-    /// same value counts once as an error and once as `repeated`: the transform causes it, not the
-    /// device.
+    /// same value is blamed on the transform, not the device: the first counts as an error, the
+    /// second as `repeated`, and later ones not at all.
     pub(super) fn count(&self, errors: &mut ErrorCounts) {
         let Some(&last) = self.faults.last() else { return };
         let times = self.faults.iter().filter(|&&fault| fault == last).count();

@@ -59,7 +59,7 @@ impl<'a> Stop<'a> {
         self.age().is_some() || self.without_deadline.is_some_and(is_raised)
     }
 
-    /// Whether work of this duration would end before the timeout for checking, if one is running.
+    /// Whether `work` would end before the timeout for checking. True if no timeout has started.
     pub(super) fn allows(&self, work: Duration) -> bool {
         self.age().is_none_or(|age| age + work < self.for_checking)
     }

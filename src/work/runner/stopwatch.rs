@@ -16,7 +16,7 @@ impl Stopwatch {
         Self { start: Instant::now(), first_iteration, iterations: 0, elapsed: Duration::ZERO }
     }
 
-    /// Records the time so far, and that the work up to `iteration` has passed its error check.
+    /// Records that the work up to `iteration` has passed its error check, and the time it took.
     pub(super) fn mark(&mut self, iteration: u32) {
         self.iterations = iteration.saturating_sub(self.first_iteration);
         self.elapsed = self.start.elapsed();

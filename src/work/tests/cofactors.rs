@@ -24,7 +24,7 @@ fn cofactors_have_the_known_results() {
 
 #[test]
 fn no_error_in_any_squaring_hides_a_prime_cofactor() {
-    // The test takes 80 squarings and its Gerbicz check 20. Then 3^factor takes 28, twice.
+    // 156 squarings: 80 for the test, 20 for its Gerbicz check, and twice 28 for 3^factor.
     for nth in 1..=156 {
         let engines = FaultInjector::once(Square, nth, CORRUPT);
         let result = Harness::new(67, prp_work(&["193707721"], 0)).finish(&engines);

@@ -62,7 +62,7 @@ fn a_factor_from_stage_1_leaves_stage_2_out_of_the_result() {
 
 #[test]
 fn factors_that_come_out_together_are_separated() {
-    // The GCD is the whole number, in stage 1 and in stage 2.
+    // The GCD is M itself, in stage 1 and in stage 2.
     assert_eq!(factors(11, 100, 0, &[]), ["23", "89"]);
     assert_eq!(factors(29, 1000, 5000, &[]), ["233", "1103", "2089"]);
     assert_eq!(factors(67, 2600, 9000, &[]), ["193707721", "761838257287"]);
@@ -76,7 +76,7 @@ fn neither_a_known_factor_nor_a_prime_cofactor_is_reported() {
     for (p, known) in [(3, &[][..]), (13, &[]), (61, &[]), (11, &["23"]), (541, &[FROM_STAGE_1])] {
         assert_eq!(factors(p, 1400, 3000, known), [""; 0], "{p}");
     }
-    // Here stage 2 is the first to find the whole number, and its product is zero.
+    // M61 is prime. Only stage 2 reaches M itself as a factor, which makes its product zero.
     assert_eq!(factors(61, 400, 1321, &[]), [""; 0]);
 }
 
@@ -208,7 +208,7 @@ fn zeroed_data_in_stage_2_is_an_error_and_no_factor() {
     assert!(matches!(dead, Error::KeepsFailing { .. }), "{dead:?}");
 }
 
-/// The count includes the table, the giant steps, both products and the error checks.
+/// The multiplications counted include the table, the giant steps, both products and the checks.
 #[test]
 fn stage_2_takes_few_multiplications_for_each_prime() {
     const PRIMES: u32 = 1_857_859 - 78_498;

@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// Corrupts an unshifted Lucas-Lehmer residue so that it passes the Jacobi check itself, but every
-/// later residue fails the check, as happens after half of all errors.
+/// Corrupts an unshifted Lucas-Lehmer residue so that it still passes the Jacobi check but every
+/// later residue fails it. Half of all errors make the later residues fail.
 fn corrupt_visibly(mut site: Site) {
     let symbol = |value: Modular| value.minus_power_of_two(1).jacobi();
     site.corrupt();

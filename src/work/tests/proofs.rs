@@ -108,7 +108,7 @@ fn residues_that_another_program_left_are_used_up_to_its_savefile_and_no_further
     for point in POINTS {
         let is_checked = point < 700;
         let mut file = residue_file(&harness.expected(point + u32::from(!is_checked)).to_residue());
-        // GpuOwl has the CRC last.
+        // Put the early files in GpuOwl's layout, which has the CRC after the residue.
         file.rotate_left(if point < 400 { 4 } else { 0 });
         fs::write(harness.residue(point), file).unwrap();
     }

@@ -79,7 +79,7 @@ fn an_unchecked_state_of_format_1_resumes() {
 
 #[test]
 fn a_stop_does_not_begin_a_check_that_cannot_fit() {
-    // The check would take 2,000 squarings of at least 10 ms.
+    // A check would take 2,000 more squarings, too many for the timeout at 10 ms each.
     let pause: fn(fault_injector::Site) = |_| std::thread::sleep(Duration::from_millis(10));
     let slow = FaultInjector::at(Square, |n| n == 1 || panic!("it squared after the stop"), pause);
     let harness = Harness::new(859_447, PRP);
