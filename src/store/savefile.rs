@@ -110,8 +110,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
         (*pending, body) = (body[start..].into(), &body[..start]);
     }
     let residue = parse_body(&header, body)?;
-    // A zero residue comes from a failed device, unless it ends the LL test of a prime. So zero is
-    // trusted only in our own files, which have a trailer.
+    // A zero residue comes from a failed device, unless it ends the LL test of a prime. Our own
+    // files, which have a trailer, were checked for that before they were written; others were not.
     if residue.is_zero() && trailer.is_none() {
         return Err(Damaged("its residue is zero"));
     }

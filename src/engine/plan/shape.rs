@@ -96,10 +96,11 @@ impl Shape {
         needed.min(MOST_REGISTERS)
     }
 
-    /// This shape, fitted to a compute unit. It gets the largest `slice_bytes` that leaves local
-    /// memory for as many groups as the registers allow or, failing that, for two. Unless
-    /// [`Limits::is_timed`], a thread gets enough registers not to spill, plus its share of the
-    /// unit's unused ones.
+    /// This shape, with its local memory and registers fitted to one compute unit.
+    ///
+    /// Elements cross local memory in the largest pieces (`slice_bytes`) that leave room for as many
+    /// groups as the registers allow, or else for two groups. A chip whose shapes we have timed keeps
+    /// their register limits. On any other, a thread gets enough not to spill, and a share of the rest.
     pub(crate) fn fitted(mut self, limits: &Limits) -> Self {
         let unit = &limits.unit;
         if !limits.is_timed {
