@@ -2,11 +2,13 @@
 //! `unix/` with the same items. Their comments in `unix/` say what callers rely on.
 #![allow(unsafe_code)]
 
+mod awake;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
+pub(crate) use awake::AwakeInstant;
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]

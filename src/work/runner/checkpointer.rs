@@ -9,6 +9,7 @@ use crossbeam_channel::Receiver;
 
 use super::{Capture, Fault, Interrupt, JacobiCheck, Result, Stop, spawn, wait};
 use crate::gimps::TaskId;
+use crate::os::AwakeInstant;
 use crate::store::{
     Checkpoint, CheckpointDir, CheckpointWriter, DiskThread, History, State, Unchecked, unchecked,
 };
@@ -34,8 +35,9 @@ pub(crate) struct Checkpointer<'a> {
     /// A state newer than `latest`, which an earlier run saved with no time to check it. Held until
     /// the engine loads it.
     pub(super) unchecked: Option<(Unchecked, History)>,
-    /// When the engine last loaded a saved state.
-    clock: Instant,
+    /// When the engine last loaded a saved state. Time for which the process is suspended is not
+    /// the test's, and would lower the speed that AutoPrimeNet reports.
+    clock: AwakeInstant,
     converting: Option<Receiver<Result<State, Fault>>>,
     jacobi_check: Option<JacobiCheck>,
     jacobi: Option<JacobiRun>,
@@ -70,7 +72,7 @@ impl<'a> Checkpointer<'a> {
             resumed_at: 0,
             latest: None,
             unchecked: None,
-            clock: Instant::now(),
+            clock: AwakeInstant::now(),
             converting: None,
             jacobi_check,
             jacobi: None,
@@ -109,7 +111,8 @@ impl<'a> Checkpointer<'a> {
     /// that was rolled back must not count, since AutoPrimeNet divides the time by the iterations
     /// to get the speed.
     pub(super) fn restart_clock(&mut self, unchecked: Option<History>) {
-        (self.history.elapsed, self.clock) = (self.history_at(unchecked).elapsed, Instant::now());
+        (self.history.elapsed, self.clock) =
+            (self.history_at(unchecked).elapsed, AwakeInstant::now());
     }
 
     /// Returns `unchecked` if it is given, or else the history saved with `self.latest`.

@@ -2,10 +2,12 @@
 //! ends by waiting for the engine, which idles the device for a moment, so shorter laps would cost
 //! speed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::os::AwakeInstant;
 
 pub(super) struct Pace {
-    lap_start: Instant,
+    lap_start: AwakeInstant,
     steps: u32,
     lap_steps: u32,
     pub(super) seconds_per_step: Option<f64>,
@@ -22,7 +24,7 @@ impl Pace {
 
     pub(super) fn new() -> Self {
         Self {
-            lap_start: Instant::now(),
+            lap_start: AwakeInstant::now(),
             steps: 0,
             lap_steps: 1,
             seconds_per_step: None,

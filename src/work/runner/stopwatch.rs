@@ -1,11 +1,13 @@
 //! The overall speed of a run, in microseconds per iteration, for the log line at its end.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::os::AwakeInstant;
 
 /// Times a run from its first iteration to its last error check, checks and rollbacks included.
 pub(super) struct Stopwatch {
-    start: Instant,
+    start: AwakeInstant,
     first_iteration: u32,
     iterations: u32,
     elapsed: Duration,
@@ -13,7 +15,7 @@ pub(super) struct Stopwatch {
 
 impl Stopwatch {
     pub(super) fn start(first_iteration: u32) -> Self {
-        Self { start: Instant::now(), first_iteration, iterations: 0, elapsed: Duration::ZERO }
+        Self { start: AwakeInstant::now(), first_iteration, iterations: 0, elapsed: Duration::ZERO }
     }
 
     /// Records that the work up to `iteration` has passed its error check, and the time it took.
