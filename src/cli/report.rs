@@ -92,7 +92,7 @@ impl Console {
                 ))
             }
             WorkerEvent::Result(result) => announce(result),
-            WorkerEvent::RunBegan(..) | WorkerEvent::Paused(_) | WorkerEvent::AwaitingGcd(_) => {}
+            _ => {}
         }
         if let Some(reporter) = &mut self.reporter {
             reporter.handle(event);
@@ -202,6 +202,7 @@ mod tests {
             stage: Stage::Testing,
             iteration: 1_000_000,
             total: 136_279_841,
+            full_total: 136_279_841,
             us_per_iteration: Some(140.04),
             checked: Some(Interim { iteration: 900_000, res64: 0xabc }),
             roundoff: 0.25,

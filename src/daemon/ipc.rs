@@ -18,6 +18,7 @@ use crate::os;
 use crate::status::snapshot::{Gauges, Running};
 use crate::worker::events::Pause;
 use crate::worker::settings::WorkerSettings;
+use crate::worktodo::Refusal;
 
 /// The command-line argument that makes this binary run as the daemon's child.
 pub(crate) const CHILD_COMMAND: &str = "run-child";
@@ -69,6 +70,8 @@ pub(crate) enum ChildMessage {
     /// The reason why the worker is waiting for the disk or a file, or `None` when the wait is
     /// over.
     Waiting(Option<String>),
+    /// All the valid lines that the worker skips.
+    Skipped(Vec<Refusal>),
     Gauges(Gauges),
     /// Updates [`Gauges::checkpointed`] at once, without waiting for the next `Gauges` message.
     Checkpointed(Option<u64>),

@@ -96,6 +96,7 @@ impl Reporter {
                 ipc::send(&ChildMessage::Paused(why));
             }
             WorkerEvent::AwaitingGcd(task_id) => name_stage(task_id, "gcd"),
+            WorkerEvent::Skipped(lines) => ipc::send(&ChildMessage::Skipped(lines.to_vec())),
         }
     }
 
@@ -126,6 +127,7 @@ fn name_stage(task_id: TaskId, stage: &str) {
 }
 
 fn running(task_id: TaskId, progress: &Progress) -> Running {
+    let progress = Progress { total: progress.full_total, ..*progress };
     let stage = serde_json::to_value(progress.stage).unwrap_or_default();
     Running {
         work: task_id.to_string(),

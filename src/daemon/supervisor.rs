@@ -49,11 +49,15 @@ impl Clock {
 impl Supervisor<'_> {
     pub(super) fn run(mut self) -> Result<()> {
         let started = unix_time(SystemTime::now());
+        let (config, options) = (&self.daemon.config, &self.daemon.config.settings.options);
+        let pool = options.proof.pool.as_ref().and_then(|pool| std::path::absolute(pool).ok());
         let template = Snapshot {
             pid: std::process::id(),
             host: host_name(),
             started,
-            ll_once: self.daemon.config.settings.options.ll_once,
+            ll_once: options.ll_once,
+            smallest: config.smallest_first,
+            pool: pool.map(|pool| pool.to_string_lossy().into_owned()),
             ..Snapshot::default()
         };
         os::notify_service_manager(ServiceState::Ready);

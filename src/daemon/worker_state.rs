@@ -146,6 +146,7 @@ impl WorkerState {
                 alive.state = if goes_on { WorkerStatus::Working } else { WorkerStatus::Blocked };
                 row.blocked_by = why;
             }
+            ChildMessage::Skipped(lines) => row.skipped = lines,
             ChildMessage::Gauges(gauges) => row.gauges = gauges,
             ChildMessage::Checkpointed(time) => row.gauges.checkpointed = time,
             ChildMessage::Advanced => self.streak = 0,

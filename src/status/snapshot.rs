@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::sensors::Readings;
 use crate::store::durable;
+use crate::worktodo::Refusal;
 
 /// The longest time between a daemon's snapshots.
 pub(crate) const LONGEST_GAP: Duration = Duration::from_secs(10);
@@ -31,6 +32,10 @@ pub(crate) struct Snapshot {
     pub(crate) has_ended: bool,
     /// Whether `--ll-once` is set. Without it, each Lucas-Lehmer test is computed twice as a check.
     pub(crate) ll_once: bool,
+    /// Whether `--smallest` is set.
+    pub(crate) smallest: bool,
+    /// The absolute path of `--pool`.
+    pub(crate) pool: Option<String>,
     pub(crate) workers: Vec<Row>,
 }
 
@@ -51,6 +56,8 @@ pub(crate) struct Row {
     pub(crate) task: Option<Running>,
     /// The last speed that was measured, kept after its task has ended.
     pub(crate) speed: Option<Speed>,
+    /// The valid lines that this worker cannot run now.
+    pub(crate) skipped: Vec<Refusal>,
     #[serde(flatten)]
     pub(crate) gauges: Gauges,
 }

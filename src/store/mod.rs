@@ -14,6 +14,7 @@ mod gpuowl6;
 mod residues;
 mod savefile;
 mod task_dir;
+mod task_marks;
 pub(crate) mod unchecked;
 
 use std::io;

@@ -10,7 +10,7 @@ use super::checkpoint::Extension;
 use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use super::residues::Residues;
-use super::{FileError, access, file_lock, foreign, gpuowl6, unchecked};
+use super::{FileError, access, file_lock, foreign, gpuowl6, task_marks, unchecked};
 use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
 
@@ -116,6 +116,7 @@ impl TaskLock {
             return self.remove_files(is_needed).map_err(self.in_folder());
         }
         durable::append(&folder.join(REPORTED_NAME), &[]).map_err(self.in_folder())?;
+        self.mark_queued(false);
         log::info!("{task_id}: the checkpoints stay in {}", folder.display());
         Ok(())
     }
@@ -159,6 +160,7 @@ impl TaskLock {
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;
         // The folder stays if it holds another program's files.
         let _ = fs::remove_dir(self.folder.join("proof"));
+        self.mark_queued(false);
         Ok(())
     }
 
@@ -240,6 +242,7 @@ fn could_resume(queued: &Work, stage: Extension, finished: &Work) -> bool {
 impl Drop for TaskLock {
     /// Deletes the lock file, and then the task's folder if that is empty.
     fn drop(&mut self) {
+        task_marks::release(&self.folder, LOCK_NAME);
         let _ = fs::remove_file(self.folder.join(LOCK_NAME));
         // The lock file is closed first: on a network share, and on FAT under Windows, a deleted
         // file stays in its folder while it is open.

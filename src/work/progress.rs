@@ -31,6 +31,8 @@ pub(crate) struct Progress {
     pub(crate) iteration: u32,
     /// The iteration at which this run, or this stage of its proof, ends.
     pub(crate) total: u32,
+    /// Like `total`, but the end of the test even if `--iters` stops this run earlier.
+    pub(crate) full_total: u32,
     /// Microseconds per iteration, averaged over the last second or so. `None` until measured.
     pub(crate) us_per_iteration: Option<f64>,
     /// The iteration and res64 of the newest state that passed its error check.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gimps::TaskId;
 use crate::work::{Interim, Progress};
-use crate::worktodo::PendingResult;
+use crate::worktodo::{PendingResult, Refusal};
 
 #[derive(Clone, Copy)]
 pub(crate) enum WorkerEvent<'a> {
@@ -24,6 +24,8 @@ pub(crate) enum WorkerEvent<'a> {
     Paused(Pause),
     /// Sent instead of `Paused` while the host is still computing the last GCD of this P-1 task.
     AwaitingGcd(TaskId),
+    /// The valid lines that the worker skips have changed, and are now these.
+    Skipped(&'a [Refusal]),
 }
 
 /// Why a worker is not computing.

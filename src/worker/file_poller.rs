@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::POLL_EVERY;
+use crate::store::TaskLock;
 use crate::work::Stop;
 use crate::worktodo::{Next, ResultQueue, TaskQueue};
 
@@ -19,7 +20,7 @@ pub(super) struct Signals<'a> {
     stop: &'a AtomicBool,
     /// Set when the worker is shutting down, or when a factor from P-1 has cancelled the task.
     abort: AtomicBool,
-    /// Set when the running task should stop so that a certification can run first.
+    /// Set when the running task should stop so that another line can run.
     gives_way: AtomicBool,
     has_progressed: AtomicBool,
     may_give_way: AtomicBool,
@@ -31,8 +32,8 @@ impl<'a> Signals<'a> {
         Self { stop, abort: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
     }
 
-    /// The [`Stop`] that tells the running task when to end. A task that gives way to a
-    /// certification has no deadline, so it can finish checking its latest iterations.
+    /// The [`Stop`] that tells the running task when to end. A task that gives way to
+    /// another line has no deadline, so it can finish checking its latest iterations.
     pub(super) fn run_stop(&self) -> Stop<'_> {
         Stop::new(&self.abort).or_without_deadline(&self.gives_way)
     }
@@ -53,15 +54,17 @@ impl<'a> Signals<'a> {
     }
 }
 
-/// Delivers results and looks for certifications, until the sender of `ended` is dropped.
+/// Delivers results and looks for lines that go ahead of the `running` task, until the sender of
+/// `ended` is dropped.
 pub(super) fn poll_until(
     ended: Receiver<()>,
     results: &mut ResultQueue,
     mut queue: Option<&mut TaskQueue>,
+    running: &TaskLock,
     signals: &Signals,
 ) {
     let mut last_round = Instant::now();
-    // Keeps the lock of a certification once one is found, so that other workers do not also
+    // Keeps the lock of such a line once one is found, so that other workers do not also
     // interrupt their tasks to run it.
     let mut urgent = Next::Nothing;
     while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
@@ -77,7 +80,11 @@ pub(super) fn poll_until(
             }
             if signals.may_give_way.load(Relaxed) {
                 // An error is ignored here: the worker's loop gets the same error after the task.
-                urgent = queue.lock_urgent().unwrap_or(Next::Nothing);
+                urgent = queue.lock_ahead_of(running.task_id()).unwrap_or(Next::Nothing);
+                if running.take_stop_request() {
+                    log::info!("{}: stopping, since its line was removed", running.task_id());
+                    signals.gives_way.store(true, Relaxed);
+                }
             }
         }
         if let Next::Run(queued, _) = &urgent {

@@ -93,8 +93,8 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs the task, while another thread delivers earlier results. The task stops early if a
-    /// certification appears in `queue`, or if the P-1 that ran before it finds a factor of its
-    /// number.
+    /// line in `queue` goes ahead of it, if `queue remove` takes its line, or if the P-1 that ran
+    /// before it finds a factor of its number.
     fn compute(
         &mut self,
         task: &ValidTask,
@@ -111,11 +111,12 @@ impl<'a> Worker<'a> {
         }
         let (task_id, signals, sender) = (task.id(), Signals::new(stop), results.sender());
         let mut is_cancelled = false;
+        task_lock.mark_queued(queue.is_some());
         on_event(WorkerEvent::RunBegan(task_id, task_lock.folder()));
         let mut on_progress = |progress: &Progress| {
-            // Work on a proof is not interrupted for a certification: it has no checkpoints, so it
+            // Work on a proof is not interrupted for another line: it has no checkpoints, so it
             // would have to start over.
-            signals.progressed(!task.is_urgent() && progress.stage.has_checkpoints());
+            signals.progressed(progress.stage.has_checkpoints());
             on_event(WorkerEvent::Progress(task_id, progress));
             if let Some((result, cancelled)) = finish(overlap, &settings.identity, || true) {
                 is_cancelled = cancelled == Some(task_id);
@@ -126,7 +127,7 @@ impl<'a> Worker<'a> {
         };
         let outcome = thread::scope(|scope| {
             let (_running, ended) = crossbeam_channel::bounded(0);
-            scope.spawn(|| file_poller::poll_until(ended, results, queue, &signals));
+            scope.spawn(|| file_poller::poll_until(ended, results, queue, task_lock, &signals));
             work::run(task, task_lock, &options, *engines, &signals.run_stop(), &mut on_progress)
         });
         on_event(WorkerEvent::RunEnded);

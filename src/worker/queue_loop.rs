@@ -11,7 +11,8 @@ use crate::store::TaskLock;
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
 use crate::work::Outcome;
 use crate::worktodo::{
-    Error, Next, Origin, PendingResult, QueuedTask, Recovery, Result, Sources, TaskQueue, Watch,
+    Error, Next, Origin, PendingResult, QueuedTask, Recovery, Refusal, Result, Sources, TaskQueue,
+    Watch,
 };
 
 impl Worker<'_> {
@@ -21,9 +22,11 @@ impl Worker<'_> {
             (TaskQueue::new(self.folder, sources), Recovery::new(self.folder));
         let (mut queue_retry, mut task_error, mut has_logged_wait) =
             (DiskRetry::default(), None, false);
+        let mut refusals = None;
         while !self.is_stopping() {
             let next =
                 queue_retry.record("the queue", self.next_task(&mut queue, &mut recovery))?;
+            self.report_refusals(&queue, &mut refusals);
             let has_locked_lines = matches!(next, Some(Next::Locked));
             let last_task_error = task_error.take();
             if let Some(Next::Run(queued, task_lock)) = next {
@@ -85,6 +88,14 @@ impl Worker<'_> {
         // No task starts while a result cannot be saved: the same disk would also fail to store the
         // task's checkpoints and proof.
         if self.results.holds_unsaved() { Ok(Next::Nothing) } else { queue.lock_next() }
+    }
+
+    /// Reports the lines that this worker skips, unless they are the ones last `reported`.
+    fn report_refusals(&mut self, queue: &TaskQueue, reported: &mut Option<Vec<Refusal>>) {
+        let refusals = queue.reader.skipped.refusals();
+        if reported.as_ref() != Some(&refusals) {
+            (self.on_event)(WorkerEvent::Skipped(reported.insert(refusals)));
+        }
     }
 
     /// Reports why the worker is not computing. Returns true if the only reason is a lack of work.

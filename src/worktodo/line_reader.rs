@@ -1,9 +1,10 @@
-//! Work files, read as a queue: the order (priority) of their lines, with certifications first.
+//! Work files, read as a queue: the lines that can be run, sorted by `order.rs`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, WorkFileId};
+use super::order::Order;
 use super::skipped::{Invalid, Skipped};
 use super::{Result, at, writers};
 use crate::gimps::{Aid, Assignment, ParsedLine};
@@ -68,7 +69,7 @@ impl Watch {
 pub(crate) struct LineReader {
     folder: PathBuf,
     file_ids: Vec<WorkFileId>,
-    smallest_first: bool,
+    pub(super) order: Order,
     work_files: Vec<Watch>,
     /// The work files whose last line was still being written.
     unended: Vec<PathBuf>,
@@ -80,7 +81,7 @@ impl LineReader {
         Self {
             folder: folder.to_owned(),
             file_ids: file_ids.to_vec(),
-            smallest_first,
+            order: Order::read(folder, smallest_first),
             work_files: Vec::new(),
             unended: Vec::new(),
             skipped: Skipped::new(folder),
@@ -93,7 +94,8 @@ impl LineReader {
         self.work_files.clear();
         self.unended.clear();
         self.skipped.release_due();
-        let (mut tasks, mut watches) = (Vec::new(), Vec::new());
+        let (mut tasks, mut watches) = (Vec::new(), vec![Watch::new(Order::path(&self.folder))]);
+        self.order = Order::read(&self.folder, self.order.smallest_first);
         let (mut invalid, mut still_skipped) = (Invalid::default(), HashSet::new());
         for &file_id in &self.file_ids {
             let path = self.folder.join(file_id.work());
@@ -132,8 +134,7 @@ impl LineReader {
         invalid: &mut Invalid,
     ) {
         let rank = |Assignment { task, .. }: &Assignment, place: &Place| {
-            let size = self.smallest_first.then_some(task.exponent);
-            (!task.is_urgent(), place.file_id, size, place.number)
+            self.order.rank(task.id(), place.file_id, place.number)
         };
         let last = tasks
             .get(EXPONENTS_CHECKED_AHEAD - 1)

@@ -8,7 +8,7 @@ use super::add_file::LineImporter;
 use super::files::WorkFileId;
 use super::line_reader::{LineReader, Place, QueuedTask, Watch};
 use super::{Error, Result, unusable_path};
-use crate::gimps::Work;
+use crate::gimps::{TaskId, Work};
 use crate::store::TaskLock;
 use crate::work::{is_worth_factoring, with_share_done};
 
@@ -60,7 +60,7 @@ impl TaskQueue {
     pub(crate) fn lock_next(&mut self) -> Result<Next> {
         loop {
             self.importer.collect()?;
-            let next = self.lock_first(|_| true)?;
+            let next = self.lock_first(None)?;
             // A worker that is short of disk space draws nothing from the pool, or it would drain
             // the pool, taking and skipping one line after another.
             let is_short = self.reader.skipped.shortage().is_some();
@@ -70,12 +70,12 @@ impl TaskQueue {
         }
     }
 
-    /// Locks the task of a certification line, if the work files have changed and hold one. A
-    /// certification should not wait for the running test to finish.
-    pub(crate) fn lock_urgent(&mut self) -> Result<Next> {
+    /// Locks the task of a line that should not wait for the `running` task to finish, if the work
+    /// files have changed and hold one: a certification, or a line that `queue first` has named.
+    pub(crate) fn lock_ahead_of(&mut self, running: TaskId) -> Result<Next> {
         self.importer.collect()?;
         match self.reader.has_changed() {
-            true => self.lock_first(|queued| queued.task.is_urgent()),
+            true => self.lock_first(Some(running)),
             false => Ok(Next::Nothing),
         }
     }
@@ -101,10 +101,15 @@ impl TaskQueue {
         Ok(())
     }
 
-    fn lock_first(&mut self, is_wanted: impl Fn(&QueuedTask) -> bool) -> Result<Next> {
+    fn lock_first(&mut self, ahead_of: Option<TaskId>) -> Result<Next> {
         'read: loop {
             let mut next = Next::Nothing;
-            for mut queued in self.reader.read()?.into_iter().filter(&is_wanted) {
+            let mut lines = self.reader.read()?;
+            if let Some(running) = ahead_of {
+                let order = &self.reader.order;
+                lines.retain(|line| order.precedence(line.task.id()) < order.precedence(running));
+            }
+            for mut queued in lines {
                 match self.lock_line(&mut queued) {
                     // Another worker may have finished this line since it was read.
                     Ok(Some(_)) if self.reader.files_have_changed() => continue 'read,

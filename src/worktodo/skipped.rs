@@ -1,13 +1,16 @@
 //! The work lines that are invalid or cannot be run: why each is skipped, and when to retry it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::files::WorkFileId;
-use super::line_reader::{Place, Watch};
+use super::line_reader::{EXPONENTS_CHECKED_AHEAD, Place, Watch};
+use crate::gimps::WorkFile;
 use crate::store::Shortage;
 
 /// The most invalid lines that are logged one by one. The log gives only a count of the rest.
@@ -24,10 +27,21 @@ enum Until {
     Room(Shortage),
 }
 
+/// A valid line that one worker skips. This goes into the status file, which anyone may read, so it
+/// leaves out the line's text with its assignment id.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    pub(crate) file: String,
+    /// The name of the line's task, such as "M1277 PRP".
+    pub(crate) work: String,
+    pub(crate) reason: String,
+}
+
 pub(crate) struct Skipped {
     folder: PathBuf,
-    /// When to retry each skipped line. The key has the line's text, since line numbers change.
-    lines: HashMap<(WorkFileId, String), Until>,
+    /// When to retry each skipped line, and why it is skipped. The key has the line's text, since
+    /// line numbers change.
+    lines: HashMap<(WorkFileId, String), (Until, String)>,
     /// A hash of each (line, cause) pair that has been logged, so that none is logged twice.
     reported: HashSet<u64>,
     hasher: RandomState,
@@ -61,23 +75,37 @@ impl Skipped {
     }
 
     pub(crate) fn until_restart(&mut self, place: Place, cause: impl Display) {
-        self.report(&place, cause);
-        self.lines.insert((place.file_id, place.text), Until::Restart);
+        self.report(&place, &cause);
+        self.insert(place, cause.to_string(), Until::Restart);
     }
 
     pub(crate) fn until_mended(&mut self, file: Watch, place: Place, cause: impl Display) {
-        self.report(&place, cause);
-        self.lines.insert((place.file_id, place.text), Until::Mended(file, Instant::now()));
+        self.report(&place, &cause);
+        self.insert(place, cause.to_string(), Until::Mended(file, Instant::now()));
     }
 
     pub(crate) fn until_room(&mut self, place: Place, shortage: Shortage) {
         log::warn!("{shortage}");
-        self.lines.insert((place.file_id, place.text), Until::Room(shortage));
+        self.insert(place, shortage.to_string(), Until::Room(shortage));
+    }
+
+    fn insert(&mut self, place: Place, reason: String, until: Until) {
+        self.lines.insert((place.file_id, place.text), (until, reason));
+    }
+
+    /// The valid lines that are skipped now, up to [`EXPONENTS_CHECKED_AHEAD`] of them.
+    pub(crate) fn refusals(&self) -> Vec<Refusal> {
+        let lines = self.lines.iter().take(EXPONENTS_CHECKED_AHEAD);
+        let refusals = lines.filter_map(|((file_id, text), (_, reason))| {
+            let work = WorkFile::read(text.as_bytes()).ok()?.assignments().next()?.task.id();
+            Some(Refusal { file: file_id.work(), work: work.to_string(), reason: reason.clone() })
+        });
+        Vec::from_iter(BTreeSet::from_iter(refusals))
     }
 
     /// Why a line waits for room on the disk, if one does.
     pub(crate) fn shortage(&self) -> Option<String> {
-        let shortages = self.lines.values().filter_map(|until| match until {
+        let shortages = self.lines.values().filter_map(|(until, _)| match until {
             Until::Room(shortage) => Some(shortage.to_string()),
             _ => None,
         });
@@ -85,11 +113,11 @@ impl Skipped {
     }
 
     pub(super) fn has_one_due(&self) -> bool {
-        self.lines.values().any(Until::is_over)
+        self.lines.values().any(|(until, _)| until.is_over())
     }
 
     pub(super) fn release_due(&mut self) {
-        self.lines.retain(|_, until| !until.is_over());
+        self.lines.retain(|_, (until, _)| !until.is_over());
     }
 
     pub(crate) fn has(&self, line: &(WorkFileId, String)) -> bool {

@@ -212,6 +212,7 @@ impl ProofProgress<'_> {
             stage,
             iteration,
             total,
+            full_total: total,
             us_per_iteration,
             checked: None,
             roundoff: engine.roundoff(),

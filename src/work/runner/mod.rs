@@ -219,6 +219,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
             stage: A::STAGE,
             iteration: self.algorithm.iteration().min(self.context.goal),
             total: self.context.goal,
+            full_total: self.context.goal.max(self.context.task.iterations()),
             us_per_iteration: self.engine.us_per_step().map(|us| us * steps),
             checked: state.map(|at| Interim { iteration: at.iteration, res64: at.res64() }),
             roundoff: self.engine.roundoff(),
