@@ -7,6 +7,8 @@
 //! | `DISK_FLAG` | The fault lasts while this file exists. Each refusal to a worker adds a byte. |
 //! | `DISK_AFTER` | A worker creates that file after so many operations that change the disk. |
 //!
+//! With `DISK_FAULT=kill-command`, the process that was started counts the operations, and is killed.
+//!
 //! A write that meets the start of the fault is torn in half.
 //!
 //! | `DISK_FAULT` for reads | Meaning |
@@ -94,12 +96,15 @@ unsafe fn is_taken(name: *const c_char, flags: i32) -> bool {
 /// Counts an operation. If the fault begins with it, `tear` does a part of it first.
 unsafe fn is_refused(needs_room: bool, tear: impl FnOnce()) -> bool {
     let (flag, fault) = (setting("DISK_FLAG"), FAULT.as_str());
-    if *IS_WORKER && setting("DISK_AFTER").parse() == Ok(OPERATIONS.fetch_add(1, Ordering::SeqCst))
+    let is_counting = *IS_WORKER != (fault == "kill-command");
+    if is_counting && setting("DISK_AFTER").parse() == Ok(OPERATIONS.fetch_add(1, Ordering::SeqCst))
     {
         tear();
         fs::write(&flag, "").unwrap();
         if fault == "kill" {
             kill(std::os::unix::process::parent_id(), SIGKILL);
+        }
+        if fault.starts_with("kill") {
             kill(std::process::id(), SIGKILL);
         }
     }
