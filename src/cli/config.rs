@@ -185,6 +185,10 @@ impl<'a> Layers<'a> {
             if !self.definition.get_subcommands().any(|command| option(command, key).is_some()) {
                 bail!("unknown key {key:?}: keys are named as the options in `--help` are");
             }
+            // A slip for `workers` would otherwise quietly narrow every `pause` to one worker.
+            if key.eq_ignore_ascii_case("worker") {
+                bail!("key {key:?} must be in its command's table; tests at once are \"workers\"");
+            }
             self.set(key, value, folder).with_context(|| format!("key {key:?}"))?;
         }
         for (name, table) in table.iter().filter_map(|(key, value)| Some((key, value.as_table()?)))

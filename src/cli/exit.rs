@@ -46,7 +46,9 @@ impl Status {
     fn of_daemon(error: &daemon::Error) -> Self {
         match error {
             daemon::Error::Folder(error) => Self::of_work(error),
-            daemon::Error::Occupied { .. } | daemon::Error::Forbidden(_) => Self::UnusableFolder,
+            daemon::Error::Occupied { .. }
+            | daemon::Error::Forbidden(_)
+            | daemon::Error::Unanswered { .. } => Self::UnusableFolder,
             daemon::Error::Listen { .. } => Self::BadInput,
             daemon::Error::Child(failure) => [Self::BadInput, Self::UnusableFolder]
                 .into_iter()

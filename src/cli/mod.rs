@@ -11,6 +11,7 @@ mod manual;
 mod one_test;
 mod options;
 mod parse;
+mod pause;
 mod pm1;
 mod prpll;
 mod race;
@@ -45,6 +46,10 @@ enum Command {
     Run(run::Args),
     /// Show what each worker of a folder's daemon is doing, and the queue
     Status(status::Args),
+    /// Save the work of a folder's daemon and free its cards, until `resume` or for a time
+    Pause(pause::PauseArgs),
+    /// End a pause
+    Resume(pause::Target),
     /// Run one probable-prime test of 2^P - 1
     Prp(one_test::PrpArgs),
     /// Run one Lucas-Lehmer test of 2^P - 1
@@ -108,6 +113,8 @@ fn execute() -> anyhow::Result<()> {
     match command {
         Command::Run(args) => run::run(args, folder),
         Command::Status(args) => status::run(args, folder),
+        Command::Pause(args) => pause::pause(args, folder),
+        Command::Resume(target) => pause::resume(target, folder),
         Command::Prp(args) => one_test::prp(args, folder),
         Command::Ll(args) => one_test::ll(args, folder),
         Command::Pm1(args) => pm1::run(args, folder),

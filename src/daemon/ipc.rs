@@ -16,7 +16,7 @@ use crate::device::{Card, Survey};
 use crate::gimps::TaskId;
 use crate::os;
 use crate::status::snapshot::{Gauges, Running};
-use crate::worker::events::Pause;
+use crate::worker::events::Inactivity;
 use crate::worker::settings::WorkerSettings;
 use crate::worktodo::Refusal;
 
@@ -66,7 +66,7 @@ pub(crate) enum ChildMessage {
     /// resets the worker's count of consecutive failures.
     Advanced,
     RunEnded,
-    Paused(Pause),
+    Inactive(Inactivity),
     /// The reason why the worker is waiting for the disk or a file, or `None` when the wait is
     /// over.
     Waiting(Option<String>),

@@ -5,6 +5,7 @@ mod card_slots;
 mod hook;
 pub(crate) mod ipc;
 pub(crate) mod lock;
+mod pause_watcher;
 mod process;
 pub(crate) mod reporter;
 mod supervisor;
@@ -15,12 +16,14 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{io, thread};
 
 use self::card_slots::{CardSlot, CardSlots};
 use self::hook::Hook;
 use self::ipc::{ChildConfig, ChildMessage, Failure, Role};
 use self::lock::{DaemonLock, WorkerLock};
+use self::pause_watcher::PauseWatcher;
 use self::process::Launcher;
 use self::supervisor::{Clock, Supervisor, TICK};
 pub(crate) use self::worker_state::Timeouts;
@@ -28,6 +31,7 @@ use self::worker_state::WorkerState;
 use crate::device::Survey;
 use crate::engine::select::{EngineKind, EngineSettings};
 use crate::os::permissions::GIVE_BACK;
+use crate::status::pauses::Pauses;
 use crate::status::publisher::{Publisher, SharedSnapshot};
 use crate::status::{http, metrics};
 use crate::store::disk_retry::{self, MaybeTransient};
@@ -48,6 +52,8 @@ pub(crate) enum Error {
     Forbidden(PathBuf),
     #[error("cannot serve metrics at {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("the request is recorded, but {who} has not obeyed it within {after:?}")]
+    Unanswered { who: String, after: Duration },
     #[error(transparent)]
     Child(#[from] Failure),
 }
@@ -93,11 +99,13 @@ impl Daemon<'_> {
         let hook = self.on_event.clone().map(|command| Hook::start(command, self.folder));
         let workers = self.workers(slots?, hook.as_ref());
         self.warn_of_unserved_files(&workers)?;
+        let pauses = PauseWatcher::start(self.folder);
+        warn_of_unknown_pauses(&pauses.in_force(), &workers);
         let publisher = Publisher::start(self.folder, shared, self.metrics.is_some());
         thread::scope(|scope| {
             let (_running, ended) = crossbeam_channel::bounded(0);
             scope.spawn(|| worktodo::forwarding::forward_until(self.folder, ended));
-            Supervisor { daemon: self, workers, launcher, hook, publisher, screen }.run()
+            Supervisor { daemon: self, workers, launcher, pauses, hook, publisher, screen }.run()
         })
     }
 
@@ -196,5 +204,13 @@ impl Daemon<'_> {
             }
         }
         Ok(())
+    }
+}
+
+fn warn_of_unknown_pauses(pauses: &Pauses, workers: &[WorkerState]) {
+    for (number, pause) in &pauses.workers {
+        if pause.is_some() && workers.iter().all(|worker| worker.row.worker != *number) {
+            log::warn!("worker {number} was paused, but this daemon has no such worker");
+        }
     }
 }

@@ -90,10 +90,10 @@ impl Reporter {
                 };
                 ipc::send(&ChildMessage::Result(found.task_id(), event));
             }
-            WorkerEvent::Paused(why) => {
+            WorkerEvent::Inactive(why) => {
                 self.task.set(None);
                 ipc::send(&ChildMessage::Checkpointed(None));
-                ipc::send(&ChildMessage::Paused(why));
+                ipc::send(&ChildMessage::Inactive(why));
             }
             WorkerEvent::AwaitingGcd(task_id) => name_stage(task_id, "gcd"),
             WorkerEvent::Skipped(lines) => ipc::send(&ChildMessage::Skipped(lines.to_vec())),
@@ -142,11 +142,13 @@ fn running(task_id: TaskId, progress: &Progress) -> Running {
     }
 }
 
-/// The Unix time of the newest checkpoint in `folder`. It comes from the files' modification times,
+/// The Unix time of the newest saved state in `folder`. It comes from the files' modification times,
 /// so that a write that failed does not count.
 fn newest_checkpoint(exponent: u32, folder: &Path) -> Option<u64> {
     let is_checkpoint = |name: &str| {
-        name.starts_with(&format!("{exponent}-"))
+        [format!("{exponent}-"), format!("unchecked-{exponent}.")]
+            .iter()
+            .any(|start| name.starts_with(start))
             && ![UNFINISHED_SUFFIX, ".bad"].iter().any(|end| name.ends_with(end))
     };
     let entries = fs::read_dir(folder).ok()?.flatten();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::hook::{Hook, HookEvent};
 use super::ipc::{ChildMessage, Failure};
 use super::lock::host_name;
+use super::pause_watcher::PauseWatcher;
 use super::process::{Launcher, Process};
 use super::worker_state::WorkerState;
 use super::{Daemon, Result, Screen};
@@ -27,6 +28,7 @@ pub(super) struct Supervisor<'a> {
     pub(super) daemon: &'a Daemon<'a>,
     pub(super) workers: Vec<WorkerState>,
     pub(super) launcher: Launcher<'a>,
+    pub(super) pauses: PauseWatcher,
     pub(super) hook: Option<Hook>,
     pub(super) publisher: Publisher,
     pub(super) screen: Screen<'a>,
@@ -79,16 +81,21 @@ impl Supervisor<'_> {
             (Clock::start(), Instant::now(), Instant::now());
         let (mut idle_for, mut shown) = (Duration::ZERO, Vec::new());
         while !self.is_stopping() {
-            let time = clock.lap();
+            let (time, pauses) = (clock.lap(), self.pauses.in_force());
+            let mut has_new_pauses = false;
             for tag in 0..self.workers.len() {
+                has_new_pauses |= self.workers[tag].obey(&pauses);
                 let event = self.workers[tag].tick(time, &self.launcher, tag);
                 self.fire(event, tag);
             }
             let states: Vec<_> = self.workers.iter().map(|worker| worker.row.state).collect();
             let is_out =
                 |state: &WorkerStatus| !state.takes_work() || *state == WorkerStatus::Stopped;
-            let is_quiet = states.iter().all(|state| is_out(state) || *state == WorkerStatus::Idle);
-            idle_for = if is_quiet { idle_for + time } else { Duration::ZERO };
+            let is_idle = |state: &WorkerStatus| is_out(state) || *state == WorkerStatus::Idle;
+            let is_quiet =
+                states.iter().all(|state| is_idle(state) || *state == WorkerStatus::Paused);
+            // A paused worker may have work left, so it keeps `--exit-when-idle` from exiting.
+            idle_for = if states.iter().all(is_idle) { idle_for + time } else { Duration::ZERO };
             if states.iter().all(is_out) {
                 return;
             }
@@ -98,6 +105,7 @@ impl Supervisor<'_> {
             }
 
             if states != shown
+                || has_new_pauses
                 || published.elapsed() >= if is_quiet { LONGEST_GAP } else { BUSY_GAP }
             {
                 self.publish(template);
@@ -122,10 +130,8 @@ impl Supervisor<'_> {
         while is_anyone_left(&self.workers) && start.elapsed() < Stop::FOR_WORKERS {
             self.listen(true);
         }
-        for worker in self.workers.iter_mut().filter(|worker| worker.is_alive()) {
-            worker.process().map(Process::kill);
-            log::warn!("{worker} is ended without waiting longer; its last checkpoint stands");
-        }
+        let late = self.workers.iter_mut().filter(|worker| worker.is_alive());
+        late.for_each(WorkerState::kill_for_lateness);
         while is_anyone_left(&self.workers) && start.elapsed() < Stop::FOR_PROCESS {
             self.listen(true);
         }

@@ -1,4 +1,5 @@
-//! The daemon's view of one worker: its watchdog, and restart with backoff after a crash or hang.
+//! The daemon's view of one worker: its watchdog, its pause, and restart with backoff after a
+//! crash or hang.
 
 use std::time::Duration;
 
@@ -8,8 +9,10 @@ use super::process::{Launcher, Process};
 use super::watchdog;
 use crate::device::Card;
 use crate::gimps::{TaskId, WorkType};
+use crate::status::pauses::Pauses;
 use crate::status::snapshot::{Gauges, Row, Speed, WorkerStatus};
-use crate::worker::events::Pause;
+use crate::work::Stop;
+use crate::worker::events::Inactivity;
 
 /// After this many failures with no progress between them, a worker is *set aside*: it is still
 /// restarted, but only after a long pause.
@@ -37,7 +40,7 @@ pub(super) struct WorkerState {
 }
 
 enum Life {
-    /// The worker has no process, and will be started after this much time.
+    /// The worker has no process, and will be started after this much time, unless it is paused.
     Waiting(Duration),
     Alive(Alive),
     Ended,
@@ -47,6 +50,8 @@ struct Alive {
     process: Process,
     silence: Duration,
     is_opening: bool,
+    /// The time since the process was asked to exit for a pause, if it was.
+    pausing_for: Option<Duration>,
     /// The task that the worker last reported on.
     task_id: Option<TaskId>,
     /// The state that the worker last reported. The status file shows `Stalled` instead while the
@@ -83,6 +88,29 @@ impl WorkerState {
         event
     }
 
+    /// Begins, changes or ends the worker's pause, and returns whether it did. A paused worker has
+    /// no process, since only an exit is sure to free all that a driver holds on the card.
+    pub(super) fn obey(&mut self, pauses: &Pauses) -> bool {
+        let pause = pauses.of(self.row.worker);
+        let is_new = std::mem::replace(&mut self.row.pause, pause) != pause;
+        match pause {
+            Some(pause) if is_new => log::info!("{self} pauses {pause}"),
+            None if is_new => log::info!("{self} resumes"),
+            _ => {}
+        }
+        match &mut self.life {
+            Life::Alive(alive) if pause.is_some() && alive.pausing_for.is_none() => {
+                alive.process.ask_to_stop();
+                alive.pausing_for = Some(Duration::ZERO);
+            }
+            Life::Waiting(_) if self.failure.is_none() => {
+                self.row.state = pause.map_or(WorkerStatus::Restarting, |_| WorkerStatus::Paused)
+            }
+            _ => {}
+        }
+        is_new
+    }
+
     /// Advances the worker's timers by `time`. Starts its process when the restart pause is over,
     /// and kills the process when it has sent no heartbeat within the watchdog's timeout.
     pub(super) fn tick(
@@ -93,8 +121,18 @@ impl WorkerState {
     ) -> Option<HookEvent> {
         match &mut self.life {
             Life::Waiting(left) if *left > time => *left -= time,
+            Life::Waiting(_) if self.row.pause.is_some() => {}
             Life::Waiting(_) => return self.start(launcher, tag),
             Life::Alive(alive) => {
+                if let Some(pausing_for) = &mut alive.pausing_for
+                    && *pausing_for < Stop::FOR_WORKERS
+                {
+                    *pausing_for += time;
+                    if *pausing_for >= Stop::FOR_WORKERS {
+                        self.kill_for_lateness();
+                        return None;
+                    }
+                }
                 alive.silence += time;
                 let limit = watchdog::allowed_silence(self.timeouts.watchdog, alive.is_opening);
                 if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
@@ -133,10 +171,10 @@ impl WorkerState {
                 (row.task, row.blocked_by, alive.state) = (Some(task), None, WorkerStatus::Working);
                 self.has_said_queue_is_empty = false;
             }
-            ChildMessage::Paused(Pause::Blocked) => {
+            ChildMessage::Inactive(Inactivity::Blocked) => {
                 (row.task, alive.state) = (None, WorkerStatus::Blocked)
             }
-            ChildMessage::Paused(Pause::Idle) => {
+            ChildMessage::Inactive(Inactivity::Idle) => {
                 (row.task, row.blocked_by, alive.state) = (None, None, WorkerStatus::Idle);
                 let is_news = !std::mem::replace(&mut self.has_said_queue_is_empty, true);
                 event = is_news.then_some(HookEvent::QueueEmpty);
@@ -182,10 +220,21 @@ impl WorkerState {
         match alive.outcome {
             Some(Err(failure)) if is_expected => log::warn!("{self} failed: {failure}"),
             Some(Err(failure)) => return self.fail(failure),
+            None if !is_expected && alive.pausing_for.is_some() => {
+                // The line is free for any worker that may take it, so it is queued again.
+                (self.life, self.row.task) = (Life::Waiting(Duration::ZERO), None);
+                (self.row.state, self.failure) = (WorkerStatus::Paused, None);
+            }
             None if !is_expected => return self.fail(Failure::of_device(ending)),
             _ => {}
         }
         None
+    }
+
+    /// Kills a process that was asked to exit and has not done so in time.
+    pub(super) fn kill_for_lateness(&mut self) {
+        self.process().map(Process::kill);
+        log::warn!("{self} is ended without waiting longer; its last checkpoint stands");
     }
 
     pub(super) fn process(&mut self) -> Option<&mut Process> {
@@ -199,9 +248,16 @@ impl WorkerState {
             Ok(process) => {
                 let state = WorkerStatus::Starting;
                 (self.row.pid, self.row.state, self.failure) = (Some(process.id()), state, None);
-                let (silence, is_opening, task_id, outcome) = Default::default();
-                self.life =
-                    Life::Alive(Alive { process, silence, is_opening, task_id, state, outcome });
+                let (silence, is_opening, pausing_for, task_id, outcome) = Default::default();
+                self.life = Life::Alive(Alive {
+                    process,
+                    silence,
+                    is_opening,
+                    pausing_for,
+                    task_id,
+                    state,
+                    outcome,
+                });
                 None
             }
             Err(error) => self.fail(Failure::of_device(format!("it cannot be started: {error}"))),

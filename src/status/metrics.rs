@@ -19,10 +19,13 @@ const OF_TASKS: [Figure<Running>; 6] = [
     ("roundoff_ratio", "The largest round-off.", |task| Some(task.roundoff.into())),
 ];
 
-const OF_WORKERS: [Figure<Row>; 7] = [
+const OF_WORKERS: [Figure<Row>; 8] = [
     ("results_total", "Results since the start.", |row| Some(row.results as f64)),
     ("worker_failures_total", "Crashes, hangs and errors that ended the worker.", |row| {
         Some(row.failures as f64)
+    }),
+    ("pause_end_time_seconds", "When the worker's pause ends; +Inf for no set time.", |row| {
+        Some(row.pause?.until.map_or(f64::INFINITY, |until| until as f64))
     }),
     ("checkpoint_age_seconds", "Time since the task's newest checkpoint.", |row| {
         Some(unix_time(SystemTime::now()).saturating_sub(row.gauges.checkpointed?) as f64)
@@ -70,9 +73,9 @@ fn family(name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64
     let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
     let name = format!("mersennary_{name}");
     let head = format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-    samples
-        .into_iter()
-        .fold(head, |text, (labels, value)| format!("{text}{name}{labels} {value}\n"))
+    samples.into_iter().fold(head, |text, (labels, value)| {
+        format!("{text}{name}{labels} {}\n", value.to_string().replace("inf", "+Inf"))
+    })
 }
 
 fn labels(row: &Row, more: &[(&str, &str)]) -> String {

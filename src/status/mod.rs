@@ -2,6 +2,7 @@
 
 pub(crate) mod http;
 pub(crate) mod metrics;
+pub(crate) mod pauses;
 pub(crate) mod publisher;
 pub(crate) mod queue_eta;
 pub(crate) mod snapshot;

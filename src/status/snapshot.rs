@@ -9,6 +9,7 @@ use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::pauses::Pause;
 use crate::device::sensors::Readings;
 use crate::store::durable;
 use crate::worktodo::Refusal;
@@ -49,6 +50,8 @@ pub(crate) struct Row {
     pub(crate) state: WorkerStatus,
     /// What a blocked worker waits for.
     pub(crate) blocked_by: Option<String>,
+    /// The pause that the daemon has seen for this worker. It holds once `pid` is `None`.
+    pub(crate) pause: Option<Pause>,
     pub(crate) pid: Option<u32>,
     pub(crate) results: u64,
     pub(crate) failures: u64,
@@ -70,6 +73,7 @@ pub(crate) enum WorkerStatus {
     Working,
     Idle,
     Blocked,
+    Paused,
     Stalled,
     Restarting,
     SetAside,
@@ -136,11 +140,12 @@ impl Snapshot {
 }
 
 impl WorkerStatus {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Starting,
         Self::Working,
         Self::Idle,
         Self::Blocked,
+        Self::Paused,
         Self::Stalled,
         Self::Restarting,
         Self::SetAside,

@@ -1,4 +1,4 @@
-//! The events that a worker reports to the console and the daemon: progress, results and pauses.
+//! The events that a worker reports to the console and the daemon: progress, results and waits.
 
 use std::path::Path;
 
@@ -21,8 +21,8 @@ pub(crate) enum WorkerEvent<'a> {
     /// running.
     Result(&'a PendingResult),
     /// The worker is not computing. It sends this again each time it looks for work and finds none.
-    Paused(Pause),
-    /// Sent instead of `Paused` while the host is still computing the last GCD of this P-1 task.
+    Inactive(Inactivity),
+    /// Sent instead of `Inactive` while the host is still computing the last GCD of this P-1 task.
     AwaitingGcd(TaskId),
     /// The valid lines that the worker skips have changed, and are now these.
     Skipped(&'a [Refusal]),
@@ -30,7 +30,7 @@ pub(crate) enum WorkerEvent<'a> {
 
 /// Why a worker is not computing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Pause {
+pub(crate) enum Inactivity {
     /// The work files hold no line that this worker can run.
     Idle,
     /// The worker waits for a lock or the disk.

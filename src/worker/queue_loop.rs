@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::thread;
 use std::time::Duration;
 
-use super::events::{Pause, WorkerEvent};
+use super::events::{Inactivity, WorkerEvent};
 use super::{POLL_EVERY, Worker};
 use crate::store::TaskLock;
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
@@ -54,7 +54,7 @@ impl Worker<'_> {
             let obstacle = (queue_retry.reason().map(String::from).or_else(|| task_error.clone()))
                 .or_else(|| queue.reader.skipped.shortage())
                 .or_else(|| awaits_writer.then(|| "a program is still writing lines".into()));
-            let is_idle = self.report_pause(obstacle.as_deref(), &queue);
+            let is_idle = self.report_inactivity(obstacle.as_deref(), &queue);
             if awaits_writer && !mem::replace(&mut has_logged_wait, true) {
                 log::info!("waiting for the program that is writing lines to close its file");
             }
@@ -99,14 +99,14 @@ impl Worker<'_> {
     }
 
     /// Reports why the worker is not computing. Returns true if the only reason is a lack of work.
-    fn report_pause(&mut self, obstacle: Option<&str>, queue: &TaskQueue) -> bool {
+    fn report_inactivity(&mut self, obstacle: Option<&str>, queue: &TaskQueue) -> bool {
         if let Some(pm1) = &self.overlap {
             (self.on_event)(WorkerEvent::AwaitingGcd(pm1.task.id()));
         } else if obstacle.is_some() || !self.results.is_empty() || queue.importer.is_blocked() {
-            (self.on_event)(WorkerEvent::Paused(Pause::Blocked));
+            (self.on_event)(WorkerEvent::Inactive(Inactivity::Blocked));
             disk_retry::report_wait(obstacle.unwrap_or("a file is locked or in use"));
         } else {
-            (self.on_event)(WorkerEvent::Paused(Pause::Idle));
+            (self.on_event)(WorkerEvent::Inactive(Inactivity::Idle));
             return true;
         }
         false

@@ -1,5 +1,6 @@
 //! `mersennary status`: shows a work folder's daemon, workers and queue, as text or JSON.
 
+mod notes;
 mod overview;
 mod text;
 

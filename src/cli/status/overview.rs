@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::daemon::lock::DaemonLock;
+use crate::status::pauses::Pauses;
 use crate::status::queue_eta::{Forecast, QueueEstimator};
 use crate::status::snapshot::{Gauges, LONGEST_GAP, Snapshot, WorkerStatus, unix_time};
 use crate::store::foreign::{self, Savefile};
@@ -31,6 +32,8 @@ pub(super) struct Overview {
     pub(super) now: u64,
     #[serde(flatten)]
     pub(super) snapshot: Snapshot,
+    /// The pauses that the user has asked for, which also a daemon that starts later obeys.
+    pub(super) pauses: Pauses,
     pub(super) queue: Forecast,
     /// Other programs' savefiles that we cannot resume, for the exponents that are running or
     /// queued.
@@ -61,7 +64,7 @@ impl Overview {
             for row in &mut snapshot.workers {
                 row.state = if row.state.takes_work() { WorkerStatus::Stopped } else { row.state };
                 row.gauges = Gauges { checkpointed: row.gauges.checkpointed, ..Gauges::default() };
-                row.pid = None;
+                (row.pid, row.pause) = (None, None);
             }
         }
         for row in &mut snapshot.workers {
@@ -76,6 +79,14 @@ impl Overview {
         let running = snapshot.workers.iter().filter_map(|row| Some(row.task.as_ref()?.exponent));
         let exponents = running.chain(queue.lines.iter().map(|line| line.exponent));
         let unread_savefiles = foreign::unread_savefiles(folder, exponents).map_err(at(folder))?;
-        Ok(Self { daemon, now, snapshot, queue, unread_savefiles })
+        let pauses = Pauses::load(folder).inspect_err(|error| log::warn!("{error}"));
+        Ok(Self {
+            daemon,
+            now,
+            snapshot,
+            pauses: pauses.unwrap_or_default(),
+            queue,
+            unread_savefiles,
+        })
     }
 }

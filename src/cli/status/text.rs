@@ -1,5 +1,6 @@
 //! The table that `mersennary status` prints, and its columns.
 
+use super::notes;
 use super::overview::{Liveness, Overview};
 use crate::cli::logging::printable;
 use crate::cli::report::{share, short_time, with_speed};
@@ -16,15 +17,7 @@ pub(super) fn of(overview: &Overview) -> String {
         let rows = snapshot.workers.iter().map(|row| cells(row, *now).map(|(_, cell)| cell));
         text += &format!("\n{}", table([headings].into_iter().chain(rows)));
     }
-    for Row { worker, blocked_by, failures, last_failure, .. } in &snapshot.workers {
-        if let Some(why) = blocked_by {
-            text += &format!("Worker {worker} is blocked: {}\n", printable(why));
-        }
-        if let Some(cause) = last_failure {
-            let (count, cause) = (counted(*failures as usize, "failure"), printable(cause));
-            text += &format!("Worker {worker} has had {count}. The last: {cause}\n");
-        }
-    }
+    text += &notes::of(overview);
     text += &format!("\n{}", queue_text(queue));
     for savefile in unread_savefiles {
         let exponent = savefile.exponent;
@@ -120,7 +113,7 @@ fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     rows.iter().map(line).collect()
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -4,5 +4,6 @@ mod cards;
 mod drivers;
 mod hook;
 mod lifetime;
+mod pause;
 #[cfg(unix)]
 mod soak;

@@ -34,6 +34,7 @@ not_run! {
         slow_a_disk_that_turns_read_only_at_any_operation_is_ridden_out
         computing_goes_on_and_old_files_stay_whole
         a_start_on_a_full_disk_waits_for_room
+        a_kill_or_a_full_disk_leaves_the_old_pauses_or_the_new
         a_residue_that_cannot_be_read_is_waited_for
         a_proof_that_cannot_be_read_is_not_made_a_second_time
         a_signal_during_the_build_loses_nothing;

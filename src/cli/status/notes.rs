@@ -1,0 +1,33 @@
+//! The lines under the table of `mersennary status`: what holds a worker back, and its failures.
+
+use super::overview::Overview;
+use super::text::counted;
+use crate::cli::logging::printable;
+use crate::cli::report::short_time;
+use crate::status::pauses::Pause;
+use crate::status::snapshot::Row;
+
+pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
+    let until = |pause: Pause| match pause.until {
+        Some(end) => format!("{pause}, for another {}", short_time(end.saturating_sub(*now))),
+        None => pause.to_string(),
+    };
+    let who = if pauses.workers.is_empty() { "All workers" } else { "The other workers" };
+    let own_pauses = pauses.workers.iter().map(|(worker, pause)| match *pause {
+        Some(pause) => format!("Worker {worker} is paused {}.", until(pause)),
+        None => format!("Worker {worker} is not paused."),
+    });
+    let notes = own_pauses
+        .chain(pauses.all.map(|pause| format!("{who} are paused {}.", until(pause))))
+        .chain(snapshot.workers.iter().flat_map(of_worker));
+    notes.map(|note| printable(&note) + "\n").collect()
+}
+
+fn of_worker(row: &Row) -> impl Iterator<Item = String> {
+    let failures = counted(row.failures as usize, "failure");
+    let notes = [
+        row.blocked_by.as_ref().map(|why| format!("is blocked: {why}")),
+        row.last_failure.as_ref().map(|cause| format!("has had {failures}. The last: {cause}")),
+    ];
+    notes.into_iter().flatten().map(|note| format!("Worker {} {note}", row.worker))
+}
