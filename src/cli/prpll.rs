@@ -39,6 +39,7 @@ fn meaning(name: &str) -> Option<Meaning> {
     Some(match name.to_ascii_lowercase().as_str() {
         "dir" => Meaning::Option("dir"),
         "pool" => Meaning::Option("pool"),
+        "tmpdir" => Meaning::Option("residue-dir"),
         "user" => Meaning::Option("user"),
         "cpu" => Meaning::Option("computer"),
         "workers" => Meaning::Option("workers"),
@@ -59,8 +60,9 @@ fn meaning(name: &str) -> Option<Meaning> {
         "verify" => Meaning::Task("verify"),
         "version" => Meaning::Version,
         "autoverify" | "binary" | "block" | "carry" | "cl" | "dump" | "fft" | "flush" | "from"
-        | "jacobi" | "keep" | "maxbufs" | "mprimedir" | "od" | "results" | "save" | "tmpdir"
-        | "use" => Meaning::Ignored,
+        | "jacobi" | "keep" | "maxbufs" | "mprimedir" | "od" | "results" | "save" | "use" => {
+            Meaning::Ignored
+        }
         "cache" | "cleanup" | "nospin" | "notime" | "precompiled" | "profile" | "roe"
         | "safemath" | "time" | "unsafemath" | "yield" => Meaning::IgnoredFlag,
         "carrytune" | "ctune" | "info" | "list" | "qroetune" | "qtune" | "roetune" | "tune"

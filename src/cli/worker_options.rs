@@ -11,6 +11,7 @@ use super::options::EngineOptions;
 use super::{logging, parse, signals};
 use crate::gimps::Identity;
 use crate::gimps::proof::MAX_PROOF_POWER;
+use crate::store::residue_dir;
 use crate::work::{self};
 use crate::worker::settings::WorkerSettings;
 use crate::worktodo;
@@ -46,6 +47,9 @@ pub(super) struct WorkerOptions {
     /// A folder that several rigs share: its worktodo.txt feeds `run`, and proofs go there
     #[arg(long, value_name = "DIR")]
     pool: Option<PathBuf>,
+    /// A folder on another disk for the residues of proofs [default: each test's own folder]
+    #[arg(long, value_name = "DIR")]
+    residue_dir: Option<PathBuf>,
     /// The PrimeNet user name for results
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -57,12 +61,15 @@ pub(super) struct WorkerOptions {
 }
 
 impl WorkerOptions {
-    /// Installs the signal handler, checks the work folder and the pool, and opens the log file.
+    /// Installs the signal handler, checks the folders that are named, and opens the log file.
     /// Returns the flag that a shutdown signal sets.
     pub(super) fn begin(&self, folder: &Path) -> Result<&'static AtomicBool> {
         let stop = signals::install()?;
         worktodo::check_folder(folder)?;
         self.pool.as_deref().map(worktodo::check_folder).transpose()?;
+        if let Some(dir) = &self.residue_dir {
+            residue_dir::check(folder, dir).map_err(work::Error::File)?;
+        }
         logging::add_file(folder);
         log::info!("mersennary {}", env!("MERSENNARY_VERSION"));
         Ok(stop)
@@ -75,7 +82,12 @@ impl WorkerOptions {
             options: work::Options {
                 checkpoint_every: self.checkpoint_every,
                 ll_once: self.ll_once,
-                proof: work::ProofOptions { power, disk, pool: self.pool },
+                proof: work::ProofOptions {
+                    power,
+                    disk,
+                    pool: self.pool,
+                    residue_dir: self.residue_dir,
+                },
                 ..Default::default()
             },
             more_iterations: self.more_iters,

@@ -5,6 +5,8 @@ use std::io;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use super::residue_dir::Unmounted;
+
 pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 /// A callback that is given the reason when the process waits for the disk, and `None` when the
@@ -19,7 +21,7 @@ pub(crate) trait MaybeTransient: Display {
 
 impl MaybeTransient for io::Error {
     fn is_transient(&self) -> bool {
-        is_full(self) || crate::os::is_disk_unavailable(self)
+        is_full(self) || crate::os::is_disk_unavailable(self) || Unmounted::in_error(self).is_some()
     }
 }
 

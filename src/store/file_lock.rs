@@ -10,6 +10,11 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::access;
+use crate::os;
+
+/// The timeout for [`of_folder`]: a process that is suspended while it holds that lock must not
+/// block the others.
+const LONGEST_FOLDER_WAIT: Duration = Duration::from_secs(1);
 
 /// Opens a file for locking, and creates it if it is missing. Append mode is avoided, since Windows
 /// cannot lock a file that is open only for appending.
@@ -27,6 +32,13 @@ pub(crate) fn take_within(file: &File, limit: Duration) -> io::Result<bool> {
             outcome => return Ok(outcome.map(|()| true)?),
         }
     }
+}
+
+/// Locks a whole folder for a moment, until the result is dropped. The caller goes ahead without the
+/// lock if it cannot be had.
+pub(super) fn of_folder(folder: &Path) -> Option<File> {
+    let handle = os::folder_lock(folder).ok()?;
+    take_within(&handle, LONGEST_FOLDER_WAIT).is_ok().then_some(handle)
 }
 
 pub(crate) fn is_held(path: &Path) -> bool {

@@ -1,4 +1,5 @@
-//! The residues that a test keeps for its proof, as `proof/<iteration>` in its folder.
+//! The residues that a test keeps for its proof, as `proof/<iteration>` in its folder, or in the
+//! folders that [`super::residue_dir`] lists.
 //!
 //! A residue is first *staged*: written under a temporary name. It is *committed*, or renamed to
 //! its final name, once the test has passed a check at or after its iteration. Files of other
@@ -13,6 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use super::access;
 use super::durable::{self, if_there};
+use super::residue_dir::{self, DEFAULT_NAME, Unmounted};
 use crate::os;
 use crate::residue::{Residue, word_form_size};
 
@@ -22,24 +24,63 @@ const STAGED_SUFFIX: &str = ".mersennary.new";
 /// A message that says why a residue cannot be used: its file is corrupt or missing.
 pub(crate) type Damage = &'static str;
 
-/// The `proof/` folder of one test. Only the holder of the test's lock may change it.
+/// The residues of one test. Only the holder of the test's lock may change them.
+///
+/// An operation that needs a disk which is not mounted fails with [`Unmounted`].
 #[derive(Clone)]
 pub(crate) struct Residues {
-    folder: PathBuf,
+    test_folder: PathBuf,
+    /// Every folder that may hold residues. New residues go to the first.
+    folders: Vec<PathBuf>,
     exponent: u32,
 }
 
+/// A file that is named like a residue.
+struct Entry {
+    iteration: u32,
+    suffix: &'static str,
+    path: PathBuf,
+}
+
 impl Residues {
-    pub(crate) fn new(test_folder: &Path, exponent: u32) -> Self {
-        Self { folder: test_folder.join("proof"), exponent }
+    /// The residues of the test in `test_folder`, on whichever disks they are.
+    pub(crate) fn open(test_folder: &Path, exponent: u32) -> io::Result<Self> {
+        let folders = residue_dir::folders(test_folder)?;
+        Ok(Self { test_folder: test_folder.into(), folders, exponent })
     }
 
+    /// Only the residues in the test's own `proof/`.
+    pub(crate) fn new(test_folder: &Path, exponent: u32) -> Self {
+        Self::in_folder(&test_folder.join(DEFAULT_NAME), exponent)
+    }
+
+    /// Only the residues in `folder`.
+    pub(super) fn in_folder(folder: &Path, exponent: u32) -> Self {
+        let test_folder = durable::folder_of(folder).into();
+        Self { test_folder, folders: vec![folder.into()], exponent }
+    }
+
+    /// The folder that new residues go to.
     pub(crate) fn folder(&self) -> &Path {
-        &self.folder
+        &self.folders[0]
+    }
+
+    /// Every folder that may hold residues.
+    pub(crate) fn folders(&self) -> &[PathBuf] {
+        &self.folders
+    }
+
+    /// Whether new residues go to `--residue-dir`, whose disk can fail while checkpoints are saved.
+    pub(crate) fn is_apart(&self) -> bool {
+        self.is_outside(self.folder())
     }
 
     pub(crate) fn path(&self, iteration: u32) -> PathBuf {
-        self.folder.join(iteration.to_string())
+        self.named(iteration, "")
+    }
+
+    pub(super) fn exponent(&self) -> u32 {
+        self.exponent
     }
 
     pub(crate) fn file_size(&self) -> u64 {
@@ -48,7 +89,7 @@ impl Residues {
 
     /// Fails if `proof` exists and is not a folder.
     pub(crate) fn check_folder(&self) -> io::Result<()> {
-        match if_there(self.folder.metadata())? {
+        match if_there(self.folder().metadata())? {
             Some(found) if !found.is_dir() => Err(io::ErrorKind::NotADirectory.into()),
             _ => Ok(()),
         }
@@ -56,28 +97,32 @@ impl Residues {
 
     /// The iterations that have a residue file of any size, under a temporary or a final name.
     pub(crate) fn listed(&self) -> io::Result<BTreeSet<u32>> {
-        Ok(self.entries()?.into_iter().map(|(iteration, _)| iteration).collect())
+        Ok(self.entries()?.into_iter().map(|entry| entry.iteration).collect())
     }
 
     /// The iterations that have a residue file of the right size under a final name, whichever
     /// program wrote it.
     pub(crate) fn present(&self) -> io::Result<BTreeSet<u32>> {
         let mut present = BTreeSet::new();
-        for (iteration, suffix) in self.entries()? {
-            if suffix != STAGED_SUFFIX && self.has_right_size(&self.named(iteration, suffix))? {
+        for Entry { iteration, suffix, path } in self.entries()? {
+            if suffix != STAGED_SUFFIX && self.has_right_size(&path)? {
                 present.insert(iteration);
             }
         }
+        self.folders.iter().try_for_each(|folder| self.check_mounted(folder))?;
         Ok(present)
     }
 
     /// Reads a residue. The inner error means that its file is corrupt or missing. The outer error
     /// means that the read failed, and the file may still be good.
     pub(crate) fn read(&self, iteration: u32) -> io::Result<Result<Residue, Damage>> {
-        for suffix in [OWN_SUFFIX, ""] {
-            if let Some(bytes) = if_there(self.bytes(&self.named(iteration, suffix)))? {
-                return Ok(decode(self.exponent, &bytes));
+        for folder in &self.folders {
+            for suffix in [OWN_SUFFIX, ""] {
+                if let Some(bytes) = if_there(self.bytes(&named(folder, iteration, suffix)))? {
+                    return Ok(decode(self.exponent, &bytes));
+                }
             }
+            self.check_mounted(folder)?;
         }
         Ok(Err("it is missing"))
     }
@@ -87,11 +132,12 @@ impl Residues {
     pub(crate) fn stage(&self, iteration: u32, residue: &Residue) -> io::Result<()> {
         let (path, words) = (self.named(iteration, STAGED_SUFFIX), residue.to_word_form());
         let crc = crc32fast::hash(&words).to_le_bytes();
-        if if_there(self.folder.metadata())?.is_none() {
-            access::create_dir_all(&self.folder)?;
-            os::sync_folder(&self.folder.join(".."))?;
+        if !self.is_apart() && !durable::exists(self.folder())? {
+            access::create_dir_all(&self.test_folder)?;
         }
-        durable::create(&path, [&crc[..], &words])?;
+        residue_dir::create_folder(self.folder())
+            .and_then(|()| durable::create(&path, [&crc[..], &words]))
+            .map_err(|error| self.explain(error))?;
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let time = SystemTime::UNIX_EPOCH + Duration::new(seconds, mark(crc));
         let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(time));
@@ -108,7 +154,7 @@ impl Residues {
         let path = if is_usable && is_free(&suffixed) { plain } else { suffixed };
         // If the staged file is gone, an earlier attempt renamed it but failed to sync the folder.
         match if_there(durable::rename(&self.named(iteration, STAGED_SUFFIX), &path))? {
-            None => os::sync_folder(&self.folder),
+            None => os::sync_folder(self.folder()).map_err(|error| self.explain(error)),
             Some(()) => Ok(()),
         }
     }
@@ -131,14 +177,13 @@ impl Residues {
     fn discard(&self, is_unwanted: impl Fn(u32, &str) -> bool) {
         match self.select_own(is_unwanted) {
             Ok(paths) => paths.iter().for_each(|path| durable::discard(path)),
-            Err(error) => log::warn!("cannot tidy {}: {error}", self.folder.display()),
+            Err(error) => log::warn!("cannot tidy {}: {error}", self.folder().display()),
         }
     }
 
     fn select_own(&self, is_wanted: impl Fn(u32, &str) -> bool) -> io::Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
-        for (iteration, suffix) in self.entries()? {
-            let path = self.named(iteration, suffix);
+        for Entry { iteration, suffix, path } in self.entries()? {
             if is_wanted(iteration, suffix) && (!suffix.is_empty() || self.is_ours(&path)?) {
                 paths.push(path);
             }
@@ -174,22 +219,47 @@ impl Residues {
     }
 
     fn named(&self, iteration: u32, suffix: &str) -> PathBuf {
-        self.folder.join(format!("{iteration}{suffix}"))
+        named(self.folder(), iteration, suffix)
     }
 
-    /// The iteration and the suffix of each file in the folder that is named like a residue.
-    fn entries(&self) -> io::Result<Vec<(u32, &'static str)>> {
-        let parse = |name: &str, suffix| {
+    fn is_outside(&self, folder: &Path) -> bool {
+        durable::folder_of(folder) != self.test_folder
+    }
+
+    fn check_mounted(&self, folder: &Path) -> io::Result<()> {
+        match self.is_outside(folder) {
+            true => Unmounted::check(durable::folder_of(folder), &self.test_folder),
+            false => Ok(()),
+        }
+    }
+
+    /// Replaces the error of a write with [`Unmounted`], if that is its cause.
+    fn explain(&self, error: io::Error) -> io::Error {
+        self.check_mounted(self.folder()).err().unwrap_or(error)
+    }
+
+    fn entries(&self) -> io::Result<Vec<Entry>> {
+        let parse = |name: &str, suffix: &'static str| {
             let number = name.strip_suffix(suffix)?;
             let iteration: u32 = number.parse().ok().filter(|k| (1..self.exponent).contains(k))?;
             (number == iteration.to_string()).then_some((iteration, suffix))
         };
-        let names = if_there(durable::names_in(&self.folder))?.unwrap_or_default();
-        let found = names
-            .iter()
-            .flat_map(|name| ["", OWN_SUFFIX, STAGED_SUFFIX].map(|end| parse(name, end)));
-        Ok(found.flatten().collect())
+        let mut entries = Vec::new();
+        for folder in &self.folders {
+            for name in if_there(durable::names_in(folder))?.unwrap_or_default() {
+                let found =
+                    ["", OWN_SUFFIX, STAGED_SUFFIX].iter().find_map(|end| parse(&name, end));
+                let path = folder.join(name);
+                entries.extend(found.map(|(iteration, suffix)| Entry { iteration, suffix, path }));
+            }
+            self.check_mounted(folder)?;
+        }
+        Ok(entries)
     }
+}
+
+fn named(folder: &Path, iteration: u32, suffix: &str) -> PathBuf {
+    folder.join(format!("{iteration}{suffix}"))
 }
 
 /// The nanoseconds part of the modification time that we give a residue file, to mark it as ours.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::checkpoint::Extension;
 use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
+use super::residue_dir::LIST_NAME;
 use super::residues::Residues;
 use super::{FileError, access, file_lock, foreign, gpuowl6, task_marks, unchecked};
 use crate::gimps::{Task, TaskId, Work, WorkType};
@@ -134,7 +135,10 @@ impl TaskLock {
         if !self.is_reported(work)? {
             return Ok(());
         }
-        let files = self.own_files(|_| false)?;
+        // Residues on another disk stay there, and only the list of their folders moves.
+        let mut files = self.own_files(|_| false)?;
+        let list = self.folder.join(LIST_NAME);
+        files.extend(durable::exists(&list)?.then_some(list));
         let taken = durable::names_in(&self.folder)?;
         let free = (1u32..).map(|n| format!("prime-{n}")).find(|name| !taken.contains(name));
         let archive = self.folder.join(free.expect("a folder is finite"));
@@ -153,6 +157,7 @@ impl TaskLock {
     }
 
     fn remove_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<()> {
+        self.remove_listed_residues()?;
         self.own_files(is_needed)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
         durable::remove_if_there(&self.folder.join(ANSWERED_NAME))?;
         // A killed run leaves its disk reservation file, and a cancelled test has no later run that
@@ -162,6 +167,22 @@ impl TaskLock {
         let _ = fs::remove_dir(self.folder.join("proof"));
         self.mark_queued(false);
         Ok(())
+    }
+
+    /// Removes the test's residues from the folders that `--residue-dir` gave it, and then the list
+    /// of those folders.
+    fn remove_listed_residues(&self) -> io::Result<()> {
+        let list = self.folder.join(LIST_NAME);
+        if !durable::exists(&list)? {
+            return Ok(());
+        }
+        let residues = Residues::open(&self.folder, self.task_id.exponent)?;
+        residues.own_files()?.iter().try_for_each(|path| durable::remove_if_there(path))?;
+        for folder in residues.folders() {
+            durable::remove_if_there(&folder.join(super::disk_budget::FILE_NAME))?;
+            let _ = fs::remove_dir(folder);
+        }
+        durable::remove_if_there(&list)
     }
 
     /// The files in the folder that this task's work type writes. Leaves out the checkpoints for

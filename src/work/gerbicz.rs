@@ -160,12 +160,20 @@ impl<'a> Chain<'a> {
     }
 
     /// Returns a closure that builds the checkpoint from x and C as they were read at `iteration`.
-    fn capture(&self, iteration: u32, [x, product]: [Reading; 2]) -> Capture {
+    fn capture(
+        &self,
+        engine: &CheckedEngine,
+        iteration: u32,
+        [x, product]: [Reading; 2],
+    ) -> Result<Capture> {
+        if let Some(writer) = &self.residue_writer {
+            writer.commit_if_apart(|| engine.check_stop().is_err())?;
+        }
         let (block, start) = (self.block, self.start.digest());
-        self.after_residues(Box::new(move || {
+        Ok(self.after_residues(Box::new(move || {
             let form = Form::Gerbicz { block, res64: x.nonzero()?.to_residue().res64(), start };
             Ok(State { iteration, residue: product.nonzero()?.to_residue().into(), form })
-        }))
+        })))
     }
 
     /// The Gerbicz check, x(0) C^(2^L) = C x. The caller must read x and C from the engine first,
@@ -218,7 +226,9 @@ impl Algorithm for Chain<'_> {
     /// covered them. If the next run's first check fails, they are computed and written again.
     fn suspend(&mut self, engine: &mut CheckedEngine) -> Result<Option<Capture<Unchecked>>> {
         // Save nothing if a proof residue could not be written: resuming past it loses the proof.
-        if self.residue_writer.as_ref().is_some_and(|writer| writer.flush(|| true).is_none()) {
+        if let Some(writer) = &self.residue_writer
+            && (writer.flush(|| true).is_none() || writer.commit_if_apart(|| true).is_err())
+        {
             return Ok(None);
         }
         let (iteration, [x, product]) = match self.last_block.take() {
@@ -283,7 +293,7 @@ impl Algorithm for Chain<'_> {
         self.advance_to(engine, self.iteration.next_multiple_of(self.block))?;
         let readings = [engine.read(X)?, engine.read(C)?];
         self.verify(engine)?;
-        Ok(self.capture(self.iteration, readings))
+        self.capture(engine, self.iteration, readings)
     }
 
     /// Reads x at the goal and squares on to the end of the block, so that one Gerbicz check covers
@@ -296,7 +306,7 @@ impl Algorithm for Chain<'_> {
         engine.square(X, (self.block - self.goal % self.block) % self.block, |_| Step::Plain)?;
         self.verify(engine)?;
         let readings = self.last_block.take().expect("they were read above");
-        Ok((self.capture(self.last_block_start(), readings)()?, x.nonzero()?))
+        Ok((self.capture(engine, self.last_block_start(), readings)?()?, x.nonzero()?))
     }
 
     fn conclude(&mut self, engine: &mut CheckedEngine, end: Modular) -> Result<Finding> {

@@ -64,6 +64,9 @@ pub(crate) struct ProofOptions {
     /// The folder in which to put `proof/` and `proof-tmp/`, instead of the work folder.
     #[serde(with = "crate::os::any_path")]
     pub(crate) pool: Option<PathBuf>,
+    /// The folder below which to put new residues, instead of the test's own.
+    #[serde(with = "crate::os::any_path")]
+    pub(crate) residue_dir: Option<PathBuf>,
 }
 
 #[derive(Debug)]

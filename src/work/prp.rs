@@ -28,7 +28,7 @@ pub(super) fn run(context: RunContext, residue_type: u32) -> Result<Outcome, Err
     let RunContext { task, task_lock, goal, options, stop, observer, .. } = context;
     let reserved = context.reserve(|| {
         let prover = Prover::new(task_lock, task.known_factors(), &options.proof)?;
-        Ok((prover.least_power(task_lock.iteration_after_import(&task.work)?, goal)?, prover))
+        Ok((prover.reserve(task_lock.iteration_after_import(&task.work)?, goal)?, prover))
     })?;
     let Some((_reservation, prover)) = &reserved else { return Ok(Outcome::Stopped) };
     if goal == 0 {

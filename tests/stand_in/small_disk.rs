@@ -9,7 +9,7 @@
 // All of this is a C interface, and trusts its caller as the C library does.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use std::ffi::{c_char, c_ulong, c_void};
+use std::ffi::{CStr, c_char, c_ulong, c_void};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, mem};
@@ -56,7 +56,8 @@ unsafe extern "C" fn statvfs(path: *const c_char, space: *mut Space) -> i32 {
     let real: unsafe extern "C" fn(*const c_char, *mut Space) -> i32 =
         mem::transmute(dlsym(RTLD_NEXT, c"statvfs".as_ptr()));
     let outcome = real(path, space);
-    if outcome == 0 {
+    let path = Path::new(CStr::from_ptr(path).to_str().unwrap()).canonicalize();
+    if outcome == 0 && path.is_ok_and(|path| path.starts_with(setting("DISK"))) {
         ((*space).fragment_size, (*space).blocks_available) = (BLOCK, blocks_free());
     }
     outcome

@@ -41,6 +41,11 @@ pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
     Some(DiskSpace { block_bytes, free_bytes })
 }
 
+/// A number that tells the disk that holds `path`, or its nearest existing folder, from other disks.
+pub(crate) fn disk_id(path: &Path) -> Option<u64> {
+    path.ancestors().find_map(|path| Some(path.metadata().ok()?.dev()))
+}
+
 /// Whether the error says that a disk is read-only, failing, out of reach or closed to this user.
 pub(crate) fn is_disk_unavailable(error: &io::Error) -> bool {
     use libc::{EACCES, EBUSY, EFBIG, EHOSTDOWN, EIO, ENOTCONN, EPERM, EROFS, ESTALE, ETIMEDOUT};

@@ -68,6 +68,11 @@ pub(crate) fn disk_space(path: &Path) -> Option<DiskSpace> {
     (disk.total_space() > 0).then_some(DiskSpace { block_bytes, free_bytes })
 }
 
+pub(crate) fn disk_id(path: &Path) -> Option<u64> {
+    let [volume, ..] = path.ancestors().find_map(|path| id(&open_name(path, 0).ok()?).ok())?;
+    Some(volume.into())
+}
+
 /// Whether the error says that a disk is failing or unreachable, or that another program holds the
 /// file. Covers an unreachable network share, which std reports as `NotFound`.
 pub(crate) fn is_disk_unavailable(error: &io::Error) -> bool {

@@ -25,7 +25,10 @@ use crate::engine::Needs;
 use crate::gimps::proof::{HASH_BITS, MAX_PROOF_POWER, Part, Proof, points, span};
 use crate::gimps::{ErrorCounts, PublishedProof, TaskId};
 use crate::residue::Residue;
-use crate::store::{Budget, FileError, LEAST_POWER, Residues, TaskLock, disk_retry};
+use crate::store::residue_dir::{self, Unmounted};
+use crate::store::{
+    Budget, FileError, LEAST_POWER, Reservation, Residues, Shortage, TaskLock, disk_retry,
+};
 
 /// The registers and multiplicands needed to build or verify a proof.
 pub(super) const NEEDS: Needs = Needs { registers: 4, multiplicands: 2 };
@@ -49,16 +52,28 @@ impl<'a> Prover<'a> {
         options: &'a ProofOptions,
     ) -> Result<Self, Error> {
         let task_id = task_lock.task_id();
-        let residues = Residues::new(task_lock.folder(), task_id.exponent);
-        let present = residues.present().map_err(FileError::at(residues.folder()))?;
-        let (budget, publisher) =
-            (Budget::of(task_lock), ProofPublisher::new(task_lock, options.pool.as_deref()));
+        let (residues, present) = find_residues(task_lock, options).map_err(|error| {
+            match Unmounted::in_error(&error.cause) {
+                Some(disk) => Error::NoRoom(Shortage::Unmounted(task_id, disk.clone())),
+                None => error.into(),
+            }
+        })?;
+        let budget = match options.power {
+            Some(0) => Budget::of(task_lock),
+            _ => Budget::of(task_lock).with_residues(&residues),
+        };
+        let publisher = ProofPublisher::new(task_lock, options.pool.as_deref());
         Ok(Self { task_id, known_factors, options, residues, present, budget, publisher })
+    }
+
+    /// Reserves disk space for a run from `iteration` to `goal`.
+    pub(super) fn reserve(&self, iteration: u32, goal: u32) -> Result<Reservation, Error> {
+        self.budget.reserve(self.least_power(iteration, goal)?)?.map_err(Error::NoRoom)
     }
 
     /// The proof power for which a run from `iteration` to `goal` must reserve disk space: at most
     /// [`LEAST_POWER`], and 0 for no space. Fails if the proof's folders are not writable.
-    pub(super) fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
+    fn least_power(&self, iteration: u32, goal: u32) -> Result<u32, Error> {
         let power = self.chooser(iteration).choose(self.options, None).power.min(LEAST_POWER);
         if power == 0 || goal < span(self.task_id.exponent, power) {
             return Ok(0);
@@ -171,6 +186,23 @@ impl<'a> Prover<'a> {
         }
         Ok(())
     }
+}
+
+/// Selects the folder for the test's new residues. Returns its residues, and the iterations of those
+/// on disk. A test that is to have no proof needs none of their disks.
+fn find_residues(
+    task_lock: &TaskLock,
+    options: &ProofOptions,
+) -> Result<(Residues, BTreeSet<u32>), FileError> {
+    let (folder, exponent) = (task_lock.folder(), task_lock.task_id().exponent);
+    let open = || Residues::open(folder, exponent).map_err(FileError::at(folder));
+    if options.power == Some(0) {
+        return Ok((open()?, BTreeSet::new()));
+    }
+    residue_dir::select(task_lock, options.residue_dir.as_deref())?;
+    let residues = open()?;
+    let present = residues.present().map_err(FileError::at(residues.folder()))?;
+    Ok((residues, present))
 }
 
 /// Retries `attempt` after transient disk errors, until a stop request. Other errors end the run.

@@ -114,7 +114,8 @@ mod tests {
     #[test]
     fn room_and_a_tiny_exponent_lower_the_power() {
         let power = |exponent, disk, room| {
-            fresh(exponent).choose(&ProofOptions { power: Some(10), disk, pool: None }, room).power
+            let options = ProofOptions { power: Some(10), disk, ..ProofOptions::default() };
+            fresh(exponent).choose(&options, room).power
         };
         let p = 136_279_841;
         assert_eq!([10_340, 10_339, 0].map(|room| power(p, None, Some(room))), [10, 9, 5]);

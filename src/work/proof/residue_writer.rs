@@ -22,6 +22,8 @@ pub(in crate::work) struct ResidueWriter {
     /// The iterations whose residues a proof of [`LEAST_POWER`] needs.
     required: BTreeSet<u32>,
     file_size: u64,
+    /// Whether the residues go to `--residue-dir`.
+    is_apart: bool,
     /// The bytes of residues queued since the last flush.
     bytes_sent: Cell<u64>,
     queue: DiskThread<WriteQueue>,
@@ -29,11 +31,11 @@ pub(in crate::work) struct ResidueWriter {
 
 impl ResidueWriter {
     pub(super) fn start(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
-        let (file_size, bytes_sent) = (residues.file_size(), Cell::new(0));
+        let (file_size, is_apart) = (residues.file_size(), residues.is_apart());
         let queue = WriteQueue::new(task_id, residues, budget, power);
         let queue = DiskThread::start(queue, 2, RETRY_EVERY, WriteQueue::write);
         let [points, required] = [power, LEAST_POWER].map(|power| points(task_id.exponent, power));
-        Self { task_id, points, required, file_size, bytes_sent, queue }
+        Self { task_id, points, required, file_size, is_apart, bytes_sent: Cell::new(0), queue }
     }
 
     pub(in crate::work) fn point_after(&self, iteration: u32) -> Option<u32> {
@@ -68,6 +70,17 @@ impl ResidueWriter {
     pub(in crate::work) fn commit(&self) -> impl FnOnce() -> Result<(), Fault> + Send + use<> {
         let answer = self.queue.send(WriteQueue::commit);
         move || answer.recv().expect("the write queue answers every request")
+    }
+
+    /// If the residues go to `--residue-dir`, commits them and waits until they are on disk. That
+    /// disk may be gone while checkpoints can still be saved, and a test that resumed past a lost
+    /// residue would lose its proof. Fails if `is_stopping` ends the wait.
+    pub(in crate::work) fn commit_if_apart(&self, is_stopping: impl Fn() -> bool) -> Result<()> {
+        if self.is_apart {
+            self.queue.send(WriteQueue::commit);
+            self.flush(is_stopping).ok_or(Interrupt::Stopped)?;
+        }
+        Ok(())
     }
 
     pub(in crate::work) fn discard_unchecked(&self) {

@@ -4,7 +4,7 @@ use std::io::ErrorKind::PermissionDenied;
 
 use super::Stop;
 use crate::engine::{EngineFactory, Needs};
-use crate::store::{Budget, Reservation, TaskLock, disk_retry};
+use crate::store::{Budget, TaskLock, disk_retry};
 use crate::work::{Error, Options, Outcome, Progress, ValidTask};
 
 /// The device memory of a PRP test. A device that cannot hold this is too small for the exponent.
@@ -28,20 +28,18 @@ impl RunContext<'_> {
         self,
         run: impl FnOnce() -> Result<Outcome, Error>,
     ) -> Result<Outcome, Error> {
-        let Some(_reservation) = self.reserve(|| Ok((0, ())))? else { return Ok(Outcome::Stopped) };
+        let reserve = || Budget::of(self.task_lock).reserve(0)?.map_err(Error::NoRoom);
+        let Some(_reservation) = self.reserve(reserve)? else { return Ok(Outcome::Stopped) };
         run()
     }
 
-    /// Reserves disk space for checkpoints and for a proof of the power that `prepare` returns.
-    /// Transient disk errors are retried; `None` if a stop is requested meanwhile.
+    /// Calls `reserve`, which reserves the task's disk space. Transient disk errors are retried;
+    /// `None` if a stop is requested meanwhile.
     pub(crate) fn reserve<T>(
         self,
-        prepare: impl Fn() -> Result<(u32, T), Error>,
-    ) -> Result<Option<(Reservation, T)>, Error> {
-        let attempt = || match prepare().and_then(|(power, prepared)| {
-            let reservation = Budget::of(self.task_lock).reserve(power)?.map_err(Error::NoRoom)?;
-            Ok((reservation, prepared))
-        }) {
+        reserve: impl Fn() -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let attempt = || match reserve() {
             // A lack of space or of permission is not retried here: the caller may have other work.
             Err(error @ Error::NoRoom(_)) => Ok(Err(error)),
             Err(Error::File(error)) if error.cause.kind() == PermissionDenied => {

@@ -10,7 +10,7 @@ const LINE: &str = "PRP=N/A,1,2,1277,-1,70,0\n";
 const IGNORED: &str = "-D 330 -autoverify 8 -binary k.bin -block 400 -cache -carry long \
     -cl -save-temps -cleanup -dump isa -fft -1 -flush 400 -from 1000 -jacobi 500000 -keep proof \
     -maxBufs 40 -mprimeDir ../mprime -nospin -notime -od 1 -precompiled -profile -results r.txt \
-    -roe -safeMath -save 20 -time -tmpDir . -unsafeMath -use NO_ASM -yield";
+    -roe -safeMath -save 20 -time -unsafeMath -use NO_ASM -yield";
 
 fn with_line(line: &str) -> Scratch {
     let scratch = Scratch::new();

@@ -1,8 +1,10 @@
 //! Tests that share a disk share its room.
 
 use std::fs::File;
+use std::path::Path;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::common::os::{SIGKILL, SIGTERM};
 use crate::common::{Running, Scratch};
@@ -16,6 +18,11 @@ const FIRST_TIME_LINE: &str = "PRP=110503\n";
 
 /// A work folder on the disk of `stand_in/small_disk.rs`.
 struct Disk(Scratch);
+
+/// A folder on another real disk than the work folder's.
+fn other_disk() -> TempDir {
+    TempDir::new_in("/dev/shm").unwrap()
+}
 
 impl Disk {
     fn new(blocks: u64, lines: &str) -> Self {
@@ -31,9 +38,14 @@ impl Disk {
     }
 
     fn start(&self, arguments: &str) -> Running {
+        self.start_with_small(&self.0.path(""), arguments)
+    }
+
+    /// Makes `folder` the small disk, instead of the work folder.
+    fn start_with_small(&self, folder: &Path, arguments: &str) -> Running {
         let mut command = self.0.command(&format!("{arguments} --engine builtin"));
         command.env("LD_PRELOAD", stand_in::small_disk());
-        command.env("DISK", self.0.path("").canonicalize().unwrap());
+        command.env("DISK", folder.canonicalize().unwrap());
         command.env("DISK_BLOCKS", self.0.path("../blocks"));
         command.env("DISK_REFUSED", self.0.path("../refused"));
         Running::start(command, |_| {})
@@ -139,6 +151,31 @@ fn a_command_waits_for_room_unless_it_asks_for_a_lower_power() {
     disk.resize(85);
     let result = command.finish().json();
     assert_eq!((power_of(&result), summaries(&[result])), (5, vec![prp(1277)]));
+}
+
+#[test]
+fn a_small_work_disk_does_not_limit_a_proof_on_another() {
+    let (disk, other) = (Disk::new(60, ""), other_disk());
+    let arguments = format!("prp 1277 --proof-power 8 --residue-dir {}", other.path().display());
+    assert_eq!(power_of(&disk.start(&arguments).finish().json()), 8);
+    assert_eq!(disk.0.read("../refused"), "");
+}
+
+#[test]
+fn work_folders_share_the_room_of_their_residue_dir() {
+    let (disk, other) = (Disk::new(20, ""), other_disk());
+    let start = |folder: &str| {
+        let dir = other.path().display();
+        disk.start_with_small(
+            other.path(),
+            &format!("{LONG_TEST} --dir {folder} --residue-dir {dir}"),
+        )
+    };
+    let mut first = start("first");
+    first.wait_for_log(&format!("for a proof of power 5 in {}", other.path().display()));
+    disk.resize(120 * BLOCKS_PER_MIB);
+    assert_eq!(chosen_powers(&mut first, 1), [10]);
+    assert_eq!(chosen_powers(&mut start("second"), 1), [6]);
 }
 
 /// With 60 blocks the test can still save checkpoints, and with 0 nothing.

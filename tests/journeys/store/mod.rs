@@ -7,6 +7,7 @@ mod failed_reads;
 #[cfg(unix)]
 mod failed_writes;
 mod proof_folder;
+mod residue_dir;
 mod savefiles;
 
 use std::process::Command;

@@ -19,6 +19,9 @@ not_run! {
         workers_on_a_tight_disk_finish_with_proofs_and_no_write_fails
         a_test_with_no_room_for_a_proof_waits_while_lines_that_fit_run
         a_command_waits_for_room_unless_it_asks_for_a_lower_power
+        a_small_work_disk_does_not_limit_a_proof_on_another
+        work_folders_share_the_room_of_their_residue_dir
+        a_kill_at_any_operation_costs_no_proof_and_leaves_no_residue
         slow_a_disk_that_fills_during_a_test_blocks_it_and_costs_no_proof
         slow_a_prp_test_and_its_proof_outlive_any_failed_read
         slow_an_unchecked_state_outlives_any_failed_read
@@ -50,6 +53,9 @@ not_run! {
     "Windows cannot replace an open file: see open_files":
         every_line_of_a_file_that_stays_open_is_run_once
         half_a_line_waits_for_its_end_even_through_a_kill;
+
+    "Windows cannot rename a folder that has an open file":
+        a_disk_that_goes_during_a_run_costs_no_residue_however_the_run_ends;
 
     "Windows has no SIGHUP: see stopping":
         each_signal_saves_and_the_test_resumes

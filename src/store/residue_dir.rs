@@ -1,0 +1,212 @@
+//! `--residue-dir DIR`: which folders hold a test's proof residues, and whether their disks are
+//! mounted.
+//!
+//! Each work folder makes a *root* of its own, `DIR/mersennary-<random>`, and each test a folder in
+//! that root. A root is made only once, so a missing root means that its disk is not mounted.
+//!
+//! Residues never move. A test lists every folder that it has used, reads from all of them, and
+//! writes to the last.
+
+use std::path::{self, Path, PathBuf};
+use std::{fs, io};
+
+use super::durable::{self, if_there};
+use super::{FileError, TaskLock, access, file_lock};
+use crate::gimps::text::{self, Text};
+use crate::os;
+
+/// A text file with one path on each line. In the work folder it lists the roots, and in a test's
+/// folder the folders of that test's residues.
+pub(super) const LIST_NAME: &str = "residue-folders.txt";
+/// The folder, inside a test's folder, that holds the residues when there is no `--residue-dir`.
+pub(super) const DEFAULT_NAME: &str = "proof";
+const ROOT_PREFIX: &str = "mersennary-";
+
+/// The error for a root that is missing.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "{} is missing. Mount its disk or, if that is gone for good, remove its line from {}",
+    root.display(),
+    list.display()
+)]
+pub(crate) struct Unmounted {
+    root: PathBuf,
+    list: PathBuf,
+}
+
+impl Unmounted {
+    /// Fails with an `Unmounted` if `root` is missing. `listed_in` is the folder of the list that
+    /// names the root.
+    pub(super) fn check(root: &Path, listed_in: &Path) -> io::Result<()> {
+        match durable::exists(root)? {
+            true => Ok(()),
+            false => {
+                Err(io::Error::other(Self { root: root.into(), list: listed_in.join(LIST_NAME) }))
+            }
+        }
+    }
+
+    pub(crate) fn in_error(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+
+    /// Whether the root is back, or the user has taken it off the list.
+    pub(super) fn is_over(&self) -> bool {
+        let is_listed = |list: Vec<PathBuf>| list.iter().any(|path| path.starts_with(&self.root));
+        self.root.exists() || !read_list(durable::folder_of(&self.list)).map_or(true, is_listed)
+    }
+}
+
+/// Fails if `dir` cannot serve as `--residue-dir`. A `dir` that this work folder has used before
+/// may be missing, since its disk may yet be mounted.
+pub(crate) fn check(work_folder: &Path, dir: &Path) -> Result<(), FileError> {
+    let dir = path::absolute(dir).map_err(FileError::at(dir))?;
+    if dir.to_str().is_none_or(|text| text.contains(char::is_control)) {
+        let cause = io::Error::other("its name must be Unicode, with no control characters");
+        return Err(FileError { path: dir, cause });
+    }
+    let roots = read_list(work_folder).map_err(FileError::at(&work_folder.join(LIST_NAME)))?;
+    match roots.iter().any(|root| root.parent() == Some(&dir)) {
+        true => Ok(()),
+        false => durable::names_in(&dir).map(drop).map_err(FileError::at(&dir)),
+    }
+}
+
+/// Makes the test write its residues below `dir` from now on, or for `None` in its own folder.
+pub(crate) fn select(task_lock: &TaskLock, dir: Option<&Path>) -> Result<(), FileError> {
+    let (folder, exponent) = (task_lock.folder(), task_lock.task_id().exponent);
+    let list_path = folder.join(LIST_NAME);
+    let listed = read_list(folder).map_err(FileError::at(&list_path))?;
+    let mut list = listed.clone();
+    let selected = match dir.filter(|dir| !is_same_folder(dir, task_lock.work_folder())) {
+        None if list.is_empty() => return Ok(()),
+        None => PathBuf::from(DEFAULT_NAME),
+        Some(dir) => {
+            let root = root_in(dir, task_lock.work_folder()).map_err(FileError::at(dir))?;
+            list.iter_mut().for_each(|old| follow_moved_root(old, &root));
+            let gpuowls = gpuowl_folder(durable::folder_of(&root), exponent);
+            list.extend(gpuowls.filter(|_| listed.is_empty()));
+            let used = list.iter().find(|old| is_same_folder(durable::folder_of(old), &root));
+            used.cloned().unwrap_or_else(|| root.join(random_name(&format!("{exponent}-"))))
+        }
+    };
+    list.retain(|old| *old != selected);
+    list.push(selected.clone());
+    // The list is written first, so that a kill cannot leave a folder that no list names.
+    if list != listed {
+        write_list(folder, &list).map_err(FileError::at(&list_path))?;
+        log::info!("{}: proof residues go to {}", task_lock.task_id(), selected.display());
+    }
+    create_folder(&folder.join(&selected)).map_err(FileError::at(&selected))
+}
+
+/// The folders that may hold the residues of the test in `test_folder`. New residues go to the
+/// first.
+pub(super) fn folders(test_folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut list = read_list(test_folder)?;
+    if !list.iter().any(|folder| folder == DEFAULT_NAME) {
+        list.insert(0, DEFAULT_NAME.into());
+    }
+    Ok(list.iter().rev().map(|folder| test_folder.join(folder)).collect())
+}
+
+/// The `DIR` that a test's residue folder lies in. `None` for a folder that is not in a root.
+pub(super) fn dir_of(folder: &Path) -> Option<&Path> {
+    folder.parent().filter(|root| is_root(root))?.parent()
+}
+
+/// The residue folders in `dir` of every work folder's tests, each with the test's exponent.
+pub(super) fn all_in(dir: &Path) -> impl Iterator<Item = (PathBuf, u32)> {
+    let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
+    let roots = inside(dir).map(|entry| entry.path()).filter(|path| is_root(path));
+    roots.flat_map(move |root| inside(&root)).filter_map(|entry| {
+        let exponent = entry.file_name().to_str()?.split_once('-')?.0.parse().ok()?;
+        Some((entry.path(), exponent))
+    })
+}
+
+/// Creates a folder durably. It never creates the parent, which may be a root that is not mounted.
+pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
+    if durable::exists(folder)? {
+        return Ok(());
+    }
+    access::create_dir(folder).and_then(|()| os::sync_folder(durable::folder_of(folder)))
+}
+
+/// The work folder's root in `dir`, which is created if the work folder has never had one there.
+fn root_in(dir: &Path, work_folder: &Path) -> io::Result<PathBuf> {
+    let _exclusive = file_lock::of_folder(work_folder);
+    let (dir, mut roots) = (path::absolute(dir)?, read_list(work_folder)?);
+    // A root is found by its name, since the disk may now be mounted at another path.
+    let moved = || roots.iter().flat_map(|root| root.file_name()).map(|name| dir.join(name));
+    let listed = || roots.iter().find(|root| root.parent() == Some(&dir)).cloned();
+    let known = moved().find(|root| root.exists()).or_else(listed);
+    let root = known.clone().unwrap_or_else(|| dir.join(random_name(ROOT_PREFIX)));
+    if roots.contains(&root) {
+        return Unmounted::check(&root, work_folder).map(|()| root);
+    }
+    roots.push(root.clone());
+    let added = create_folder(&root).and_then(|()| write_list(work_folder, &roots));
+    if added.is_err() && known.is_none() {
+        // Otherwise each retry on a full disk would leave one more root.
+        let _ = fs::remove_dir(&root);
+    }
+    if added.is_ok() && os::disk_id(&root) == os::disk_id(work_folder) {
+        log::warn!("{} is on the work folder's disk; is another not mounted?", dir.display());
+    }
+    added.map(|()| root)
+}
+
+/// Corrects the path of a test's `folder` if its root is missing, and has turned up as `root`.
+fn follow_moved_root(folder: &mut PathBuf, root: &Path) {
+    let old_root = durable::folder_of(folder);
+    if old_root.file_name() == root.file_name() && !old_root.exists() {
+        *folder = root.join(folder.file_name().unwrap_or_default());
+    }
+}
+
+/// The folder in which GpuOwl 7, run with `-tmpDir dir`, has left this exponent's residues. If
+/// other files stand beside that folder, it belongs to a test of another work folder.
+fn gpuowl_folder(dir: &Path, exponent: u32) -> Option<PathBuf> {
+    let parent = dir.join(exponent.to_string());
+    (durable::names_in(&parent).ok()? == [DEFAULT_NAME]).then(|| parent.join(DEFAULT_NAME))
+}
+
+fn is_root(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(ROOT_PREFIX))
+}
+
+fn is_same_folder(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
+fn random_name(prefix: &str) -> String {
+    format!("{prefix}{:08x}", fastrand::u32(..))
+}
+
+fn read_list(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let Some(file) = if_there(text::open(&folder.join(LIST_NAME)))?.flatten() else {
+        return Ok(Vec::new());
+    };
+    let contents = Text::read(file, 1)?;
+    let paths = contents.lines().map(|line| PathBuf::from(text::trim(&line.text)));
+    Ok(paths.filter(|path| !path.as_os_str().is_empty()).collect())
+}
+
+fn write_list(folder: &Path, list: &[PathBuf]) -> io::Result<()> {
+    let lines = String::from_iter(list.iter().map(|path| format!("{}\n", path.display())));
+    durable::replace(&folder.join(LIST_NAME), lines.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_format_1_gives_the_newest_folder_first() {
+        let test = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/residue-folders-1");
+        let expected =
+            ["/mnt/new/mersennary-9c0e55d1/1277-70a3b6f2", "proof", "/mnt/old/1277/proof"];
+        assert_eq!(folders(&test).unwrap(), expected.map(|folder| test.join(folder)));
+    }
+}
