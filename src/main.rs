@@ -6,6 +6,7 @@ mod daemon;
 mod device;
 mod engine;
 mod gimps;
+mod history;
 mod opencl;
 mod os;
 mod residue;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::bench_table::{self, FRONTS};
 use super::options::EngineOptions;
 use super::parse;
 use super::report::print_line;
@@ -16,8 +17,8 @@ const DEFAULT_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The exponents to time
-    #[arg(value_name = "P", required = true, value_parser = parse::prime)]
+    /// The exponents to time [default: 85000007, 148800013 and 332192831, in a table for a forum]
+    #[arg(value_name = "P", value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// Print a JSON object for each exponent
     #[arg(long)]
@@ -41,12 +42,12 @@ pub(super) struct Args {
 #[derive(Serialize)]
 pub(super) struct Timing {
     exponent: u32,
-    us_per_iteration: f64,
+    pub(super) us_per_iteration: f64,
     iterations: u32,
     /// The transform length in words.
     length: Option<u32>,
-    roundoff: f64,
-    engine: String,
+    pub(super) roundoff: f64,
+    pub(super) engine: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kernels: Vec<KernelTiming>,
 }
@@ -59,11 +60,16 @@ struct KernelTiming {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let mut engines = Selector::new(args.engine.settings());
+    let settings = args.engine.settings();
+    let mut engines = Selector::new(settings.clone());
     engines.profile = args.profile;
     let step = if args.ll { Step::MinusPowerOfTwo(1) } else { Step::Plain };
     anyhow::ensure!(args.iters != Some(0), "--iters must be at least 1");
-    for exponent in args.exponents {
+    if args.exponents.is_empty() && !args.candidates && !args.profile {
+        return bench_table::run(settings, step, args.iters, args.json);
+    }
+    let exponents = if args.exponents.is_empty() { &FRONTS } else { &args.exponents[..] };
+    for &exponent in exponents {
         let time = |mut engine: Box<dyn Engine>| {
             log::info!("M{exponent}: timing {}", engine.describe());
             measure(engine.as_mut(), exponent, step, args.iters)

@@ -16,7 +16,7 @@ use super::prpll::{self, Setting};
 use crate::gimps::text::{self, Text};
 use crate::worktodo;
 
-const FILE_NAME: &str = "mersennary.toml";
+pub(super) const FILE_NAME: &str = "mersennary.toml";
 const MAX_FILE_MIB: u64 = 1;
 /// The subcommands that do what PRPLL or GpuOwl does, and so read their `config.txt`.
 const LIKE_PRPLL: [&str; 5] = ["run", "prp", "ll", "pm1", "verify"];
@@ -108,8 +108,8 @@ impl<'a> Layers<'a> {
     /// Reads the configuration files in the user's config folder, the pool and the work folder, in
     /// that order. A later file overrides an earlier one.
     fn with_files(mut self) -> Result<Self> {
-        if let Ok(folders) = etcetera::choose_base_strategy() {
-            self.add_toml(&folders.config_dir().join("mersennary"))?;
+        if let Some(folder) = user_folder() {
+            self.add_toml(&folder)?;
         }
         let without_pool = self.clone().with_work_folder()?;
         let matches = without_pool.matches()?;
@@ -218,6 +218,11 @@ impl<'a> Layers<'a> {
         self.flags.insert(name.to_owned(), flags);
         Ok(())
     }
+}
+
+/// The folder of the user's own `mersennary.toml`.
+pub(super) fn user_folder() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("mersennary"))
 }
 
 /// Whether the file exists. A disk error is returned, not taken for a missing file, since the

@@ -72,7 +72,7 @@ fn compute_capability(info: &DeviceInfo) -> Option<String> {
 }
 
 /// The JSON form, which scripts rely on: every field is always there, null if unknown.
-fn as_json(info: &DeviceInfo) -> Value {
+pub(super) fn as_json(info: &DeviceInfo) -> Value {
     json!({
         "index": info.index,
         "name": info.name,

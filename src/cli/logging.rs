@@ -14,7 +14,11 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use crate::daemon::ipc::{self, ChildMessage};
 use crate::store::access;
 
-const FILE_NAME: &str = "mersennary.log";
+pub(super) const FILE_NAME: &str = "mersennary.log";
+/// What each line of an entry starts with, except the first.
+pub(super) const INDENT: &str = "    ";
+const ERROR_LABEL: &str = "error: ";
+const WARNING_LABEL: &str = "warning: ";
 const ROTATE_AT_BYTES: u64 = 10 << 20;
 
 /// The progress bars, which are drawn on standard error if that is a terminal.
@@ -66,11 +70,21 @@ impl Log for Logger {
 
 fn format(time: SystemTime, level: Level, message: &str) -> String {
     let label = match level {
-        Level::Error => "error: ",
-        Level::Warn => "warning: ",
+        Level::Error => ERROR_LABEL,
+        Level::Warn => WARNING_LABEL,
         Level::Info | Level::Debug | Level::Trace => "",
     };
     format!("{} {label}{}\n", humantime::format_rfc3339_seconds(time), printable(message))
+}
+
+/// Whether a line of the log file is the first of an entry.
+pub(super) fn begins_entry(line: &str) -> bool {
+    line.split_once(' ').is_some_and(|(time, _)| humantime::parse_rfc3339(time).is_ok())
+}
+
+pub(super) fn is_warning_or_error(entry: &str) -> bool {
+    let message = entry.split_once(' ').unwrap_or_default().1;
+    message.starts_with(ERROR_LABEL) || message.starts_with(WARNING_LABEL)
 }
 
 /// Indents every line after the first and escapes control characters, so that text from a file name
@@ -79,7 +93,7 @@ pub(super) fn printable(message: &str) -> String {
     let mut text = String::new();
     for character in message.trim_end().chars() {
         match character {
-            '\n' => text.push_str("\n    "),
+            '\n' => text.extend(["\n", INDENT]),
             _ if character.is_control() && character != '\t' => {
                 text.extend(character.escape_default());
             }

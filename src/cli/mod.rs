@@ -1,11 +1,15 @@
 //! The command line: subcommands, help, `--dir` and `--verbose`, and a file for each subcommand.
 
 mod bench;
+mod bench_table;
+mod burn_in;
 mod child;
 mod compile;
 mod config;
 mod devices;
+mod diagnose;
 mod exit;
+mod history;
 mod logging;
 mod manual;
 mod one_test;
@@ -20,6 +24,7 @@ mod run;
 mod selftest;
 mod signals;
 mod status;
+mod table;
 mod tune;
 mod verify;
 mod watchdog;
@@ -50,6 +55,8 @@ enum Command {
     Pause(pause::PauseArgs),
     /// End a pause
     Resume(pause::Target),
+    /// List the finished work, and each card's totals
+    History(history::Args),
     /// Run one probable-prime test of 2^P - 1
     Prp(one_test::PrpArgs),
     /// Run one Lucas-Lehmer test of 2^P - 1
@@ -74,6 +81,8 @@ enum Command {
     Tune(tune::Args),
     /// Check that a device computes correctly
     Selftest(selftest::Args),
+    /// Print what a bug report needs, with ids and names hidden
+    Diagnose(diagnose::Args),
     /// Build the kernels for an exponent without running a test
     Compile(compile::Args),
     /// Print a script that completes these commands and options in a shell
@@ -98,15 +107,26 @@ fn execute() -> anyhow::Result<()> {
     if words.first().is_some_and(|word| word == ipc::CHILD_COMMAND) {
         return child::run();
     }
-    let matches = config::resolve(&definition(), &words)?;
+    if words.first().is_some_and(|word| word == diagnose::probe::CHILD_COMMAND) {
+        return diagnose::probe::run_child(words.get(1).map(AsRef::as_ref));
+    }
+    let matches = match config::resolve(&definition(), &words) {
+        // A broken configuration file is one of the things that `diagnose` reports.
+        Err(_) if words.first().is_some_and(|word| word == "diagnose") => {
+            definition().get_matches()
+        }
+        matches => matches?,
+    };
     let (folder, verbose) = (work_folder(&matches), common_options(&matches).get_flag("verbose"));
     if verbose {
         log::set_max_level(log::LevelFilter::Debug);
     }
     let command = Command::from_arg_matches(&matches)?;
-    // The daemon watches its workers itself.
+    // The daemon watches its workers itself, and a burn-in turns a hang into its verdict.
+    let is_burn_in = matches!(&command, Command::Selftest(args) if args.duration.is_some());
     if let Ok(Some(&limit)) = common_options(&matches).try_get_one("watchdog")
         && !matches!(command, Command::Run(_))
+        && !is_burn_in
     {
         watchdog::start(limit);
     }
@@ -115,6 +135,7 @@ fn execute() -> anyhow::Result<()> {
         Command::Status(args) => status::run(args, folder),
         Command::Pause(args) => pause::pause(args, folder),
         Command::Resume(target) => pause::resume(target, folder),
+        Command::History(args) => history::run(args, folder),
         Command::Prp(args) => one_test::prp(args, folder),
         Command::Ll(args) => one_test::ll(args, folder),
         Command::Pm1(args) => pm1::run(args, folder),
@@ -124,6 +145,7 @@ fn execute() -> anyhow::Result<()> {
         Command::Race(args) => race::run(args),
         Command::Tune(args) => tune::run(args),
         Command::Selftest(args) => selftest::run(args),
+        Command::Diagnose(args) => diagnose::run(args, folder, &definition()),
         Command::Compile(args) => compile::run(args),
         Command::Completions { shell } => manual::completions(shell, definition()),
         Command::Manual => manual::manual(definition()),

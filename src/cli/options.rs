@@ -92,7 +92,7 @@ impl EngineOptions {
     }
 }
 
-fn parse_watchdog(text: &str) -> anyhow::Result<Duration> {
+pub(super) fn parse_watchdog(text: &str) -> anyhow::Result<Duration> {
     let limit = parse::duration(text)?;
     ensure!(limit >= SHORTEST_WATCHDOG, "it should be at least {SHORTEST_WATCHDOG:?}");
     Ok(limit)

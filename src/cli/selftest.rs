@@ -1,7 +1,11 @@
 //! `mersennary selftest`: checks a device against the built-in engine, then runs a stress test.
+//! With `--duration` it is a [`burn_in`] instead.
 
 use std::time::{Duration, Instant};
 
+use anyhow::ensure;
+
+use super::burn_in::{self, Load};
 use super::exit::CheckFailed;
 use super::options::EngineOptions;
 use super::parse;
@@ -14,23 +18,46 @@ use crate::residue::Residue;
 /// Exponents of Mersenne primes, from small ones up to the size of today's tests, and 184321. That
 /// exponent leaves 1 when divided by its transform length, which exposes a bug in NVIDIA's driver:
 /// see `wraps` in `cl/carry_words.cl`.
-const DEFAULT_EXPONENTS: [&str; 5] = ["86243", "184321", "1257787", "13466917", "136279841"];
+const DEFAULT_EXPONENTS: [u32; 5] = [86_243, 184_321, 1_257_787, 13_466_917, 136_279_841];
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The exponents to check
-    #[arg(value_name = "P", default_values = DEFAULT_EXPONENTS, value_parser = parse::prime)]
+    /// The exponents to check [default: five, up to 136279841; with --duration, 148800013]
+    #[arg(value_name = "P", value_parser = parse::prime)]
     exponents: Vec<u32>,
     /// How long to keep the device under load for each exponent
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse::duration)]
     load_time: Duration,
+    /// Run a burn-in for this long, such as 1h: checked squarings under full load, and a pattern
+    /// test of the memory
+    #[arg(long, value_name = "TIME", value_parser = parse::duration)]
+    pub(super) duration: Option<Duration>,
+    /// With --duration, the most memory for the pattern test [default: most of what is free]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
+    test_memory: Option<u64>,
+    /// With --duration, print the verdict as a JSON object
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     engine: EngineOptions,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    if let Some(duration) = args.duration {
+        ensure!(!duration.is_zero(), "--duration must be more than 0");
+        ensure!(args.exponents.len() <= 1, "--duration takes one exponent at most");
+        let (exponent, most_memory) = (args.exponents.first().copied(), args.test_memory);
+        let (watchdog, settings) = (args.engine.device.watchdog, args.engine.device_settings());
+        return burn_in::run(
+            Load { settings, exponent, duration, most_memory },
+            watchdog,
+            args.json,
+        );
+    }
     let engines = Watched(Selector::new(args.engine.device_settings()));
-    for exponent in args.exponents {
+    let exponents =
+        if args.exponents.is_empty() { &DEFAULT_EXPONENTS } else { &args.exponents[..] };
+    for &exponent in exponents {
         let fault = match find_fault(&engines, exponent, args.load_time) {
             Err(error @ engine::Error::WrongAnswer(_)) => Some(error.to_string()),
             outcome => outcome?,

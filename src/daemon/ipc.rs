@@ -144,7 +144,7 @@ pub(crate) fn send(message: &ChildMessage) {
 
 /// Writes `message` with a newline before it, since the pipe may hold an unfinished line: a kill
 /// may have cut a message short, and on Windows a driver's C runtime may have printed there.
-pub(super) fn report(mut pipe: impl Write, message: &ChildMessage) {
+pub(crate) fn report(mut pipe: impl Write, message: &impl Serialize) {
     let mut lines = vec![b'\n'];
     write_line(&mut lines, message);
     let _ = pipe.write_all(&lines);

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::ipc::{self, ChildMessage};
-use crate::device::KernelTime;
+use crate::device::{Card, KernelTime};
 use crate::engine::select::{EngineSettings, Selector};
 use crate::engine::{
     Comparison, Difference, Engine, EngineFactory, Health, Multiplicand, Needs, Readback, Register,
@@ -89,7 +89,8 @@ pub(crate) fn open(call: impl FnOnce() -> Result<Box<dyn Engine>>) -> Result<Box
     Ok(if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine })
 }
 
-fn watch<T>(call: impl FnOnce() -> T) -> T {
+/// Runs `call` under the watchdog.
+pub(crate) fn watch<T>(call: impl FnOnce() -> T) -> T {
     CALL_EDGES.fetch_add(1, SeqCst);
     let outcome = call();
     CALL_EDGES.fetch_add(1, SeqCst);
@@ -117,6 +118,14 @@ impl<S: EngineFactory> EngineFactory for Watched<S> {
         bytes: Option<u64>,
     ) -> Result<usize> {
         opening(|| self.0.spare_multiplicands(exponent, needs, bytes))
+    }
+
+    fn last_card(&self) -> Option<Card> {
+        self.0.last_card()
+    }
+
+    fn idle_time(&self) -> Duration {
+        self.0.idle_time()
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) enum Class {
 
 impl Card {
     /// A card for each device. `devices` must be all that the machine has.
-    pub(super) fn of_each(devices: &[DeviceInfo]) -> Vec<Self> {
+    pub(crate) fn of_each(devices: &[DeviceInfo]) -> Vec<Self> {
         let card = |(position, info): (usize, &DeviceInfo)| {
             // A card without a serial number may report a UUID that all cards of its model share. A
             // UUID seen at two PCI addresses is therefore dropped.

@@ -95,7 +95,7 @@ impl DeviceInfo {
         THIRD_PARTY_PLATFORMS.iter().any(|name| platform.contains(name))
     }
 
-    pub(super) fn product_name(&self) -> &str {
+    pub(crate) fn product_name(&self) -> &str {
         self.board_name.as_deref().or(self.name.as_deref()).unwrap_or("unknown")
     }
 }

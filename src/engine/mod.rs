@@ -8,7 +8,9 @@ pub(crate) mod plan;
 pub(crate) mod select;
 pub(crate) mod timing;
 
-use crate::device::KernelTime;
+use std::time::Duration;
+
+use crate::device::{Card, KernelTime};
 use crate::opencl;
 use crate::residue::Residue;
 
@@ -207,5 +209,15 @@ pub(crate) trait EngineFactory {
         bytes: Option<u64>,
     ) -> Result<usize> {
         Ok(builtin::spare_multiplicands(exponent, needs, bytes))
+    }
+
+    /// The card of the engine that was opened last. `None` for the built-in engine.
+    fn last_card(&self) -> Option<Card> {
+        None
+    }
+
+    /// The total time for which a limit on load or temperature has kept the engines idle.
+    fn idle_time(&self) -> Duration {
+        Duration::ZERO
     }
 }

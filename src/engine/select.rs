@@ -1,5 +1,6 @@
 //! Chooses the engine for an exponent (`--engine`, `--length`), and when to fall back to the CPU.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -10,7 +11,7 @@ use super::builtin::{self, Builtin};
 use super::gpu::autotune::{self, Planner};
 use super::plan::{Doubles, Field, Limits, Plan, candidates, lengths};
 use super::{Engine, EngineFactory, Error, Needs, Result, Want};
-use crate::device::{DeviceInfo, DeviceKind, Selection};
+use crate::device::{Card, DeviceInfo, DeviceKind, Selection};
 use crate::opencl::{self, Device};
 
 /// Below this exponent, the built-in engine finishes a test faster than kernels could be built.
@@ -62,11 +63,12 @@ pub(crate) struct Selector {
     settings: EngineSettings,
     /// Whether the engines time each kernel, and are a little slower for it.
     pub(crate) profile: bool,
+    last_card: RefCell<Option<Card>>,
 }
 
 impl Selector {
     pub(crate) fn new(settings: EngineSettings) -> Self {
-        Self { settings, profile: false }
+        Self { settings, profile: false, last_card: None.into() }
     }
 
     /// Checks the `--length` and the device at startup, so that a mistake does not first show when
@@ -240,10 +242,14 @@ impl Selector {
 impl EngineFactory for Selector {
     fn open(&self, exponent: u32, needs: Needs, want: Want) -> Result<Box<dyn Engine>> {
         match want {
-            Want::BestFor(squarings) => match self.planner_unless_builtin(exponent, needs)? {
-                Some(planner) => planner.open_best(squarings),
-                None => Ok(Box::new(Builtin::new(exponent, needs))),
-            },
+            Want::BestFor(squarings) => {
+                let planner = self.planner_unless_builtin(exponent, needs)?;
+                self.last_card.replace(planner.as_ref().map(|it| it.device.card().clone()));
+                match planner {
+                    Some(planner) => planner.open_best(squarings),
+                    None => Ok(Box::new(Builtin::new(exponent, needs))),
+                }
+            }
             Want::LongerThan(length) => {
                 let planner = self.planner_within(exponent, needs, length + 1..=u32::MAX)?;
                 Ok(planner.open_first(planner.starts.clone())?.0)
@@ -261,5 +267,9 @@ impl EngineFactory for Selector {
             Some(planner) => planner.spare_multiplicands(bytes, self.settings.workers)?,
             None => builtin::spare_multiplicands(exponent, needs, bytes),
         })
+    }
+
+    fn last_card(&self) -> Option<Card> {
+        self.last_card.borrow().clone()
     }
 }

@@ -47,4 +47,36 @@ impl ErrorCounts {
             | field(self.repeated.min(self.roundoff), 24, 6);
         format!("{word:08x}")
     }
+
+    /// The inverse of [`Self::error_code`], for counts that did not saturate there.
+    pub(crate) fn from_error_code(code: &str) -> Option<Self> {
+        let word = u32::from_str_radix(code, 16).ok()?;
+        let field = |first_bit: u32, bits: u32| word >> first_bit & ((1 << bits) - 1);
+        Some(Self {
+            jacobi: field(4, 4),
+            roundoff: field(8, 6),
+            zeroed: field(14, 1),
+            device: field(16, 4),
+            gerbicz: field(20, 4),
+            repeated: field(24, 6),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_code_reads_back() {
+        let counts = ErrorCounts {
+            gerbicz: 15,
+            jacobi: 9,
+            roundoff: 63,
+            zeroed: 1,
+            device: 8,
+            repeated: 33,
+        };
+        assert_eq!(ErrorCounts::from_error_code(&counts.error_code()), Some(counts));
+    }
 }

@@ -42,6 +42,10 @@ work_types! {
 }
 
 impl WorkType {
+    pub(crate) fn from_primenet(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|work_type| work_type.names().primenet == name)
+    }
+
     pub(crate) fn from_file_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|work_type| work_type.names().file == name)
     }

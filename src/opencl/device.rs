@@ -10,7 +10,7 @@ use super::api::{Id, query, text};
 use super::error::{Error, Result};
 use super::platform;
 use crate::device::{
-    DeviceInfo, DeviceKind, PciAddress, PlatformInfo, Selection, Vendor, sensors, uuid_text,
+    Card, DeviceInfo, DeviceKind, PciAddress, PlatformInfo, Selection, Vendor, sensors, uuid_text,
 };
 use crate::os;
 
@@ -21,11 +21,16 @@ const CL_DEVICE_PCI_DOMAIN_ID_NV: u32 = 0x400A;
 pub(crate) struct Device {
     pub(super) id: Id,
     info: Arc<DeviceInfo>,
+    card: Arc<Card>,
 }
 
 impl Device {
     pub(crate) fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    pub(crate) fn card(&self) -> &Card {
+        &self.card
     }
 
     /// The device memory that is free now, in bytes, as AMD's driver or NVIDIA's NVML reports it.
@@ -70,7 +75,7 @@ fn devices() -> Result<Vec<Device>> {
     static DISCOVERY: Mutex<()> = Mutex::new(());
     let _guard = DISCOVERY.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let mut devices = Vec::new();
+    let (mut found, mut infos) = (Vec::new(), Vec::new());
     let mut without_devices = Vec::new();
     for platform in platform::all()? {
         let platform_info = platform.describe();
@@ -79,8 +84,8 @@ fn devices() -> Result<Vec<Device>> {
             Ok(ids) if ids.is_empty() => without_devices.push(format!("{name}: no devices")),
             Ok(ids) => {
                 for id in ids {
-                    let info = Arc::new(Queries(id).describe(devices.len(), platform_info.clone()));
-                    devices.push(Device { id, info });
+                    infos.push(Queries(id).describe(found.len(), platform_info.clone()));
+                    found.push(id);
                 }
             }
             Err(error) => {
@@ -89,10 +94,13 @@ fn devices() -> Result<Vec<Device>> {
             }
         }
     }
-    if devices.is_empty() {
+    if found.is_empty() {
         return Err(Error::NoDevice { platforms: without_devices });
     }
-    Ok(devices)
+    let described = Card::of_each(&infos).into_iter().zip(infos).zip(found);
+    Ok(described
+        .map(|((card, info), id)| Device { id, info: info.into(), card: card.into() })
+        .collect())
 }
 
 /// Asks the driver about one device. A reply that is too short counts as no reply.

@@ -18,6 +18,7 @@ use self::pm1_overlap::{Pm1Overlap, finish};
 use self::settings::WorkerSettings;
 use crate::engine::EngineFactory;
 use crate::gimps::{Task, TaskId, TaskResult};
+use crate::history::{self, Meter, Setup};
 use crate::store::{TaskLock, disk_retry};
 use crate::work::{self, Outcome, Progress, ValidTask};
 use crate::worktodo::{Error, Origin, PendingResult, Result, ResultQueue, TaskQueue};
@@ -113,7 +114,10 @@ impl<'a> Worker<'a> {
         let mut is_cancelled = false;
         task_lock.mark_queued(queue.is_some());
         on_event(WorkerEvent::RunBegan(task_id, task_lock.folder()));
+        let setup = Setup { workers: settings.engine.workers, ll_once: options.ll_once };
+        let mut meter = Meter::new(task_lock, *engines, setup);
         let mut on_progress = |progress: &Progress| {
+            meter.observe(progress);
             // Work on a proof is not interrupted for another line: it has no checkpoints, so it
             // would have to start over.
             signals.progressed(progress.stage.has_checkpoints());
@@ -130,10 +134,12 @@ impl<'a> Worker<'a> {
             scope.spawn(|| file_poller::poll_until(ended, results, queue, task_lock, &signals));
             work::run(task, task_lock, &options, *engines, &signals.run_stop(), &mut on_progress)
         });
+        drop(meter);
         on_event(WorkerEvent::RunEnded);
         match outcome {
             Ok(Outcome::Stopped) if is_cancelled => {
                 log::info!("{task_id}: cancelled, since there is a factor");
+                history::forget(task_lock);
                 task_lock.cancel().unwrap_or_else(|error| log::warn!("not tidied: {error}"));
             }
             Ok(Outcome::Reached(interim)) => on_event(WorkerEvent::Interim(task_id, interim)),

@@ -133,12 +133,15 @@ impl Scratch {
         names
     }
 
-    /// The sorted names in the work folder, less the hidden files that stay there for good.
+    /// The sorted names in the work folder, less the history and the hidden files that stay for good.
     pub fn visible_names(&self) -> Vec<String> {
         let lasting = ["daemon", "folder", "holder", "lock", "mark", "status", "workers"];
         let is_lasting =
             |name: &str| name.strip_prefix(".mersennary.").is_some_and(|it| lasting.contains(&it));
-        self.names("").into_iter().filter(|name| !is_lasting(name)).collect()
+        self.names("")
+            .into_iter()
+            .filter(|name| !is_lasting(name) && name != "history.jsonl")
+            .collect()
     }
 
     pub fn results(&self, name: &str) -> Vec<Value> {

@@ -8,6 +8,7 @@ mod cli;
 mod common;
 mod daemon;
 mod device;
+mod history;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
 mod status;

@@ -5,6 +5,7 @@
 
 mod agreement;
 mod building;
+mod burn_in;
 #[path = "../common/mod.rs"]
 mod common;
 mod containers;

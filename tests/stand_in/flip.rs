@@ -5,6 +5,8 @@
 //! |---|---|---|
 //! | `count` | Nothing | `launch` for each kernel launch |
 //! | `N B I` | After launch N, counted from 0, flips bit I of that launch's buffer B. Both wrap around. | `flipped bit ...` |
+//!
+//! With `FLIP_KERNEL`, only the launches of the kernel of that name count.
 
 // All of this is a C interface, and trusts its caller as a driver does.
 #![allow(unsafe_op_in_unsafe_fn)]
@@ -50,6 +52,7 @@ struct Kernel {
 static KERNELS: Mutex<BTreeMap<Handle, Kernel>> = Mutex::new(BTreeMap::new());
 static BUFFER_BYTES: Mutex<BTreeMap<Handle, usize>> = Mutex::new(BTreeMap::new());
 static LAUNCHES: AtomicUsize = AtomicUsize::new(0);
+static ONLY_KERNEL: LazyLock<Option<String>> = LazyLock::new(|| env::var("FLIP_KERNEL").ok());
 /// `None` for counting.
 static FLIP: LazyLock<Option<[usize; 3]>> = LazyLock::new(|| {
     let text = env::var("FLIP").unwrap();
@@ -118,6 +121,9 @@ exports! {
         let status = real!(clEnqueueNDRangeKernel(
             queue, kernel, dimensions, offset, items, group, waits, wait_list, event
         ));
+        if ONLY_KERNEL.as_ref().is_some_and(|name| *name != KERNELS.lock().unwrap()[&kernel].name) {
+            return status;
+        }
         let launch = LAUNCHES.fetch_add(1, Ordering::Relaxed);
         match *FLIP {
             None => say("launch\n"),

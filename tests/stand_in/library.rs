@@ -3,7 +3,7 @@
 //! defined here is the loader's own.
 //!
 //! `STAND_IN` lists platforms, split by `;`. A platform is `empty`, `broken`, `stuck` (it never
-//! lists its devices), or devices split by `,`.
+//! lists its devices), `crashing` (it raises SIGSEGV there), or devices split by `,`.
 //!
 //! A device is PoCL's own, changed by any of these words:
 //!
@@ -120,6 +120,7 @@ struct Platform {
     name: String,
     broken: bool,
     stuck: bool,
+    crashing: bool,
     devices: Vec<Device>,
 }
 
@@ -130,8 +131,9 @@ static PLATFORMS: LazyLock<Vec<Platform>> = LazyLock::new(|| {
         name: if text.contains("rusticl") { "rusticl".into() } else { format!("Stand-in {index}") },
         broken: text.trim() == "broken",
         stuck: text.trim() == "stuck",
+        crashing: text.trim() == "crashing",
         devices: match text.trim() {
-            "empty" | "broken" | "stuck" => Vec::new(),
+            "empty" | "broken" | "stuck" | "crashing" => Vec::new(),
             devices => devices.split(',').map(|words| Device(words.into())).collect(),
         },
     };
@@ -320,6 +322,9 @@ exports! {
     fn clGetDeviceIDs(
         platform: &Platform, _: u64, room: u32, ids: *mut *const Device, count: *mut u32,
     ) -> i32 {
+        if platform.crashing {
+            os::crash();
+        }
         if platform.stuck {
             thread::sleep(Duration::MAX);
         }

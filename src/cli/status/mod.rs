@@ -30,6 +30,12 @@ pub(super) struct Args {
     watch: bool,
 }
 
+/// The status now, as JSON and as text.
+pub(super) fn now(folder: &Path) -> Result<(serde_json::Value, String)> {
+    let overview = Overview::read(folder, &mut QueueEstimator::new(folder))?;
+    Ok((serde_json::to_value(&overview)?, text::of(&overview)))
+}
+
 pub(super) fn run(Args { json, watch }: Args, folder: &Path) -> Result<()> {
     let mut estimator = QueueEstimator::new(folder);
     loop {

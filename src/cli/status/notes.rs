@@ -1,9 +1,9 @@
 //! The lines under the table of `mersennary status`: what holds a worker back, and its failures.
 
 use super::overview::Overview;
-use super::text::counted;
 use crate::cli::logging::printable;
 use crate::cli::report::short_time;
+use crate::cli::table::counted;
 use crate::status::pauses::Pause;
 use crate::status::snapshot::Row;
 

@@ -4,6 +4,7 @@ use super::notes;
 use super::overview::{Liveness, Overview};
 use crate::cli::logging::printable;
 use crate::cli::report::{share, short_time, with_speed};
+use crate::cli::table::{counted, known, table};
 use crate::status::queue_eta::Forecast;
 use crate::status::snapshot::{Row, Running, Snapshot, WorkerStatus};
 
@@ -99,24 +100,4 @@ fn queue_text(Forecast { length, eta_seconds, lines }: &Forecast) -> String {
     let rows = shown
         .map(|line| [line.work.clone(), line.file.clone(), known(line.seconds.map(short_time))]);
     format!("The queue has {}. {time}.\n{}{more}", counted(*length, "line"), table(rows))
-}
-
-fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> =
-        rows.map(|row| row.map(|cell| printable(&cell.replace('\n', " ")))).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn known(cell: Option<String>) -> String {
-    cell.unwrap_or_else(|| "-".into())
 }

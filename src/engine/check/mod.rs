@@ -1,7 +1,9 @@
 //! Checks of an engine's arithmetic: a quick known-answer test whenever an OpenCL engine is opened,
-//! and a full comparison with the built-in engine for `selftest`.
+//! and for `selftest` a full comparison with the built-in engine, and the two halves of a burn-in.
 
 pub(crate) mod cross_check;
 pub(super) mod known_answer;
+pub(crate) mod memory;
+pub(crate) mod squarings;
 #[cfg(test)]
 mod tests;

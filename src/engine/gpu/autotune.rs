@@ -124,6 +124,14 @@ impl Planner<'_> {
         Ok(plans)
     }
 
+    /// The plan that a job would try first, and whether an earlier search chose it.
+    pub(crate) fn first_plan(&self) -> Result<(Plan, bool)> {
+        match self.cached().filter(|_| !Plan::is_shaped_by(&self.build.defines)) {
+            Some(known) => Ok((known.plan, true)),
+            None => Ok((shaped_starts(&self.starts, self.build, &self.limits)?.remove(0), false)),
+        }
+    }
+
     fn require_unshaped(&self) -> Result<()> {
         match Plan::is_shaped_by(&self.build.defines) {
             true => Err(Error::Unsupported("a --define has set the plan already".into())),

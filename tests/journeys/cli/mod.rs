@@ -1,6 +1,7 @@
 //! Commands, options, configuration and signals.
 
 mod config;
+mod diagnose;
 mod gpuowl_options;
 mod manual;
 mod one_test;

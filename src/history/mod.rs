@@ -1,0 +1,17 @@
+//! The record of finished work: which card ran each task, for how long, and with what errors.
+//!
+//! While a task runs, a [`Meter`] keeps its use of each card in the task's folder. The delivery of
+//! its result then calls [`record`], which moves those figures into `history.jsonl`.
+
+mod entry;
+mod file;
+mod meter;
+mod totals;
+mod trend;
+mod usage;
+
+pub(crate) use self::entry::Entry;
+pub(crate) use self::file::{read, record};
+pub(crate) use self::meter::Meter;
+pub(crate) use self::totals::CardTotals;
+pub(crate) use self::usage::{CardUsage, Setup, forget};

@@ -1,0 +1,138 @@
+//! `selftest --duration`, and the standard set of `bench`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::common::os::{NVML, SIGINT};
+use crate::common::{Finished, Running, Scratch, assert_has};
+use crate::{PRIME, assert_logged, stand_in};
+
+fn start(scratch: &Scratch, options: &str) -> Running {
+    let plan = "--engine fp64 --no-asm --define HANDOVER=0";
+    scratch.start(&format!("selftest {PRIME} {plan} {options}"))
+}
+
+#[track_caller]
+fn verdict(run: &Finished, status: i32) -> Value {
+    assert_eq!(run.status.code(), Some(status), "{run:?}");
+    serde_json::from_str(&run.stdout).unwrap()
+}
+
+/// Flips a high bit of a word in the first buffer of a launch of `kernel`.
+fn flipping(kernel: &str, launch: u32) -> Scratch {
+    let scratch = Scratch::prebuilt().with("OPENCL_DYLIB_PATH", stand_in::flip());
+    scratch.with("FLIP_KERNEL", kernel).with("FLIP", format!("{launch} 0 {}", 64 * 5 + 51))
+}
+
+#[test]
+fn a_sound_card_passes_and_its_temperature_is_shown() {
+    let mut scratch = Scratch::prebuilt().with_devices("nvidia");
+    scratch.write(&format!("../lib/{NVML}"), fs::read(stand_in::nvml()).unwrap());
+    scratch.set(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }, scratch.path("../lib"));
+    let text = start(&scratch, "--duration 200ms --test-memory 3M").finish().succeeded().stdout;
+    for part in ["3 MiB; passes: ", "wrong words: 0", "up to 61 °C", "PASSED", "fit for work"] {
+        assert_has(&text, part);
+    }
+}
+
+#[test]
+fn a_flip_in_the_squarings_fails_one_check_and_a_stop_keeps_that_verdict() {
+    // The flip must come after the engine has timed itself, which takes more launches the faster
+    // the machine is.
+    let run_flipped = |launch| {
+        let scratch = flipping("square_columns", launch);
+        let mut run = start(&scratch, "--duration 1h --test-memory 1M --json");
+        run.wait_for_log("flipped bit");
+        run.wait_for_log("burn-in of");
+        run.end_with(SIGINT)
+    };
+    let is_under_load = |run: &Finished| run.stderr.find("burn-in of") < run.stderr.find("flipped");
+    let run = [4000, 16_000, 64_000].into_iter().map(run_flipped).find(is_under_load).unwrap();
+    let found = verdict(&run, 1);
+    assert_eq!((&found["failed_checks"], &found["wrong_words"]), (&1.into(), &0.into()));
+    assert_eq!(
+        (&found["verdict"], &found["is_complete"]),
+        (&"wrong_results".into(), &false.into())
+    );
+    assert_has(found["advice"].as_str().unwrap(), "computes wrongly");
+}
+
+#[test]
+fn a_flip_in_the_memory_is_one_wrong_word() {
+    let scratch = flipping("check_pattern", 0);
+    let run = start(&scratch, "--duration 1ms --test-memory 2M --json").finish();
+    assert_logged(&run, "the memory had 1 wrong word");
+    let found = verdict(&run, 1);
+    assert_eq!((&found["failed_checks"], &found["wrong_words"]), (&0.into(), &1.into()));
+    assert_has(found["advice"].as_str().unwrap(), "memory clock");
+}
+
+#[test]
+fn a_stop_gives_the_verdict_so_far() {
+    let scratch = Scratch::prebuilt();
+    let mut run = start(&scratch, "--duration 1h --test-memory 1M --json");
+    run.wait_for_log("burn-in of");
+    assert_eq!(verdict(&run.end_with(SIGINT), 0)["verdict"], "stopped");
+}
+
+#[test]
+fn a_driver_that_hangs_or_fails_under_load_gets_a_verdict() {
+    let faults = [("lost", "CL_OUT_OF_RESOURCES"), ("hang", "has not answered for 2s")];
+    let scratches = faults.map(|(fault, _)| {
+        let scratch = Scratch::prebuilt().with_devices("cpu faults=../faults after=15000");
+        scratch.write("../faults", fault);
+        scratch
+    });
+    let options = "--duration 1h --test-memory 1M --watchdog 2s --json";
+    for (run, (_, cause)) in
+        scratches.each_ref().map(|it| start(it, options)).into_iter().zip(faults)
+    {
+        assert_has(verdict(&run.finish(), 3)["failure"].as_str().unwrap(), cause);
+    }
+}
+
+#[test]
+fn the_memory_test_takes_most_of_a_card_and_half_of_what_the_host_can_spare() {
+    let devices = [("amd memory=1024 free=266", 10), ("cpu", 6), ("amd integrated", 6)];
+    for (device, mebibytes) in devices {
+        let scratch = Scratch::prebuilt().with_devices(device);
+        scratch.write("meminfo", format!("MemAvailable: {} kB\n", 12 << 10));
+        let procfs = scratch.path("");
+        let scratch = scratch.with("PROCFS_PATH", procfs);
+        let run = start(&scratch, "--duration 1ms --json").finish();
+        assert_eq!(verdict(&run, 0)["memory_bytes"], mebibytes << 20, "{device}");
+    }
+}
+
+#[test]
+fn a_burn_in_tries_smaller_sizes_and_refuses_bad_input() {
+    let scratch = Scratch::new().with_devices("gpu memory=4");
+    let run = scratch.run("selftest --duration 1h");
+    assert_logged(&run, "M13466917 does not fit");
+    run.failed(3, "not enough device memory");
+    scratch.run("selftest --duration 0s").failed(2, "more than 0");
+    scratch.run("selftest 9941 9689 --duration 1h").failed(2, "one exponent");
+}
+
+#[test]
+fn the_standard_set_names_the_card_and_each_size_that_does_not_fit() {
+    let run = Scratch::new().with_devices("nvidia memory=64").run("bench");
+    assert_eq!((run.status.code(), run.stdout.matches("does not fit").count()), (Some(3), 3));
+    for part in [env!("CARGO_PKG_VERSION"), "NVIDIA Stand-in, 64 MiB", "Driver: ", "332192831"] {
+        assert_has(&run.stdout, part);
+    }
+}
+
+#[test]
+#[ignore = "a long transform"]
+fn slow_the_standard_set_times_what_fits() {
+    let scratch = Scratch::new().with_devices("cpu memory=256");
+    let run = scratch.run("bench --json --iters 1 --engine fp64 --define HANDOVER=0").succeeded();
+    let rows: Vec<Value> =
+        run.stdout.lines().map(|row| serde_json::from_str(row).unwrap()).collect();
+    let days = 85_000_007.0 * rows[0]["us_per_iteration"].as_f64().unwrap() / 86_400e6;
+    assert!((rows[0]["days_per_test"].as_f64().unwrap() / days - 1.0).abs() < 1e-9);
+    assert!(rows[0]["plan"].as_str().unwrap().ends_with(" MiB"), "{}", rows[0]);
+    assert_has(rows[2]["error"].as_str().unwrap(), "not enough device memory");
+}
