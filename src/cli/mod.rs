@@ -4,6 +4,7 @@ mod bench;
 mod bench_table;
 mod burn_in;
 mod child;
+mod clean;
 mod compile;
 mod config;
 mod devices;
@@ -18,6 +19,7 @@ mod parse;
 mod pause;
 mod pm1;
 mod prpll;
+mod queue;
 mod race;
 mod report;
 mod run;
@@ -55,6 +57,10 @@ enum Command {
     Pause(pause::PauseArgs),
     /// End a pause
     Resume(pause::Target),
+    /// List the work lines with their finishing times, or add, remove or reorder lines
+    Queue(queue::Args),
+    /// Show the checkpoints and proof residues that removed lines have left, and remove them
+    Clean(clean::Args),
     /// List the finished work, and each card's totals
     History(history::Args),
     /// Run one probable-prime test of 2^P - 1
@@ -136,6 +142,8 @@ fn execute() -> anyhow::Result<()> {
         Command::Pause(args) => pause::pause(args, folder),
         Command::Resume(target) => pause::resume(target, folder),
         Command::History(args) => history::run(args, folder),
+        Command::Queue(args) => queue::run(args, folder),
+        Command::Clean(args) => clean::run(args, folder),
         Command::Prp(args) => one_test::prp(args, folder),
         Command::Ll(args) => one_test::ll(args, folder),
         Command::Pm1(args) => pm1::run(args, folder),

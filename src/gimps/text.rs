@@ -97,7 +97,7 @@ impl Text {
     }
 }
 
-fn is_line_ending(byte: &u8) -> bool {
+pub(super) fn is_line_ending(byte: &u8) -> bool {
     matches!(byte, b'\r' | b'\n')
 }
 

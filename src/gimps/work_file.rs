@@ -23,6 +23,26 @@ pub(crate) struct ParsedLine {
     pub(crate) assignment: Result<Assignment, InvalidLine>,
 }
 
+impl ParsedLine {
+    pub(crate) fn is_garbled(&self) -> bool {
+        self.assignment == Err(InvalidLine::Garbled)
+    }
+
+    /// The line's exponent. For a line that does not parse it is a guess: the n of the fields
+    /// k,b,n,c, or else the first field that is a number above 1.
+    pub(crate) fn exponent(&self) -> Option<u32> {
+        if let Ok(assignment) = &self.assignment {
+            return Some(assignment.task.exponent);
+        }
+        let fields = assignment::without_comment(&self.line.text).rsplit('=').next()?.split(',');
+        let fields = Vec::from_iter(fields.map(text::trim));
+        match fields.windows(4).find(|fields| fields[3] == "-1") {
+            Some(number) => number[2].parse().ok(),
+            None => fields.iter().flat_map(|field| field.parse()).find(|&number| number > 1),
+        }
+    }
+}
+
 impl WorkFile {
     pub(crate) fn read(file: impl Read) -> io::Result<Self> {
         Text::read(file, MAX_FILE_MIB).map(Self)
@@ -65,6 +85,11 @@ impl WorkFile {
         self.entries().filter_map(|entry| entry.assignment.ok())
     }
 
+    /// The lines that hold only a comment or a heading, or are blank.
+    pub(crate) fn comments(&self) -> impl Iterator<Item = String> {
+        self.0.lines().map(|line| line.text).filter(|text| Assignment::parse(text).is_none())
+    }
+
     /// This file's contents, followed by each line of `more` that this file lacks. Lines before
     /// byte `start` of `more` are ignored. `None` if there is no line to add.
     pub(crate) fn with(&self, more: &Self, start: usize) -> Option<Vec<u8>> {
@@ -93,13 +118,41 @@ impl WorkFile {
 
     /// The file's contents without the lines that `is_done` selects. `None` if it selects none.
     pub(crate) fn without(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
-        self.edited(is_done, |line| Some((line.span, "")))
+        self.without_entries(|entry| entry.assignment.as_ref().is_ok_and(&is_done))
+    }
+
+    /// Like [`Self::without`], for lines that need not parse.
+    pub(crate) fn without_entries(
+        &self,
+        is_chosen: impl Fn(&ParsedLine) -> bool,
+    ) -> Option<Vec<u8>> {
+        self.edited(is_chosen, |line| Some((line.span, "")))
+    }
+
+    /// The file's contents, with the lines that `is_chosen` selects moved to the place of the first
+    /// entry. `None` if that changes nothing.
+    pub(crate) fn with_entries_first(
+        &self,
+        is_chosen: impl Fn(&ParsedLine) -> bool,
+    ) -> Option<Vec<u8>> {
+        let (old, top) = (&self.0.bytes, self.entries().next()?.line.span.start);
+        self.entries().skip_while(&is_chosen).find(&is_chosen)?;
+        let chosen = self.entries().filter(&is_chosen).map(|entry| &old[entry.line.span]);
+        let mut moved = chosen.collect::<Vec<_>>().concat();
+        // A last line may have no ending, and then takes that of the line which was first.
+        if !moved.last().is_some_and(text::is_line_ending) {
+            let first = &old[self.entries().next()?.line.span];
+            moved.extend(first.iter().copied().filter(text::is_line_ending));
+        }
+        let rest = self.without_entries(is_chosen)?;
+        Some([&rest[..top], &moved, &rest[top..]].concat())
     }
 
     /// The file's contents, with each line that `is_done` selects edited to say that no P-1 is owed
     /// before its test. `None` if no selected line owes P-1.
     pub(crate) fn settled(&self, is_done: impl Fn(&Assignment) -> bool) -> Option<Vec<u8>> {
-        self.edited(is_done, |line| {
+        let is_chosen = |entry: &ParsedLine| entry.assignment.as_ref().is_ok_and(&is_done);
+        self.edited(is_chosen, |line| {
             let (number, done) = assignment::owed_field(&line.text)?;
             Some((self.0.span_of(&line, number), done))
         })
@@ -109,12 +162,11 @@ impl WorkFile {
     /// bytes and the text to replace that span. `None` if nothing was replaced.
     fn edited(
         &self,
-        is_chosen: impl Fn(&Assignment) -> bool,
+        is_chosen: impl Fn(&ParsedLine) -> bool,
         edit: impl Fn(Line) -> Option<(Range<usize>, &'static str)>,
     ) -> Option<Vec<u8>> {
         let (old, mut new, mut copied) = (&self.0.bytes[..], Vec::new(), 0);
-        let chosen = self.entries().filter(|entry| entry.assignment.as_ref().is_ok_and(&is_chosen));
-        for (span, text) in chosen.filter_map(|entry| edit(entry.line)) {
+        for (span, text) in self.entries().filter(is_chosen).filter_map(|entry| edit(entry.line)) {
             new.extend(old[copied..span.start].iter().chain(text.as_bytes()));
             copied = span.end;
         }
@@ -212,6 +264,24 @@ mod tests {
         }
         let windows_1252 = file(b"Test=FFT2=\xe9,11,70,0 # \xe9");
         assert_eq!(windows_1252.settled(is_done).unwrap(), b"Test=FFT2=\xe9,11,70,1 # \xe9");
+    }
+
+    #[test]
+    fn a_line_moves_to_the_top_with_its_own_bytes_and_gains_an_ending() {
+        let is_on_23 = |line: &ParsedLine| line.exponent() == Some(23);
+        let text = "\u{feff}# é\r\nTest=11\r\n PRP=23 # é\n\nTest=13\rTest=23";
+        let moved = file(text.as_bytes()).with_entries_first(is_on_23).unwrap();
+        let expected = "\u{feff}# é\r\n PRP=23 # é\nTest=23\r\nTest=11\r\n\nTest=13\r";
+        assert_eq!(str::from_utf8(&moved), Ok(expected));
+        assert_eq!(file(&moved).with_entries_first(is_on_23), None);
+    }
+
+    #[test]
+    fn a_line_that_does_not_parse_still_has_an_exponent() {
+        let lines =
+            "Factor=N/A,1277,70,71 # a=5\nECM2=0,1,2,1277,-1,50000\nPRP=xyz,1277\n1277\nhello";
+        let exponents = Vec::from_iter(file(lines.as_bytes()).entries().map(|it| it.exponent()));
+        assert_eq!(exponents, [Some(1277), Some(1277), Some(1277), Some(1277), None]);
     }
 
     proptest! {

@@ -39,8 +39,8 @@ impl Publisher {
                 // A failed write is not logged: the workers report a bad disk themselves, and
                 // `mersennary status` notices that the file is old.
                 let _ = snapshot.store(&folder);
-                if with_queue && estimator.refresh().is_ok() {
-                    let forecast = estimator.forecast(&snapshot.workers, snapshot.ll_once);
+                if with_queue && estimator.refresh(None).is_ok() {
+                    let forecast = estimator.forecast(&snapshot);
                     shown.figures().1 = forecast;
                 }
             }

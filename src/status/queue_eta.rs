@@ -1,162 +1,230 @@
 //! The lines that wait in a folder's work files, and the time that they will take (the ETA).
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 
-use super::snapshot::{Row, Speed};
+use super::line_state::{Judge, LineState, Standing, running, serves};
+use super::position::Position;
+use super::queue_lines::{Line, QueueLines, Unlisted};
+use super::schedule::{Schedule, Taken, whole_seconds};
+use super::snapshot::{Row, Snapshot};
 use crate::gimps::Work;
-use crate::work::ValidTask;
-use crate::worktodo::files::{self, WorkFileId};
-use crate::worktodo::{EXPONENTS_CHECKED_AHEAD, Result, Watch, tasks_for};
+use crate::worktodo::files::WorkFileId;
+use crate::worktodo::{EXPONENTS_CHECKED_AHEAD, Order, Result};
 
 /// Estimates the time for the queued lines. It rereads the work files only when they have changed.
-pub(crate) struct QueueEstimator {
-    folder: PathBuf,
-    files: Vec<(WorkFileId, Watch)>,
-    lines: Vec<EstimatedLine>,
-}
-
-struct EstimatedLine {
-    file_id: WorkFileId,
-    exponent: u32,
-    is_ll: bool,
-    /// `None` for a line after the first [`EXPONENTS_CHECKED_AHEAD`]. Such a line is not validated,
-    /// and is estimated as a full primality test.
-    checked: Option<Box<Checked>>,
-}
-
-struct Checked {
-    work: String,
-    iterations: u32,
-    /// The name and the number of squarings of the P-1 that must run before the test, if any.
-    owed: Option<(String, u32)>,
-}
+pub(crate) struct QueueEstimator(QueueLines);
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Forecast {
-    /// The number of queued lines, not counting those that are running.
+    /// The number of waiting lines.
     pub(crate) length: usize,
-    /// The time until all work is done, running tests included. `None` if no speed has been
-    /// measured yet, or if there is a line that no worker would take.
+    /// The time until all work is done, running tests included. `None` if no speed is known yet, or
+    /// if a waiting line has no worker.
     pub(crate) eta_seconds: Option<u64>,
-    /// The queued lines, cut off after 1,000.
+    /// The waiting lines, in the order in which they will start.
     pub(crate) lines: Vec<Queued>,
+    pub(crate) skipped_length: usize,
+    pub(crate) skipped: Vec<Queued>,
+    pub(crate) pool_length: usize,
+    /// The error for each file of lines that could not be read.
+    pub(crate) unreadable: Vec<String>,
+    /// The lines that neither wait nor are skipped.
+    #[serde(skip)]
+    others: Vec<Queued>,
 }
 
 #[derive(Clone, Serialize)]
 pub(crate) struct Queued {
-    pub(crate) work: String,
-    pub(crate) exponent: u32,
+    /// `None` for a line that does not parse.
+    pub(crate) work: Option<String>,
+    pub(crate) exponent: Option<u32>,
     pub(crate) file: String,
-    /// The line's own running time, not counting its wait in the queue.
+    /// The running time that the line has left, not counting its wait in the queue.
     pub(crate) seconds: Option<u64>,
+    pub(crate) line_number: usize,
+    pub(crate) state: LineState,
+    pub(crate) reason: Option<String>,
+    /// The worker that runs the line, or is expected to.
+    pub(crate) worker: Option<u32>,
+    pub(crate) progress: Option<Position>,
+    /// The time until the line is done, its wait included.
+    pub(crate) eta_seconds: Option<u64>,
+    /// Left out of `status`, since it holds the assignment id.
+    #[serde(skip)]
+    pub(crate) text: String,
 }
 
 impl QueueEstimator {
+    /// Lists up to 1,000 waiting lines and 1,000 skipped ones. Later lines are counted, and
+    /// estimated as full primality tests.
     pub(crate) fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), files: Vec::new(), lines: Vec::new() }
+        Self(QueueLines::new(folder, EXPONENTS_CHECKED_AHEAD))
     }
 
-    pub(crate) fn refresh(&mut self) -> Result<()> {
-        let file_ids = WorkFileId::all(&self.folder)?;
-        let is_as_it_was = self.files.iter().map(|(file_id, _)| file_id).eq(&file_ids)
-            && !self.files.iter().any(|(_, file)| file.has_changed());
-        if is_as_it_was {
-            return Ok(());
-        }
-        let watch = |&file_id: &WorkFileId| (file_id, Watch::new(self.folder.join(file_id.work())));
-        let files = file_ids.iter().map(watch).collect();
-        let (mut lines, mut seen, hasher) = (Vec::new(), HashSet::new(), RandomState::new());
-        for file_id in file_ids {
-            let file = files::read(&self.folder.join(file_id.work()))?.unwrap_or_default();
-            for line in
-                file.assignments().filter(|l| seen.insert(hasher.hash_one((&l.task, &l.aid))))
-            {
-                let (exponent, is_ll) = (line.task.exponent, line.task.work == Work::Ll);
-                let mut checked = None;
-                if lines.len() < EXPONENTS_CHECKED_AHEAD {
-                    let Ok((first, then)) = tasks_for(&line) else { continue };
-                    let size =
-                        |task: &ValidTask| (task.id().to_string(), task.expected_squarings());
-                    let (work, iterations) = size(then.as_ref().unwrap_or(&first));
-                    checked =
-                        Some(Checked { work, iterations, owed: then.map(|_| size(&first)) }.into());
-                }
-                lines.push(EstimatedLine { file_id, exponent, is_ll, checked });
-            }
-        }
-        (self.files, self.lines) = (files, lines);
-        Ok(())
+    pub(crate) fn of_every_line(folder: &Path) -> Self {
+        Self(QueueLines::new(folder, usize::MAX))
     }
 
-    /// Estimates the times by simulating the queue: each worker runs the lines of its own work
-    /// file, and each line of the shared file goes to the worker that is free first.
-    pub(crate) fn forecast(&self, rows: &[Row], ll_once: bool) -> Forecast {
-        let chains = |is_ll: bool| if is_ll && !ll_once { 2.0 } else { 1.0 };
-        let any_speed = rows.iter().find_map(|row| row.speed);
-        let mut running: Vec<_> = rows.iter().filter_map(|row| row.task.as_ref()).collect();
-        let time_left =
-            |row: &Row| row.task.as_ref().and_then(|task| task.eta_seconds).unwrap_or(0);
-        let able = rows.iter().filter(|row| row.state.takes_work());
-        let mut loads: Vec<_> = able.map(|row| (row, time_left(row) as f64)).collect();
-        let (mut forecast, mut is_known) = (Forecast::default(), true);
-        for EstimatedLine { file_id, exponent, is_ll, checked } in &self.lines {
-            let work = checked.as_ref().map(|line| &line.work);
-            if let Some(at) = running.iter().position(|task| Some(&task.work) == work) {
-                running.swap_remove(at);
+    pub(crate) fn refresh(&mut self, pool: Option<&Path>) -> Result<()> {
+        self.0.refresh(pool)
+    }
+
+    /// Each worker runs the lines of its own work file, and each line of the shared file goes to
+    /// the worker that is free first.
+    pub(crate) fn forecast(&self, snapshot: &Snapshot) -> Forecast {
+        let QueueLines { folder, files, listed, unlisted, .. } = &self.0;
+        let order = Order::read(folder, snapshot.smallest);
+        let mut judge = Judge::new(folder, snapshot);
+        let mut lines = Vec::from_iter(listed.iter().enumerate());
+        lines.sort_by_key(|&(index, line)| {
+            let (tasks, file) = (line.tasks.as_ref().ok(), &files[line.file].0);
+            let is_running = tasks.is_some_and(|it| judge.find_runner(file, it).is_some());
+            (
+                !is_running,
+                file.is_in_pool(),
+                tasks.map(|it| order.rank(it.own.task.id(), file.file_id, index)),
+            )
+        });
+        let mut judged = Vec::from_iter(lines.into_iter().map(|(_, line)| {
+            let tasks = line.tasks.as_ref().ok();
+            (line, tasks.map(|tasks| judge.judge(&files[line.file].0, tasks)))
+        }));
+        judged.sort_by_key(|(line, standing)| match standing {
+            Some(it) if it.state != LineState::Skipped => (it.state, 0, 0),
+            _ => (LineState::Skipped, line.file, line.entry.number),
+        });
+
+        let assumed = self.assumed_workers();
+        let rows = if snapshot.workers.is_empty() { &assumed } else { &snapshot.workers };
+        let recorded = judged.iter().find_map(|(_, standing)| standing.as_ref()?.speed);
+        let mut schedule = Schedule::new(rows, &judge.unmatched, recorded, snapshot.ll_once);
+        let mut forecast = Forecast {
+            skipped_length: self.0.unlisted_invalid,
+            unreadable: self.0.unreadable.clone(),
+            ..Forecast::default()
+        };
+        let mut is_known = forecast.unreadable.is_empty();
+        for (line, standing) in judged {
+            let queued = self.queued(line, standing, &mut schedule);
+            let has_worker = queued.state == LineState::Running && queued.worker.is_some();
+            is_known &=
+                queued.seconds.is_some() || queued.state != LineState::Waiting && !has_worker;
+            forecast.add(queued, self.0.limit);
+        }
+        for &Unlisted { file, exponent, is_ll } in unlisted {
+            let (file, squarings) = (&files[file].0, f64::from(exponent) * schedule.chains(is_ll));
+            if file.is_in_pool() {
+                forecast.pool_length += 1;
                 continue;
             }
-            let owed = checked.as_ref().and_then(|line| line.owed.as_ref());
-            let owed = owed.filter(|(work, _)| running.iter().all(|task| task.work != *work));
-            let iterations = checked.as_ref().map_or(*exponent, |line| line.iterations);
-            let squarings = f64::from(iterations) * chains(*is_ll)
-                + owed.map_or(0.0, |(_, squarings)| f64::from(*squarings));
-            let may_take =
-                |row: &Row| [WorkFileId::Shared, WorkFileId::Worker(row.worker)].contains(file_id);
-            let takers = loads.iter_mut().filter(|(row, _)| may_take(row));
-            let taker = takers.min_by(|a, b| a.1.total_cmp(&b.1));
-            let seconds = taker.and_then(|(row, load)| {
-                let speed = row.speed.or(any_speed)?;
-                let seconds = squarings * iteration_time(*exponent, speed) / chains(speed.is_ll);
-                *load += seconds;
-                Some(seconds.ceil() as u64)
-            });
-            is_known &= seconds.is_some();
+            let taken = schedule.take(|row| serves(row, file.file_id), exponent, squarings, None);
+            is_known &= taken.is_some_and(|taken| taken.seconds.is_some());
             forecast.length += 1;
-            let line = |work| Queued { work, exponent: *exponent, file: file_id.work(), seconds };
-            forecast.lines.extend(work.cloned().map(line));
         }
-        let longest = loads.iter().map(|(_, load)| load.ceil() as u64).max().unwrap_or(0);
-        Forecast { eta_seconds: is_known.then_some(longest), ..forecast }
+        Forecast { eta_seconds: whole_seconds(schedule.end).filter(|_| is_known), ..forecast }
+    }
+
+    /// The workers of a folder in which no daemon has run: worker 0, and one for each work file.
+    fn assumed_workers(&self) -> Vec<Row> {
+        let mut numbers = Vec::from_iter(self.0.files.iter().map(|(file, _)| match file.file_id {
+            WorkFileId::Worker(number) => number,
+            WorkFileId::Shared => 0,
+        }));
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers.into_iter().map(|worker| Row { worker, ..Row::default() }).collect()
+    }
+
+    /// Describes a line, and gives it to a worker if it is running or waiting.
+    fn queued(&self, line: &Line, standing: Option<Standing>, schedule: &mut Schedule) -> Queued {
+        let (file, entry) = (&self.0.files[line.file].0, &line.entry);
+        let mut queued = Queued {
+            work: entry.assignment.as_ref().ok().map(|line| line.task.id().to_string()),
+            exponent: entry.exponent(),
+            file: file.name.clone(),
+            seconds: None,
+            line_number: entry.number,
+            state: LineState::Skipped,
+            reason: line.tasks.as_ref().err().cloned(),
+            worker: match file.file_id {
+                WorkFileId::Worker(number) => Some(number),
+                WorkFileId::Shared => None,
+            },
+            progress: None,
+            eta_seconds: None,
+            text: entry.line.text.clone(),
+        };
+        let (Ok(tasks), Some(standing)) = (&line.tasks, standing) else { return queued };
+        let Standing { state, reason, runner, refusers, position, left: [owed, own], .. } =
+            standing;
+        (queued.state, queued.reason, queued.progress) = (state, reason, position);
+        let task = &tasks.own.task;
+        let squarings = owed + own * schedule.chains(task.work == Work::Ll);
+        let taken = match (state, runner) {
+            (LineState::Running, Some(runner)) => {
+                // In the last stage of a line, the worker's own figure is the better one.
+                let last = running(runner).filter(|it| Some(&it.work) == queued.work.as_ref());
+                let reported = last.filter(|it| it.stage != "stage1").and_then(|it| it.eta_seconds);
+                schedule.take(|row| row.worker == runner.worker, task.exponent, squarings, reported)
+            }
+            (LineState::Waiting, _) => {
+                let may_take =
+                    |row: &Row| serves(row, file.file_id) && !refusers.contains(&row.worker);
+                let taken = schedule.take(may_take, task.exponent, squarings, None);
+                queued.reason = taken.is_none().then(|| "no worker is there to take it".into());
+                taken
+            }
+            (LineState::Running, None) => return Queued { worker: None, ..queued },
+            _ => None,
+        };
+        let Some(Taken { worker, seconds, eta_seconds }) = taken else { return queued };
+        Queued { worker: Some(worker), seconds, eta_seconds, ..queued }
     }
 }
 
-/// The seconds for one squaring at `exponent`, scaled from the measured `speed` as p log p.
-fn iteration_time(exponent: u32, speed: Speed) -> f64 {
-    let cost = |exponent: u32| f64::from(exponent) * f64::from(exponent).ln();
-    speed.us_per_iteration / 1e6 * cost(exponent) / cost(speed.exponent)
+impl Forecast {
+    /// The listed lines, sorted by their state.
+    pub(crate) fn all_lines(&self) -> Vec<&Queued> {
+        let mut lines = Vec::from_iter(self.others.iter().chain(&self.lines).chain(&self.skipped));
+        lines.sort_by_key(|line| line.state);
+        lines
+    }
+
+    /// Counts the line, and lists it unless its list has `limit` lines.
+    fn add(&mut self, line: Queued, limit: usize) {
+        self.length += usize::from(line.state == LineState::Waiting);
+        self.skipped_length += usize::from(line.state == LineState::Skipped);
+        self.pool_length += usize::from(line.state == LineState::InPool);
+        let list = match line.state {
+            LineState::Waiting => &mut self.lines,
+            LineState::Skipped => &mut self.skipped,
+            _ => &mut self.others,
+        };
+        list.extend((list.len() < limit).then_some(line));
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::status::snapshot::{Running, WorkerStatus};
+    use crate::status::snapshot::{Running, Speed, WorkerStatus};
 
     fn estimator(shared: &str, of_worker_1: &str) -> QueueEstimator {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("worktodo.txt"), shared).unwrap();
         std::fs::write(folder.path().join("worktodo-1.txt"), of_worker_1).unwrap();
         let mut estimator = QueueEstimator::new(folder.path());
-        estimator.refresh().map(|()| estimator).unwrap()
+        estimator.refresh(None).map(|()| estimator).unwrap()
     }
 
     /// The estimated seconds for each line, with one worker that measured this speed at M1009.
     fn seconds(lines: &str, us_per_iteration: f64, is_ll: bool, ll_once: bool) -> Vec<u64> {
         let speed = Some(Speed { exponent: 1009, us_per_iteration, is_ll });
-        let forecast = estimator(lines, "").forecast(&[Row { speed, ..Row::default() }], ll_once);
+        let workers = vec![Row { speed, ..Row::default() }];
+        let snapshot = Snapshot { workers, ll_once, ..Snapshot::default() };
+        let forecast = estimator(lines, "").forecast(&snapshot);
         forecast.lines.iter().map(|line| line.seconds.unwrap()).collect()
     }
 
@@ -167,16 +235,20 @@ mod tests {
         let speed = Some(Speed { exponent: 1009, us_per_iteration: 1e6, is_ll: false });
         let task =
             Running { work: "M2003 PRP".into(), eta_seconds: Some(1500), ..Running::default() };
-        let mut rows = [
-            Row { worker: 0, task: Some(task), speed, ..Row::default() },
+        let workers = vec![
+            Row { worker: 0, pid: Some(7), task: Some(task), speed, ..Row::default() },
             Row { worker: 1, ..Row::default() },
         ];
-        let forecast = estimator.forecast(&rows, true);
+        let mut snapshot = Snapshot { workers, ll_once: true, ..Snapshot::default() };
+        let forecast = estimator.forecast(&snapshot);
+        let places =
+            forecast.lines.iter().map(|line| (line.worker.unwrap(), line.eta_seconds.unwrap()));
+        assert_eq!(Vec::from_iter(places), [(1, 1009), (1, 2016), (0, 2518)]);
         let seconds: Vec<_> = forecast.lines.iter().map(|line| line.seconds.unwrap()).collect();
         assert_eq!((seconds, forecast.eta_seconds), (vec![1009, 1007, 1018], Some(2518)));
 
-        rows[1].state = WorkerStatus::SetAside;
-        let Forecast { length, eta_seconds, .. } = estimator.forecast(&rows, true);
+        snapshot.workers[1].state = WorkerStatus::SetAside;
+        let Forecast { length, eta_seconds, .. } = estimator.forecast(&snapshot);
         assert_eq!((length, eta_seconds), (3, None));
     }
 

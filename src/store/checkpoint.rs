@@ -94,6 +94,11 @@ impl Extension {
         matches!(self, Self::Stage1 { .. } | Self::Stage2 { .. })
     }
 
+    /// Whether a task of this type writes such checkpoints.
+    pub(super) fn is_for(self, work_type: WorkType) -> bool {
+        if work_type == WorkType::Pm1 { self.is_stage() } else { self == Self::Of(work_type) }
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
         Some(match text.split(['-', '.']).collect::<Vec<_>>()[..] {
             [name] => Self::Of(WorkType::from_file_name(name)?),

@@ -16,7 +16,7 @@ const SET_ASIDE_SUFFIX: &str = ".bad";
 /// The extensions of the P-1 checkpoints in a task's folder.
 pub(crate) fn stages_in(folder: &Path, exponent: u32) -> Result<Vec<Extension>, FileError> {
     let files = files_in(folder, exponent).map_err(FileError::at(folder))?.into_iter();
-    let usable = files.filter(|file| file.suffix.is_empty()).map(|file| file.extension);
+    let usable = files.filter(CheckpointFile::is_usable).map(|file| file.extension);
     Ok(usable.filter(|extension| extension.is_stage()).collect())
 }
 
@@ -29,6 +29,12 @@ pub(crate) struct CheckpointFile {
     /// Empty for a usable file. Otherwise [`REPLACEMENT_SUFFIX`] for a half-written file, or `.bad`
     /// for a corrupt one.
     suffix: &'static str,
+}
+
+impl CheckpointFile {
+    pub(super) fn is_usable(&self) -> bool {
+        self.suffix.is_empty()
+    }
 }
 
 pub(crate) fn files_in(folder: &Path, exponent: u32) -> io::Result<Vec<CheckpointFile>> {
@@ -151,7 +157,7 @@ impl CheckpointDir {
 
     /// The iterations that have a checkpoint, newest first.
     pub(super) fn iterations(&self) -> Result<Vec<u32>, FileError> {
-        let usable = self.files()?.into_iter().filter(|file| file.suffix.is_empty());
+        let usable = self.files()?.into_iter().filter(CheckpointFile::is_usable);
         let mut iterations: Vec<u32> = usable.filter_map(|file| file.iteration).collect();
         iterations.sort_unstable_by(|a, b| b.cmp(a));
         Ok(iterations)

@@ -16,6 +16,7 @@ pub(crate) mod residue_dir;
 mod residues;
 mod savefile;
 mod task_dir;
+mod task_folder;
 mod task_marks;
 pub(crate) mod unchecked;
 
@@ -30,6 +31,8 @@ use self::disk_retry::MaybeTransient;
 pub(crate) use self::disk_thread::DiskThread;
 pub(crate) use self::residues::{Damage, Residues};
 pub(crate) use self::task_dir::TaskLock;
+pub(crate) use self::task_folder::{Saved, TaskFolder};
+pub(crate) use self::task_marks::RunBy;
 pub(crate) use self::unchecked::{Unchecked, UncheckedForm};
 
 #[derive(Debug, thiserror::Error)]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::checkpoint::{Checkpoint, Form, History, State};
+use super::task_folder::Header;
 use crate::gimps::ErrorCounts;
 use crate::residue::Residue;
 
@@ -132,6 +133,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Checkpoint, SavefileError> {
     let state = State { iteration: header.iteration, residue: residue.into(), form };
     let history = History { elapsed: header.elapsed, errors, outgrown_length };
     Ok(Checkpoint { state, confirmed, history })
+}
+
+/// Reads a savefile's first line, and checks nothing else.
+pub(super) fn peek(line: &[u8]) -> Option<Header> {
+    let SavefileHeader { iteration, elapsed, form, .. } = parse_header(str::from_utf8(line).ok()?)?;
+    let block = if let Form::Gerbicz { block, .. } = form { Some(block) } else { None };
+    Some(Header { iteration, elapsed, block })
 }
 
 /// Splits a file into the savefile and our trailer. A file that does not end in a matching SHA-256

@@ -11,14 +11,14 @@ use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use super::residue_dir::LIST_NAME;
 use super::residues::Residues;
-use super::{FileError, access, file_lock, foreign, gpuowl6, task_marks, unchecked};
+use super::{FileError, RunBy, access, file_lock, foreign, gpuowl6, task_marks, unchecked};
 use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
 
-const LOCK_NAME: &str = "lock";
+pub(super) const LOCK_NAME: &str = "lock";
 /// An empty file that says that the checkpoints beside it belong to a finished test, such as that
 /// of a prime, whose result was reported. No run may resume from them.
-const REPORTED_NAME: &str = "reported";
+pub(super) const REPORTED_NAME: &str = "reported";
 /// A file that exists while a finished task's checkpoints are kept for another queued task. It
 /// lists each finished `Work` as a JSON line. A repeat of a listed `Work` may not resume from them.
 const ANSWERED_NAME: &str = "answered";
@@ -53,7 +53,7 @@ impl TaskLock {
     /// that a run would resume from.
     pub(crate) fn iteration_after_import(&self, work: &Work) -> Result<u32, FileError> {
         if self.task_id.work_type == WorkType::Pm1
-            || self.is_reported(work).map_err(self.in_folder())?
+            || is_reported(&self.folder, work).map_err(self.in_folder())?
         {
             return Ok(0);
         }
@@ -117,7 +117,7 @@ impl TaskLock {
             return self.remove_files(is_needed).map_err(self.in_folder());
         }
         durable::append(&folder.join(REPORTED_NAME), &[]).map_err(self.in_folder())?;
-        self.mark_queued(false);
+        self.mark(None);
         log::info!("{task_id}: the checkpoints stay in {}", folder.display());
         Ok(())
     }
@@ -128,15 +128,24 @@ impl TaskLock {
         removed.map_err(self.in_folder())
     }
 
+    /// Removes the files of a task that the user has given up. The folder is marked first, so that
+    /// what a kill leaves of it still counts as ours.
+    pub(crate) fn discard(&self) -> Result<(), FileError> {
+        self.mark(Some(RunBy::Line));
+        self.remove_files(|_| false)
+            .and_then(|()| durable::remove_if_there(&self.folder.join(REPORTED_NAME)))
+            .map_err(self.in_folder())
+    }
+
     /// Moves the files of a test whose result was already reported into a subfolder, `prime-<n>`. A
     /// second test that resumed from them would pass off the first test's result as an independent
     /// double check.
     fn archive_reported(&self, work: &Work) -> io::Result<()> {
-        if !self.is_reported(work)? {
+        if !is_reported(&self.folder, work)? {
             return Ok(());
         }
         // Residues on another disk stay there, and only the list of their folders moves.
-        let mut files = self.own_files(|_| false)?;
+        let mut files = own_files(&self.folder, self.task_id, |_| false)?;
         let list = self.folder.join(LIST_NAME);
         files.extend(durable::exists(&list)?.then_some(list));
         let taken = durable::names_in(&self.folder)?;
@@ -158,14 +167,16 @@ impl TaskLock {
 
     fn remove_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<()> {
         self.remove_listed_residues()?;
-        self.own_files(is_needed)?.iter().try_for_each(|path| durable::remove_if_there(path))?;
+        own_files(&self.folder, self.task_id, is_needed)?
+            .iter()
+            .try_for_each(|path| durable::remove_if_there(path))?;
         durable::remove_if_there(&self.folder.join(ANSWERED_NAME))?;
         // A killed run leaves its disk reservation file, and a cancelled test has no later run that
         // would delete that file.
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;
         // The folder stays if it holds another program's files.
         let _ = fs::remove_dir(self.folder.join("proof"));
-        self.mark_queued(false);
+        self.mark(None);
         Ok(())
     }
 
@@ -185,37 +196,6 @@ impl TaskLock {
         durable::remove_if_there(&list)
     }
 
-    /// The files in the folder that this task's work type writes. Leaves out the checkpoints for
-    /// whose extension `is_needed` returns true.
-    fn own_files(&self, is_needed: impl Fn(Extension) -> bool) -> io::Result<Vec<PathBuf>> {
-        let TaskId { exponent, work_type } = self.task_id;
-        let is_own = |extension: Extension| match work_type {
-            WorkType::Pm1 => extension.is_stage(),
-            _ => extension == Extension::Of(work_type),
-        };
-        let mut checkpoints = checkpoint_dir::files_in(&self.folder, exponent)?;
-        checkpoints.retain(|file| is_own(file.extension) && !is_needed(file.extension));
-        let mut files = Vec::from_iter(checkpoints.into_iter().map(|file| file.path));
-        if work_type == WorkType::Prp {
-            files.extend(Residues::new(&self.folder, exponent).own_files()?);
-            for suffix in ["", REPLACEMENT_SUFFIX] {
-                let receipt = self.folder.join(format!("{exponent}-proof.json{suffix}"));
-                files.extend(durable::exists(&receipt)?.then_some(receipt));
-            }
-        }
-        Ok(files)
-    }
-
-    /// Whether `work` must not resume from the folder's checkpoints, because a result was already
-    /// reported from them: see [`REPORTED_NAME`] and [`ANSWERED_NAME`].
-    fn is_reported(&self, work: &Work) -> io::Result<bool> {
-        let answered = if_there(fs::read(self.folder.join(ANSWERED_NAME)))?.unwrap_or_default();
-        let mut answered = serde_json::Deserializer::from_slice(&answered).into_iter::<Work>();
-        // A line that a crash left half written counts as a match, since it may have named `work`.
-        let is_answered = answered.any(|other| other.map_or(true, |other| other == *work));
-        Ok(is_answered || durable::exists(&self.folder.join(REPORTED_NAME))?)
-    }
-
     /// The task's checkpoints. For P-1 this finds none, since each stage's files have their own
     /// [`Extension`].
     fn checkpoints(&self) -> Result<CheckpointDir, FileError> {
@@ -228,8 +208,39 @@ impl TaskLock {
     }
 }
 
+/// The files in a task's folder that its work type writes. Leaves out the checkpoints for
+/// whose extension `is_needed` returns true.
+pub(super) fn own_files(
+    folder: &Path,
+    task_id: TaskId,
+    is_needed: impl Fn(Extension) -> bool,
+) -> io::Result<Vec<PathBuf>> {
+    let TaskId { exponent, work_type } = task_id;
+    let mut checkpoints = checkpoint_dir::files_in(folder, exponent)?;
+    checkpoints.retain(|file| file.extension.is_for(work_type) && !is_needed(file.extension));
+    let mut files = Vec::from_iter(checkpoints.into_iter().map(|file| file.path));
+    if work_type == WorkType::Prp {
+        files.extend(Residues::new(folder, exponent).own_files()?);
+        for suffix in ["", REPLACEMENT_SUFFIX] {
+            let receipt = folder.join(format!("{exponent}-proof.json{suffix}"));
+            files.extend(durable::exists(&receipt)?.then_some(receipt));
+        }
+    }
+    Ok(files)
+}
+
+/// Whether `work` must not resume from the folder's checkpoints, because a result was already
+/// reported from them: see [`REPORTED_NAME`] and [`ANSWERED_NAME`].
+pub(super) fn is_reported(folder: &Path, work: &Work) -> io::Result<bool> {
+    let answered = if_there(fs::read(folder.join(ANSWERED_NAME)))?.unwrap_or_default();
+    let mut answered = serde_json::Deserializer::from_slice(&answered).into_iter::<Work>();
+    // A line that a crash left half written counts as a match, since it may have named `work`.
+    let is_answered = answered.any(|other| other.map_or(true, |other| other == *work));
+    Ok(is_answered || durable::exists(&folder.join(REPORTED_NAME))?)
+}
+
 /// The name of a task's folder, such as `ll-1277`. A PRP test uses the bare exponent, as in PRPLL.
-fn folder_name(task_id: TaskId) -> String {
+pub(super) fn folder_name(task_id: TaskId) -> String {
     match task_id.work_type {
         WorkType::Prp => task_id.exponent.to_string(),
         _ => task_id.file_name(),

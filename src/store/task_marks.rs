@@ -1,5 +1,4 @@
-//! Two empty files in a task's folder: one says that a work line began the task, and the other asks
-//! the worker to stop it.
+//! The empty files in a task's folder that say who runs the task, and that ask a worker to stop it.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,19 +7,39 @@ use std::path::Path;
 use super::task_dir::TaskLock;
 use super::{access, durable};
 
-/// Says that the checkpoints beside it were last used for a work line. A folder without it may hold
-/// a test that was started from the command line, which no work file mentions.
-pub(super) const QUEUED_NAME: &str = ".mersennary.queued";
 /// Asks the worker that holds the folder to save its test, and to choose a line anew.
 pub(super) const STOP_NAME: &str = ".mersennary.stop";
 
+/// What last ran a task. Only a folder that a work line used is known to be unwanted once no line
+/// names it. A folder of PRPLL, or of mersennary 0.1.0, has no mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RunBy {
+    Line,
+    /// `prp`, `ll` or `pm1`.
+    Command,
+}
+
+impl RunBy {
+    /// If a failed delete has left both marks, the safer one counts.
+    pub(super) const ALL: [Self; 2] = [Self::Command, Self::Line];
+
+    pub(super) fn file_name(self) -> &'static str {
+        match self {
+            Self::Line => ".mersennary.queued",
+            Self::Command => ".mersennary.one-off",
+        }
+    }
+}
+
 impl TaskLock {
-    /// Records whether the task runs for a work line. A mark that cannot be written is left out,
-    /// which only makes `clean` more careful.
-    pub(crate) fn mark_queued(&self, is_queued: bool) {
-        match is_queued {
-            true => drop(create(self.folder(), QUEUED_NAME)),
-            false => durable::discard(&self.folder().join(QUEUED_NAME)),
+    /// Records what runs the task, or for `None` that it has ended. A mark that cannot be written
+    /// is left out, which only makes `clean` more careful.
+    pub(crate) fn mark(&self, run_by: Option<RunBy>) {
+        for mark in RunBy::ALL {
+            match Some(mark) == run_by {
+                true => drop(create(self.folder(), mark.file_name())),
+                false => durable::discard(&self.folder().join(mark.file_name())),
+            }
         }
     }
 
@@ -34,12 +53,13 @@ pub(super) fn create(folder: &Path, name: &str) -> io::Result<()> {
     access::open(&folder.join(name), File::options().write(true)).map(drop)
 }
 
-/// Deletes the marks that mean nothing once the task's lock is released. `lock_name` is the lock's
-/// own file.
+/// Deletes the marks that mean nothing once the task's lock is released: a stop request, and a
+/// [`RunBy`] that has only the lock's own file, `lock_name`, beside it.
 pub(super) fn release(folder: &Path, lock_name: &str) {
     let _ = fs::remove_file(folder.join(STOP_NAME));
-    let is_bare = |name: &String| name == QUEUED_NAME || name == lock_name;
+    let marks = RunBy::ALL.map(RunBy::file_name);
+    let is_bare = |name: &String| name == lock_name || marks.contains(&name.as_str());
     if durable::names_in(folder).is_ok_and(|names| names.iter().all(is_bare)) {
-        let _ = fs::remove_file(folder.join(QUEUED_NAME));
+        marks.iter().for_each(|name| drop(fs::remove_file(folder.join(name))));
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::History;
 use super::checkpoint_dir::{CheckpointDir, read_if_there};
 use super::savefile::{with_digest, without_digest};
+use super::task_folder::Header;
 use super::{FileError, durable};
 use crate::gimps::ErrorCounts;
 use crate::residue::{Residue, word_form_size};
@@ -91,6 +92,12 @@ pub(super) fn write(
     }
     let path = dir.unchecked_path();
     durable::replace(&path, &with_digest(bytes)).map_err(FileError::at(&path))
+}
+
+/// Reads the file's second line, and checks nothing else.
+pub(super) fn peek(line: &[u8]) -> Option<Header> {
+    let UncheckedHeader { iteration, seconds, .. } = serde_json::from_slice(line).ok()?;
+    Some(Header { iteration, elapsed: Duration::try_from_secs_f64(seconds).ok()?, block: None })
 }
 
 fn decode(contents: &[u8]) -> Option<(Unchecked, History)> {

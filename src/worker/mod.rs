@@ -19,7 +19,7 @@ use self::settings::WorkerSettings;
 use crate::engine::EngineFactory;
 use crate::gimps::{Task, TaskId, TaskResult};
 use crate::history::{self, Meter, Setup};
-use crate::store::{TaskLock, disk_retry};
+use crate::store::{RunBy, TaskLock, disk_retry};
 use crate::work::{self, Outcome, Progress, ValidTask};
 use crate::worktodo::{Error, Origin, PendingResult, Result, ResultQueue, TaskQueue};
 
@@ -112,7 +112,7 @@ impl<'a> Worker<'a> {
         }
         let (task_id, signals, sender) = (task.id(), Signals::new(stop), results.sender());
         let mut is_cancelled = false;
-        task_lock.mark_queued(queue.is_some());
+        task_lock.mark(Some(if queue.is_some() { RunBy::Line } else { RunBy::Command }));
         on_event(WorkerEvent::RunBegan(task_id, task_lock.folder()));
         let setup = Setup { workers: settings.engine.workers, ll_once: options.ll_once };
         let mut meter = Meter::new(task_lock, *engines, setup);

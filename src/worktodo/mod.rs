@@ -3,9 +3,11 @@
 
 mod add_file;
 mod autoprimenet;
+mod edit;
 pub(crate) mod files;
 pub(crate) mod forwarding;
 mod late_lines;
+mod line_files;
 mod line_reader;
 mod lock;
 mod order;
@@ -21,8 +23,12 @@ mod writers;
 use std::io;
 use std::path::Path;
 
+pub(crate) use self::edit::{Editor, FoundLine};
+pub(crate) use self::line_files::{LineFile, Role};
 pub(crate) use self::line_reader::{EXPONENTS_CHECKED_AHEAD, QueuedTask, Watch, tasks_for};
+pub(crate) use self::order::Order;
 pub(crate) use self::pending_result::{Origin, PendingResult};
+pub(crate) use self::pool::has_used_a_pool;
 pub(crate) use self::queue::{Next, Sources, TaskQueue};
 pub(crate) use self::recovery::Recovery;
 pub(crate) use self::results::ResultQueue;

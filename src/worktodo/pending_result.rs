@@ -156,6 +156,11 @@ impl PendingResult {
         Ok(records.into_iter().map(|(_, task_id)| task_id).collect())
     }
 
+    /// Whether the task has a `pending-*.json`, or may have: a failure to tell counts as yes.
+    pub(crate) fn is_saved(folder: &Path, task_id: TaskId) -> bool {
+        durable::exists(&record_in(folder, task_id)).unwrap_or(true)
+    }
+
     /// Whether the locked task has a `pending-*.json`. One that is not valid JSON is renamed to
     /// `.bad`, and the task then computes its result again.
     pub(crate) fn exists(task_lock: &TaskLock) -> Result<bool> {
@@ -345,7 +350,11 @@ pub(super) fn append_once(path: &Path, size_before: u64, result: &str) -> io::Re
 }
 
 fn record_path(task_lock: &TaskLock) -> PathBuf {
-    task_lock.work_folder().join(format!("pending-{}.json", task_lock.task_id().file_name()))
+    record_in(task_lock.work_folder(), task_lock.task_id())
+}
+
+fn record_in(folder: &Path, task_id: TaskId) -> PathBuf {
+    folder.join(format!("pending-{}.json", task_id.file_name()))
 }
 
 #[cfg(test)]

@@ -17,6 +17,16 @@ use super::{Result, at};
 use crate::gimps::{Assignment, text};
 use crate::store::durable::{self, if_there};
 
+const MARKER_PREFIX: &str = ".mersennary.pool-";
+
+/// Whether a worker in this work folder has ever drawn a line from a pool.
+pub(crate) fn has_used_a_pool(home: &Path) -> Result<bool> {
+    Ok(durable::names_in(home)
+        .map_err(at(home))?
+        .iter()
+        .any(|name| name.starts_with(MARKER_PREFIX)))
+}
+
 pub(super) struct Pool {
     pub(super) folder: PathBuf,
     pub(super) reader: LineReader,
@@ -40,7 +50,7 @@ impl Pool {
             folder: pool.to_owned(),
             reader: LineReader::new(pool, &[WorkFileId::Shared], sources.smallest_first),
             home: home.to_owned(),
-            transfer_marker: home.join(format!(".mersennary.pool-{}", sources.worker)),
+            transfer_marker: home.join(format!("{MARKER_PREFIX}{}", sources.worker)),
             last_drawn: None,
             is_closed: false,
         })

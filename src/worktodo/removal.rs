@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, WorkFileId};
 use super::late_lines::LateFile;
 use super::lock::Lock;
+use super::order::Order;
 use super::{Result, at, unusable_path};
 use crate::gimps::{Aid, Assignment, Task, TaskId, WorkFile};
 use crate::store::TaskLock;
@@ -51,6 +52,10 @@ impl Removal {
             if !edit(&path, is_done, owes)? {
                 return Ok(Some(path));
             }
+        }
+        let is_named = Order::read(folder, false).names(task.exponent);
+        if is_named && files::lines_on(folder, file_ids, task.exponent)?.is_empty() {
+            Order::forget(folder, task.exponent);
         }
         Ok(None)
     }

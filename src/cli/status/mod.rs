@@ -1,7 +1,9 @@
 //! `mersennary status`: shows a work folder's daemon, workers and queue, as text or JSON.
 
+mod last_tasks;
 mod notes;
 mod overview;
+mod queue_text;
 mod text;
 
 use std::io::{self, IsTerminal};
@@ -11,7 +13,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use self::overview::Overview;
+pub(super) use self::overview::{Liveness, Overview, pool_in_use};
+pub(super) use self::queue_text::folder_table;
 pub(super) use self::text::task_summary;
 use super::report::print_text;
 use crate::status::queue_eta::QueueEstimator;
@@ -32,14 +35,14 @@ pub(super) struct Args {
 
 /// The status now, as JSON and as text.
 pub(super) fn now(folder: &Path) -> Result<(serde_json::Value, String)> {
-    let overview = Overview::read(folder, &mut QueueEstimator::new(folder))?;
+    let overview = Overview::read(folder, None, &mut QueueEstimator::new(folder))?;
     Ok((serde_json::to_value(&overview)?, text::of(&overview)))
 }
 
 pub(super) fn run(Args { json, watch }: Args, folder: &Path) -> Result<()> {
     let mut estimator = QueueEstimator::new(folder);
     loop {
-        let overview = Overview::read(folder, &mut estimator)?;
+        let overview = Overview::read(folder, None, &mut estimator)?;
         let text = match (json, watch) {
             (true, _) => serde_json::to_string(&overview)? + "\n",
             (false, true) if io::stdout().is_terminal() => CLEAR.to_owned() + &text::of(&overview),

@@ -1,21 +1,23 @@
 //! Works out whether a daemon is running, stalled or dead, from its lock and its status file.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::Serialize;
 
+use super::last_tasks;
 use crate::daemon::lock::DaemonLock;
 use crate::status::pauses::Pauses;
 use crate::status::queue_eta::{Forecast, QueueEstimator};
 use crate::status::snapshot::{Gauges, LONGEST_GAP, Snapshot, WorkerStatus, unix_time};
+use crate::status::unqueued::Unqueued;
 use crate::store::foreign::{self, Savefile};
 use crate::worktodo::{Result, at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Liveness {
+pub(in crate::cli) enum Liveness {
     Running,
     /// The daemon holds its lock, but has not updated the status file lately.
     Stalled,
@@ -27,22 +29,40 @@ pub(super) enum Liveness {
 
 /// Everything that `mersennary status` shows. Serialized, this is the output of `--json`.
 #[derive(Serialize)]
-pub(super) struct Overview {
-    pub(super) daemon: Liveness,
-    pub(super) now: u64,
+pub(in crate::cli) struct Overview {
+    pub(in crate::cli) daemon: Liveness,
+    pub(in crate::cli) now: u64,
     #[serde(flatten)]
-    pub(super) snapshot: Snapshot,
+    pub(in crate::cli) snapshot: Snapshot,
     /// The pauses that the user has asked for, which also a daemon that starts later obeys.
     pub(super) pauses: Pauses,
-    pub(super) queue: Forecast,
+    pub(in crate::cli) queue: Forecast,
+    /// One-off tests, and the folders that removed lines have left.
+    pub(super) folders: Vec<Unqueued>,
+    #[serde(skip)]
+    pub(in crate::cli) pool_in_use: Option<PathBuf>,
     /// Other programs' savefiles that we cannot resume, for the exponents that are running or
     /// queued.
     pub(super) unread_savefiles: BTreeSet<Savefile>,
 }
 
+impl Liveness {
+    pub(in crate::cli) fn is_alive(self) -> bool {
+        matches!(self, Self::Running | Self::Stalled)
+    }
+}
+
+/// The pool that the user has `named`, or else that of the last daemon.
+pub(in crate::cli) fn pool_in_use(named: Option<&Path>, last: &Snapshot) -> Option<PathBuf> {
+    named.map(Path::to_owned).or_else(|| last.pool.as_ref().map(PathBuf::from))
+}
+
 impl Overview {
-    pub(super) fn read(folder: &Path, estimator: &mut QueueEstimator) -> Result<Self> {
-        estimator.refresh()?;
+    pub(in crate::cli) fn read(
+        folder: &Path,
+        pool: Option<&Path>,
+        estimator: &mut QueueEstimator,
+    ) -> Result<Self> {
         // The lock is tested before the snapshot is read. In the other order, a daemon that exits
         // normally between the two steps would seem to have died.
         let (is_alive, mut snapshot) = (DaemonLock::is_held(folder), Snapshot::load(folder));
@@ -75,9 +95,13 @@ impl Overview {
             }
             row.blocked_by.take_if(|_| row.state != WorkerStatus::Blocked);
         }
-        let queue = estimator.forecast(&snapshot.workers, snapshot.ll_once);
+        last_tasks::correct(&mut snapshot.workers, folder);
+        let pool_in_use = pool_in_use(pool, &snapshot);
+        estimator.refresh(pool_in_use.as_deref())?;
+        let (queue, folders) =
+            (estimator.forecast(&snapshot), Unqueued::all(folder, pool_in_use.as_deref())?);
         let running = snapshot.workers.iter().filter_map(|row| Some(row.task.as_ref()?.exponent));
-        let exponents = running.chain(queue.lines.iter().map(|line| line.exponent));
+        let exponents = running.chain(queue.lines.iter().filter_map(|line| line.exponent));
         let unread_savefiles = foreign::unread_savefiles(folder, exponents).map_err(at(folder))?;
         let pauses = Pauses::load(folder).inspect_err(|error| log::warn!("{error}"));
         Ok(Self {
@@ -86,6 +110,8 @@ impl Overview {
             snapshot,
             pauses: pauses.unwrap_or_default(),
             queue,
+            folders,
+            pool_in_use,
             unread_savefiles,
         })
     }

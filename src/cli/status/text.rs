@@ -1,17 +1,14 @@
 //! The table that `mersennary status` prints, and its columns.
 
-use super::notes;
 use super::overview::{Liveness, Overview};
+use super::{notes, queue_text};
 use crate::cli::logging::printable;
 use crate::cli::report::{share, short_time, with_speed};
-use crate::cli::table::{counted, known, table};
-use crate::status::queue_eta::Forecast;
+use crate::cli::table::{known, table};
 use crate::status::snapshot::{Row, Running, Snapshot, WorkerStatus};
 
-const QUEUE_LINES_SHOWN: usize = 10;
-
 pub(super) fn of(overview: &Overview) -> String {
-    let Overview { now, snapshot, queue, unread_savefiles, .. } = overview;
+    let Overview { now, snapshot, unread_savefiles, .. } = overview;
     let mut text = printable(&headline(overview)) + "\n";
     if let Some(first) = snapshot.workers.first() {
         let headings = cells(first, *now).map(|(heading, _)| heading.to_owned());
@@ -19,7 +16,7 @@ pub(super) fn of(overview: &Overview) -> String {
         text += &format!("\n{}", table([headings].into_iter().chain(rows)));
     }
     text += &notes::of(overview);
-    text += &format!("\n{}", queue_text(queue));
+    text += &format!("\n{}", queue_text::of(overview));
     for savefile in unread_savefiles {
         let exponent = savefile.exponent;
         text +=
@@ -83,21 +80,4 @@ fn cells(row: &Row, now: u64) -> [(&'static str, String); 13] {
         ("POWER", card.power_watts.map(|watts| format!("{watts:.0} W"))),
     ]
     .map(|(heading, cell)| (heading, known(cell)))
-}
-
-fn queue_text(Forecast { length, eta_seconds, lines }: &Forecast) -> String {
-    if *length == 0 {
-        return "The queue is empty.\n".into();
-    }
-    let time = eta_seconds.map_or("Its time is not known".into(), |seconds| {
-        format!("All will be done in about {}", short_time(seconds))
-    });
-    let shown = lines.iter().take(QUEUE_LINES_SHOWN);
-    let more = match length - shown.len() {
-        0 => String::new(),
-        more => format!("and {more} more\n"),
-    };
-    let rows = shown
-        .map(|line| [line.work.clone(), line.file.clone(), known(line.seconds.map(short_time))]);
-    format!("The queue has {}. {time}.\n{}{more}", counted(*length, "line"), table(rows))
 }

@@ -165,7 +165,7 @@ pub(super) fn owed_field(line: &str) -> Option<(Range<usize>, &'static str)> {
     })
 }
 
-fn without_comment(line: &str) -> &str {
+pub(super) fn without_comment(line: &str) -> &str {
     let line = line.split_once('#').map_or(line, |(before, _)| before);
     let line = line.split_once("//").map_or(line, |(before, _)| before);
     let line = line.split_once(r"\\").map_or(line, |(before, _)| before);

@@ -122,17 +122,23 @@ fn slow_progress_is_logged_by_time_with_no_options() {
     scratch.start(LONG_TEST).wait_for_log("µs/iteration, ETA");
 }
 
+/// The side of a new terminal that the test reads and types on, and the side for the binary.
 #[cfg(unix)]
-#[test]
 #[allow(unsafe_code)]
-fn a_terminal_gets_a_bar() {
+pub(super) fn open_terminal() -> (File, File) {
     let (mut screen, mut terminal) = (0, 0);
     let size = &mut libc::winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: the pointers are valid or null, and nothing else owns the two new descriptors.
-    let (mut screen, terminal) = unsafe {
+    unsafe {
         assert_eq!(libc::openpty(&mut screen, &mut terminal, null_mut(), null_mut(), size), 0);
         (File::from_raw_fd(screen), File::from_raw_fd(terminal))
-    };
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_terminal_gets_a_bar() {
+    let (mut screen, terminal) = open_terminal();
     let scratch = Scratch::new();
     let mut test = Running::start(scratch.command(LONG_TEST), |command| {
         command.stderr(terminal).env("TERM", "xterm");

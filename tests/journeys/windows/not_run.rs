@@ -33,6 +33,8 @@ not_run! {
         slow_a_daemon_that_fails_a_read_goes_on_or_ends_with_everything_kept
         checkpoints_that_stay_unreadable_are_waited_for
         a_kill_at_any_operation_leaves_one_result_for_each_line
+        an_edit_that_is_killed_at_any_operation_loses_no_line
+        a_clean_that_is_killed_at_any_operation_is_finished_by_the_next
         slow_a_disk_that_fills_at_any_operation_is_ridden_out
         slow_a_disk_that_turns_read_only_at_any_operation_is_ridden_out
         computing_goes_on_and_old_files_stay_whole
@@ -63,6 +65,7 @@ not_run! {
 
     "it needs a Unix terminal":
         a_terminal_gets_a_bar
+        clean_asks_on_a_terminal_and_looks_again_after_the_answer
         work_goes_on_and_the_log_rotates_after_the_terminal_has_closed;
 
     "Windows has no systemd":
