@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::common::os::{NVML, SIGKILL};
+use crate::common::os::SIGKILL;
 use crate::common::{PRIME, Scratch, assert_has};
-use crate::{AID, prp, stand_in, summaries};
+use crate::{AID, prp, summaries};
 
 const FILE: &str = "history.jsonl";
 
@@ -50,15 +50,16 @@ fn finished_work_is_listed_once_and_outlives_its_results_file() {
 
 #[test]
 fn a_test_that_spans_cards_counts_for_each_its_own_iterations_errors_and_energy() {
-    let mut scratch = Scratch::prebuilt().with_devices("nvidia,gpu faults=../faults after=3000");
+    let mut scratch = Scratch::prebuilt()
+        .with_devices("cpu domain=0 bus=3,cpu domain=0 bus=4 faults=../faults after=3000");
     scratch.write("../faults", "glitch");
-    scratch.write(&format!("../lib/{NVML}"), fs::read(stand_in::nvml()).unwrap());
-    scratch.set(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }, scratch.path("../lib"));
+    scratch.write("../sys/bus/pci/devices/0000:03:00.0/hwmon/hwmon0/power1_average", "250500000\n");
+    scratch.set("SYSFS_PATH", scratch.path("../sys"));
     let test = format!("prp {PRIME} --proof-power 0");
     scratch.run(&format!("{test} --engine builtin --iters 1000")).succeeded();
     // As if an older version had done that much.
     fs::remove_file(scratch.path(&format!("{PRIME}/.mersennary.usage"))).unwrap();
-    let on_device = "--engine fp64 --no-asm --define HANDOVER=0 --device";
+    let on_device = "--engine fp64 --define HANDOVER=0 --device";
     for (options, iterations) in [("0", 1400), ("1", 4000), ("0", 4400)] {
         scratch.run(&format!("{test} {on_device} {options} --iters {iterations}")).succeeded();
     }
@@ -70,12 +71,10 @@ fn a_test_that_spans_cards_counts_for_each_its_own_iterations_errors_and_energy(
     assert_eq!(each(&history["cards"], "errors"), json!([0, 1, 0]));
     assert_eq!((&cards[0]["iterations"], &cards[2]["iterations"]), (&800.into(), &5541.into()));
     assert!(cards[1]["iterations"].as_u64() >= Some(2600), "{cards}");
-    let watts = cards[0]["joules"].as_f64().unwrap() / cards[0]["seconds"].as_f64().unwrap();
-    assert!((watts - 250.5).abs() < 1e-6 && cards[1]["joules"].is_null(), "{cards}");
-    assert_eq!(
-        (&cards[0]["device"], &cards[2]["device"]),
-        (&"NVIDIA Stand-in".into(), &json!(null))
-    );
+    let watts = |card: &Value| Some((card["joules"].as_f64()? / card["seconds"].as_f64()?) as f32);
+    // Windows has no sysfs, and so no sensor here.
+    assert_eq!([watts(&cards[0]), watts(&cards[1])], [cfg!(unix).then_some(250.5), None]);
+    assert_eq!((&cards[0]["pci"], &cards[2]["device"]), (&"0000:03:00.0".into(), &json!(null)));
 }
 
 #[test]

@@ -1,15 +1,13 @@
 //! `selftest --duration`, and the standard set of `bench`.
 
-use std::fs;
-
 use serde_json::Value;
 
-use crate::common::os::{NVML, SIGINT};
+use crate::common::os::SIGINT;
 use crate::common::{Finished, Running, Scratch, assert_has};
 use crate::{PRIME, assert_logged, stand_in};
 
 fn start(scratch: &Scratch, options: &str) -> Running {
-    let plan = "--engine fp64 --no-asm --define HANDOVER=0";
+    let plan = "--engine fp64 --define HANDOVER=0";
     scratch.start(&format!("selftest {PRIME} {plan} {options}"))
 }
 
@@ -27,11 +25,18 @@ fn flipping(kernel: &str, launch: u32) -> Scratch {
 
 #[test]
 fn a_sound_card_passes_and_its_temperature_is_shown() {
-    let mut scratch = Scratch::prebuilt().with_devices("nvidia");
-    scratch.write(&format!("../lib/{NVML}"), fs::read(stand_in::nvml()).unwrap());
-    scratch.set(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }, scratch.path("../lib"));
+    let mut scratch = Scratch::prebuilt().with_devices("cpu domain=0 bus=3");
+    scratch.write("../sys/bus/pci/devices/0000:03:00.0/hwmon/hwmon0/temp1_input", "91000\n");
+    scratch.set("SYSFS_PATH", scratch.path("../sys"));
     let text = start(&scratch, "--duration 200ms --test-memory 3M").finish().succeeded().stdout;
-    for part in ["3 MiB; passes: ", "wrong words: 0", "up to 61 °C", "PASSED", "fit for work"] {
+    for part in [
+        "3 MiB; passes: ",
+        "wrong words: 0",
+        "up to 91 °C",
+        "improve its cooling",
+        "PASSED",
+        "made no error",
+    ] {
         assert_has(&text, part);
     }
 }
@@ -78,37 +83,47 @@ fn a_stop_gives_the_verdict_so_far() {
 
 #[test]
 fn a_driver_that_hangs_or_fails_under_load_gets_a_verdict() {
-    let faults = [("lost", "CL_OUT_OF_RESOURCES"), ("hang", "has not answered for 2s")];
-    let scratches = faults.map(|(fault, _)| {
-        let scratch = Scratch::prebuilt().with_devices("cpu faults=../faults after=15000");
+    let faults =
+        [("lost", 30_000, "CL_OUT_OF_RESOURCES"), ("hang", 1000, "has not answered for 2s")];
+    let scratches = faults.map(|(fault, launch, _)| {
+        let scratch =
+            Scratch::prebuilt().with_devices(&format!("cpu faults=../faults after={launch}"));
         scratch.write("../faults", fault);
         scratch
     });
     let options = "--duration 1h --test-memory 1M --watchdog 2s --json";
-    for (run, (_, cause)) in
+    for (run, (.., cause)) in
         scratches.each_ref().map(|it| start(it, options)).into_iter().zip(faults)
     {
         assert_has(verdict(&run.finish(), 3)["failure"].as_str().unwrap(), cause);
     }
 }
 
+/// The MiB that the memory test takes on this device, if the host has 12 MiB available.
+fn memory_taken(device: &str) -> u64 {
+    let scratch = Scratch::prebuilt().with_devices(device);
+    scratch.write("meminfo", format!("MemAvailable: {} kB\n", 12 << 10));
+    let procfs = scratch.path("");
+    let scratch = scratch.with("PROCFS_PATH", procfs);
+    let run = start(&scratch, "--duration 1ms --no-asm --json").finish();
+    verdict(&run, 0)["memory_bytes"].as_u64().unwrap() >> 20
+}
+
 #[test]
-fn the_memory_test_takes_most_of_a_card_and_half_of_what_the_host_can_spare() {
-    let devices = [("amd memory=1024 free=266", 10), ("cpu", 6), ("amd integrated", 6)];
-    for (device, mebibytes) in devices {
-        let scratch = Scratch::prebuilt().with_devices(device);
-        scratch.write("meminfo", format!("MemAvailable: {} kB\n", 12 << 10));
-        let procfs = scratch.path("");
-        let scratch = scratch.with("PROCFS_PATH", procfs);
-        let run = start(&scratch, "--duration 1ms --json").finish();
-        assert_eq!(verdict(&run, 0)["memory_bytes"], mebibytes << 20, "{device}");
-    }
+fn the_memory_test_takes_half_of_what_the_host_can_spare() {
+    assert_eq!(memory_taken("cpu"), 6);
+}
+
+#[test]
+#[ignore = "takes long to build"]
+fn slow_the_memory_test_takes_most_of_a_card_unless_that_is_the_hosts() {
+    assert_eq!(["amd memory=1024 free=800", "amd integrated"].map(memory_taken), [544, 6]);
 }
 
 #[test]
 fn a_burn_in_tries_smaller_sizes_and_refuses_bad_input() {
-    let scratch = Scratch::new().with_devices("gpu memory=4");
-    let run = scratch.run("selftest --duration 1h");
+    let scratch = Scratch::new().with_devices("gpu memory=1");
+    let run = scratch.run("selftest --duration 1ms");
     assert_logged(&run, "M13466917 does not fit");
     run.failed(3, "not enough device memory");
     scratch.run("selftest --duration 0s").failed(2, "more than 0");

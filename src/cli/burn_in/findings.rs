@@ -13,6 +13,8 @@ use crate::engine::check::squarings::Round;
 
 /// Most cards lower their clocks at about this temperature.
 const HOT_CELSIUS: f64 = 85.0;
+/// A card takes about this long to reach its working temperature.
+const WARMING_TIME: Duration = Duration::from_secs(600);
 /// Only the first errors of each kind are logged, since a broken card makes thousands a second.
 const MOST_LOGGED: u64 = 10;
 
@@ -170,6 +172,9 @@ impl Findings {
             );
         }
         match self.verdict() {
+            Verdict::Passed if self.elapsed < WARMING_TIME => advice.push(
+                "The device made no error. Some errors come only with heat: try --duration 1h.",
+            ),
             Verdict::Passed => advice.push("The device made no error, and is fit for work."),
             Verdict::Stopped if self.rounds == 0 => advice.push("Nothing was checked yet."),
             Verdict::Stopped => advice.push("The device made no error so far."),

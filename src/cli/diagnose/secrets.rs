@@ -69,8 +69,11 @@ impl Secrets {
     }
 
     pub(super) fn add_command(&mut self, command: &str) {
-        for word in words(command).filter(|word| word.len() >= SHORTEST_COMMAND_WORD) {
-            if !self.public_words.contains(&lower(word)) {
+        // A password such as "a1-b2-c3" is a secret as a whole, though each of its words is short.
+        let pieces = command.split(is_delimiter).chain(words(command));
+        for word in pieces.filter(|word| word.len() >= SHORTEST_COMMAND_WORD) {
+            if words(word).any(|part| !part.is_empty() && !self.public_words.contains(&lower(part)))
+            {
                 self.add(word, HIDDEN);
             }
         }
@@ -233,7 +236,10 @@ mod tests {
     #[test]
     fn a_commands_words_are_hidden_unless_they_are_public() {
         let mut secrets = Secrets::new("Restart a failed worker");
-        secrets.learn_from_settings("on_event = 'tell -p hunter \"worker failed\"'");
-        assert_eq!(secrets.hide("worker 0 failed: Hunter"), "worker 0 failed: <hidden>");
+        secrets.learn_from_settings("on_event = 'tell -p hunter a1-b2 \"worker failed\"'");
+        assert_eq!(
+            secrets.hide("worker 0 failed: Hunter a1-b2"),
+            "worker 0 failed: <hidden> <hidden>"
+        );
     }
 }
