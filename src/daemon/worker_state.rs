@@ -164,7 +164,9 @@ impl WorkerState {
             }
             ChildMessage::Running(task_id, task) => {
                 alive.task_id = Some(task_id);
-                if let Some(us_per_iteration) = task.us_per_iteration {
+                // The steps of a proof and of stage 2 are not squarings, so they tell no speed.
+                let is_squaring = matches!(&*task.stage, "testing" | "stage1");
+                if let Some(us_per_iteration) = task.us_per_iteration.filter(|_| is_squaring) {
                     let is_ll = task_id.work_type == WorkType::Ll;
                     row.speed = Some(Speed { exponent: task.exponent, us_per_iteration, is_ll });
                 }

@@ -54,6 +54,8 @@ pub(crate) struct Queued {
     /// Left out of `status`, since it holds the assignment id.
     #[serde(skip)]
     pub(crate) text: String,
+    #[serde(skip)]
+    pub(crate) file_id: WorkFileId,
 }
 
 impl QueueEstimator {
@@ -155,6 +157,7 @@ impl QueueEstimator {
             progress: None,
             eta_seconds: None,
             text: entry.line.text.clone(),
+            file_id: file.file_id,
         };
         let (Ok(tasks), Some(standing)) = (&line.tasks, standing) else { return queued };
         let Standing { state, reason, runner, refusers, position, left: [owed, own], .. } =

@@ -21,7 +21,7 @@ pub(super) const LOCK_NAME: &str = "lock";
 pub(super) const REPORTED_NAME: &str = "reported";
 /// A file that exists while a finished task's checkpoints are kept for another queued task. It
 /// lists each finished `Work` as a JSON line. A repeat of a listed `Work` may not resume from them.
-const ANSWERED_NAME: &str = "answered";
+pub(super) const ANSWERED_NAME: &str = "answered";
 
 /// The exclusive right to run a task. It is an OS lock, so it is released if the process dies.
 pub(crate) struct TaskLock {
@@ -36,7 +36,13 @@ impl TaskLock {
     pub(crate) fn take(dir: &Path, task_id: TaskId) -> Result<Option<Self>, FileError> {
         let folder = dir.join(folder_name(task_id));
         match os::patiently(|| lock(&folder)).and_then(|lock| os::sync_folder(dir).map(|()| lock)) {
-            Ok(lock) => Ok(lock.map(|lock| Self { task_id, folder, lock: Some(lock) })),
+            Ok(None) => Ok(None),
+            Ok(lock) => {
+                let task_lock = Self { task_id, folder, lock };
+                // A request that is here already was meant for a holder that has been killed.
+                task_lock.take_stop_request();
+                Ok(Some(task_lock))
+            }
             Err(cause) => Err(FileError { path: folder, cause }),
         }
     }

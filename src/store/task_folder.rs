@@ -81,12 +81,12 @@ impl TaskFolder {
         }
     }
 
-    /// Asks a worker that holds the folder to stop its task. Returns false if none may hold it.
-    pub(crate) fn request_stop(&self) -> Result<bool, FileError> {
+    /// Asks a worker that holds the folder to stop its task. Does nothing if none may hold it.
+    pub(crate) fn request_stop(&self) -> Result<(), FileError> {
         let is_locked = self.path.join(task_dir::LOCK_NAME).exists();
         match is_locked && self.run_by() != Some(RunBy::Command) {
-            true => self.create_mark(STOP_NAME).map(|()| true),
-            false => Ok(false),
+            true => self.create_mark(STOP_NAME),
+            false => Ok(()),
         }
     }
 
@@ -96,7 +96,8 @@ impl TaskFolder {
 
     /// Whether the checkpoints are those of a test whose result was reported.
     pub(crate) fn is_reported(&self) -> Result<bool, FileError> {
-        durable::exists(&self.path.join(task_dir::REPORTED_NAME)).map_err(self.in_folder())
+        let has = |name| durable::exists(&self.path.join(name)).map_err(self.in_folder());
+        Ok(has(task_dir::REPORTED_NAME)? || has(task_dir::ANSWERED_NAME)?)
     }
 
     /// Whether a PRP test has got as far as the receipt of its proof.

@@ -73,11 +73,16 @@ impl<'a> Editor<'a> {
     }
 
     /// Removes every line on the exponent, and appends each to `removed` once it is gone.
-    pub(crate) fn remove(&self, exponent: u32, removed: &mut Vec<FoundLine>) -> Result<()> {
+    pub(crate) fn remove(
+        &self,
+        exponent: u32,
+        only: Option<WorkFileId>,
+        removed: &mut Vec<FoundLine>,
+    ) -> Result<()> {
         let is_on = |line: &ParsedLine| line.exponent() == Some(exponent);
         // The files are searched anew after each edit, since a worker or AutoPrimeNet may have
         // moved a line meanwhile. Those that feed a work file come last in the list, and go first.
-        while let Some(file) = self.files_with(is_on)?.pop() {
+        while let Some(file) = self.files_with(only, is_on)?.pop() {
             wait_for(&file.path, || {
                 if let Some(late) = &file.late {
                     return late.merge();
@@ -105,10 +110,14 @@ impl<'a> Editor<'a> {
 
     /// Moves the exponent's lines to the top of their files, where AutoPrimeNet expects the running
     /// test, and names the exponent in the [`Order`] of each folder that has such a line.
-    pub(crate) fn put_first(&self, exponent: u32) -> Result<Vec<FoundLine>> {
+    pub(crate) fn put_first(
+        &self,
+        exponent: u32,
+        only: Option<WorkFileId>,
+    ) -> Result<Vec<FoundLine>> {
         let is_on =
             |line: &ParsedLine| line.assignment.is_ok() && line.exponent() == Some(exponent);
-        let files = self.files_with(is_on)?;
+        let files = self.files_with(only, is_on)?;
         let lines_of = |file: &LineFile| found_in(file, &file.read().unwrap_or_default(), is_on);
         let found = files.iter().flat_map(lines_of).collect();
         for LineFile { path, .. } in files.iter().filter(|file| file.late.is_none()) {
@@ -121,10 +130,16 @@ impl<'a> Editor<'a> {
         Ok(found)
     }
 
-    /// The files that have a line which `is_wanted` selects. The pool's transfer files are left
-    /// out, since each belongs to the rig that is taking its line.
-    fn files_with(&self, is_wanted: impl Fn(&ParsedLine) -> bool) -> Result<Vec<LineFile>> {
+    /// The files that have a line which `is_wanted` selects. `only` restricts them to one work
+    /// file and those that feed it. The pool's transfer files are left out, since each belongs to
+    /// the rig that is taking its line.
+    fn files_with(
+        &self,
+        only: Option<WorkFileId>,
+        is_wanted: impl Fn(&ParsedLine) -> bool,
+    ) -> Result<Vec<LineFile>> {
         let mut files = LineFile::all(self.folder, self.pool)?.0;
+        files.retain(|file| only.is_none_or(|file_id| file.file_id == file_id));
         let has_line = |lines: WorkFile| lines.entries().any(|line| is_wanted(&line));
         files.retain(|file| file.role != Role::Transfer && file.read().is_ok_and(has_line));
         Ok(files)

@@ -29,9 +29,10 @@ struct ListedLine<'a> {
     text: &'a str,
 }
 
-pub(super) fn print(overview: &Overview, json: bool) -> Result<()> {
+pub(super) fn print(overview: &Overview, worker: Option<u32>, json: bool) -> Result<()> {
     let Overview { daemon, now, queue, .. } = overview;
-    let lines = queue.all_lines();
+    let mut lines = queue.all_lines();
+    lines.retain(|line| super::is_of(line, worker));
     let text = if json {
         let lines = lines.into_iter().map(|line| ListedLine { line, text: &line.text }).collect();
         let (eta_seconds, unreadable) = (queue.eta_seconds, &queue.unreadable[..]);

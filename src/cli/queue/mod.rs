@@ -1,16 +1,20 @@
 //! `mersennary queue`: lists the lines of a work folder, or edits them.
 
-mod edits;
+mod add;
+mod first;
 mod listing;
+mod remove;
+mod report;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 
 pub(super) use self::listing::{progress_cell, reason_note};
 use super::parse;
 use super::status::Overview;
-use crate::status::queue_eta::QueueEstimator;
+use crate::status::queue_eta::{QueueEstimator, Queued};
+use crate::worktodo::files::WorkFileId;
 
 #[derive(clap::Args)]
 #[command(override_usage = "mersennary queue [OPTIONS]
@@ -23,7 +27,7 @@ pub(super) struct Args {
     /// For `add`, work lines, each in single quotes; for the others, an exponent
     #[arg(value_name = "LINE|P")]
     values: Vec<String>,
-    /// For `add`: append to this worker's worktodo-N.txt [default: worktodo.txt, or beside
+    /// Only this worker's worktodo-N.txt [default: all files; `add` takes worktodo.txt, or beside
     /// AutoPrimeNet the shortest worker's file]
     #[arg(long, value_name = "N", value_parser = parse::count)]
     worker: Option<u32>,
@@ -35,7 +39,7 @@ pub(super) struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Action {
     /// Append lines; if one cannot run, none is added
     Add,
@@ -45,22 +49,48 @@ enum Action {
     First,
 }
 
+/// The lines that `remove` or `first` is about.
+#[derive(Clone, Copy)]
+struct Target {
+    exponent: u32,
+    /// Restricts the edit to this worker's own files.
+    worker: Option<u32>,
+}
+
 pub(super) fn run(Args { action, values, worker, pool, json }: Args, folder: &Path) -> Result<()> {
-    ensure!(worker.is_none() || action == Some(Action::Add), "--worker is only for `queue add`");
-    let overview =
-        Overview::read(folder, pool.as_deref(), &mut QueueEstimator::of_every_line(folder))?;
+    let mut estimator = match action {
+        None | Some(Action::First) => QueueEstimator::of_every_line(folder),
+        Some(Action::Add | Action::Remove) => QueueEstimator::new(folder),
+    };
+    let overview = Overview::read(folder, pool.as_deref(), &mut estimator)?;
     let report = match action {
-        None => return listing::print(&overview, json),
-        Some(Action::Add) => edits::add(folder, &overview, &values, worker)?,
-        Some(Action::Remove) => edits::remove(folder, &overview, exponent(&values)?)?,
-        Some(Action::First) => edits::put_first(folder, &overview, exponent(&values)?)?,
+        None => return listing::print(&overview, worker, json),
+        Some(Action::Add) => add::run(folder, &overview, &values, worker)?,
+        Some(Action::Remove) => remove::run(folder, &overview, Target::new(&values, worker)?)?,
+        Some(Action::First) => first::run(folder, &overview, Target::new(&values, worker)?)?,
     };
     report.print(json)
 }
 
-fn exponent(values: &[String]) -> Result<u32> {
-    let [text] = values else { bail!("give one exponent, such as 136279841") };
-    parse::exponent(text)
-        .map_err(anyhow::Error::msg)
-        .with_context(|| format!("the exponent {text:?}"))
+impl Target {
+    fn new(values: &[String], worker: Option<u32>) -> Result<Self> {
+        let [text] = values else { bail!("give one exponent, such as 136279841") };
+        let exponent =
+            parse::exponent(text).map_err(|cause| anyhow!("the exponent {text:?}: {cause}"))?;
+        Ok(Self { exponent, worker })
+    }
+
+    fn file_id(self) -> Option<WorkFileId> {
+        self.worker.map(WorkFileId::Worker)
+    }
+}
+
+/// Whether the line is in the files of `worker`. With no worker, every line counts.
+fn is_of(line: &Queued, worker: Option<u32>) -> bool {
+    worker.is_none_or(|number| line.file_id == WorkFileId::Worker(number))
+}
+
+fn no_line(Target { exponent, worker }: Target) -> String {
+    let place = worker.map_or("the queue".into(), |number| WorkFileId::Worker(number).work());
+    format!("no line in {place} has the exponent {exponent}")
 }

@@ -1,5 +1,7 @@
 //! The lower part of `mersennary status`: the queue, its skipped lines, and the tests with no line.
 
+use std::cmp::Reverse;
+
 use indicatif::HumanBytes;
 
 use super::overview::Overview;
@@ -15,17 +17,34 @@ const LINES_SHOWN: usize = 10;
 pub(super) fn of(Overview { daemon, queue, folders, .. }: &Overview) -> String {
     let mut text = waiting_lines(queue, daemon.is_alive());
     let skipped = queue.skipped.iter().take(LINES_SHOWN).filter_map(reason_note);
-    let more = queue.skipped_length.checked_sub(LINES_SHOWN).filter(|&more| more > 0);
     let pooled = (queue.pool_length > 0).then(|| counted(queue.pool_length, "line"));
     let notes = skipped
-        .chain(more.map(|more| format!("and {more} more, which `mersennary queue` lists")))
+        .chain(more_than_shown(queue.skipped_length, "queue"))
         .chain(pooled.map(|lines| format!("The pool has {lines}.")))
         .chain(queue.unreadable.iter().map(|error| format!("Left out: {error}")));
     text.extend(notes.map(|note| printable(&note) + "\n"));
     if !folders.is_empty() {
-        text += &format!("\nTests outside the queue:\n{}", folder_table(folders));
+        text += &format!("\n{}", unqueued_folders(folders));
     }
     text
+}
+
+/// Lists the running tests first, and then the largest folders.
+fn unqueued_folders(folders: &[Unqueued]) -> String {
+    let is_running =
+        |it: &Unqueued| matches!(it.state, FolderState::OneOffRunning | FolderState::Running);
+    let mut sorted = Vec::from_iter(folders);
+    sorted.sort_by_key(|it| Reverse((is_running(it), it.bytes)));
+    let size = HumanBytes(folders.iter().map(|it| it.bytes).sum());
+    let table = folder_table(sorted.into_iter().take(LINES_SHOWN));
+    let more = more_than_shown(folders.len(), "clean").map_or(String::new(), |more| more + "\n");
+    format!("Tests outside the queue take {size}:\n{table}{more}")
+}
+
+/// The line that ends a list which is cut short. `command` gives the whole list.
+fn more_than_shown(length: usize, command: &str) -> Option<String> {
+    let more = length.checked_sub(LINES_SHOWN).filter(|&more| more > 0)?;
+    Some(format!("and {more} more, which `mersennary {command}` lists"))
 }
 
 fn waiting_lines(queue: &Forecast, is_daemon_alive: bool) -> String {
@@ -41,10 +60,7 @@ fn waiting_lines(queue: &Forecast, is_daemon_alive: bool) -> String {
         None => "Its time is not known".into(),
     };
     let shown = lines.iter().take(LINES_SHOWN);
-    let more = match length - shown.len() {
-        0 => String::new(),
-        more => format!("and {more} more\n"),
-    };
+    let more = more_than_shown(*length, "queue").map_or(String::new(), |more| more + "\n");
     let rows = shown.map(|line| {
         let done = line.progress.as_ref().map(|position| progress_cell(position) + " done");
         let seconds = known(line.seconds.map(short_time));
@@ -62,14 +78,14 @@ pub(in crate::cli) fn folder_table<'a>(folders: impl IntoIterator<Item = &'a Unq
     table([headings].into_iter().chain(rows))
 }
 
-fn state_cell(Unqueued { state, folder, exponent, .. }: &Unqueued) -> String {
+fn state_cell(Unqueued { state, folder, .. }: &Unqueued) -> String {
     let when_named = |what: &str| format!("{what}; only `clean {folder}/` removes it");
     match state {
         FolderState::OneOffRunning => "a one-off test, running".into(),
         FolderState::Running => "running, though its line is gone".into(),
         FolderState::PendingResult => "its result awaits delivery, which `run` completes".into(),
         FolderState::UnpublishedProof => {
-            format!("only its proof and result are left, which `prp {exponent}` makes")
+            "only its proof and result are left, so run it again".into()
         }
         FolderState::Unknown => "unknown, since a file cannot be read".into(),
         FolderState::Finished => when_named("a finished test, perhaps of a prime"),

@@ -132,7 +132,7 @@ fn an_exponent_is_removed_from_every_file_once_autoprimenet_lets_go() {
     scratch.write("../pool/worktodo.txt", "Pfactor=1277\nPRP=23\n");
     scratch.run("queue remove 127").failed(2, "no line in the queue has the exponent 127");
     scratch.run("queue remove 1277 11").failed(2, "give one exponent");
-    scratch.run("queue remove 1277 --worker 0").failed(2, "--worker is only for `queue add`");
+    scratch.run("queue remove 1277 --worker 2").failed(2, "M1277 still has a line in");
 
     scratch.write("worktodo-0.txt.lck", "");
     let mut removal = scratch.start("queue remove M1277");
@@ -148,7 +148,14 @@ fn an_exponent_is_removed_from_every_file_once_autoprimenet_lets_go() {
         ["worktodo-0.txt", "worktodo-1.add", "../pool/worktodo.txt"].map(|name| scratch.read(name)),
         ["# 1277\r\n Test=11 ; é\rPRP=29\n", "Test=12770\n", "PRP=23\n"]
     );
-    assert!(!say(&scratch, "queue remove 11").contains("PrimeNet"));
+
+    scratch.write("worktodo-1.txt", "Test=11\nTest=13\n");
+    assert_eq!(listed(&scratch, "--worker 1", &["exponent"]), ["11", "13", "12770"]);
+    assert_eq!(
+        say(&scratch, "queue remove 11 --worker 1"),
+        "Removed from worktodo-1.txt: Test=11\n\
+         M11 still has a line in worktodo-0.txt, so a test of it goes on.\n"
+    );
 }
 
 #[test]
