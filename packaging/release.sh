@@ -118,6 +118,7 @@ pack_deb() {
     place "$1/completions/mersennary.fish" usr/share/fish/vendor_completions.d/mersennary.fish
     place "$1/completions/mersennary.zsh" usr/share/zsh/vendor-completions/_mersennary
     place "$1/unit" usr/lib/systemd/system/mersennary.service
+    install -m 644 -t "$root/usr/lib/systemd/system" docs/mersennary-autoprimenet.service
     rmdir "$1/completions"
     mv "$1/NOTICE" "$1/copyright"
     place "$1" usr/share/doc/mersennary

@@ -71,6 +71,9 @@ if has apt-get; then
     need oclgrind
     need_amd_compiler
     has systemd-analyze || need systemd
+    python3 -c 'import ensurepip' 2> /dev/null || need python3-venv
+    [ -z "${MERSENNARY_AUTOPRIMENET:-}" ] || python3 -c 'import requests' 2> /dev/null ||
+        need python3-requests
     has promtool || unpack_promtool
 else
     echo "No apt-get here: the tests need an OpenCL device, Oclgrind, clang, the ROCm" \

@@ -17,6 +17,7 @@ use crate::daemon::watchdog::{self, Watched};
 use crate::device::Survey;
 use crate::worker::Worker;
 use crate::worker::events::WorkerEvent;
+use crate::worker::progress_feed::ProgressFeed;
 use crate::worktodo::Sources;
 use crate::{opencl, os};
 
@@ -53,7 +54,11 @@ fn run_role(config: ChildConfig, role: Role, from_daemon: FromDaemon) -> Result<
     let pool = settings.options.proof.pool.as_deref();
     let sources = Sources { worker: number, pool, smallest_first: config.smallest_first };
     let mut console = Console::new(settings.log_every, Some(Reporter::start(card)));
-    let on_event = &mut |event: WorkerEvent| console.handle(event);
+    let mut feed = ProgressFeed::start(folder, number);
+    let on_event = &mut |event: WorkerEvent| {
+        feed.handle(event);
+        console.handle(event);
+    };
     let worker = Worker::new(folder, &settings, &engines, stop, on_event);
     worker.run_queue(sources, config.exit_when_idle)?;
     if !stop.load(Relaxed) {

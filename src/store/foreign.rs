@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::{fmt, io};
 
+use super::progress_stub::is_prmers_stub;
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub(crate) struct Savefile {
     pub(crate) exponent: u32,
@@ -30,7 +32,9 @@ pub(crate) fn unread_savefiles(
                 (true, true) => "Prime95 or Mlucas",
                 (true, false) => "Prime95",
                 (false, true) => "Mlucas",
-                _ if is_prmers(name, &decimal) => "PrMers",
+                _ if is_prmers(name, &decimal) && !is_prmers_stub(&work_folder.join(name)) => {
+                    "PrMers"
+                }
                 _ => continue,
             };
             found.insert(Savefile { exponent, program, name: name.clone() });

@@ -12,6 +12,7 @@ pub(crate) mod durable;
 pub(crate) mod file_lock;
 pub(crate) mod foreign;
 mod gpuowl6;
+pub(crate) mod progress_stub;
 pub(crate) mod residue_dir;
 mod residues;
 mod savefile;

@@ -11,7 +11,9 @@ use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
 use super::residue_dir::LIST_NAME;
 use super::residues::Residues;
-use super::{FileError, RunBy, access, file_lock, foreign, gpuowl6, task_marks, unchecked};
+use super::{
+    FileError, RunBy, access, file_lock, foreign, gpuowl6, progress_stub, task_marks, unchecked,
+};
 use crate::gimps::{Task, TaskId, Work, WorkType};
 use crate::os;
 
@@ -102,6 +104,7 @@ impl TaskLock {
         let Self { task_id, folder, .. } = self;
         let sharing = Vec::from_iter(queued.iter().filter(|other| other.id() == *task_id));
         gpuowl6::mark_finished(self).map_err(self.in_folder())?;
+        progress_stub::remove(self.work_folder(), task_id.exponent);
         // This branch must not create the `reported` file, which would make the queued task archive
         // the checkpoints that it needs.
         if !sharing.is_empty() && (keep || task_id.work_type != WorkType::Pm1) {
@@ -130,6 +133,7 @@ impl TaskLock {
 
     /// Removes the files of a primality test that a factor has made needless.
     pub(crate) fn cancel(&self) -> Result<(), FileError> {
+        progress_stub::remove(self.work_folder(), self.task_id.exponent);
         let removed = gpuowl6::mark_finished(self).and_then(|()| self.remove_files(|_| false));
         removed.map_err(self.in_folder())
     }
@@ -138,6 +142,7 @@ impl TaskLock {
     /// what a kill leaves of it still counts as ours.
     pub(crate) fn discard(&self) -> Result<(), FileError> {
         self.mark(Some(RunBy::Line));
+        progress_stub::remove(self.work_folder(), self.task_id.exponent);
         self.remove_files(|_| false)
             .and_then(|()| durable::remove_if_there(&self.folder.join(REPORTED_NAME)))
             .map_err(self.in_folder())

@@ -22,14 +22,13 @@ pub(super) struct Signals<'a> {
     abort: AtomicBool,
     /// Set when the running task should stop so that another line can run.
     gives_way: AtomicBool,
-    has_progressed: AtomicBool,
     may_give_way: AtomicBool,
 }
 
 impl<'a> Signals<'a> {
     pub(super) fn new(stop: &'a AtomicBool) -> Self {
-        let (gives_way, has_progressed, may_give_way) = Default::default();
-        Self { stop, abort: stop.load(Relaxed).into(), gives_way, has_progressed, may_give_way }
+        let (gives_way, may_give_way) = Default::default();
+        Self { stop, abort: stop.load(Relaxed).into(), gives_way, may_give_way }
     }
 
     /// The [`Stop`] that tells the running task when to end. A task that gives way to
@@ -43,7 +42,6 @@ impl<'a> Signals<'a> {
     }
 
     pub(super) fn progressed(&self, may_give_way: bool) {
-        self.has_progressed.store(true, Relaxed);
         self.may_give_way.store(may_give_way, Relaxed);
         // A shutdown request is passed on here too, since the poller may be blocked on a disk.
         self.pass_on_stop();
@@ -74,17 +72,14 @@ pub(super) fn poll_until(
             continue;
         }
         results.advance();
-        if let Some(queue) = &mut queue {
-            if signals.has_progressed.swap(false, Relaxed) {
-                queue.show_progress();
-            }
-            if signals.may_give_way.load(Relaxed) {
-                // An error is ignored here: the worker's loop gets the same error after the task.
-                urgent = queue.lock_ahead_of(running.task_id()).unwrap_or(Next::Nothing);
-                if running.take_stop_request() {
-                    log::info!("{}: stopping, since its line was removed", running.task_id());
-                    signals.gives_way.store(true, Relaxed);
-                }
+        if let Some(queue) = &mut queue
+            && signals.may_give_way.load(Relaxed)
+        {
+            // An error is ignored here: the worker's loop gets the same error after the task.
+            urgent = queue.lock_ahead_of(running.task_id()).unwrap_or(Next::Nothing);
+            if running.take_stop_request() {
+                log::info!("{}: stopping, since its line was removed", running.task_id());
+                signals.gives_way.store(true, Relaxed);
             }
         }
         if let Next::Run(queued, _) = &urgent {

@@ -3,6 +3,7 @@
 pub(crate) mod events;
 mod file_poller;
 mod pm1_overlap;
+pub(crate) mod progress_feed;
 mod queue_loop;
 pub(crate) mod settings;
 

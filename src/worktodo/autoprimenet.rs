@@ -1,10 +1,11 @@
-//! Finds out from `prime.ini` whether AutoPrimeNet serves the work folder, and which results files
-//! it reads.
+//! Finds out from `prime.ini` whether AutoPrimeNet serves the work folder, in which mode, and which
+//! results files it reads.
 
 use std::path::Path;
 use std::{fs, io};
 
 use super::files::WorkFileId;
+use crate::gimps::text;
 use crate::store::durable;
 
 const SETTINGS: &str = "prime.ini";
@@ -18,6 +19,8 @@ pub(crate) enum AutoPrimeNet {
     Prpll { workers: u32 },
     /// Reads `results.txt`.
     GpuOwl,
+    /// Reads `results.txt`.
+    PrMers,
 }
 
 impl AutoPrimeNet {
@@ -37,7 +40,20 @@ impl AutoPrimeNet {
             }
         }
         let has_sent = durable::exists(&folder.join(SENT_FOR_PRPLL))?;
-        Ok(has_sent.then_some(Self::Prpll { workers: u32::MAX }))
+        Ok(has_sent
+            .then_some(Self::Prpll { workers: u32::MAX })
+            .or_else(|| Self::in_parent(folder)))
+    }
+
+    /// The mode of an AutoPrimeNet in the parent folder whose option `--dir` names `folder`, as on a
+    /// rig with a folder for each card.
+    fn in_parent(folder: &Path) -> Option<Self> {
+        let folder = folder.canonicalize().ok()?;
+        let parent = folder.parent()?;
+        let file = text::open(&parent.join(SETTINGS)).ok()??;
+        let settings = io::read_to_string(file).ok()?;
+        let is_this = |name| parent.join(name).canonicalize().is_ok_and(|path| path == folder);
+        values(&settings, "directory").any(is_this).then(|| Self::of_settings(&settings))?
     }
 
     /// Picks a results file that AutoPrimeNet reads, for a result from the work file `own`. That is
@@ -46,22 +62,25 @@ impl AutoPrimeNet {
         match (self, own) {
             (Self::Prpll { workers }, WorkFileId::Worker(number)) if number < workers => own,
             (Self::Prpll { .. }, _) => WorkFileId::Worker(0),
-            (Self::GpuOwl, _) => WorkFileId::Shared,
+            (Self::GpuOwl | Self::PrMers, _) => WorkFileId::Shared,
         }
     }
 
-    /// Parses the INI text. Sections are ignored, since each key used here occurs in only one.
-    fn of_settings(text: &str) -> Option<Self> {
-        let value = |wanted: &str| {
-            let mut pairs = text.lines().filter_map(|line| line.split_once(['=', ':']));
-            let (_, value) = pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case(wanted))?;
-            Some(value.trim().to_ascii_lowercase())
-        };
+    fn of_settings(settings: &str) -> Option<Self> {
+        let value = |key| values(settings, key).next().map(str::to_ascii_lowercase);
         let is_set = |key| matches!(value(key).as_deref(), Some("true" | "yes" | "on" | "1"));
         if is_set("prpll") {
             let workers = value("NumWorkers").and_then(|count| count.parse().ok()).unwrap_or(1);
             return Some(Self::Prpll { workers });
         }
-        is_set("gpuowl").then_some(Self::GpuOwl)
+        is_set("gpuowl").then_some(Self::GpuOwl).or(is_set("prmers").then_some(Self::PrMers))
     }
+}
+
+/// The values that a key has in INI text, in whichever section.
+fn values<'a>(settings: &'a str, wanted: &'a str) -> impl Iterator<Item = &'a str> {
+    let pairs = settings.lines().filter_map(|line| line.split_once(['=', ':']));
+    pairs
+        .filter(move |(key, _)| key.trim().eq_ignore_ascii_case(wanted))
+        .map(|(_, value)| value.trim())
 }

@@ -13,6 +13,7 @@ mod lock;
 mod order;
 mod pending_result;
 mod pool;
+mod progress_files;
 mod queue;
 mod recovery;
 mod removal;
@@ -29,6 +30,7 @@ pub(crate) use self::line_reader::{EXPONENTS_CHECKED_AHEAD, QueuedTask, Watch, t
 pub(crate) use self::order::Order;
 pub(crate) use self::pending_result::{Origin, PendingResult};
 pub(crate) use self::pool::has_used_a_pool;
+pub(crate) use self::progress_files::{Position, ProgressFiles};
 pub(crate) use self::queue::{Next, Sources, TaskQueue};
 pub(crate) use self::recovery::Recovery;
 pub(crate) use self::results::ResultQueue;

@@ -1,8 +1,6 @@
 //! Picks a worker's next line, and locks its task.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::add_file::LineImporter;
 use super::files::WorkFileId;
@@ -24,7 +22,6 @@ pub(crate) struct Sources<'a> {
 /// The lines that a worker may run.
 pub(crate) struct TaskQueue {
     folder: PathBuf,
-    own: WorkFileId,
     pub(crate) reader: LineReader,
     pub(crate) importer: LineImporter,
 }
@@ -42,7 +39,7 @@ impl TaskQueue {
         let own = WorkFileId::Worker(sources.worker);
         let reader = LineReader::new(folder, &[own, WorkFileId::Shared], sources.smallest_first);
         let importer = LineImporter::new(folder, sources);
-        Self { folder: folder.to_owned(), own, reader, importer }
+        Self { folder: folder.to_owned(), reader, importer }
     }
 
     pub(crate) fn has_changed(&self) -> bool {
@@ -78,13 +75,6 @@ impl TaskQueue {
             true => self.lock_first(Some(running)),
             false => Ok(Next::Nothing),
         }
-    }
-
-    /// Updates the modification time of PRPLL's log, if there is one, since AutoPrimeNet reports a
-    /// stalled worker when that log stops changing.
-    pub(crate) fn show_progress(&self) {
-        let log = File::options().append(true).open(self.folder.join(self.own.log()));
-        let _ = log.and_then(|log| log.set_modified(SystemTime::now()));
     }
 
     /// Skips a line that this worker's device cannot run.

@@ -155,13 +155,21 @@ fn systemd_accepts_the_unit_and_the_daemon_its_command() {
     const INSTALLED: &str = "/usr/local/bin/mersennary";
     let (scratch, unit) =
         (Scratch::new().with_devices("nvidia"), include_str!("../../../docs/mersennary.service"));
-    // The tool wants the program to exist.
-    let path = scratch.path("../mersennary.service");
-    fs::write(&path, unit.replace(INSTALLED, env!("CARGO_BIN_EXE_mersennary"))).unwrap();
-    let verdict = Command::new("systemd-analyze").args(["verify", "--man=no"]).arg(path).output();
-    let verdict = verdict.expect("tests/run.sh installs systemd-analyze");
-    let complaints = String::from_utf8_lossy(&verdict.stderr);
-    assert!(verdict.status.success() && !complaints.contains("mersennary"), "{complaints}");
+    // The tool wants the programs to exist.
+    let program = env!("CARGO_BIN_EXE_mersennary");
+    let theirs = include_str!("../../../docs/mersennary-autoprimenet.service");
+    for (name, text) in [
+        ("mersennary", unit.replace(INSTALLED, program)),
+        ("mersennary-autoprimenet", theirs.replace("/usr/bin/python3", program)),
+    ] {
+        let path = scratch.path(&format!("../{name}.service"));
+        fs::write(&path, text).unwrap();
+        let verdict =
+            Command::new("systemd-analyze").args(["verify", "--man=no"]).arg(path).output();
+        let verdict = verdict.expect("tests/run.sh installs systemd-analyze");
+        let complaints = String::from_utf8_lossy(&verdict.stderr);
+        assert!(verdict.status.success() && !complaints.contains("mersennary"), "{complaints}");
+    }
 
     let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
     scratch

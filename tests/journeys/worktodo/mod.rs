@@ -6,4 +6,5 @@ mod files;
 mod kills;
 mod line_forms;
 mod pool;
+mod real_autoprimenet;
 mod recovery;
