@@ -14,7 +14,7 @@ use super::table::counted;
 use crate::status::snapshot::Snapshot;
 use crate::status::unqueued::{FolderState, Mentions, Unqueued};
 use crate::store::{TaskFolder, TaskLock};
-use crate::{history, worktodo};
+use crate::worktodo;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -142,7 +142,6 @@ impl Cleaner<'_> {
         let found = Unqueued::of(self.folder, task_folder, &mentions);
         let may_go = found.is_some_and(|found| found.state.may_go(!self.names.is_empty()));
         if may_go {
-            history::forget(&lock);
             lock.discard().map_err(worktodo::Error::from)?;
         }
         Ok(may_go)

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use super::entry::Entry;
-use super::usage::{self, Usage};
+use super::usage::Usage;
 use crate::gimps::text::{self, Text};
 use crate::store::{FileError, TaskLock, access, durable};
 
@@ -18,7 +18,7 @@ const MAX_FILE_MIB: u64 = 1024;
 /// `may_be_there` if a killed process may have added it already. A failure is only logged, so that
 /// it never holds up the result.
 pub(crate) fn record(task_lock: &TaskLock, result: &str, may_be_there: bool) {
-    let (task_id, usage_path) = (task_lock.task_id(), usage::path(task_lock));
+    let (task_id, usage_path) = (task_lock.task_id(), task_lock.usage_path());
     let path = task_lock.work_folder().join(FILE_NAME);
     if let Some(mut entry) = Entry::of_result(result) {
         let is_there = may_be_there
@@ -29,7 +29,7 @@ pub(crate) fn record(task_lock: &TaskLock, result: &str, may_be_there: bool) {
             log::warn!("{task_id}: cannot add this to {} ({error}): {line}", path.display());
         }
     }
-    usage::forget(task_lock);
+    durable::discard(&usage_path);
 }
 
 /// The folder's finished work, oldest first: each entry of the history, and each other result in

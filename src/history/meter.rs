@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::usage::{self, CardUsage, Setup, Usage};
+use super::usage::{CardUsage, Setup, Usage};
 use crate::device::sensors::Sensors;
 use crate::engine::EngineFactory;
 use crate::gimps::WorkType;
@@ -108,7 +108,7 @@ impl<'a> Meter<'a> {
         let (card, setup) = (self.engines.last_card(), self.setup);
         let used = CardUsage { card, setup, began, ..CardUsage::default() };
         let run = Run { used, start: first.at, watts_sum: 0.0, watts_count: 0 };
-        let (path, first_iteration) = (usage::path(self.task_lock), first.progress.iteration);
+        let (path, first_iteration) = (self.task_lock.usage_path(), first.progress.iteration);
         let file = Some(UsageFile { path, first_iteration, earlier: None });
         let shared = Arc::new(Shared { run: run.into(), file: file.into() });
         let ((save_soon, requests), for_thread) = (crossbeam_channel::bounded(1), shared.clone());

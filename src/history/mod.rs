@@ -14,4 +14,4 @@ pub(crate) use self::entry::Entry;
 pub(crate) use self::file::{read, record};
 pub(crate) use self::meter::Meter;
 pub(crate) use self::totals::CardTotals;
-pub(crate) use self::usage::{CardUsage, Setup, forget};
+pub(crate) use self::usage::{CardUsage, Setup};

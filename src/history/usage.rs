@@ -1,13 +1,12 @@
 //! What a task has used of each card: time, iterations, errors and energy. These types are the
 //! format of a task's `.mersennary.usage` and part of that of `history.jsonl`, so fields may only be added.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::device::Card;
-use crate::store::TaskLock;
 use crate::store::durable::{self, if_there};
 
 /// A task's use of the cards, over all its runs.
@@ -107,15 +106,6 @@ impl CardUsage {
             (own, other) => own.is_none() && other.is_none(),
         }
     }
-}
-
-pub(super) fn path(task_lock: &TaskLock) -> PathBuf {
-    task_lock.folder().join(".mersennary.usage")
-}
-
-/// Deletes the locked task's figures, once they are in the history or the task is cancelled.
-pub(crate) fn forget(task_lock: &TaskLock) {
-    durable::discard(&path(task_lock));
 }
 
 /// The sum of the values that are known, or `None` if none is.

@@ -24,6 +24,8 @@ pub(super) const REPORTED_NAME: &str = "reported";
 /// A file that exists while a finished task's checkpoints are kept for another queued task. It
 /// lists each finished `Work` as a JSON line. A repeat of a listed `Work` may not resume from them.
 pub(super) const ANSWERED_NAME: &str = "answered";
+/// The task's use of each card so far, for `history`.
+const USAGE_NAME: &str = ".mersennary.usage";
 
 /// The exclusive right to run a task. It is an OS lock, so it is released if the process dies.
 pub(crate) struct TaskLock {
@@ -55,6 +57,10 @@ impl TaskLock {
 
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub(crate) fn usage_path(&self) -> PathBuf {
+        self.folder.join(USAGE_NAME)
     }
 
     /// Imports any GpuOwl 6 savefile that is ahead of our checkpoints, and returns the iteration
@@ -182,6 +188,9 @@ impl TaskLock {
             .iter()
             .try_for_each(|path| durable::remove_if_there(path))?;
         durable::remove_if_there(&self.folder.join(ANSWERED_NAME))?;
+        for suffix in ["", REPLACEMENT_SUFFIX] {
+            durable::discard(&self.folder.join(format!("{USAGE_NAME}{suffix}")));
+        }
         // A killed run leaves its disk reservation file, and a cancelled test has no later run that
         // would delete that file.
         durable::remove_if_there(&self.folder.join(super::disk_budget::FILE_NAME))?;

@@ -19,7 +19,7 @@ use self::pm1_overlap::{Pm1Overlap, finish};
 use self::settings::WorkerSettings;
 use crate::engine::EngineFactory;
 use crate::gimps::{Task, TaskId, TaskResult};
-use crate::history::{self, Meter, Setup};
+use crate::history::{Meter, Setup};
 use crate::store::{RunBy, TaskLock, disk_retry};
 use crate::work::{self, Outcome, Progress, ValidTask};
 use crate::worktodo::{Error, Origin, PendingResult, Result, ResultQueue, TaskQueue};
@@ -140,7 +140,6 @@ impl<'a> Worker<'a> {
         match outcome {
             Ok(Outcome::Stopped) if is_cancelled => {
                 log::info!("{task_id}: cancelled, since there is a factor");
-                history::forget(task_lock);
                 task_lock.cancel().unwrap_or_else(|error| log::warn!("not tidied: {error}"));
             }
             Ok(Outcome::Reached(interim)) => on_event(WorkerEvent::Interim(task_id, interim)),
