@@ -150,7 +150,7 @@ fn an_exponent_is_removed_from_every_file_once_autoprimenet_lets_go() {
     );
 
     scratch.write("worktodo-1.txt", "Test=11\nTest=13\n");
-    assert_eq!(listed(&scratch, "--worker 1", &["exponent"]), ["13", "12770", "11"]);
+    assert_eq!(listed(&scratch, "--worker 1", &["exponent"]), ["13", "11", "12770"]);
     assert_eq!(
         say(&scratch, "queue remove 11 --worker 1"),
         "Removed from worktodo-1.txt: Test=11\n\
