@@ -206,6 +206,7 @@ mod tests {
             us_per_iteration: Some(140.04),
             checked: Some(Interim { iteration: 900_000, res64: 0xabc }),
             roundoff: 0.25,
+            proof_power: Some(10),
             errors: ErrorCounts { gerbicz: 1, ..ErrorCounts::default() },
         };
         assert_eq!(

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::lock::host_name;
 use crate::os;
 use crate::status::snapshot::Row;
+use crate::work::Incident;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const POLL_EVERY: Duration = Duration::from_millis(20);
@@ -23,10 +24,21 @@ const MOST_WAITING: usize = 1000;
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum HookEvent {
-    Prime { result: Value },
-    Factor { result: Value },
-    CardFailed { cause: String },
+    Prime {
+        result: Value,
+    },
+    Factor {
+        result: Value,
+    },
+    CardFailed {
+        cause: String,
+    },
     QueueEmpty,
+    DiskRefused {
+        cause: String,
+    },
+    #[serde(untagged)]
+    Incident(Incident),
 }
 
 pub(super) struct Hook {
@@ -52,9 +64,12 @@ impl Hook {
     }
 
     /// Queues a run of the command, which gets the event and the worker's identity as JSON on its
-    /// standard input.
-    pub(super) fn fire(&self, event: HookEvent, row: &Row) {
+    /// standard input. `count` is how many events this one stands for, if they are counted.
+    pub(super) fn fire(&self, event: HookEvent, count: Option<u32>, row: &Row) {
         let mut notice = json!(event);
+        if let Some(count) = count {
+            notice["count"] = json!(count);
+        }
         notice["time"] = json!(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         notice["host"] = json!(host_name());
         notice["folder"] = json!(self.folder.to_string_lossy());

@@ -16,6 +16,7 @@ use crate::device::{Card, Survey};
 use crate::gimps::TaskId;
 use crate::os;
 use crate::status::snapshot::{Gauges, Running};
+use crate::work::Incident;
 use crate::worker::events::Inactivity;
 use crate::worker::settings::WorkerSettings;
 use crate::worktodo::Refusal;
@@ -65,6 +66,7 @@ pub(crate) enum ChildMessage {
     /// The test has passed another check, with no error since it was resumed. The daemon then
     /// resets the worker's count of consecutive failures.
     Advanced,
+    Incident(Incident),
     RunEnded,
     Inactive(Inactivity),
     /// The reason why the worker is waiting for the disk or a file, or `None` when the wait is

@@ -2,6 +2,7 @@
 //! work to child processes, and supervises them.
 
 mod card_slots;
+mod event_limiter;
 mod hook;
 pub(crate) mod ipc;
 pub(crate) mod lock;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use self::card_slots::{CardSlot, CardSlots};
+use self::event_limiter::EventLimiter;
 use self::hook::Hook;
 use self::ipc::{ChildConfig, ChildMessage, Failure, Role};
 use self::lock::{DaemonLock, WorkerLock};
@@ -105,7 +107,9 @@ impl Daemon<'_> {
         thread::scope(|scope| {
             let (_running, ended) = crossbeam_channel::bounded(0);
             scope.spawn(|| worktodo::forwarding::forward_until(self.folder, ended));
-            Supervisor { daemon: self, workers, launcher, pauses, hook, publisher, screen }.run()
+            let limiter = EventLimiter::default();
+            Supervisor { daemon: self, workers, launcher, pauses, hook, limiter, publisher, screen }
+                .run()
         })
     }
 
@@ -177,7 +181,7 @@ impl Daemon<'_> {
             for number in place * per_card..(place + 1) * per_card {
                 let mut worker = WorkerState::new(number, card.clone(), self.timeouts);
                 if is_missing && let Some((event, hook)) = worker.mark_missing().zip(hook) {
-                    hook.fire(event, &worker.row);
+                    hook.fire(event, None, &worker.row);
                 } else if !is_missing && card.is_some() {
                     log::info!("{worker} takes {}", WorkFileId::Worker(number).work());
                 }

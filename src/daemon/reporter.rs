@@ -12,9 +12,9 @@ use crate::device::sensors::Sensors;
 use crate::gimps::TaskId;
 use crate::os;
 use crate::status::snapshot::{Gauges, Running, unix_time};
-use crate::store::disk_retry;
 use crate::store::durable::UNFINISHED_SUFFIX;
-use crate::work::{Progress, Stage};
+use crate::store::{DiskTrouble, disk_retry};
+use crate::work::{ON_INCIDENT, Progress, Stage};
 use crate::worker::events::WorkerEvent;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -51,6 +51,7 @@ impl Reporter {
     pub(crate) fn start(card: Option<Card>) -> Self {
         disk_retry::ON_WAIT
             .get_or_init(|| |why| ipc::send(&ChildMessage::Waiting(why.map(String::from))));
+        ON_INCIDENT.get_or_init(|| |incident| ipc::send(&ChildMessage::Incident(incident)));
         let task = ShownTask::default();
         let shown = task.clone();
         thread::spawn(move || {
@@ -59,9 +60,15 @@ impl Reporter {
                 // The sensors are slow, so they are read first. Otherwise a newer checkpoint could
                 // be written before `checkpointed` is sent.
                 let card = sensors.as_mut().map(Sensors::read).unwrap_or_default();
+                let disk_trouble = DiskTrouble::oldest();
                 let (checkpointed, host_memory_bytes) =
                     (shown.checkpointed(), os::resident_bytes());
-                ipc::send(&ChildMessage::Gauges(Gauges { checkpointed, host_memory_bytes, card }));
+                ipc::send(&ChildMessage::Gauges(Gauges {
+                    checkpointed,
+                    disk_trouble,
+                    host_memory_bytes,
+                    card,
+                }));
                 thread::sleep(GAUGES_EVERY);
             }
         });
@@ -73,7 +80,7 @@ impl Reporter {
             WorkerEvent::RunBegan(task_id, folder) => {
                 self.task.set(Some((task_id.exponent, folder.to_owned())));
                 ipc::send(&ChildMessage::Checkpointed(self.task.checkpointed()));
-                name_stage(task_id, "starting");
+                name_stage(task_id, Running::STARTING);
             }
             WorkerEvent::Progress(task_id, progress) => self.progress(task_id, progress),
             WorkerEvent::RunEnded => {
@@ -139,6 +146,7 @@ fn running(task_id: TaskId, progress: &Progress) -> Running {
         eta_seconds: progress.seconds_left(),
         errors: progress.errors.total(),
         roundoff: progress.roundoff,
+        proof_power: progress.proof_power,
     }
 }
 

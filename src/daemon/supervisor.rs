@@ -4,6 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::event_limiter::{Due, EventLimiter};
 use super::hook::{Hook, HookEvent};
 use super::ipc::{ChildMessage, Failure};
 use super::lock::host_name;
@@ -30,6 +31,7 @@ pub(super) struct Supervisor<'a> {
     pub(super) launcher: Launcher<'a>,
     pub(super) pauses: PauseWatcher,
     pub(super) hook: Option<Hook>,
+    pub(super) limiter: EventLimiter,
     pub(super) publisher: Publisher,
     pub(super) screen: Screen<'a>,
 }
@@ -66,6 +68,7 @@ impl Supervisor<'_> {
         self.supervise(&template);
         os::notify_service_manager(ServiceState::Stopping);
         self.stop_workers();
+        self.fire_held(true);
         self.publish(&Snapshot { has_ended: true, ..template });
         let outcome = self.outcome();
         self.publisher.finish();
@@ -88,6 +91,7 @@ impl Supervisor<'_> {
                 let event = self.workers[tag].tick(time, &self.launcher, tag);
                 self.fire(event, tag);
             }
+            self.fire_held(false);
             let states: Vec<_> = self.workers.iter().map(|worker| worker.row.state).collect();
             let is_out =
                 |state: &WorkerStatus| !state.takes_work() || *state == WorkerStatus::Stopped;
@@ -177,9 +181,20 @@ impl Supervisor<'_> {
         self.publisher.publish(Snapshot { updated, workers, ..template.clone() });
     }
 
-    fn fire(&self, event: Option<HookEvent>, tag: usize) {
-        if let Some((hook, event)) = self.hook.as_ref().zip(event) {
-            hook.fire(event, &self.workers[tag].row);
+    fn fire(&mut self, event: Option<HookEvent>, tag: usize) {
+        if let Some(due) = event.and_then(|event| self.limiter.admit(tag, event, Instant::now())) {
+            self.run_hook(due);
+        }
+    }
+
+    fn fire_held(&mut self, is_ending: bool) {
+        let released = self.limiter.release(Instant::now(), is_ending);
+        released.into_iter().for_each(|due| self.run_hook(due));
+    }
+
+    fn run_hook(&self, Due { worker, event, count }: Due) {
+        if let Some(hook) = &self.hook {
+            hook.fire(event, count, &self.workers[worker].row);
         }
     }
 

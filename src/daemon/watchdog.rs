@@ -85,6 +85,8 @@ pub(crate) fn opening<T>(call: impl FnOnce() -> T) -> T {
 /// Opens an engine under the watchdog, and wraps it so that its later calls are timed too. The
 /// built-in engine is not wrapped: it has no driver, and one of its calls may take minutes.
 pub(crate) fn open(call: impl FnOnce() -> Result<Box<dyn Engine>>) -> Result<Box<dyn Engine>> {
+    // An engine opens only once its task's files are in order, so any wait for them is over.
+    ipc::send(&ChildMessage::Waiting(None));
     let engine = opening(call)?;
     Ok(if engine.length().is_some() { Box::new(WatchedEngine(Some(engine))) } else { engine })
 }

@@ -10,7 +10,7 @@ use super::watchdog;
 use crate::device::Card;
 use crate::gimps::{TaskId, WorkType};
 use crate::status::pauses::Pauses;
-use crate::status::snapshot::{Gauges, Row, Speed, WorkerStatus};
+use crate::status::snapshot::{Gauges, Row, Running, Speed, WorkerStatus};
 use crate::work::Stop;
 use crate::worker::events::Inactivity;
 
@@ -20,6 +20,9 @@ const MAX_STREAK: u32 = 5;
 /// A worker that is set aside (see [`MAX_STREAK`]) first waits this many times `--restart-pause`.
 const ASIDE_FACTOR: u32 = 300;
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
+/// A worker that has trouble with its disk, and reports no progress for this long, is waiting for
+/// that disk.
+const BLOCKED_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
@@ -49,6 +52,7 @@ enum Life {
 struct Alive {
     process: Process,
     silence: Duration,
+    since_progress: Duration,
     is_opening: bool,
     /// The time since the process was asked to exit for a pause, if it was.
     pausing_for: Option<Duration>,
@@ -134,6 +138,7 @@ impl WorkerState {
                     }
                 }
                 alive.silence += time;
+                alive.since_progress += if alive.is_opening { Duration::ZERO } else { time };
                 let limit = watchdog::allowed_silence(self.timeouts.watchdog, alive.is_opening);
                 if alive.silence > limit.saturating_mul(2) && self.failure.is_none() {
                     // The kill below has had no effect: a process that is stuck in its driver
@@ -170,7 +175,14 @@ impl WorkerState {
                     let is_ll = task_id.work_type == WorkType::Ll;
                     row.speed = Some(Speed { exponent: task.exponent, us_per_iteration, is_ll });
                 }
-                (row.task, row.blocked_by, alive.state) = (Some(task), None, WorkerStatus::Working);
+                // A worker that waits for the disk starts its task over and over, and stays blocked.
+                if task.stage != Running::STARTING || alive.state != WorkerStatus::Blocked {
+                    (row.blocked_by, alive.state) = (None, WorkerStatus::Working);
+                }
+                if task.total > 0 {
+                    alive.since_progress = Duration::ZERO;
+                }
+                row.task = Some(task);
                 self.has_said_queue_is_empty = false;
             }
             ChildMessage::Inactive(Inactivity::Blocked) => {
@@ -187,7 +199,11 @@ impl WorkerState {
                 row.blocked_by = why;
             }
             ChildMessage::Skipped(lines) => row.skipped = lines,
-            ChildMessage::Gauges(gauges) => row.gauges = gauges,
+            ChildMessage::Gauges(gauges) => {
+                event = gauges.disk_trouble.clone().map(|cause| HookEvent::DiskRefused { cause });
+                row.gauges = gauges;
+            }
+            ChildMessage::Incident(incident) => event = Some(HookEvent::Incident(incident)),
             ChildMessage::Checkpointed(time) => row.gauges.checkpointed = time,
             ChildMessage::Advanced => self.streak = 0,
             ChildMessage::Result(task_id, news) => {
@@ -205,6 +221,10 @@ impl WorkerState {
         }
         if alive.silence.is_zero() || row.state != WorkerStatus::Stalled && self.failure.is_none() {
             row.state = alive.state;
+        }
+        let is_held_up = alive.since_progress > BLOCKED_AFTER && !alive.is_opening;
+        if row.state == WorkerStatus::Working && is_held_up && row.gauges.disk_trouble.is_some() {
+            (row.state, row.blocked_by) = (WorkerStatus::Blocked, row.gauges.disk_trouble.clone());
         }
         event
     }
@@ -250,15 +270,15 @@ impl WorkerState {
             Ok(process) => {
                 let state = WorkerStatus::Starting;
                 (self.row.pid, self.row.state, self.failure) = (Some(process.id()), state, None);
-                let (silence, is_opening, pausing_for, task_id, outcome) = Default::default();
                 self.life = Life::Alive(Alive {
                     process,
-                    silence,
-                    is_opening,
-                    pausing_for,
-                    task_id,
+                    silence: Duration::ZERO,
+                    since_progress: Duration::ZERO,
+                    is_opening: false,
+                    pausing_for: None,
+                    task_id: None,
                     state,
-                    outcome,
+                    outcome: None,
                 });
                 None
             }

@@ -8,7 +8,7 @@ use super::snapshot::{Row, Running, Snapshot, WorkerStatus, unix_time};
 /// A metric's name, its help text, and the function that reads its value from a task or a worker.
 type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-const OF_TASKS: [Figure<Running>; 6] = [
+const OF_TASKS: [Figure<Running>; 7] = [
     ("task_exponent", "The exponent in hand.", |task| Some(task.exponent.into())),
     ("task_progress_ratio", "The share of the stage that is done.", |task| {
         Some(f64::from(task.iteration) / f64::from(task.total.max(1)))
@@ -16,6 +16,9 @@ const OF_TASKS: [Figure<Running>; 6] = [
     ("iteration_seconds", "The time of one iteration.", |task| Some(task.us_per_iteration? / 1e6)),
     ("task_eta_seconds", "Time left in the stage.", |task| Some(task.eta_seconds? as f64)),
     ("task_errors", "Errors caught and undone in this task.", |task| Some(task.errors.into())),
+    ("task_proof_power", "The power of the proof; 0 for none.", |task| {
+        Some(task.proof_power?.into())
+    }),
     ("roundoff_ratio", "The largest round-off.", |task| Some(task.roundoff.into())),
 ];
 

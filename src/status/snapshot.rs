@@ -95,6 +95,13 @@ pub(crate) struct Running {
     pub(crate) eta_seconds: Option<u64>,
     pub(crate) errors: u32,
     pub(crate) roundoff: f32,
+    /// The power that a PRP test's proof has now: 0 for no proof.
+    pub(crate) proof_power: Option<u32>,
+}
+
+impl Running {
+    /// The `stage` of a task until its first progress report.
+    pub(crate) const STARTING: &str = "starting";
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -112,6 +119,8 @@ pub(crate) struct Speed {
 pub(crate) struct Gauges {
     /// When the task's newest checkpoint was written.
     pub(crate) checkpointed: Option<u64>,
+    /// What the disk refuses or leaves unanswered. The worker may be computing on regardless.
+    pub(crate) disk_trouble: Option<String>,
     pub(crate) host_memory_bytes: Option<u64>,
     #[serde(flatten)]
     pub(crate) card: Readings,

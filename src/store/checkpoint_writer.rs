@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::checkpoint::{Checkpoint, History, KEPT};
 use super::checkpoint_dir::CheckpointDir;
 use super::disk_thread::DiskThread;
+use super::disk_trouble::DiskTrouble;
 use super::durable;
 use super::unchecked::{self, Unchecked};
 
@@ -15,7 +16,8 @@ pub(crate) struct CheckpointWriter {
     /// The iterations of the checkpoints written since the newest [`Checkpoint::confirmed`] one,
     /// oldest first.
     unconfirmed: Vec<u32>,
-    unwritten: Option<Checkpoint>,
+    /// A checkpoint whose write failed, and why.
+    unwritten: Option<(Checkpoint, DiskTrouble)>,
     /// The iteration of the [`Unchecked`] state on disk, if any. Its file is deleted once a
     /// confirmed checkpoint reaches that iteration.
     unchecked_at: Option<u32>,
@@ -33,7 +35,7 @@ impl CheckpointWriter {
     /// Deletes the checkpoints that this writer saved after its newest [`Checkpoint::confirmed`]
     /// one.
     pub(crate) fn discard_unconfirmed(&mut self) {
-        self.unwritten.take_if(|unwritten| !unwritten.confirmed);
+        self.unwritten.take_if(|(unwritten, _)| !unwritten.confirmed);
         self.unconfirmed.drain(..).for_each(|iteration| self.checkpoints.remove(iteration));
     }
 
@@ -51,7 +53,7 @@ impl CheckpointWriter {
     }
 
     pub(crate) fn retry(&mut self) {
-        if let Some(checkpoint) = self.unwritten.take() {
+        if let Some((checkpoint, _trouble)) = self.unwritten.take() {
             self.save(checkpoint);
         }
     }
@@ -60,10 +62,11 @@ impl CheckpointWriter {
     /// succeeds or a newer checkpoint is written.
     pub(crate) fn save(&mut self, checkpoint: Checkpoint) {
         let iteration = checkpoint.state.iteration;
-        self.unwritten.take_if(|unwritten| unwritten.state.iteration <= iteration);
+        self.unwritten.take_if(|(unwritten, _)| unwritten.state.iteration <= iteration);
         if let Err(error) = self.checkpoints.write(&checkpoint) {
             log::warn!("a checkpoint was not saved, and will be tried again: {error}");
-            self.unwritten.get_or_insert(checkpoint);
+            let trouble = DiskTrouble::new(format!("a checkpoint was not saved: {error}"));
+            self.unwritten.get_or_insert((checkpoint, trouble));
         } else if checkpoint.confirmed {
             self.discard_unchecked_up_to(iteration);
             self.unconfirmed.retain(|&later| later > iteration);

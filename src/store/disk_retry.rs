@@ -5,6 +5,7 @@ use std::io;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use super::DiskTrouble;
 use super::residue_dir::Unmounted;
 
 pub(crate) const RETRY_EVERY: Duration = Duration::from_millis(500);
@@ -33,7 +34,7 @@ pub(crate) fn is_full(error: &io::Error) -> bool {
 #[derive(Default)]
 pub(crate) struct DiskRetry {
     /// When the failures began, and the latest reason.
-    current: Option<(Instant, String)>,
+    current: Option<(Instant, DiskTrouble)>,
 }
 
 impl DiskRetry {
@@ -57,8 +58,8 @@ impl DiskRetry {
                 if !self.is_waiting() {
                     log::warn!("{reason}");
                 }
-                let since = self.current.take().map_or_else(Instant::now, |(since, _)| since);
-                self.current = Some((since, reason));
+                let since = self.current.as_ref().map_or_else(Instant::now, |(since, _)| *since);
+                self.current = Some((since, DiskTrouble::new(reason)));
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -70,7 +71,7 @@ impl DiskRetry {
     }
 
     pub(crate) fn reason(&self) -> Option<&str> {
-        self.current.as_ref().map(|(_, reason)| reason.as_str())
+        self.current.as_ref().map(|(_, trouble)| trouble.reason())
     }
 }
 
@@ -109,7 +110,7 @@ pub(crate) fn retry<T, E: MaybeTransient>(
 ) -> Result<Option<T>, E> {
     let (mut disk_retry, mut wait) = (DiskRetry::default(), Wait::default());
     loop {
-        match disk_retry.record(&what, attempt())? {
+        match disk_retry.record(&what, DiskTrouble::if_slow(&mut attempt))? {
             None if !give_up() => wait.sleep(disk_retry.reason().unwrap_or_default()),
             outcome => return Ok(outcome),
         }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
+use super::DiskTrouble;
+
 type Request<T> = Box<dyn FnOnce(&mut T) + Send>;
 
 /// A handle to a thread that owns a `T`, and runs requests on the `T` in order. `send` blocks while
@@ -19,8 +21,8 @@ impl<T: Send + 'static> DiskThread<T> {
         thread::spawn(move || {
             loop {
                 match requests.recv_timeout(pause) {
-                    Ok(request) => request(&mut value),
-                    Err(RecvTimeoutError::Timeout) => retry(&mut value),
+                    Ok(request) => DiskTrouble::if_slow(|| request(&mut value)),
+                    Err(RecvTimeoutError::Timeout) => DiskTrouble::if_slow(|| retry(&mut value)),
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
             }

@@ -268,6 +268,11 @@ impl Algorithm for Chain<'_> {
         self.iteration
     }
 
+    fn proof_power(&self) -> Option<u32> {
+        let power = self.residue_writer.as_ref().map_or(0, ResidueWriter::power);
+        matches!(self.start, Start::Three(_)).then_some(power)
+    }
+
     fn is_near_goal(&self) -> bool {
         self.iteration >= self.last_block_start()
     }

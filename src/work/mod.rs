@@ -5,6 +5,7 @@
 
 mod cert;
 mod gerbicz;
+mod incident;
 mod ll;
 mod pm1;
 mod progress;
@@ -20,6 +21,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use self::incident::{Incident, ON_INCIDENT};
 pub(crate) use self::pm1::{PendingGcd, is_worth_factoring, with_share_done};
 pub(crate) use self::progress::{Interim, Progress, Stage};
 pub(crate) use self::prp::{Proven, verify};

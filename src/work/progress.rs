@@ -40,6 +40,8 @@ pub(crate) struct Progress {
     /// The largest round-off error since the work started or last rolled back.
     pub(crate) roundoff: f32,
     pub(crate) errors: ErrorCounts,
+    /// The power that the proof has now: 0 for no proof. `None` unless the task is a PRP test.
+    pub(crate) proof_power: Option<u32>,
 }
 
 impl Progress {

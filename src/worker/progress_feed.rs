@@ -107,6 +107,7 @@ mod tests {
             (folder.path().join("gpuowl.log"), ProgressFeed::start(folder.path(), 0));
         let report = |feed: &mut ProgressFeed, stage, iteration| {
             let progress = Progress {
+                proof_power: None,
                 stage,
                 iteration,
                 total: 1277,

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::events::{Inactivity, WorkerEvent};
 use super::{POLL_EVERY, Worker};
-use crate::store::TaskLock;
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
+use crate::store::{DiskTrouble, TaskLock};
 use crate::work::Outcome;
 use crate::worktodo::{
     Error, Next, Origin, PendingResult, QueuedTask, Recovery, Refusal, Result, Sources, TaskQueue,
@@ -51,10 +51,11 @@ impl Worker<'_> {
                 self.results.fail_on_fault()?;
             }
             let awaits_writer = exit_when_idle && queue.expects_lines();
-            let obstacle = (queue_retry.reason().map(String::from).or_else(|| task_error.clone()))
-                .or_else(|| queue.reader.skipped.shortage())
-                .or_else(|| awaits_writer.then(|| "a program is still writing lines".into()));
-            let is_idle = self.report_inactivity(obstacle.as_deref(), &queue);
+            let trouble = task_error.clone().or_else(|| queue.reader.skipped.shortage());
+            let trouble = trouble.map(DiskTrouble::new);
+            let obstacle = (queue_retry.reason().or(trouble.as_ref().map(DiskTrouble::reason)))
+                .or(awaits_writer.then_some("a program is still writing lines"));
+            let is_idle = self.report_inactivity(obstacle, &queue);
             if awaits_writer && !mem::replace(&mut has_logged_wait, true) {
                 log::info!("waiting for the program that is writing lines to close its file");
             }

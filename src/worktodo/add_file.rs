@@ -76,6 +76,8 @@ impl LineImporter {
     pub(crate) fn collect(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_blocked) {
             self.blocked_on.clear();
+            // A file that waited for the disk may have been removed since.
+            self.disk_retry = DiskRetry::default();
         }
         if let Some(pool) = &self.pool
             && let Some(transfer_file) = pool.transfer_file()?

@@ -5,7 +5,7 @@ use crate::cli::logging::printable;
 use crate::cli::report::short_time;
 use crate::cli::table::counted;
 use crate::status::pauses::Pause;
-use crate::status::snapshot::Row;
+use crate::status::snapshot::{Row, WorkerStatus};
 
 pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
     let until = |pause: Pause| match pause.until {
@@ -25,7 +25,9 @@ pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
 
 fn of_worker(row: &Row) -> impl Iterator<Item = String> {
     let failures = counted(row.failures as usize, "failure");
+    let trouble = row.gauges.disk_trouble.as_ref().filter(|_| row.state == WorkerStatus::Working);
     let notes = [
+        trouble.map(|why| format!("computes on, but {why}")),
         row.blocked_by.as_ref().map(|why| format!("is blocked: {why}")),
         row.last_failure.as_ref().map(|cause| format!("has had {failures}. The last: {cause}")),
     ];

@@ -71,7 +71,11 @@ impl Overview {
             last.has_ended |= DaemonLock::has_passed_from(folder, last.pid, &last.host);
         }
         let now = unix_time(SystemTime::now());
-        let is_old = |last: &Snapshot| now.saturating_sub(last.updated) > 3 * LONGEST_GAP.as_secs();
+        // A daemon with a working worker writes five times as often, so it is missed sooner.
+        let is_old = |last: &Snapshot| {
+            let is_busy = last.workers.iter().any(|row| row.state == WorkerStatus::Working);
+            now.saturating_sub(last.updated) > LONGEST_GAP.as_secs() * if is_busy { 1 } else { 3 }
+        };
         let daemon = match &snapshot {
             Some(last) if is_alive && !last.has_ended && is_old(last) => Liveness::Stalled,
             _ if is_alive => Liveness::Running,

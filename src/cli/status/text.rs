@@ -57,7 +57,7 @@ fn headline(Overview { daemon, now, snapshot, .. }: &Overview) -> String {
 }
 
 /// Each column's heading, and the worker's cell in it.
-fn cells(row: &Row, now: u64) -> [(&'static str, String); 13] {
+fn cells(row: &Row, now: u64) -> [(&'static str, String); 14] {
     let (task, gauges, card) = (row.task.as_ref(), &row.gauges, &row.gauges.card);
     let moving = task.filter(|_| row.state == WorkerStatus::Working);
     let pci = row.pci.as_ref().map_or(String::new(), |address| format!(" {address}"));
@@ -74,10 +74,15 @@ fn cells(row: &Row, now: u64) -> [(&'static str, String); 13] {
         ("ETA", moving.and_then(|task| task.eta_seconds).map(short_time)),
         ("ERRORS", task.map(|task| task.errors.to_string())),
         ("ROUND-OFF", roundoff.map(|roundoff| format!("{roundoff:.3}"))),
+        ("PROOF", task.and_then(|task| task.proof_power).map(power_text)),
         ("SAVED", age.map(|age| short_time(age) + " ago")),
         ("MEMORY", card.memory_bytes.map(|bytes| format!("{} MiB", bytes >> 20)).or(host_memory)),
         ("TEMP", card.temperature_celsius.map(|degrees| format!("{degrees:.0} °C"))),
         ("POWER", card.power_watts.map(|watts| format!("{watts:.0} W"))),
     ]
     .map(|(heading, cell)| (heading, known(cell)))
+}
+
+fn power_text(power: u32) -> String {
+    if power == 0 { "none".into() } else { power.to_string() }
 }

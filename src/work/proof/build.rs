@@ -5,7 +5,6 @@
 //! its left child raised to challenge j (see `challenge.rs`), times its right child.
 
 use std::thread;
-use std::time::Instant;
 
 use crossbeam_channel::{Receiver, bounded};
 
@@ -13,10 +12,11 @@ use super::challenge::Challenges;
 use super::{NEEDS, ProofProgress, retry};
 use crate::engine::Register;
 use crate::gimps::proof::{HASH_BITS, leaves};
+use crate::os::AwakeInstant;
 use crate::residue::Residue;
-use crate::store::{Damage, FileError, Residues};
-use crate::work::Stage;
+use crate::store::{Damage, DiskTrouble, FileError, Residues};
 use crate::work::runner::{CheckedEngine, Interrupt, Result};
+use crate::work::{Stage, incident};
 
 enum BuildError {
     Interrupt(Interrupt),
@@ -44,10 +44,11 @@ pub(super) fn middles(
         let (sender, read_ahead) = bounded(2);
         scope.spawn(move || {
             let mut iterations = (0..power).flat_map(|level| leaves(task_id.exponent, level));
-            iterations.try_for_each(|k| sender.send((k, residues.read(k).ok())).ok())
+            let read = |k| DiskTrouble::if_slow(|| residues.read(k).ok());
+            iterations.try_for_each(|k| sender.send((k, read(k))).ok())
         });
-        let (total, start) = ((1 << power) - 1, Instant::now());
-        let mut builder = Builder { engine, residues, read_ahead, progress, done: 0, total, start };
+        let start = AwakeInstant::now();
+        let mut builder = Builder { engine, residues, read_ahead, progress, power, done: 0, start };
         let (mut challenges, mut earlier) = (Challenges::new(end, HASH_BITS), Vec::new());
         (0..power).try_for_each(|_| {
             let middle = builder.middle(&earlier)?;
@@ -59,11 +60,12 @@ pub(super) fn middles(
     match outcome {
         Ok(()) => {}
         Err(BuildError::Interrupt(interrupt)) => return Err(interrupt),
-        Err(BuildError::Damaged(iteration, cause)) => log::warn!(
-            "{task_id}: the proof power drops to {}, because {} cannot be used: {cause}",
-            middles.len(),
-            residues.path(iteration).display()
-        ),
+        Err(BuildError::Damaged(iteration, cause)) => {
+            let (lower, path) = (middles.len() as u32, residues.path(iteration));
+            let cause = format!("{} cannot be used: {cause}", path.display());
+            log::warn!("{task_id}: the proof power drops to {lower}, because {cause}");
+            incident::proof_lowered(task_id, lower, cause);
+        }
     }
     Ok(middles)
 }
@@ -75,9 +77,9 @@ struct Builder<'a, 'm> {
     /// `None` where the read failed and must be retried.
     read_ahead: Receiver<(u32, Option<Result<Residue, Damage>>)>,
     progress: &'a ProofProgress<'a>,
+    power: u32,
     done: u32,
-    total: u32,
-    start: Instant,
+    start: AwakeInstant,
 }
 
 impl Builder<'_, '_> {
@@ -113,7 +115,8 @@ impl Builder<'_, '_> {
     fn load_leaf(&mut self, target: Register) -> Result<(), BuildError> {
         let micros = self.start.elapsed().as_secs_f64() * 1e6;
         let each = (self.done > 0).then(|| micros / f64::from(self.done));
-        self.progress.report(self.engine, Stage::BuildingProof, self.done, self.total, each)?;
+        let (stage, total) = (Stage::BuildingProof, (1 << self.power) - 1);
+        self.progress.report(self.engine, stage, self.power, self.done, total, each)?;
         self.done += 1;
         let (iteration, residue) = self.read_ahead.recv().expect("every leaf is read");
         let (task_id, path) = (self.engine.task_id(), self.residues.path(iteration));

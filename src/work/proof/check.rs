@@ -10,8 +10,8 @@ use super::challenge::Challenges;
 use crate::bignum::Modular;
 use crate::engine::{Register, Step};
 use crate::gimps::proof::{BASE, Proof, span};
-use crate::work::Stage;
 use crate::work::runner::{CheckedEngine, Fault, Result};
+use crate::work::{Stage, incident};
 
 const A: Register = Register(1);
 const B: Register = Register(2);
@@ -30,7 +30,10 @@ pub(super) fn holds(
     let Some(first) = attempt(engine)? else { return Ok(true) };
     log::warn!("{}: the proof failed; trying again, in case the device erred", engine.task_id());
     match attempt(engine)? {
-        None => Ok(true),
+        None => {
+            incident::error_caught(engine.task_id(), "the proof failed only on its first try");
+            Ok(true)
+        }
         Some(second) if second == first => engine.check_arithmetic(A).map(|()| false),
         Some(_) => Err(Fault::Inconsistent.into()),
     }
@@ -46,7 +49,14 @@ pub(super) fn mismatch(
     let each = span(squarings, power);
     log::info!("{}: verifying a proof of power {power}", engine.task_id());
     let report = |engine: &CheckedEngine, done| {
-        progress.report(engine, Stage::VerifyingProof, done, parts * each, engine.us_per_step())
+        progress.report(
+            engine,
+            Stage::VerifyingProof,
+            power,
+            done,
+            parts * each,
+            engine.us_per_step(),
+        )
     };
 
     let first = Modular::from_u64(exponent, BASE.pow(1 << lead)).to_residue();

@@ -20,7 +20,7 @@ use self::power::{Choice, Limit, PowerChooser};
 use self::publish::ProofPublisher;
 pub(super) use self::residue_writer::ResidueWriter;
 use super::runner::{CheckedEngine, Interrupt, Result};
-use super::{Error, Progress, ProofOptions, Stage};
+use super::{Error, Progress, ProofOptions, Stage, incident};
 use crate::engine::Needs;
 use crate::gimps::proof::{HASH_BITS, MAX_PROOF_POWER, Part, Proof, points, span};
 use crate::gimps::{ErrorCounts, PublishedProof, TaskId};
@@ -116,6 +116,10 @@ impl<'a> Prover<'a> {
                 "{task_id}: the proof power drops from {wanted} to {power}{none}. \
                  Power {above} is out of reach: {limit}"
             );
+            if limit != Limit::Exponent {
+                let cause = format_args!("power {above} is out of reach: {limit}");
+                incident::proof_lowered(*task_id, power, cause);
+            }
         }
         if power > 0 && matches!(limit, Some(Limit::Disk { .. })) {
             residues.retain(&points(task_id.exponent, power));
@@ -182,6 +186,7 @@ impl<'a> Prover<'a> {
             proof.parts[0].middles.pop();
             let (task_id, lower) = (self.task_id, proof.power());
             log::warn!("{task_id}: a residue is wrong, so the proof power drops to {lower}");
+            incident::proof_lowered(task_id, lower, "a residue is wrong");
             holds = proof.power() == 0 || check::mismatch(engine, proof, progress)?.is_none();
         }
         Ok(())
@@ -236,6 +241,7 @@ impl ProofProgress<'_> {
         &self,
         engine: &CheckedEngine,
         stage: Stage,
+        power: u32,
         iteration: u32,
         total: u32,
         us_per_iteration: Option<f64>,
@@ -249,6 +255,7 @@ impl ProofProgress<'_> {
             checked: None,
             roundoff: engine.roundoff(),
             errors: self.errors,
+            proof_power: Some(power),
         });
         engine.check_stop()
     }

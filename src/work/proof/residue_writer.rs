@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::write_queue::WriteQueue;
@@ -26,6 +29,8 @@ pub(in crate::work) struct ResidueWriter {
     is_apart: bool,
     /// The bytes of residues queued since the last flush.
     bytes_sent: Cell<u64>,
+    /// Follows the queue's proof power.
+    power: Arc<AtomicU32>,
     queue: DiskThread<WriteQueue>,
 }
 
@@ -33,9 +38,24 @@ impl ResidueWriter {
     pub(super) fn start(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
         let (file_size, is_apart) = (residues.file_size(), residues.is_apart());
         let queue = WriteQueue::new(task_id, residues, budget, power);
+        let shared_power = queue.shared_power.clone();
         let queue = DiskThread::start(queue, 2, RETRY_EVERY, WriteQueue::write);
         let [points, required] = [power, LEAST_POWER].map(|power| points(task_id.exponent, power));
-        Self { task_id, points, required, file_size, is_apart, bytes_sent: Cell::new(0), queue }
+        Self {
+            task_id,
+            points,
+            required,
+            file_size,
+            is_apart,
+            bytes_sent: Cell::new(0),
+            power: shared_power,
+            queue,
+        }
+    }
+
+    /// The proof power as it is now, which a full disk may have lowered.
+    pub(in crate::work) fn power(&self) -> u32 {
+        self.power.load(Relaxed)
     }
 
     pub(in crate::work) fn point_after(&self, iteration: u32) -> Option<u32> {

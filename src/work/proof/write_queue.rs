@@ -3,6 +3,9 @@
 //! name) once an error check has covered its iteration.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::gimps::TaskId;
@@ -10,6 +13,7 @@ use crate::gimps::proof::points;
 use crate::residue::Residue;
 use crate::store::disk_retry::{self, DiskRetry, MaybeTransient};
 use crate::store::{Budget, FileError, LEAST_POWER, Residues};
+use crate::work::incident;
 use crate::work::runner::{Fault, Reading};
 
 /// How long the disk may stay full before the proof power drops. The residues themselves may be
@@ -21,6 +25,8 @@ pub(super) struct WriteQueue {
     residues: Residues,
     budget: Budget,
     power: u32,
+    /// A copy of `power` that the test's thread can read without waiting for the disk.
+    pub(super) shared_power: Arc<AtomicU32>,
     /// The residues that do not have their final name yet, oldest first.
     pending: Vec<PendingResidue>,
     /// Set when a residue was corrupted on its way from the engine. `commit` returns this fault
@@ -41,7 +47,18 @@ struct PendingResidue {
 impl WriteQueue {
     pub(super) fn new(task_id: TaskId, residues: Residues, budget: Budget, power: u32) -> Self {
         let (pending, fault, disk_retry, drops_power_at) = Default::default();
-        Self { task_id, residues, budget, power, pending, fault, disk_retry, drops_power_at }
+        let shared_power = Arc::new(power.into());
+        Self {
+            task_id,
+            residues,
+            budget,
+            power,
+            shared_power,
+            pending,
+            fault,
+            disk_retry,
+            drops_power_at,
+        }
     }
 
     pub(super) fn convert_and_keep(&mut self, iteration: u32, reading: Reading) {
@@ -154,6 +171,8 @@ impl WriteQueue {
     fn lower_power(&mut self, why: &str) {
         (self.power, self.drops_power_at) = (self.power - 1, None);
         log::warn!("{}: {why}; the proof power drops to {}", self.task_id, self.power);
+        incident::proof_lowered(self.task_id, self.power, why);
+        self.shared_power.store(self.power, Relaxed);
         let kept = points(self.task_id.exponent, self.power);
         self.pending.retain(|residue| kept.contains(&residue.iteration));
         self.residues.retain(&kept);

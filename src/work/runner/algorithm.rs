@@ -58,6 +58,11 @@ pub(crate) trait Algorithm {
 
     fn iteration(&self) -> u32;
 
+    /// See [`crate::work::Progress::proof_power`].
+    fn proof_power(&self) -> Option<u32> {
+        None
+    }
+
     /// Whether the goal is so near that the run loop must call `finish` instead of `advance`.
     fn is_near_goal(&self) -> bool;
 

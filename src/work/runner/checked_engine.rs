@@ -11,7 +11,7 @@ use crate::engine::{
 };
 use crate::gimps::TaskId;
 use crate::residue::Residue;
-use crate::work::Error;
+use crate::work::{Error, incident};
 
 /// `reset`, `load` and `read` overwrite this register. An algorithm may use it between those calls.
 pub(crate) const SCRATCH: Register = Register(0);
@@ -119,6 +119,7 @@ impl<'a> CheckedEngine<'a> {
                 outcome => return outcome,
             };
             log::warn!("{}: {fault}; starting this stage again", self.task_id);
+            incident::error_caught(self.task_id, fault);
             failures += 1;
             self.escalate(fault, failures, || None).map_err(Interrupt::Failed)?;
         }

@@ -13,7 +13,7 @@ use crate::os::AwakeInstant;
 use crate::store::{
     Checkpoint, CheckpointDir, CheckpointWriter, DiskThread, History, State, Unchecked, unchecked,
 };
-use crate::work::Error;
+use crate::work::{Error, incident};
 
 /// The pause after a Jacobi check is this many times the check's duration, so that the checks use a
 /// tenth of one CPU core.
@@ -214,6 +214,7 @@ impl<'a> Checkpointer<'a> {
     fn keep_converted(&mut self) {
         if let Err(Interrupt::Fault(fault)) = self.await_conversion() {
             log::warn!("{}: a checkpoint was dropped because {fault}", self.task_id);
+            incident::error_caught(self.task_id, fault);
         }
     }
 
@@ -260,6 +261,7 @@ impl<'a> Checkpointer<'a> {
             None => return Ok(false),
             Some(false) if iteration == self.resumed_at => {
                 Fault::Jacobi.count(&mut self.history.errors);
+                incident::error_caught(self.task_id, Fault::Jacobi);
                 return Err(Interrupt::BadCheckpoint("it fails the Jacobi check"));
             }
             Some(false) => return Err(Fault::Jacobi.into()),

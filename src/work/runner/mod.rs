@@ -22,7 +22,7 @@ pub(super) use self::fault::{Fault, Interrupt, Result};
 use self::schedule::{Schedule, Streak};
 pub(crate) use self::stop::Stop;
 use self::stopwatch::Stopwatch;
-use super::{Error, Interim, Outcome, Progress};
+use super::{Error, Interim, Outcome, Progress, incident};
 use crate::gimps::{TaskId, TaskResult};
 use crate::store::CheckpointDir;
 
@@ -196,6 +196,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
         let good = self.checkpointer.latest_iteration();
         let reached = self.algorithm.iteration().max(self.unchecked_at.take().unwrap_or(0));
         log::warn!("{}: {fault} by iteration {reached}; going back to {good}", self.task_id);
+        incident::error_caught(self.task_id, format_args!("{fault} by iteration {reached}"));
         self.schedule.failed();
         self.mark(good);
         let failures = self.streak.extend(good..reached, fault);
@@ -224,6 +225,7 @@ impl<A: Algorithm> Runner<'_, '_, A> {
             checked: state.map(|at| Interim { iteration: at.iteration, res64: at.res64() }),
             roundoff: self.engine.roundoff(),
             errors: self.checkpointer.history.errors,
+            proof_power: self.algorithm.proof_power(),
         });
     }
 }

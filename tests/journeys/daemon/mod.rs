@@ -7,3 +7,4 @@ mod lifetime;
 mod pause;
 #[cfg(unix)]
 mod soak;
+mod troubles;
