@@ -18,6 +18,7 @@ use crate::device::Survey;
 use crate::worker::Worker;
 use crate::worker::events::WorkerEvent;
 use crate::worker::progress_feed::ProgressFeed;
+use crate::worker::throttle::{Throttle, Throttled};
 use crate::worktodo::Sources;
 use crate::{opencl, os};
 
@@ -50,10 +51,13 @@ fn run_role(config: ChildConfig, role: Role, from_daemon: FromDaemon) -> Result<
     settings.engine.selection = settings.engine.selection.pinned_to(card.clone());
     watchdog::send_heartbeats();
     let engines = Watched::checked(settings.engine.clone())?;
+    let throttle = watchdog::opening(|| Throttle::new(settings.limits, || card.clone()))?;
+    let reporter = Reporter::start(card, throttle.clone());
+    let engines = Throttled { engines, throttle, stop };
 
     let pool = settings.options.proof.pool.as_deref();
     let sources = Sources { worker: number, pool, smallest_first: config.smallest_first };
-    let mut console = Console::new(settings.log_every, Some(Reporter::start(card)));
+    let mut console = Console::new(settings.log_every, Some(reporter));
     let mut feed = ProgressFeed::start(folder, number);
     let on_event = &mut |event: WorkerEvent| {
         feed.handle(event);

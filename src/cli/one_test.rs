@@ -7,11 +7,15 @@ use anyhow::Result;
 use super::parse;
 use super::report::Console;
 use super::worker_options::{ProofArgs, WorkerOptions};
-use crate::daemon::watchdog::Watched;
+use crate::daemon::watchdog::{self, Watched};
+use crate::device::Card;
+use crate::engine::select::{EngineKind, EngineSettings};
 use crate::gimps::{Task, Work};
+use crate::opencl;
 use crate::store::access;
 use crate::work::{self, ValidTask};
 use crate::worker::Worker;
+use crate::worker::throttle::{Throttle, Throttled};
 use crate::worktodo;
 
 #[derive(clap::Args)]
@@ -84,7 +88,17 @@ pub(super) fn run_task(
     let mut settings = worker.settings(proof);
     adjust(&mut settings.options);
     let engines = Watched::checked(settings.engine.clone())?;
+    let throttle =
+        watchdog::opening(|| Throttle::new(settings.limits, || card_of(&settings.engine)))?;
+    let engines = Throttled { engines, throttle, stop };
     let mut console = Console::new(settings.log_every, None);
     Ok(Worker::new(folder, &settings, &engines, stop, &mut |event| console.handle(event))
         .run_one(task)?)
+}
+
+/// The card that a test with these settings runs on.
+fn card_of(EngineSettings { kind, selection, .. }: &EngineSettings) -> Option<Card> {
+    let devices = (*kind != EngineKind::Builtin).then(opencl::list)?.ok()?;
+    let index = selection.preferred(&devices).ok()?.index;
+    Some(selection.survey(&devices).present.swap_remove(index))
 }

@@ -90,6 +90,21 @@ pub(super) fn decimal(text: &str) -> Parsed<Hundredths> {
     value.and_then(Hundredths::positive).ok_or("it should be a number above 0 and at most 100")
 }
 
+/// Parses a whole percentage from 1 to 100, and returns it as a share of 1. A fraction is refused,
+/// since 0.6 may mean 60%.
+pub(super) fn percentage(text: &str) -> Parsed<f64> {
+    let percent = count(text.trim().strip_suffix('%').unwrap_or(text)).ok();
+    let share = percent.filter(|percent| (1..=100).contains(percent)).map(|n| f64::from(n) / 100.0);
+    share.ok_or("it should be a whole percentage from 1% to 100%")
+}
+
+/// Parses a card's temperature in whole °C. A figure outside the range is a slip, or is in °F.
+pub(super) fn celsius(text: &str) -> Parsed<f64> {
+    let degrees = count(text.trim().trim_end_matches(['C', 'c']).trim_end_matches('°')).ok();
+    let degrees = degrees.filter(|degrees| (30..=110).contains(degrees));
+    degrees.map(f64::from).ok_or("it should be a whole number of °C from 30 to 110")
+}
+
 /// Parses a duration, but rejects months and years: the `humantime` crate reads `10M` as ten
 /// months, where a user means minutes or millions of iterations.
 pub(super) fn duration(text: &str) -> anyhow::Result<Duration> {
@@ -129,6 +144,17 @@ mod tests {
     fn an_exponent_may_be_written_as_people_write_it() {
         let bad = ["", "M", "86.243", "86.000", "127,61", ",127", "-7", "4294967296"];
         check(exponent, 86243, &["86243", "M86243", "86,243", "m86_243", " 86243\r"], &bad);
+    }
+
+    #[test]
+    fn a_load_and_a_temperature_may_have_their_units() {
+        check(
+            percentage,
+            0.6,
+            &["60", "60%", "60 %"],
+            &["", "%", "0", "0.6", "101%", "-5", "60%%"],
+        );
+        check(celsius, 78.0, &["78", "78C", "78 °C", "78°"], &["", "C", "7", "172", "78F", "nan"]);
     }
 
     #[test]

@@ -14,6 +14,7 @@ use crate::gimps::proof::MAX_PROOF_POWER;
 use crate::store::residue_dir;
 use crate::work::{self};
 use crate::worker::settings::WorkerSettings;
+use crate::worker::throttle::Limits;
 use crate::worktodo;
 
 #[derive(clap::Args, Default)]
@@ -41,6 +42,12 @@ pub(super) struct WorkerOptions {
     /// error can go unnoticed
     #[arg(long)]
     ll_once: bool,
+    /// Keep the card busy for only this share of the time, such as 60%, by idling between batches
+    #[arg(long, value_name = "PERCENT", value_parser = parse::percentage)]
+    load: Option<f64>,
+    /// Idle between batches as much as holds the card at this temperature, in °C
+    #[arg(long, value_name = "DEGREES", value_parser = parse::celsius)]
+    max_temperature: Option<f64>,
     /// Log progress every so many iterations [default: by time]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_every: Option<u32>,
@@ -94,6 +101,7 @@ impl WorkerOptions {
             keep_checkpoints: self.keep_checkpoints,
             log_every: self.log_every,
             identity: Identity { user: given(self.user), computer: given(self.computer) },
+            limits: Limits { max_load: self.load, max_temperature_celsius: self.max_temperature },
             engine: self.engine.settings(),
         }
     }

@@ -16,6 +16,7 @@ use crate::store::durable::UNFINISHED_SUFFIX;
 use crate::store::{DiskTrouble, disk_retry};
 use crate::work::{ON_INCIDENT, Progress, Stage};
 use crate::worker::events::WorkerEvent;
+use crate::worker::throttle::Throttle;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 const GAUGES_EVERY: Duration = Duration::from_secs(2);
@@ -48,7 +49,7 @@ impl ShownTask {
 impl Reporter {
     /// Starts the thread that sends [`Gauges`]. The worker reads the card's sensors because reading
     /// them calls the driver, which the daemon must never do.
-    pub(crate) fn start(card: Option<Card>) -> Self {
+    pub(crate) fn start(card: Option<Card>, throttle: Option<Throttle>) -> Self {
         disk_retry::ON_WAIT
             .get_or_init(|| |why| ipc::send(&ChildMessage::Waiting(why.map(String::from))));
         ON_INCIDENT.get_or_init(|| |incident| ipc::send(&ChildMessage::Incident(incident)));
@@ -60,13 +61,11 @@ impl Reporter {
                 // The sensors are slow, so they are read first. Otherwise a newer checkpoint could
                 // be written before `checkpointed` is sent.
                 let card = sensors.as_mut().map(Sensors::read).unwrap_or_default();
-                let disk_trouble = DiskTrouble::oldest();
-                let (checkpointed, host_memory_bytes) =
-                    (shown.checkpointed(), os::resident_bytes());
                 ipc::send(&ChildMessage::Gauges(Gauges {
-                    checkpointed,
-                    disk_trouble,
-                    host_memory_bytes,
+                    checkpointed: shown.checkpointed(),
+                    disk_trouble: DiskTrouble::oldest(),
+                    host_memory_bytes: os::resident_bytes(),
+                    throttle: throttle.as_ref().map(Throttle::throttling),
                     card,
                 }));
                 thread::sleep(GAUGES_EVERY);

@@ -35,14 +35,29 @@ impl Sensors {
         nvml.flatten().map(Self::Nvml).or_else(sysfs)
     }
 
+    /// The temperature in °C alone, which is quick enough to read many times a second.
+    pub(crate) fn temperature(&self) -> Option<f64> {
+        match self {
+            Self::Nvml(device) => device.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
+            Self::Sysfs { folder, .. } => {
+                first_in_hwmon(folder, ["temp1_input", "temp2_input"]).map(|value| value / 1e3)
+            }
+        }
+    }
+
     pub(crate) fn read(&mut self) -> Readings {
+        let temperature_celsius = self.temperature();
         match self {
             Self::Nvml(device) => Readings {
                 memory_bytes: device.memory_info().ok().map(|memory| memory.used),
-                temperature_celsius: device.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
+                temperature_celsius,
                 power_watts: device.power_usage().ok().map(|milli| f64::from(milli) / 1e3),
             },
-            Self::Sysfs { folder, last_energy } => read_sysfs(folder, last_energy),
+            Self::Sysfs { folder, last_energy } => Readings {
+                memory_bytes: number_in(&folder.join("mem_info_vram_used")),
+                temperature_celsius,
+                power_watts: sysfs_microwatts(folder, last_energy).map(|value| value / 1e6),
+            },
         }
     }
 }
@@ -60,25 +75,26 @@ fn nvml_device(uuid: Option<&str>, pci: Option<String>) -> Option<nvml_wrapper::
     by_uuid.or_else(|| nvml.device_by_pci_bus_id(pci?).ok())
 }
 
-/// Reads Linux's hwmon files, which give thousandths of a degree and millionths of a watt or joule.
 /// Intel's drivers report only energy, so power is derived from the change since `last_energy`.
-/// Intel's `xe` driver has `temp2_input` but no `temp1_input`.
-fn read_sysfs(card: &Path, last_energy: &mut Option<(Instant, f64)>) -> Readings {
-    let number = |path: PathBuf| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok();
-    let hwmon = |name: &str| {
-        let mut monitors = fs::read_dir(card.join("hwmon")).ok()?.flatten();
-        monitors.find_map(|monitor| number(monitor.path().join(name))).map(|value| value as f64)
-    };
-    let first_of = |names: [&str; 2]| names.into_iter().find_map(hwmon);
-    let microwatts = first_of(["power1_average", "power1_input"]).or_else(|| {
-        let (now, energy) = (Instant::now(), first_of(["energy1_input", "energy2_input"])?);
+fn sysfs_microwatts(card: &Path, last_energy: &mut Option<(Instant, f64)>) -> Option<f64> {
+    first_in_hwmon(card, ["power1_average", "power1_input"]).or_else(|| {
+        let energy = first_in_hwmon(card, ["energy1_input", "energy2_input"])?;
+        let now = Instant::now();
         let (then, earlier) = last_energy.replace((now, energy))?;
         // The energy counter resets when the driver restarts.
         (energy >= earlier).then(|| (energy - earlier) / (now - then).as_secs_f64())
-    });
-    Readings {
-        memory_bytes: number(card.join("mem_info_vram_used")),
-        temperature_celsius: first_of(["temp1_input", "temp2_input"]).map(|value| value / 1e3),
-        power_watts: microwatts.map(|value| value / 1e6),
-    }
+    })
+}
+
+/// Reads the first of Linux's hwmon files `names` that the card has, since drivers number them
+/// differently. The files give thousandths of a degree and millionths of a watt or joule.
+fn first_in_hwmon(card: &Path, names: [&str; 2]) -> Option<f64> {
+    names.into_iter().find_map(|name| {
+        let mut monitors = fs::read_dir(card.join("hwmon")).ok()?.flatten();
+        monitors.find_map(|monitor| number_in(&monitor.path().join(name))).map(|value| value as f64)
+    })
+}
+
+fn number_in(path: &Path) -> Option<u64> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
 }

@@ -22,7 +22,7 @@ const OF_TASKS: [Figure<Running>; 7] = [
     ("roundoff_ratio", "The largest round-off.", |task| Some(task.roundoff.into())),
 ];
 
-const OF_WORKERS: [Figure<Row>; 8] = [
+const OF_WORKERS: [Figure<Row>; 11] = [
     ("results_total", "Results since the start.", |row| Some(row.results as f64)),
     ("worker_failures_total", "Crashes, hangs and errors that ended the worker.", |row| {
         Some(row.failures as f64)
@@ -40,6 +40,13 @@ const OF_WORKERS: [Figure<Row>; 8] = [
         Some(row.gauges.card.memory_bytes? as f64)
     }),
     ("temperature_celsius", "The card's temperature.", |row| row.gauges.card.temperature_celsius),
+    ("load_ratio", "The share of the time for which a throttled worker may work.", |row| {
+        Some(row.gauges.throttle?.load)
+    }),
+    ("max_load_ratio", "The limit of --load.", |row| row.gauges.throttle?.limits.max_load),
+    ("max_temperature_celsius", "The limit of --max-temperature.", |row| {
+        row.gauges.throttle?.limits.max_temperature_celsius
+    }),
     ("power_watts", "The card's power draw.", |row| row.gauges.card.power_watts),
 ];
 

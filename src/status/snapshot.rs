@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::pauses::Pause;
 use crate::device::sensors::Readings;
 use crate::store::durable;
+use crate::worker::throttle::Throttling;
 use crate::worktodo::Refusal;
 
 /// The longest time between a daemon's snapshots.
@@ -122,6 +123,8 @@ pub(crate) struct Gauges {
     /// What the disk refuses or leaves unanswered. The worker may be computing on regardless.
     pub(crate) disk_trouble: Option<String>,
     pub(crate) host_memory_bytes: Option<u64>,
+    /// `None` unless `--load` or `--max-temperature` holds the worker back.
+    pub(crate) throttle: Option<Throttling>,
     #[serde(flatten)]
     pub(crate) card: Readings,
 }

@@ -6,6 +6,7 @@ mod pm1_overlap;
 pub(crate) mod progress_feed;
 mod queue_loop;
 pub(crate) mod settings;
+pub(crate) mod throttle;
 
 use std::path::Path;
 use std::sync::atomic::AtomicBool;

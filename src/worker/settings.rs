@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::throttle::Limits;
 use crate::engine::select::EngineSettings;
 use crate::gimps::Identity;
 use crate::work;
@@ -14,5 +15,6 @@ pub(crate) struct WorkerSettings {
     /// The iterations between progress lines. `None` logs progress by time.
     pub(crate) log_every: Option<u32>,
     pub(crate) identity: Identity,
+    pub(crate) limits: Limits,
     pub(crate) engine: EngineSettings,
 }

@@ -16,6 +16,7 @@ mod store;
 #[cfg(windows)]
 mod windows;
 mod work;
+mod worker;
 mod worktodo;
 
 use malachite_nz::natural::Natural;

@@ -6,6 +6,7 @@ use crate::cli::report::short_time;
 use crate::cli::table::counted;
 use crate::status::pauses::Pause;
 use crate::status::snapshot::{Row, WorkerStatus};
+use crate::worker::throttle::Throttling;
 
 pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
     let until = |pause: Pause| match pause.until {
@@ -25,11 +26,24 @@ pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
 
 fn of_worker(row: &Row) -> impl Iterator<Item = String> {
     let failures = counted(row.failures as usize, "failure");
-    let trouble = row.gauges.disk_trouble.as_ref().filter(|_| row.state == WorkerStatus::Working);
+    let is_working = row.state == WorkerStatus::Working;
+    let trouble = row.gauges.disk_trouble.as_ref().filter(|_| is_working);
     let notes = [
         trouble.map(|why| format!("computes on, but {why}")),
         row.blocked_by.as_ref().map(|why| format!("is blocked: {why}")),
+        row.gauges.throttle.map(|throttling| throttle_note(throttling, is_working)),
         row.last_failure.as_ref().map(|cause| format!("has had {failures}. The last: {cause}")),
     ];
     notes.into_iter().flatten().map(|note| format!("Worker {} {note}", row.worker))
+}
+
+fn throttle_note(
+    Throttling { limits, load, has_lost_sensor }: Throttling,
+    is_working: bool,
+) -> String {
+    let why = if has_lost_sensor { ", since its sensor has failed" } else { "" };
+    match limits.max_temperature_celsius.filter(|_| is_working) {
+        Some(_) => format!("is held to {limits}. Its load is {:.0}%{why}.", load * 100.0),
+        None => format!("is held to {limits}."),
+    }
 }

@@ -86,6 +86,7 @@ not_run! {
     "it needs sensors or serial numbers in sysfs":
         an_arc_shows_its_temperature_and_the_power_that_its_energy_count_gives
         an_amd_card_shows_its_own_queries
+        slow_the_load_follows_the_temperature_and_falls_when_the_sensor_fails
         an_address_that_fits_two_cards_gives_no_unique_id
         selection_narrows_the_list_and_keeps_the_indexes;
 
