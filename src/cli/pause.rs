@@ -13,6 +13,7 @@ use super::report::{print_text, short_time};
 use crate::daemon::{self, lock::DaemonLock};
 use crate::status::pauses::{Pause, Pauses};
 use crate::status::snapshot::{Row, Snapshot, WorkerStatus, unix_time};
+use crate::status::unqueued::{FolderState, Unqueued};
 use crate::worktodo::{self, at};
 
 /// How long to wait for the daemon: twice the time within which a worker must exit.
@@ -62,6 +63,12 @@ pub(super) fn pause(PauseArgs { length, target }: PauseArgs, folder: &Path) -> R
     if !outcome.is_daemon_running {
         let who = target.worker.map_or("its workers".into(), |worker| format!("worker {worker}"));
         text = format!("No daemon is running here. One that starts keeps {who} paused {pause}.\n");
+    }
+    // An error is ignored here: the pause holds, and `status` names a folder that cannot be read.
+    for test in Unqueued::all(folder, None).into_iter().flatten() {
+        if test.state == FolderState::OneOffRunning {
+            log::warn!("the one-off test {} is not paused: Ctrl-C saves and stops it", test.work);
+        }
     }
     target.print(&outcome, &text)
 }

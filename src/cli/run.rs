@@ -40,8 +40,8 @@ pub(super) struct Args {
     /// Serve figures for Prometheus at this port of the loopback address, or at HOST:PORT
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     metrics: Option<SocketAddr>,
-    /// Run this command for a prime, a factor, a failed card or an empty queue, with the event in
-    /// JSON as its input
+    /// Run this command for a prime, a factor, a failed card, an empty queue, a caught error, a
+    /// lowered proof or a refusing disk, with the event in JSON as its input
     #[arg(long, value_name = "COMMAND")]
     on_event: Option<String>,
     #[command(flatten)]

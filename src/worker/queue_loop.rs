@@ -104,8 +104,9 @@ impl Worker<'_> {
         if let Some(pm1) = &self.overlap {
             (self.on_event)(WorkerEvent::AwaitingGcd(pm1.task.id()));
         } else if obstacle.is_some() || !self.results.is_empty() || queue.importer.is_blocked() {
-            (self.on_event)(WorkerEvent::Inactive(Inactivity::Blocked));
+            // The reason goes first, so that `status` never shows the state without it.
             disk_retry::report_wait(obstacle.unwrap_or("a file is locked or in use"));
+            (self.on_event)(WorkerEvent::Inactive(Inactivity::Blocked));
         } else {
             (self.on_event)(WorkerEvent::Inactive(Inactivity::Idle));
             return true;

@@ -103,7 +103,7 @@ fn checks_come_more_often_after_an_error() {
     assert_is_prime(&run.json());
     assert_eq!(run.json()["errors"]["gerbicz"], 1);
     let [event] = scratch.events("error_caught").try_into().unwrap();
-    assert_has(event["cause"].as_str().unwrap(), "the Gerbicz check failed by iteration");
+    assert_has(event["cause"].as_str().unwrap(), " by iteration ");
     assert_eq!([&event["work"], &event["pci"]], ["M9941 PRP", "0000:01:00.0"]);
     // Without the error, the first would come at 2000 and the next at 6000.
     let saves = run

@@ -179,11 +179,13 @@ fn a_kill_or_a_full_disk_leaves_the_old_pauses_or_the_new() {
 }
 
 #[test]
-fn time_for_which_a_test_is_suspended_is_not_in_its_checkpoint() {
+fn a_one_off_test_is_not_paused_and_its_suspended_time_is_not_in_its_checkpoint() {
     const SUSPENSION: f64 = 1.5;
     let (scratch, start) = (Scratch::new(), Instant::now());
     let mut test = scratch.start("ll 859433 --engine builtin --log-every 50");
     test.wait_for_log("/859431, ");
+    let answer = scratch.run("pause").succeeded();
+    assert_has(&answer.stderr, "the one-off test M859433 LL is not paused");
     test.signal(SIGSTOP);
     // The suspension itself.
     std::thread::sleep(std::time::Duration::from_secs_f64(SUSPENSION));

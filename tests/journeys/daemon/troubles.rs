@@ -44,7 +44,7 @@ fn a_damaged_residue_is_an_event_with_the_power_that_the_result_has() {
     scratch.write("worktodo.txt", "PRP=1277\n");
     let run = format!("{RUN} --exit-when-idle --proof-power 3");
     scratch.run(&format!("{run} --more-iters 1200")).succeeded();
-    // The first residue serves only the highest power. It changes under the running test.
+    // The first residue serves only the highest power.
     let first = format!("1277/proof/{}", 1277u32.div_ceil(8));
     let mut bytes = fs::read(scratch.path(&first)).unwrap();
     bytes[20] ^= 1;
@@ -79,7 +79,7 @@ fn a_worker_that_retries_an_unreadable_checkpoint_is_blocked_throughout() {
         .wait_until(|_| !listen().contains("working") && scratch.read("../events").contains("}\n"));
     let [event] = scratch.events("disk_refused").try_into().unwrap();
     assert_has(event["cause"].as_str().unwrap(), "M859433 LL waits for the disk: cannot use");
-    assert_has(worker(&scratch)["blocked_by"].as_str().unwrap(), "Stale file handle");
+    daemon.wait_until(|_| worker(&scratch)["blocked_by"] == event["cause"]);
     fs::remove_file(scratch.path("../flag")).unwrap();
     daemon.wait_until(|_| listen().contains("1 working"));
 }
@@ -109,15 +109,18 @@ fn slow_a_worker_that_computes_on_without_checkpoints_says_so_until_they_are_sav
     let scratch = Scratch::new();
     scratch.record_events();
     scratch.write("worktodo.txt", LONG_LINE.replace("PRP", "Test"));
-    let mut daemon = scratch.start(&format!("{RUN} --checkpoint-every 500ms"));
+    // Only the test's own folder is on the faulty disk, so the status file is still written.
+    let folder = scratch.path("").canonicalize().unwrap();
+    let command = on_faulty_disk(&scratch, &format!("{RUN} --checkpoint-every 500ms"), "full");
+    let mut daemon = Running::start(command, |command| {
+        command.arg("--dir").arg(&folder).env("DISK", folder.join("ll-859433"));
+    });
     daemon.wait_for_log("LL: starting at");
-    // With its folder elsewhere the test can save nothing, while the status file is still written.
-    let [folder, away] = ["ll-859433", "../away"].map(|name| scratch.path(name));
-    fs::rename(&folder, &away).unwrap();
+    scratch.write("../flag", "");
     scratch.await_status(&mut daemon, |all| all["workers"][0]["disk_trouble"].is_string());
     let text = scratch.run("status").succeeded().stdout;
     assert_has(&text, "Worker 0 computes on, but a checkpoint was not saved: cannot use");
-    fs::rename(away, folder).unwrap();
+    fs::remove_file(scratch.path("../flag")).unwrap();
     scratch.await_status(&mut daemon, |all| all["workers"][0]["disk_trouble"].is_null());
     assert_eq!(scratch.events("disk_refused").len(), 1);
 }

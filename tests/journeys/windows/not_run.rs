@@ -39,6 +39,7 @@ not_run! {
         slow_a_disk_that_turns_read_only_at_any_operation_is_ridden_out
         computing_goes_on_and_old_files_stay_whole
         a_start_on_a_full_disk_waits_for_room
+        slow_a_worker_that_computes_on_without_checkpoints_says_so_until_they_are_saved
         a_worker_that_retries_an_unreadable_checkpoint_is_blocked_throughout
         a_kill_or_a_full_disk_leaves_the_old_pauses_or_the_new
         a_residue_that_cannot_be_read_is_waited_for
@@ -60,9 +61,8 @@ not_run! {
     "Windows cannot rename a folder that has an open file":
         a_disk_that_goes_during_a_run_costs_no_residue_however_the_run_ends;
 
-    "Windows has no named pipes among its files, and cannot move a folder that is in use":
-        slow_a_worker_whose_disk_hangs_is_blocked
-        slow_a_worker_that_computes_on_without_checkpoints_says_so_until_they_are_saved;
+    "Windows has no named pipes among its files":
+        slow_a_worker_whose_disk_hangs_is_blocked;
 
     "Windows has no SIGHUP: see stopping":
         each_signal_saves_and_the_test_resumes
