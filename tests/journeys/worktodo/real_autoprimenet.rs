@@ -1,5 +1,6 @@
 //! The real AutoPrimeNet, which `MERSENNARY_AUTOPRIMENET` names, with no network and the server of
-//! `stand_in/primenet.py`. No number here is a prime, or has a prime cofactor.
+//! `stand_in/primenet.py`. No number here is a prime, has a prime cofactor, or has a factor within
+//! the bounds of its P-1.
 
 use std::process::Command;
 
@@ -11,9 +12,9 @@ use crate::{AID, OTHER_AID};
 
 const RUN: &str = "run --exit-when-idle --engine builtin";
 /// AutoPrimeNet reads no shorter exponent from `gpuowl.log`.
-const SIX_DIGITS: u32 = 100_003;
+const SIX_DIGITS: u32 = 100_069;
 /// AutoPrimeNet takes no Lucas-Lehmer or P-1 assignment below 15,000,000.
-const LARGE: u32 = 15_000_017;
+const LARGE: u32 = 15_000_031;
 const STALL: &str = "Stall detected";
 
 /// One run of AutoPrimeNet: its requests to the server, and its log.
@@ -106,7 +107,7 @@ fn a_prp_test_in_each_mode() {
         let work = assignment(AID, 150, SIX_DIGITS, 0);
         let scratch = fetch(&format!("{mode} --workpref 150"), &[work]);
         scratch.run(&format!("{RUN} --proof-power 3 --more-iters 25000")).succeeded();
-        assert_eq!(CheckIn::again(&scratch).progress(AID), ("PRP", 24.9993), "{mode}");
+        assert_eq!(CheckIn::again(&scratch).progress(AID), ("PRP", 24.9828), "{mode}");
         assert_stalls(&scratch);
         assert_prp_is_reported(&scratch);
     }
@@ -164,7 +165,7 @@ fn logged(log: &str, before: &str) -> f64 {
 #[ignore = "needs AutoPrimeNet"]
 fn both_stages_of_p_minus_1() {
     const PM1: &str = "run --exit-when-idle --engine builtin --b1 60 --b2 500";
-    let work = [assignment(AID, 4, LARGE, 1), assignment(OTHER_AID, 4, 15_000_031, 1)];
+    let work = [assignment(AID, 4, LARGE, 1), assignment(OTHER_AID, 4, 15_000_067, 1)];
     let scratch = fetch("--gpuowl --workpref 4", &work);
     let mut worker = scratch.start(PM1);
     for (stage, tag) in [(1, " P1 "), (2, " P2 ")] {
@@ -194,7 +195,7 @@ fn a_prp_test_that_owes_p_minus_1() {
     scratch.write("mersennary.toml", "b1 = 100\nb2 = 1000");
     scratch.run(&format!("{RUN} --proof-power 3 --more-iters 25000")).succeeded();
     let check_in = CheckIn::again(&scratch);
-    assert_eq!(check_in.progress(AID), ("PRP", 24.9993));
+    assert_eq!(check_in.progress(AID), ("PRP", 24.9828));
     let [sent] = check_in.about("ar", AID)[..] else { panic!("{}", check_in.log) };
     assert_eq!([&sent["r"], &sent["d"]], ["5", "0"], "the assignment must stay open");
     assert_prp_is_reported(&scratch);
@@ -210,6 +211,6 @@ fn a_folder_for_each_card() {
     scratch.write("b/worktodo.txt", format!("PRP={AID},1,2,{SIX_DIGITS},-1\n"));
     scratch.run(&format!("{RUN} --dir b --more-iters 25000")).succeeded();
     let check_in = CheckIn::again(&scratch);
-    assert_eq!(check_in.about("ap", AID)[0]["p"], "24.9993");
+    assert_eq!(check_in.about("ap", AID)[0]["p"], "24.9828");
     assert_has(&scratch.read("b/gpuowl.log"), " OK 25000 ");
 }
