@@ -78,6 +78,20 @@ fn a_test_that_spans_cards_counts_for_each_its_own_iterations_errors_and_energy(
 }
 
 #[test]
+fn a_throttles_rests_are_told_apart_from_the_work() {
+    let scratch = Scratch::new();
+    for options in ["", "--load 30%"] {
+        scratch.run(&format!("prp 4441 --engine builtin --proof-power 0 {options}")).succeeded();
+    }
+    let results = &scratch.history()["results"];
+    let idle_share = |index: usize| {
+        let card = &results[index]["cards"][0];
+        card["idle_seconds"].as_f64().unwrap() / card["seconds"].as_f64().unwrap()
+    };
+    assert!(idle_share(0) == 0.0 && 0.0 < idle_share(1) && idle_share(1) < 1.0, "{results}");
+}
+
+#[test]
 fn a_killed_run_keeps_what_it_has_measured() {
     let scratch = Scratch::new();
     let mut test = scratch.start("prp 859433 --engine builtin --proof-power 0");
