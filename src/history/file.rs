@@ -2,34 +2,72 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::io::ErrorKind::PermissionDenied;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::entry::Entry;
 use super::usage::Usage;
 use crate::gimps::text::{self, Text};
+use crate::store::disk_retry::MaybeTransient;
 use crate::store::{FileError, TaskLock, access, durable};
 
 const FILE_NAME: &str = "history.jsonl";
 /// Room for about two million entries.
 const MAX_FILE_MIB: u64 = 1024;
+/// How long a transient error is retried. There is a limit, since a full disk may have room again
+/// only once the task's folder is tidied.
+const RETRY_FOR: Duration = Duration::from_secs(10);
 
-/// Adds the locked task's `result` to the history, and deletes the task's `.mersennary.usage`. Set
-/// `may_be_there` if a killed process may have added it already. A failure is only logged, so that
-/// it never holds up the result.
-pub(crate) fn record(task_lock: &TaskLock, result: &str, may_be_there: bool) {
-    let (task_id, usage_path) = (task_lock.task_id(), task_lock.usage_path());
-    let path = task_lock.work_folder().join(FILE_NAME);
-    if let Some(mut entry) = Entry::of_result(result) {
-        let is_there = may_be_there
-            && entries_in(&path, parse).is_ok_and(|old| old.iter().any(|o| o.key() == entry.key()));
-        entry.usage = Usage::load(&usage_path).ok().flatten().unwrap_or_default();
-        let line = serde_json::to_string(&entry).expect("it is plain data");
-        if !is_there && let Err(error) = append(&path, &line) {
-            log::warn!("{task_id}: cannot add this to {} ({error}): {line}", path.display());
-        }
+/// The step of a result's delivery that adds it to the history. The step comes after the result is
+/// in its file and its line is gone, so a disk that refuses it delays only the tidying.
+pub(crate) struct Recording {
+    /// Whether a killed process or a failed attempt may have added the entry already.
+    may_be_there: bool,
+    first_attempt: Option<Instant>,
+    is_over: bool,
+}
+
+impl Recording {
+    pub(crate) fn new(may_be_there: bool) -> Self {
+        Self { may_be_there, first_attempt: None, is_over: false }
     }
-    durable::discard(&usage_path);
+
+    /// Adds the locked task's `result` to the history, and deletes the task's `.mersennary.usage`.
+    /// Returns false if the disk has refused for now, and the call must be repeated. An entry that
+    /// cannot be added goes to the log instead.
+    pub(crate) fn advance(&mut self, task_lock: &TaskLock, result: &str) -> bool {
+        let Some(mut entry) = Entry::of_result(result).filter(|_| !self.is_over) else {
+            return true;
+        };
+        let (path, usage_path) = (task_lock.work_folder().join(FILE_NAME), task_lock.usage_path());
+        let has_time = self.first_attempt.get_or_insert_with(Instant::now).elapsed() < RETRY_FOR;
+        let is_worth_retrying = |error: &io::Error| {
+            has_time && error.is_transient() && error.kind() != PermissionDenied
+        };
+        entry.usage = match Usage::load(&usage_path) {
+            Err(error) if is_worth_retrying(&error) => return false,
+            usage => usage.ok().flatten().unwrap_or_default(),
+        };
+        let line = serde_json::to_string(&entry).expect("it is plain data");
+        let old = match std::mem::replace(&mut self.may_be_there, true) {
+            true => entries_in(&path, parse),
+            false => Ok(Vec::new()),
+        };
+        let is_there = old.map(|old| old.iter().any(|other| other.key() == entry.key()));
+        match is_there.and_then(|is_there| if is_there { Ok(()) } else { append(&path, &line) }) {
+            Ok(()) => {}
+            Err(error) if is_worth_retrying(&error) => return false,
+            Err(error) => {
+                let (task_id, path) = (task_lock.task_id(), path.display());
+                log::warn!("{task_id}: cannot add this to {path} ({error}): {line}");
+            }
+        }
+        durable::discard(&usage_path);
+        self.is_over = true;
+        true
+    }
 }
 
 /// The folder's finished work, oldest first: each entry of the history, and each other result in

@@ -121,8 +121,10 @@ impl Drop for Meter<'_> {
     /// The thread is not joined, since it may be stuck in the driver of a sensor.
     fn drop(&mut self) {
         let Some(Started { shared, .. }) = self.started.take() else { return };
+        let run = locked(&shared.run).so_far();
+        // A result may be waiting, so a failed save is retried only once, and with no pause.
         if let Some(mut file) = locked(&shared.file).take()
-            && let Err(error) = file.save(locked(&shared.run).so_far())
+            && let Err(error) = file.save(run.clone()).or_else(|_| file.save(run))
         {
             let task_id = self.task_lock.task_id();
             log::warn!("{task_id}: `history` will lack some of this run's time: {error}");

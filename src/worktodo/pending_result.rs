@@ -20,7 +20,7 @@ use super::lock::Lock;
 use super::removal::Removal;
 use super::{Error, Result, at};
 use crate::gimps::{self, Aid, Identity, Task, TaskId, TaskResult, Work, text};
-use crate::history;
+use crate::history::Recording;
 use crate::store::TaskLock;
 use crate::store::disk_retry::{DiskRetry, MaybeTransient};
 use crate::store::durable::{self, if_there};
@@ -77,7 +77,7 @@ pub(crate) struct PendingResult {
     line_file: Option<WorkFileId>,
     /// Whether `pending-*.json` is up to date with `record`.
     is_saved: bool,
-    is_in_history: bool,
+    history: Recording,
     is_tidied: bool,
     /// Whether the result had a work line to remove when it was made or loaded. False for a task
     /// from the command line, and for a loaded record whose line was already removed.
@@ -132,7 +132,7 @@ impl PendingResult {
             file_id,
             line_file: file_id,
             is_saved: file_id.is_none(),
-            is_in_history: false,
+            history: Recording::new(file_id.is_none()),
             is_tidied: false,
             disk_retry: DiskRetry::default(),
             fault: None,
@@ -264,8 +264,8 @@ impl PendingResult {
             self.record.remove = None;
             self.save()?;
         }
-        if !std::mem::replace(&mut self.is_in_history, true) {
-            history::record(&self.task_lock, self.line(), self.line_file.is_none());
+        if !self.history.advance(&self.task_lock, &self.record.result) {
+            return Ok(false);
         }
         if !self.is_tidied {
             self.tidy(keep_checkpoints)?;

@@ -71,10 +71,8 @@ fn at_each_operation(fault: &'static str, suffer: impl Fn(&Scratch, &Disk) -> bo
         assert_eq!(results[3]["proof"]["power"], 1, "{context}");
         assert_eq!(scratch.names("proof"), ["1277-1.proof"], "{context}");
         assert!(scratch.has("ll-127/reported"), "{context}");
-        // A disk that refuses may leave `history` with only the results file, but a kill may not.
-        if fault == "kill" {
-            fs::remove_file(scratch.path("results.txt")).unwrap();
-        }
+        // Without the results file, `history` shows only its own entries.
+        fs::remove_file(scratch.path("results.txt")).unwrap();
         assert_eq!(scratch.history()["results"].as_array().unwrap().len(), 4, "{context}");
         let mut left = [scratch.names(""), scratch.names("1277")].concat();
         left.retain(|name| [".lck", ".json", ".add", ".prp"].iter().any(|end| name.ends_with(end)));
