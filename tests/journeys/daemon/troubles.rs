@@ -107,13 +107,14 @@ fn slow_a_worker_whose_disk_hangs_is_blocked() {
 #[ignore = "waits for two rounds of readings"]
 fn slow_a_worker_that_computes_on_without_checkpoints_says_so_until_they_are_saved() {
     let scratch = Scratch::new();
-    scratch.record_events();
     scratch.write("worktodo.txt", LONG_LINE.replace("PRP", "Test"));
     // Only the test's own folder is on the faulty disk, so the status file is still written.
     let folder = scratch.path("").canonicalize().unwrap();
     let command = on_faulty_disk(&scratch, &format!("{RUN} --checkpoint-every 500ms"), "full");
     let mut daemon = Running::start(command, |command| {
         command.arg("--dir").arg(&folder).env("DISK", folder.join("ll-859433"));
+        // That disk also has every relative path.
+        command.args(["--on-event", &format!("cat >> '{}/../events'", folder.display())]);
     });
     daemon.wait_for_log("LL: starting at");
     scratch.write("../flag", "");
