@@ -6,6 +6,10 @@
 //!
 //! Residues never move. A test lists every folder that it has used, reads from all of them, and
 //! writes to the last.
+//!
+//! A copy of a work folder lists the same folders as the original. So each residue folder also lists
+//! its *users*, the test folders that have run with it. While another user still lists the folder,
+//! it is *shared*, and a test only reads from it.
 
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
@@ -20,6 +24,8 @@ use crate::os;
 pub(super) const LIST_NAME: &str = "residue-folders.txt";
 /// The folder, inside a test's folder, that holds the residues when there is no `--residue-dir`.
 pub(super) const DEFAULT_NAME: &str = "proof";
+/// A text file in a residue folder, with the path of one user on each line.
+const USERS_NAME: &str = "used-by.txt";
 const ROOT_PREFIX: &str = "mersennary-";
 
 /// The error for a root that is missing.
@@ -86,18 +92,66 @@ pub(crate) fn select(task_lock: &TaskLock, dir: Option<&Path>) -> Result<(), Fil
             list.iter_mut().for_each(|old| follow_moved_root(old, &root));
             let gpuowls = gpuowl_folder(durable::folder_of(&root), exponent);
             list.extend(gpuowls.filter(|_| listed.is_empty()));
-            let used = list.iter().find(|old| is_same_folder(durable::folder_of(old), &root));
-            used.cloned().unwrap_or_else(|| root.join(random_name(&format!("{exponent}-"))))
+            let is_usable = |old: &&PathBuf| {
+                is_same_folder(durable::folder_of(old), &root)
+                    && matches!(is_shared(old, folder), Ok(false))
+            };
+            list.iter()
+                .find(is_usable)
+                .cloned()
+                .unwrap_or_else(|| root.join(random_name(&format!("{exponent}-"))))
         }
     };
     list.retain(|old| *old != selected);
     list.push(selected.clone());
     // The list is written first, so that a kill cannot leave a folder that no list names.
     if list != listed {
-        write_list(folder, &list).map_err(FileError::at(&list_path))?;
+        write_paths(&list_path, &list).map_err(FileError::at(&list_path))?;
         log::info!("{}: proof residues go to {}", task_lock.task_id(), selected.display());
     }
-    create_folder(&folder.join(&selected)).map_err(FileError::at(&selected))
+    create_folder(&folder.join(&selected)).map_err(FileError::at(&selected))?;
+    for used in list.iter().filter(|used| dir_of(used).is_some()) {
+        match add_user(used, folder) {
+            Err(error) if *used == selected => return Err(FileError::at(used)(error)),
+            // An earlier folder may be on a disk that is now full or read-only.
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether a test folder other than `test_folder` has run with the residues in `folder`, and still
+/// lists that folder. A test folder that was moved or deleted lists nothing at its old path.
+pub(super) fn is_shared(folder: &Path, test_folder: &Path) -> io::Result<bool> {
+    for user in read_paths(&folder.join(USERS_NAME))? {
+        let is_this = |listed: &PathBuf| listed.file_name() == folder.file_name();
+        match read_list(&user) {
+            _ if is_same_folder(&user, test_folder) => {}
+            Ok(list) if !list.iter().any(is_this) => {}
+            // A folder that this user may not enter could need the residues, and will never say.
+            Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
+            _ => return Ok(true),
+        }
+    }
+    Ok(false)
+}
+
+/// Removes a folder whose residues are gone, unless it is shared or holds other programs' files.
+pub(super) fn remove_folder(folder: &Path, test_folder: &Path) -> io::Result<()> {
+    if !is_shared(folder, test_folder)? {
+        let staged = format!("{USERS_NAME}{}", durable::REPLACEMENT_SUFFIX);
+        for name in [super::disk_budget::FILE_NAME, &staged, USERS_NAME] {
+            durable::remove_if_there(&folder.join(name))?;
+        }
+        let _ = fs::remove_dir(folder);
+    }
+    Ok(())
+}
+
+fn add_user(folder: &Path, test_folder: &Path) -> io::Result<()> {
+    let (path, user) = (folder.join(USERS_NAME), dunce::canonicalize(test_folder)?);
+    let users = read_paths(&path)?;
+    if users.contains(&user) { Ok(()) } else { write_paths(&path, &[users, vec![user]].concat()) }
 }
 
 /// The folders that may hold the residues of the test in `test_folder`. New residues go to the
@@ -146,7 +200,8 @@ fn root_in(dir: &Path, work_folder: &Path) -> io::Result<PathBuf> {
         return Unmounted::check(&root, work_folder).map(|()| root);
     }
     roots.push(root.clone());
-    let added = create_folder(&root).and_then(|()| write_list(work_folder, &roots));
+    let added =
+        create_folder(&root).and_then(|()| write_paths(&work_folder.join(LIST_NAME), &roots));
     if added.is_err() && known.is_none() {
         // Otherwise each retry on a full disk would leave one more root.
         let _ = fs::remove_dir(&root);
@@ -185,7 +240,11 @@ fn random_name(prefix: &str) -> String {
 }
 
 fn read_list(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let Some(file) = if_there(text::open(&folder.join(LIST_NAME)))?.flatten() else {
+    read_paths(&folder.join(LIST_NAME))
+}
+
+fn read_paths(file: &Path) -> io::Result<Vec<PathBuf>> {
+    let Some(file) = if_there(text::open(file))?.flatten() else {
         return Ok(Vec::new());
     };
     let contents = Text::read(file, 1)?;
@@ -193,9 +252,9 @@ fn read_list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths.filter(|path| !path.as_os_str().is_empty()).collect())
 }
 
-fn write_list(folder: &Path, list: &[PathBuf]) -> io::Result<()> {
+fn write_paths(file: &Path, list: &[PathBuf]) -> io::Result<()> {
     let lines = String::from_iter(list.iter().map(|path| format!("{}\n", path.display())));
-    durable::replace(&folder.join(LIST_NAME), lines.as_bytes())
+    durable::replace(file, lines.as_bytes())
 }
 
 #[cfg(test)]

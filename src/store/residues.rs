@@ -169,7 +169,8 @@ impl Residues {
         self.discard(|iteration, _| !iterations.contains(&iteration));
     }
 
-    /// The residue files that we wrote, under temporary or final names.
+    /// The residue files that we wrote, under temporary or final names. Leaves out those that a copy
+    /// of the test's folder needs too.
     pub(crate) fn own_files(&self) -> io::Result<Vec<PathBuf>> {
         self.select_own(|_, _| true)
     }
@@ -182,8 +183,13 @@ impl Residues {
     }
 
     fn select_own(&self, is_wanted: impl Fn(u32, &str) -> bool) -> io::Result<Vec<PathBuf>> {
-        let mut paths = Vec::new();
-        for Entry { iteration, suffix, path } in self.entries()? {
+        let (mut paths, mut entries) = (Vec::new(), self.entries()?);
+        for folder in self.folders.iter().filter(|folder| self.is_outside(folder)) {
+            if residue_dir::is_shared(folder, &self.test_folder)? {
+                entries.retain(|entry| !entry.path.starts_with(folder));
+            }
+        }
+        for Entry { iteration, suffix, path } in entries {
             if is_wanted(iteration, suffix) && (!suffix.is_empty() || self.is_ours(&path)?) {
                 paths.push(path);
             }

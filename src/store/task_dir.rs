@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::checkpoint::Extension;
 use super::checkpoint_dir::{self, CheckpointDir};
 use super::durable::{self, REPLACEMENT_SUFFIX, if_there};
-use super::residue_dir::LIST_NAME;
+use super::residue_dir::{self, LIST_NAME};
 use super::residues::Residues;
 use super::{
     FileError, RunBy, access, file_lock, foreign, gpuowl6, progress_stub, task_marks, unchecked,
@@ -210,8 +210,7 @@ impl TaskLock {
         let residues = Residues::open(&self.folder, self.task_id.exponent)?;
         residues.own_files()?.iter().try_for_each(|path| durable::remove_if_there(path))?;
         for folder in residues.folders() {
-            durable::remove_if_there(&folder.join(super::disk_budget::FILE_NAME))?;
-            let _ = fs::remove_dir(folder);
+            residue_dir::remove_folder(folder, &self.folder)?;
         }
         durable::remove_if_there(&list)
     }

@@ -1,6 +1,7 @@
 //! `--residue-dir`: proof residues on another disk, which may be changed, shared or unmounted.
 
 use std::fs;
+use std::path::Path;
 
 use super::on_faulty_disk;
 use crate::common::os::{SIGKILL, SIGTERM};
@@ -26,7 +27,8 @@ fn test_folders(scratch: &Scratch, disk: &str) -> Vec<String> {
 }
 
 fn residues(scratch: &Scratch, disk: &str) -> Vec<String> {
-    test_folders(scratch, disk).iter().flat_map(|folder| scratch.names(folder)).collect()
+    let names = test_folders(scratch, disk).into_iter().flat_map(|folder| scratch.names(&folder));
+    names.filter(|name| name != "used-by.txt").collect()
 }
 
 /// Leaves an empty mount point at `../a`.
@@ -69,6 +71,37 @@ fn two_work_folders_share_a_disk_even_for_one_exponent() {
     assert_eq!(run("--dir other")["proof"]["md5"], MD5);
     assert_eq!(residues(&scratch, "../a"), ["160", "320"]);
     assert_eq!(run("--dir one")["proof"]["md5"], MD5);
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().flatten() {
+        match entry.path().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+#[test]
+fn a_copy_of_a_work_folder_leaves_the_originals_residues_and_a_moved_one_keeps_its_own() {
+    let scratch = with_disks();
+    let run = |options| scratch.run(&format!("{PRP} --residue-dir ../a {options}")).json();
+    run("--dir original --iters 400");
+    for copy in ["cleaned", "finished", "begun"] {
+        copy_folder(&scratch.path("original"), &scratch.path(copy));
+    }
+    scratch.run("clean 1277 --yes --dir cleaned").succeeded();
+    assert!(!scratch.has("cleaned/1277"));
+    assert_eq!(run("--dir finished")["proof"]["md5"], MD5);
+    assert_eq!(residues(&scratch, "../a"), ["160", "320"]);
+
+    // Once a copy has run, the original leaves the residues too, and the last to end removes them.
+    run("--dir begun --iters 500");
+    fs::rename(scratch.path("original"), scratch.path("moved")).unwrap();
+    assert_eq!(run("--dir moved")["proof"]["md5"], MD5);
+    assert_eq!(run("--dir begun")["proof"]["md5"], MD5);
+    assert_eq!(test_folders(&scratch, "../a"), [""; 0]);
 }
 
 #[test]
@@ -153,7 +186,7 @@ fn a_repeat_of_a_kept_test_gets_residues_of_its_own() {
     scratch.run(&format!("{PRP} --residue-dir ../a --keep-checkpoints")).succeeded();
     assert_eq!(scratch.run(&format!("{PRP} --residue-dir ../a")).json()["proof"]["md5"], MD5);
     let [kept] = test_folders(&scratch, "../a").try_into().unwrap();
-    assert_eq!(scratch.names(&kept).len(), 7);
+    assert_eq!(residues(&scratch, "../a").len(), 7);
     assert_has(&scratch.read("1277/prime-1/residue-folders.txt"), kept.rsplit('/').next().unwrap());
 }
 
@@ -168,7 +201,8 @@ fn a_folder_that_is_not_there_is_refused_and_not_made() {
 
 #[cfg(unix)]
 #[test]
-fn a_kill_at_any_operation_costs_no_proof_and_leaves_no_residue() {
+#[ignore = "dozens of runs"]
+fn slow_a_kill_at_any_operation_costs_no_proof_and_leaves_no_residue() {
     const RUN: &str = "run --exit-when-idle --engine builtin --proof-power 2 --residue-dir ../a";
     const THREADS: usize = 4;
     let is_killed_at = |operation: &usize| {

@@ -21,7 +21,7 @@ not_run! {
         a_command_waits_for_room_unless_it_asks_for_a_lower_power
         a_small_work_disk_does_not_limit_a_proof_on_another
         work_folders_share_the_room_of_their_residue_dir
-        a_kill_at_any_operation_costs_no_proof_and_leaves_no_residue
+        slow_a_kill_at_any_operation_costs_no_proof_and_leaves_no_residue
         slow_a_disk_that_fills_during_a_test_blocks_it_and_costs_no_proof
         slow_a_prp_test_and_its_proof_outlive_any_failed_read
         slow_an_unchecked_state_outlives_any_failed_read
