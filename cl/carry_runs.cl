@@ -21,18 +21,19 @@ typedef struct {
 #define ROUNDOFF 0
 #define FAULT 1
 
-INLINE Position locate(uint row_pair, const global Part *weights) {
+INLINE Position locate(uint row_pair, uint id, const global Part *weights) {
   Position at;
-  at.first_word = first_word(row_pair);
+  at.first_word = first_word(row_pair, id);
   at.first_phase = phase(at.first_word);
-  at.first_weight = first_weight(weights, row_pair, at.first_phase < phase(row_pair * RUN));
+  at.first_weight = first_weight(weights, row_pair, id, at.first_phase < phase(row_pair * RUN));
   return at;
 }
 
-// Rounds the points `x` to `words`, and puts the carry out of each run of four words in `carries`. Returns the largest
-// round-off if `step.measured`, else 0. `narrow` means that carries must fit 32 bits; an overflow counts as the worst
-// possible round-off.
-INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step, bool narrow) {
+// Rounds the points `x` to `words`, and puts the carry out of each run of four words in `carries`. If `step.measured`,
+// a round-off above `largest` goes to `status`. `narrow` means that carries must fit 32 bits; an overflow counts as the
+// worst possible round-off.
+INLINE void round_and_carry(Word *words, long *carries, const Element *x, Position at, Step step, bool narrow,
+                            volatile global uint *status, uint largest) {
   uint roundoff = 0;
   FOR(run, RUNS) {
     long carry = 0;
@@ -47,19 +48,20 @@ INLINE uint round_and_carry(Word *words, long *carries, const Element *x, Positi
     carries[run] = carry;
     if (step.measured) roundoff = computed_here(roundoff);
   }
+  if (step.measured && roundoff > largest) atomic_max(status + ROUNDOFF, roundoff);
+
   if (step.tripled) FOR(run, RUNS) {
     long carry = 0;
     FOR(i, RUN) words[run * RUN + i] = split(3 * words[run * RUN + i] + (Word)carry, word_bits(at.first_phase, run, i), &carry);
     carries[run] = 3 * carries[run] + carry;
   }
-  if (!step.measured) return 0;
+  if (!step.measured) return;
 
   const uint subtracted = step.subtracted_word - at.first_word;
   if (subtracted < WORDS && subtracted % (WORDS / RUNS) < RUN) {
     const Word subtrahend = (Word)1 << step.subtracted_bit;
     FOR(run, RUNS) FOR(i, RUN) words[run * RUN + i] -= subtracted == word_offset(run, i) ? subtrahend : 0;
   }
-  return roundoff;
 }
 
 // Adds an incoming carry to a run of four words. The carry propagates through CARRY_REACH words, and what is left is

@@ -21,18 +21,19 @@ INLINE Weight combine_weights(Weight a, Weight b, int wrapped) {
 
 // `weights` has the weight of the first word of each block of the last stage, followed by that of each pair of rows.
 // The thread's first word lies at the sum of two such positions.
-INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
-  return combine_weights(weights[last_block()], weights[LAST_BLOCKS + row_pair], wrapped);
+INLINE Weight first_weight(const global Part *weights, uint row_pair, uint id, int wrapped) {
+  return combine_weights(weights[last_block(id)], weights[LAST_BLOCKS + row_pair], wrapped);
 }
 
 // Returns the twiddles unchanged, because FP64 applies a word's whole weight in `weigh` and `unweigh`.
 INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse) { return w; }
 
+constant ulong offset_weights[] = OFFSET_WEIGHTS;
+
 // The weight of the thread's word number `word`. The inverse weight also divides by WORDS / 2, the factor by which a
 // forward and an inverse transform scale the points.
 INLINE Weight word_weight(Weight first, int word, int wrapped) {
-  const ulong offsets[] = OFFSET_WEIGHTS;
-  return combine_weights(first, from_parts(offsets + word * ELEMENT_LONGS), wrapped);
+  return combine_weights(first, from_parts(offset_weights + word * ELEMENT_LONGS), wrapped);
 }
 
 // Weights `value`, the thread's word number `word`, into a point's real part, or its imaginary part if `word` is odd.

@@ -13,6 +13,8 @@ typedef long4 Run;
 
 // ---- Weights ----
 
+constant ulong offset_weights[] = OFFSET_WEIGHTS, offset_inverses[] = OFFSET_INVERSES;
+
 // A word's weight (see carry_words.cl) and its inverse. Only the real parts of the two elements count.
 typedef struct {
   Element weight, inverse;
@@ -22,9 +24,9 @@ INLINE Element swap_parts(Element a) { return times_i(conjugate(a)); }
 
 // `weights` is three lists: the weight of the first word of each block of the last stage, that of each pair of rows,
 // and the second list halved, for use if `wrapped`. Each entry has the inverse weight in its imaginary part.
-INLINE Weight first_weight(const global Part *weights, uint row_pair, int wrapped) {
+INLINE Weight first_weight(const global Part *weights, uint row_pair, uint id, int wrapped) {
   const uint places = LAST_BLOCKS + 2 * ROW_PAIRS;
-  const Element column = load(weights, last_block(), places), row = load(weights, LAST_BLOCKS + wrapped * ROW_PAIRS + row_pair, places);
+  const Element column = load(weights, last_block(id), places), row = load(weights, LAST_BLOCKS + wrapped * ROW_PAIRS + row_pair, places);
   return (Weight){times_real_part(column, row), times_real_part(swap_parts(column), swap_parts(row))};
 }
 
@@ -38,8 +40,7 @@ INLINE LastTwiddles weighted_twiddles(LastTwiddles w, Weight first, bool inverse
 // OFFSET_WEIGHTS holds its weights halved, so `value` is doubled unless `wrapped`. Mod a prime, an entry's x multiplies
 // the low 32 bits of `value`, and its y = 2^32 x the high bits.
 INLINE void weigh(Element *point, Word value, Weight first, int word, int wrapped) {
-  const ulong offsets[] = OFFSET_WEIGHTS;
-  const Element offset = from_parts(offsets + word * ELEMENT_LONGS);
+  const Element offset = from_parts(offset_weights + word * ELEMENT_LONGS);
   // After a carry or a subtraction, `value` may be as large as 2.2 times 2^WORD_BITS.
   const long scaled = (ulong)value << (~wrapped & 1);
   const int dropped = WORD_BITS > 28 ? WORD_BITS - 28 : 0, low = scaled, high = (scaled - low) >> 32;
@@ -68,8 +69,7 @@ typedef struct {
 // the FP32 value by Q. `roundoff` keeps the bits of the largest round-off. Compared as integers, those bits sort as the
 // floats do, with NaN the largest.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
-  const ulong inverses[] = OFFSET_INVERSES;
-  const Element offset = from_parts(inverses + word * ELEMENT_LONGS);
+  const Element offset = from_parts(offset_inverses + word * ELEMENT_LONGS);
   Sum sum;
   float fractions = 0;
   FOR(k, PRIMES) {
@@ -107,11 +107,12 @@ INLINE Word split(long value, int bits, long *carry) {
   return word;
 }
 
+constant int cofactors[PRIMES][2] = COFACTOR_DIGITS, modulus[3] = MODULUS_DIGITS;
+
 // Like `split`, for sum + carry. The product Q of the primes, and Q / q for each prime q, come in signed digits of 32
 // bits, and are multiplied by the Sum's t and y one digit at a time. Each digit's products total less than 2^62.2, so a
 // long has room for a carry of up to 2^61 as well.
 INLINE Word split_sum(Sum sum, int bits, long *carry) {
-  const int cofactors[PRIMES][2] = COFACTOR_DIGITS, modulus[3] = MODULUS_DIGITS;
   long column = *carry;
   uint digits[2];
   FOR(d, 2) {

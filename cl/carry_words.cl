@@ -14,8 +14,8 @@ INLINE uint phase(uint word) { return (ulong)word * (WORDS - EXPONENT % WORDS) %
 // How far word i of a run (four consecutive words) lies after the thread's first word.
 INLINE uint word_offset(int run, int i) { return run * (WORDS / RUNS) + i; }
 
-INLINE uint first_word(uint row_pair) {
-  return row_pair * RUN + block_frequency(thread()) * (WORDS / WIDTH);
+INLINE uint first_word(uint row_pair, uint id) {
+  return row_pair * RUN + block_frequency(id) * (WORDS / WIDTH);
 }
 
 // The phase of word i of a run is `first_phase` plus the phase of the word's offset, mod WORDS. Returns 1 if that sum

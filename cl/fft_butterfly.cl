@@ -7,7 +7,7 @@
 #define dft STAGED(dft)
 
 // A butterfly does INNER "outer" transforms of OUTER points (up to 4), then OUTER "inner" transforms of INNER points
-// (2, 4 or an odd number).
+// (2, 4, 6 or an odd number).
 #define OUTER (RADIX % 4 == 0 ? 4 : RADIX % 2 == 0 ? 2 : RADIX % 3 == 0 ? 3 : 1)
 #define INNER (RADIX / OUTER)
 #define COPRIME (OUTER == 1 || INNER % (OUTER == 4 ? 2 : OUTER) != 0)
@@ -17,11 +17,10 @@
 // coprime, `dft` reorders the points instead (the prime-factor algorithm).
 #define MIDDLE_POWER(k, i) (COPRIME ? 0 : (k) * (i))
 
+constant ulong STAGED(radix_roots)[] = STAGED(RADIX_ROOTS);
+
 // w^power, where w is the root of unity of order RADIX.
-INLINE Element radix_root(int power) {
-  const ulong roots[] = STAGED(RADIX_ROOTS);
-  return from_parts(roots + power * ELEMENT_LONGS);
-}
+INLINE Element radix_root(int power) { return from_parts(STAGED(radix_roots) + power * ELEMENT_LONGS); }
 
 // Returns a w^power, for the root of unity w of order RADIX. Multiplying by a power of i is free, and multiplying by an
 // eighth root of unity is cheap.
@@ -50,7 +49,7 @@ INLINE bool needs_reducing(int k, int i) {
 
 // The transform of INNER points. If INNER is odd, outputs k and INNER - k are computed together, from the sums and
 // differences of inputs j and INNER - j. Mod a prime q, with U as in field_prime.cl: if the first input is within U and
-// the others are within U HEADROOM / 2, each sum of products is within 1.25 q.
+// the others are within U HEADROOM / 2, each sum of products is within 1.5 q.
 INLINE void inner_dft(Element *x) {
 #if INNER == 2
   dft2(x);
@@ -58,6 +57,8 @@ INLINE void inner_dft(Element *x) {
   dft3(x, radix_root(OUTER));
 #elif INNER == 4
   dft4(x);
+#elif INNER == 6
+  dft6(x, radix_root(2 * OUTER));
 #elif INNER > 1
   const Element first = x[0];
   Element sums[INNER / 2], differences[INNER / 2];

@@ -1,25 +1,24 @@
 // The last stage of the FFT of two lines. A thread holds the same block of both lines: point j of line l is in
-// x[l * LAST_RADIX + j]. `forward_fft` stops before this stage, and each pass runs the stage itself, because the pass
-// works on the stage's outputs.
+// x[l * LAST_RADIX + j]. Each pass runs this stage itself, because the pass works on the stage's outputs.
 
-INLINE bool holds_last_block(void) { return THREADS == LAST_BLOCKS || thread() < LAST_BLOCKS; }
+INLINE bool holds_last_block(uint id) { return RUNNING_IDS == LAST_BLOCKS || id < LAST_BLOCKS; }
 
 // The block whose table entries a thread reads. A thread with no block reads those of block 0, to stay in bounds.
-INLINE uint last_block(void) { return holds_last_block() ? thread() : 0; }
+INLINE uint last_block(uint id) { return holds_last_block(id) ? id : 0; }
 
-INLINE bool works_in_last_stage(void) { return THREADS <= WHOLE_WARPS(LAST_BLOCKS) || thread() < WHOLE_WARPS(LAST_BLOCKS); }
+INLINE bool works_in_last_stage(uint id) { return RUNNING_IDS <= WHOLE_WARPS(LAST_BLOCKS) || id < WHOLE_WARPS(LAST_BLOCKS); }
 
-INLINE int last_slot(int line, int j) { return (int)thread() * PADDED(2 * RADIX) + (2 * j + line); }
+INLINE int last_slot(uint id, int line, int j) { return (int)id * PADDED(2 * RADIX) + (2 * j + line); }
 
-INLINE void STAGED(put)(const Sliced *items, local Shared *shared, int slice) {
-  if (works_in_last_stage()) FOR(line, 2) FOR(j, RADIX) {
-    shared->slices[last_slot(line, j)] = items[line * RADIX + j].slices[slice];
+INLINE void STAGED(put)(const Sliced *items, local Shared *shared, uint id, int slice) {
+  if (works_in_last_stage(id)) FOR(line, 2) FOR(j, RADIX) {
+    shared->slices[last_slot(id, line, j)] = items[line * RADIX + j].slices[slice];
   }
 }
 
-INLINE void STAGED(take)(Sliced *items, local const Shared *shared, int slice) {
-  if (works_in_last_stage()) FOR(line, 2) FOR(j, RADIX) {
-    items[line * RADIX + j].slices[slice] = shared->slices[last_slot(line, j)];
+INLINE void STAGED(take)(Sliced *items, local const Shared *shared, uint id, int slice) {
+  if (works_in_last_stage(id)) FOR(line, 2) FOR(j, RADIX) {
+    items[line * RADIX + j].slices[slice] = shared->slices[last_slot(id, line, j)];
   }
 }
 
@@ -34,13 +33,14 @@ typedef struct {
 INLINE bool is_loaded(int j) { return PRIMES > 0 ? j > 0 : j > 0 && j == (j & -j); }
 
 // Whether the last stage's roots are loaded just before their use. That saves registers, which fields with primes are
-// short of. FP64 loads the roots early, with the points: a later load would queue behind the next group's loads.
-#define LATE_ROOTS (PRIMES > 0)
+// short of. FP64 loads the roots early, with the points: a later load would queue behind the next group's loads. With
+// several rounds, each round has its own roots.
+#define LATE_ROOTS (PRIMES > 0 || ROUNDS > 1)
 
-INLINE LastTwiddles load_last_roots(const global Part *roots) {
+INLINE LastTwiddles load_last_roots(const global Part *roots, uint id) {
   LastTwiddles w;
   FOR(j, RADIX) {
-    const int place = FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + (int)last_block();
+    const int place = FIRST_TWIDDLE_OF(STAGE) + j * BLOCKS + (int)last_block(id);
     w.powers[j] = is_loaded(j) ? load_root(roots, place) : zero();
   }
   return w;

@@ -1,8 +1,8 @@
 // The FFT of two lines of LINE points by one work-group: the indexing, local memory and twiddles that all stages share.
 //
 // The lines are interleaved: item 2 i + l is point i of line l. Each stage splits every block of
-// items into RADIX smaller ones, in place. So `forward_fft` leaves the frequencies in digit-reversed
-// order, `inverse_fft` takes them that way, and nothing is ever reordered.
+// items into RADIX smaller ones, in place. So the forward FFT leaves the frequencies in digit-reversed
+// order, the inverse takes them that way, and nothing is ever reordered.
 
 #define RADIX_OF(stage) ((stage) == 0 ? RADIX_0 : (stage) == 1 ? RADIX_1 : (stage) == 2 ? RADIX_2 : RADIX_3)
 
@@ -30,6 +30,22 @@ INLINE uint frequency_block(uint frequency) {
 
 // Whether to prefetch the lines of `group`. The first GROUPS_AT_ONCE groups start together, and so are loading already.
 INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
+
+// ---- Rounds ----
+//
+// The last stage needs a thread for each of its blocks, but two groups of more than 256 threads have too few registers.
+// So the stages after the first are written for IDS threads, and a smaller group runs them in several rounds. In round
+// r, a thread does the work of the id thread() + r THREADS, while the other ids' points wait in local memory. The plan
+// allows rounds only for columns, and only where each warp keeps the same points through all those stages.
+
+#define ROUNDS ((IDS + THREADS - 1) / THREADS)
+
+// How many ids run, over all rounds. A warp whose ids are past IDS skips its round, unless barriers need every thread.
+#define RUNNING_IDS (HAS_WARP_BARRIER ? IDS : ROUNDS * THREADS)
+
+#define FOR_ROUNDS(id) \
+  _Pragma("unroll 1") \
+  for (uint round = 0, id = thread(); round < ROUNDS && (RUNNING_IDS % THREADS == 0 || id < IDS); ++round, id += THREADS)
 
 // ---- Local memory ----
 
@@ -70,6 +86,19 @@ typedef struct {
   volatile uint lines;
 } Shared;
 
+// Always true, since `lines` is below 2^20. If `is_wanted`, the compiler cannot tell that, and so cannot move a load that
+// stands under this condition to an earlier place, where its result would take up registers.
+INLINE bool opaque_true(local const Shared *shared, bool is_wanted) { return !is_wanted || shared->lines >> 20 == 0; }
+
+// Always `thread()`, which is below 1024. If `is_wanted`, the compiler cannot tell that, and so computes the thread's
+// addresses anew instead of keeping those of the forward FFT in registers.
+INLINE uint opaque_thread(local const Shared *shared, bool is_wanted) {
+  return is_wanted ? (thread() + (shared->lines >> 20)) % 1024 : thread();
+}
+
+// Whether this is the row pass with three primes, in which a thread's points alone take half of its registers.
+#define SHORT_OF_REGISTERS (PRIMES > 2 && !ONE_COMPONENT)
+
 // An odd first radix can leave part of a warp without work in the later stages. Those threads transform zeros in spare
 // local memory, which is cheaper than a branch around every step.
 #define WHOLE_WARPS(threads) (THREADS < 32 ? (threads) : ((threads) + 31) / 32 * 32)
@@ -99,10 +128,12 @@ INLINE Element load_twist(const global Part *twists, int stage, uint j) {
 // Many threads use each twiddle of the stages before the last, so the group computes those twiddles once, in local
 // memory. Threads beyond the number of twiddles compute duplicates, since a branch to skip them would keep the table
 // loads from being issued together.
-INLINE void set_up_shared(local Shared *shared, const global Part *roots, const global Part *twists, bool is_fp32) {
+INLINE void set_up_shared(local Shared *shared, uint lines, const global Part *roots, const global Part *twists, bool is_fp32) {
+  if (thread() == 0) shared->lines = lines;
   clear_spare_slots(shared);
-  FOR(stage, LAST) if (HAS_TWIDDLES(stage)) {
-    const uint i = thread() % BLOCKS_OF(stage + 1), j = i / BLOCKS_OF(stage), place = FIRST_TWIDDLE_OF(stage) + i;
+  FOR(stage, LAST) FOR(round, ROUNDS) if (HAS_TWIDDLES(stage) && round * THREADS < BLOCKS_OF(stage + 1)) {
+    const uint i = (thread() + round * THREADS) % BLOCKS_OF(stage + 1);
+    const uint j = i / BLOCKS_OF(stage), place = FIRST_TWIDDLE_OF(stage) + i;
     const Element twiddle = !TWISTED ? load_root(roots, place)
                           : stage == 0 ? load_twist(twists, 0, j) : twist(load_root(roots, place), load_twist(twists, stage, j));
     shared->twiddles[place] = pack(twiddle, is_fp32);

@@ -1,4 +1,4 @@
-// The DFTs of 2, 3 and 4 points that butterflies are made of, in any field. field_prime.cl explains the bounds.
+// The DFTs of 2, 3, 4 and 6 points that butterflies are made of, in any field. field_prime.cl explains the bounds.
 
 INLINE Element times_power_of_i(Element a, int power) {
   if (power & 1) a = times_i(a);
@@ -29,6 +29,18 @@ INLINE void dft4(Element *x) {
   x[1] = add(even_difference, odd_difference);
   x[2] = sub(even_sum, odd_sum);
   x[3] = sub(even_difference, odd_difference);
+}
+
+// `dft6` splits into DFTs of 2 and 3 points, which need no twiddles between them. Only radix 24, in FP64, uses it.
+INLINE void dft6(Element *x, Element cube_root) {
+  Element sums[3], differences[3];
+  FOR(j, 3) {
+    sums[j] = add(x[2 * j], x[(2 * j + 3) % 6]);
+    differences[j] = sub(x[2 * j], x[(2 * j + 3) % 6]);
+  }
+  dft3(sums, cube_root);
+  dft3(differences, cube_root);
+  FOR(k, 6) x[k] = choose(k % 2, differences[k % 3], sums[k % 3]);
 }
 
 // These multiply input j of a butterfly by its twiddle `power` = w^j, or by w^-j. Mod a prime, the input may have any

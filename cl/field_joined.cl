@@ -89,10 +89,10 @@ ACCUMULATING(add_times_imaginary_part)
 // A constant that the host defines has one long for each component of the field.
 #define ELEMENT_LONGS (1 + PRIMES)
 
-INLINE Element from_parts(const ulong *bits) {
+INLINE Element from_parts(constant ulong *bits) {
   Element a;
   a.fp32 = as_float2(bits[0]);
-  FOR(k, RESIDUES) FOR(i, PRIMES) if (is_mod(k, i)) a.residues[k] = as_int2(bits[1 + i]);
+  FOR(k, RESIDUES) a.residues[k] = as_int2(bits[ONE_COMPONENT ? component() : 1 + k]);
   return a;
 }
 

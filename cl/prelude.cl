@@ -16,7 +16,7 @@
 //   Field    PRIMES (0 for FP64), PRIME_LIST, HEADROOM, ONE_COMPONENT
 //   Matrix   WIDTH, PIECES, TILES, PITCH, PLACES, MIDDLE, KEPT, LOOK_AHEAD
 //   Line     LINE, STAGES, RADIX_n, RADIX_ROOTS_n, MAX_RADIX, TWISTED
-//   Group    THREADS, POINTS (that a thread holds), SLICE (a type), SLOTS, SHARED_TWIDDLES, REGISTERS, WAVES
+//   Group    THREADS, IDS, POINTS (that a thread holds), SLICE (a type), SLOTS, SHARED_TWIDDLES, REGISTERS, WAVES
 //   Words    EXPONENT, WORDS, OFFSET_WEIGHTS, OFFSET_INVERSES, COFACTOR_DIGITS, MODULUS_DIGITS
 //   Carries  CARRY_REACH, HANDOVER, NARROW_CARRY, SPECIALISED
 //
@@ -96,15 +96,18 @@ INLINE bool takes_fp32(void) { return component() == 0; }
 #else
 
 INLINE uint piece(void) { return get_group_id(0); }
+INLINE uint component(void) { return 0; }
 INLINE bool takes_fp32(void) { return false; }
 
 #endif
 
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
+#define HAS_WARP_BARRIER (PTX && THREADS % 32 == 0)
+
 // A barrier for local memory across the thread's warp of 32 or, where that is not available, across the whole group.
 INLINE void sync_warp(void) {
-#if PTX && THREADS % 32 == 0
+#if HAS_WARP_BARRIER
   __asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
 #else
   sync_group();

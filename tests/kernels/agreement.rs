@@ -1,8 +1,8 @@
 //! The kernels against the built-in engine, on random residues of full size, by way of `selftest`.
 //!
-//! Between them the cases have every radix from 2 to 16, every last radix, slice size and number of
-//! stages, every field, idle threads, and every way to carry. A length has one odd factor, so
-//! radices 7, 9, 11, 13 and 14 each need a long transform of their own.
+//! Between them the cases have every radix, every last radix, slice size and number of stages,
+//! every field, idle threads, rounds, and every way to carry. A length has one odd factor, so
+//! radices 7, 9, 11, 13, 14, 18 and 22 each need a long transform of their own.
 //!
 //! A slow case has `#[ignore = "..."]` ahead of it, and a name that starts with `slow_`.
 
@@ -58,6 +58,11 @@ cases! { fp64:
     slow_radix_13: "1.625M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=13x16x4";
     #[ignore = "a long transform"]
     slow_radix_14: "1.75M", Bottom, 3, "HANDOVER=0 ROWS=16x16x4 COLUMNS=14x16x4";
+    radix_24_with_a_partial_second_round: "12K", Top, 1, "HANDOVER=0 ROWS=4x4 COLUMNS=24x4x4/t64/s16";
+    #[ignore = "takes long to build"]
+    slow_radix_20_in_three_rounds: "10K", Top, 1, "HANDOVER=0 ROWS=4x4 COLUMNS=20x4x4/t32/s16";
+    #[ignore = "a long transform"]
+    slow_radix_22_and_a_last_radix_of_12: "1.03125M", Top, 1, "HANDOVER=0 ROWS=16x4x4 COLUMNS=22x8x12/t192";
     a_middle_pass: "6K", Top, 1, "HANDOVER=0 ROWS=8x4 MIDDLE=3 COLUMNS=8x4";
 }
 
@@ -73,6 +78,8 @@ cases! { ntt:
     slow_radix_7_at_the_top: "1.75M", Top, 1, "FIELD=FP32+3P28 HANDOVER=0 ROWS=8x4x4x4 COLUMNS=14x16x8";
     #[ignore = "a long transform"]
     slow_radix_9_at_the_bottom: "1.125M", Bottom, 3, "FIELD=FP32+2P28 HANDOVER=0 ROWS=8x4x4x4 COLUMNS=9x16x8";
+    #[ignore = "a long transform"]
+    slow_radix_18_in_rounds_at_the_top: "1.125M", Top, 1, "FIELD=FP32+2P29 HANDOVER=0 ROWS=8x8x4 COLUMNS=18x16x8/t256";
 }
 
 fn agrees(engine: &str, case: &Case) {

@@ -42,7 +42,7 @@ fn a_wrong_kernel_is_never_used() {
 fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
     let scratch = Scratch::new().with_kernel_ending("pass_columns.cl", "");
     let right = scratch.read("cl/pass_columns.cl");
-    let wrong = right.replace("? sub(point, ", "? add(point, ");
+    let wrong = right.replace("return sub(point, ", "return add(point, ");
     assert_ne!(wrong, right);
     scratch.write("cl/pass_columns.cl", wrong);
     let run = scratch.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");

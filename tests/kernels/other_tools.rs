@@ -57,6 +57,14 @@ fn slow_oclgrind_finds_nothing_in_the_kernels_with_primes() {
     assert_oclgrind_finds_nothing("--engine ntt --define COLUMNS=2x4x4/s4/t12");
 }
 
+#[test]
+#[ignore = "Oclgrind takes long over a line that is long enough for rounds"]
+fn slow_oclgrind_finds_nothing_in_rounds() {
+    let shapes = "--define ROWS=4x4 --define COLUMNS=12x4x4/t32/s16";
+    let plan = format!("{PRIME} --length 6K --engine fp64 {shapes}");
+    assert_eq!(oclgrind_findings(Scratch::new(), &plan).first(), None);
+}
+
 /// With three stages, slices and idle threads.
 fn assert_oclgrind_finds_nothing(options: &str) {
     let plan = format!("19997 --length 2K --define ROWS=2x4x4/s8/t12 {options}");
@@ -80,7 +88,7 @@ fn a_radeon_vii_needs_no_scratch_memory() {
 #[test]
 #[ignore = "takes long to build"]
 fn slow_radeons_need_no_scratch_memory_at_the_fronts() {
-    for exponent in [85_000_007, 148_800_013] {
+    for exponent in [85_000_007, 148_800_013, 332_192_831] {
         for chip in ["gfx906", "gfx1030", "gfx1100"] {
             assert_no_scratch(chip, exponent);
         }

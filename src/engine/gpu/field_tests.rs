@@ -12,7 +12,7 @@ use crate::opencl::{self, BuildSettings, Context, Defines, ProgramSource, Queue}
 type Pair = [i128; 2];
 type Expected<T> = Box<dyn Fn(&[Pair]) -> T>;
 
-const MOST_OPERANDS: usize = 16;
+const MOST_OPERANDS: usize = 18;
 /// Cases per operation: enough that many sums have all 8 terms at their maximum, or minimum.
 const CASES: usize = 4000;
 
@@ -226,7 +226,7 @@ fn the_arithmetic_is_exact_and_keeps_its_bounds() {
 #[test]
 fn butterflies_of_the_usual_odd_factors_are_exact_at_their_bounds() {
     for prime in FIELDS.map(|field| Prime::new(field, 4 * 9 * 5 * 7)) {
-        check(&prime, &[3, 5, 6, 7, 9, 10, 12, 14], Vec::new());
+        check(&prime, &[3, 5, 6, 7, 9, 10, 12, 14, 18], Vec::new());
     }
 }
 

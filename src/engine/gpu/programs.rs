@@ -152,6 +152,7 @@ fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> P
         .set("STAGES", shape.radices.len())
         .set("MAX_RADIX", shape.max_radix())
         .set("THREADS", shape.threads)
+        .set("IDS", shape.ids())
         .set("GROUPS_PER_UNIT", groups)
         .set("GROUPS_AT_ONCE", groups * compute_units)
         .set("WAVES", limits.unit.waves(groups, shape.threads))

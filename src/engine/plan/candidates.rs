@@ -16,8 +16,26 @@ const SHORTEST_LINE: u32 = 16;
 
 /// Shapes for fields with primes, which on an H200 beat those of [`Shape::ending_in`].
 const PRIME_ROWS: [&str; 2] = ["8x4x4x4", "8x4x8x4"];
-const PRIME_COLUMNS: [&str; 5] =
-    ["9x4x8x8/t288/r72", "16x16x10/r96", "6x8x8x8/t384/r80", "7x8x8x8/r64", "8x8x8x8/r64"];
+const PRIME_COLUMNS: [&str; 6] = [
+    "18x16x8/t256/r80",
+    "9x4x8x8/t288/r72",
+    "16x16x10/r96",
+    "6x8x8x8/t384/r80",
+    "7x8x8x8/r64",
+    "8x8x8x8/r64",
+];
+
+/// Shapes for FP64 that beat those of [`Shape::ending_in`] on an H100. They need more local memory
+/// than other chips allow. With these columns, a multiprocessor holds two groups of up to 3072 points.
+const FP64_ROWS: [&str; 1] = ["24x16x8/t384/s16/r168"];
+const FP64_COLUMNS: [&str; 6] = [
+    "12x12x8/t192/s16/r168",
+    "22x8x12/t192/s16/r168",
+    "24x8x12/t192/s16/r168",
+    "20x16x8/t256/s16/r128",
+    "22x16x8/t256/s16/r128",
+    "24x16x8/t256/s16/r128",
+];
 
 /// A plan is plausible if its estimated time is within this ratio of the best estimate. No plan
 /// with a worse estimate has proved fastest when timed, and estimates are accurate to 7%.
@@ -53,7 +71,9 @@ pub(crate) fn starts(
     });
     // The first plan may use more local memory than the driver reports. In case the driver refuses
     // that, the second plan is a fallback that stays within the reported size.
-    let fallback = plans.first().and_then(|first| with_reported_local_memory(first, limits));
+    let reported = Limits { unreported_local_bytes: None, steerable_cache_bytes: None, ..*limits };
+    let fallback = (plans.first())
+        .and_then(|first| likeliest(exponent, first.field, first.length(), &reported).ok());
     if let Some(fallback) = fallback.filter(|fallback| !plans.contains(fallback)) {
         plans.insert(1, fallback);
     }
@@ -62,14 +82,6 @@ pub(crate) fn starts(
         Some(error) => Err(error),
         None => Err(Error::Unsupported(format!("this device has no such length for M{exponent}"))),
     }
-}
-
-fn with_reported_local_memory(plan: &Plan, limits: &Limits) -> Option<Plan> {
-    let (rows, columns) = (
-        plan.rows.with_reported_local_memory(limits)?,
-        plan.columns.with_reported_local_memory(limits)?,
-    );
-    Some(Plan { rows, columns, hints: L2Hints::NONE, ..plan.clone() })
 }
 
 /// The plans that a short search should try. Where the speed of FP64 is unknown, FP64 may be far
@@ -146,14 +158,14 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
         .filter(|[_, _, line]| lines.contains(line))
         .collect();
     if field.needs_fp64() {
-        // Prefer no middle pass, then short lines. The length's odd factor goes to the columns,
-        // since the row pass also has the carries to do.
+        // Prefer no middle pass, then short lines. The length's odd factor goes to the columns, and
+        // so do lines of over 2048 points, since the row pass also has the carries to do.
         splits.sort_by_key(|&[width, middle, line]| {
             // Up to 2048 points, a line needs as many threads as if its length were rounded up to a
             // power of two.
             let longest = width.max(line);
             let size = if longest <= 2048 { longest.next_power_of_two() } else { longest };
-            (middle > 1, size, odd_factor(width), odd_factor(line), width)
+            (middle > 1, width > 2048, size, odd_factor(width), odd_factor(line), width)
         });
     } else {
         // A group of the row pass holds every component, so with rows of over 1024 points only one
@@ -180,7 +192,7 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
             hints: L2Hints::NONE,
         };
         let hints = match field.needs_fp64() {
-            true => L2Hints::likeliest(plan.matrix_bytes(), middle > 1, limits),
+            true => L2Hints::likeliest(&plan, limits),
             false => L2Hints::NONE,
         };
         plan.flaw().is_none().then_some(Plan { hints, ..plan })
@@ -196,10 +208,12 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
 }
 
 /// Whether the shape keeps the device busy. A group that is alone on its compute unit, or a wave
-/// alone on its SIMD, leaves that hardware idle whenever it waits for memory.
+/// alone on its SIMD, leaves that hardware idle whenever it waits for memory, and so does a
+/// thread that has spilled its registers.
 fn suits(shape: &Shape, limits: &Limits) -> bool {
     let groups = shape.resident_groups(limits);
-    limits.is_timed || groups > 1 && limits.unit.waves(groups, shape.threads) > 1
+    let spills = shape.registers < shape.registers_without_spills(limits);
+    limits.is_timed || groups > 1 && limits.unit.waves(groups, shape.threads) > 1 && !spills
 }
 
 /// The limits for plans in `field`. Only FP64 plans may exceed the reported local memory, because
@@ -212,9 +226,14 @@ fn for_field(field: Field, limits: &Limits) -> Limits {
 /// The shapes for a line of this length, likeliest first.
 fn shapes(line: u32, field: Field, are_rows: bool, limits: &Limits) -> Vec<Shape> {
     let element_bytes = if are_rows { field.element_bytes() } else { field.part_bytes() };
+    let in_fp64: &[&str] = match limits.unreported_local_bytes {
+        None => &[],
+        Some(_) if are_rows => &FP64_ROWS,
+        Some(_) => &FP64_COLUMNS,
+    };
     let (measured, last_radices): (&[&str], &[u32]) = match (field.needs_fp64(), are_rows) {
-        (true, _) if line > 2048 => (&[], &[16, 8]),
-        (true, _) => (&[], &[8, 16, 4]),
+        (true, _) if line > 2048 => (in_fp64, &[16, 8]),
+        (true, _) => (in_fp64, &[8, 16, 4]),
         (false, true) => (&PRIME_ROWS, &[4]),
         (false, false) if line <= 256 => (&[], &[4, 8]),
         (false, false) => (&PRIME_COLUMNS, &[8, 4, 16]),

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use super::limits::Limits;
+use super::{Limits, Plan};
 
 /// The whole matrix, in the sixteenths that [`L2Hints::kept`] counts.
 pub(crate) const WHOLE_MATRIX: u32 = 16;
-/// The smallest share of the matrix, in sixteenths, that usually pays to keep in the L2 cache.
-const LEAST_KEPT: u32 = 4;
+/// The longest rows with which it pays to keep part of the matrix in the L2 cache. With longer ones,
+/// a compute unit holds only one group, which prefetches instead.
+const LONGEST_KEPT_ROWS: u32 = 2048;
 /// How many groups ahead to prefetch: a quarter of the groups that run at once. Twice or half this
 /// distance does about as well.
 const LOOK_AHEAD: u32 = 64;
@@ -24,13 +25,14 @@ pub(crate) struct L2Hints {
 impl L2Hints {
     pub(crate) const NONE: Self = Self { kept: WHOLE_MATRIX, look_ahead: 0 };
 
-    pub(crate) fn likeliest(matrix_bytes: u64, has_middle_pass: bool, limits: &Limits) -> Self {
+    pub(crate) fn likeliest(plan: &Plan, limits: &Limits) -> Self {
         let Some(room) = limits.steerable_cache_bytes else { return Self::NONE };
         // The row pass keeps as many columns at one end of a row as at the other, so the number of
         // sixteenths is even.
-        let kept = WHOLE_MATRIX.min(2 * (8 * room / matrix_bytes) as u32);
+        let kept = WHOLE_MATRIX.min(2 * (8 * room / plan.matrix_bytes()) as u32);
+        let pays = plan.middle == 1 && plan.width() <= LONGEST_KEPT_ROWS;
         Self {
-            kept: if has_middle_pass || kept < LEAST_KEPT { WHOLE_MATRIX } else { kept },
+            kept: if pays { kept } else { WHOLE_MATRIX },
             look_ahead: if kept < WHOLE_MATRIX / 2 { LOOK_AHEAD } else { 0 },
         }
     }
@@ -38,7 +40,7 @@ impl L2Hints {
     /// The hints that differ from `self` in either `kept` or `look_ahead`, for a search to try.
     pub(crate) fn neighbours(self, limits: &Limits) -> impl Iterator<Item = Self> {
         let mut kept = match self.kept {
-            WHOLE_MATRIX => vec![2, LEAST_KEPT],
+            WHOLE_MATRIX => vec![2, 4],
             kept => vec![kept.saturating_sub(2), WHOLE_MATRIX.min(kept + 2), WHOLE_MATRIX],
         };
         kept.dedup();

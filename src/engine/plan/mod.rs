@@ -142,6 +142,13 @@ impl Plan {
     pub(crate) fn flaw(&self) -> Option<&'static str> {
         if ![4, 8, 16].contains(&self.rows.last_radix()) {
             Some("the rows must end in 4, 8 or 16")
+        } else if self.rows.has_rounds() {
+            Some("the rows need a thread for each block of their last stage")
+        } else if !self.field.needs_fp64()
+            && self.rows.max_radix().max(self.columns.max_radix()) > 18
+        {
+            // See `needs_reducing` in `cl/fft_butterfly.cl`.
+            Some("radices above 18 are for FP64")
         } else if !self.field.needs_fp64() && !self.columns.stride(0).is_multiple_of(4) {
             // See `INTERLEAVED_PAIRS` in `cl/matrix_layout.cl`.
             Some("the columns' radices after the first must make a multiple of 4")

@@ -7,6 +7,9 @@ use super::limits::Limits;
 
 pub(crate) const MOST_STAGES: usize = 4;
 pub(crate) const MOST_RADIX: u32 = 16;
+/// The radices above [`MOST_RADIX`] that a first stage may have. In FP64, 24 points take 96 of a
+/// thread's 128 registers.
+const LARGE_FIRST_RADICES: [u32; 4] = [18, 20, 22, 24];
 const WARP: u32 = 32;
 /// The smallest [`Shape::slice_bytes`] that is usually worthwhile. Smaller slices let more groups
 /// fit, but take so many rounds through local memory that fewer groups are faster.
@@ -53,8 +56,10 @@ impl Shape {
     }
 
     fn with_radices(radices: Vec<u32>, element_bytes: u32, limits: &Limits) -> Option<Self> {
+        let is_usual = |radix: &u32| (2..=MOST_RADIX).contains(radix);
         let is_valid = (2..=MOST_STAGES).contains(&radices.len())
-            && radices.iter().all(|radix| (2..=MOST_RADIX).contains(radix))
+            && (is_usual(&radices[0]) || LARGE_FIRST_RADICES.contains(&radices[0]))
+            && radices[1..].iter().all(is_usual)
             && radices[1..].iter().any(|radix| radix.is_multiple_of(2));
         let radices = is_valid.then_some(radices)?;
         let mut shape = Self { radices, threads: 0, slice_bytes: 0, registers: 0, element_bytes };
@@ -85,15 +90,18 @@ impl Shape {
     /// Estimates the registers that a thread needs so as not to spill, from the table that
     /// `docs/kernel-resources.sh` prints. Elements of 8 bytes occur only in the column pass with
     /// primes, where a thread holds many twiddles beside its points.
-    fn registers_without_spills(&self, limits: &Limits) -> u32 {
+    pub(crate) fn registers_without_spills(&self, limits: &Limits) -> u32 {
         let held = self.held_registers();
-        let needed = match (limits.is_nvidia, self.element_bytes) {
-            (true, 8) => 2 * held + 24,
+        match (limits.is_nvidia, self.element_bytes) {
+            // This is barely enough, but with more, only one such group would fit on a unit.
+            (true, 8) if self.threads > 256 => 2 * held + 24,
+            (true, 8) => 2 * held + 40,
+            // Rows with three primes barely fit 128, and short ones spill on some chips.
+            (true, 32) if self.threads < 128 => held + 80,
             (true, _) => held + 64,
-            (false, 8) => 2 * held + 112,
+            (false, 8) => 3 * held + 80,
             (false, _) => 2 * held + 64,
-        };
-        needed.min(MOST_REGISTERS)
+        }
     }
 
     /// This shape, with its local memory and registers fitted to one compute unit.
@@ -104,7 +112,7 @@ impl Shape {
     pub(crate) fn fitted(mut self, limits: &Limits) -> Self {
         let unit = &limits.unit;
         if !limits.is_timed {
-            self.registers = self.registers_without_spills(limits);
+            self.registers = self.registers_without_spills(limits).min(MOST_REGISTERS);
         }
         let most_groups = unit.groups_for_registers(self.threads, self.registers);
         let sliced = |groups| {
@@ -126,12 +134,7 @@ impl Shape {
     /// This shape, with the largest `slice_bytes` that needs at most `local_bytes` of local memory.
     fn sliced_for(&self, local_bytes: u64) -> Option<Self> {
         let mut sliced = self.slice_sizes().map(|slice_bytes| Self { slice_bytes, ..self.clone() });
-        sliced.find(|shape| shape.local_bytes() <= local_bytes)
-    }
-
-    /// This shape, with no more local memory than the driver reports.
-    pub(crate) fn with_reported_local_memory(&self, limits: &Limits) -> Option<Self> {
-        self.sliced_for(limits.local_bytes)
+        sliced.find(|shape| shape.local_bytes() <= local_bytes && shape.has_enough_threads())
     }
 
     /// The groups that one compute unit holds at once.
@@ -179,9 +182,33 @@ impl Shape {
     }
 
     fn within(self, limits: &Limits) -> Option<Self> {
-        let fits = (self.last_blocks()..=limits.group_size).contains(&self.threads)
+        let fits = self.threads <= limits.group_size
+            && self.has_enough_threads()
             && self.local_bytes() <= limits.most_local_bytes();
         fits.then_some(self)
+    }
+
+    /// The thread ids among which the stages after the first are shared out. If the group has fewer
+    /// threads, each takes several ids in turn. See "Rounds" in `cl/fft_line.cl`.
+    pub(crate) fn ids(&self) -> u32 {
+        if self.has_rounds() { self.last_blocks().next_multiple_of(WARP) } else { self.threads }
+    }
+
+    pub(crate) fn has_rounds(&self) -> bool {
+        self.threads < self.last_blocks()
+    }
+
+    /// Whether there is a thread for each block of the last stage, or else the later stages can run
+    /// in rounds. For that, local memory must hold whole elements, and each warp must keep the same
+    /// points through all those stages.
+    fn has_enough_threads(&self) -> bool {
+        let held = 2 * self.last_radix();
+        !self.has_rounds()
+            || self.slice_bytes == self.element_bytes
+                && self.threads >= WARP
+                && self.threads.is_multiple_of(WARP)
+                && self.radices[1..].iter().all(|&radix| self.held(radix, self.ids()) == held)
+                && (WARP * held).is_multiple_of(2 * self.stride(0))
     }
 
     pub(crate) fn local_bytes(&self) -> u64 {
@@ -243,8 +270,14 @@ impl Shape {
 
     /// The most points that a thread holds in any stage.
     pub(crate) fn points(&self) -> u32 {
-        let held = |&radix: &u32| (2 * self.line() / radix).div_ceil(self.threads) * radix;
-        self.radices.iter().map(held).fold(2 * self.last_radix(), u32::max)
+        let later = self.radices[1..].iter().map(|&radix| self.held(radix, self.ids()));
+        let first = self.held(self.radices[0], self.threads);
+        later.chain([first]).fold(2 * self.last_radix(), u32::max)
+    }
+
+    /// The points that a thread holds in a stage of this radix, which is shared out among `ids`.
+    fn held(&self, radix: u32, ids: u32) -> u32 {
+        (2 * self.line() / radix).div_ceil(ids) * radix
     }
 }
 

@@ -184,7 +184,20 @@ fn an_h100_starts_from_a_tuned_plan_and_can_fall_back_on_a_plain_one() {
         ["15x16x8/t256/s16/r128, 4/16 kept, 64 ahead)", "15x16x8/t256/s8/r128)"]
     );
     assert_eq!(starts(77_936_863)[0], "11x12x8/t192/s16/r128, 8/16 kept)");
-    assert_eq!(starts(332_192_831)[0], "12x16x16/t256/s16/r255, 64 ahead)");
+    assert_eq!(
+        starts(332_192_831)[..2],
+        ["24x16x8/t256/s16/r128, 64 ahead)", "12x16x16/t256/s4/r255)"]
+    );
+}
+
+#[test]
+fn an_h100_holds_two_groups_of_each_pass_up_to_12m_words() {
+    let limits = limits_of("sm_90");
+    for length in lengths::all(Field::FP64).filter(|length| (4 << 20..=12 << 20).contains(length)) {
+        let plan = candidates::likeliest(0, Field::FP64, length, &limits).unwrap();
+        let groups = [&plan.rows, &plan.columns].map(|shape| shape.resident_groups(&limits));
+        assert!(plan.middle == 1 && groups.iter().all(|&groups| groups >= 2), "{plan:#}");
+    }
 }
 
 #[test]
@@ -227,6 +240,10 @@ fn a_define_that_the_plan_cannot_follow_is_refused() {
         ("ROWS=8x8/t0", "give a shape"),
         ("COLUMNS=2x8/t512", "COLUMNS=2x8/t512: give a shape"),
         ("COLUMNS=16x16x16/s16", "COLUMNS=16x16x16/s16: give a shape"),
+        // Rounds need whole elements in local memory, and warps that keep their points.
+        ("COLUMNS=12x4x4/t32/s4", "COLUMNS=12x4x4/t32/s4: give a shape"),
+        ("COLUMNS=4x16x4/t32", "COLUMNS=4x16x4/t32: give a shape"),
+        ("ROWS=8x4 COLUMNS=24x4", "radices above 18 are for FP64"),
         ("COLUMNS=3x8", "do not make the length"),
         ("ROWS=16x2 COLUMNS=16x6", "the rows must end in 4, 8 or 16"),
         ("ROWS=8x4 COLUMNS=16x6", "radices after the first must make a multiple of 4"),
@@ -243,4 +260,12 @@ fn a_define_that_the_plan_cannot_follow_is_refused() {
         let refusal = plan.adjusted(&defines, &small()).unwrap_err();
         assert!(refusal.to_string().contains(cause), "{refusal}");
     }
+}
+
+#[test]
+fn rows_cannot_run_in_rounds() {
+    let plan = candidates::likeliest(86_243, Field::FP64, 6144, &small()).unwrap();
+    let defines = [("ROWS", "12x4x4/t32"), ("COLUMNS", "4x4")];
+    let refusal = plan.adjusted(&defines.map(|(k, v)| (k.into(), v.into())), &small()).unwrap_err();
+    assert!(refusal.to_string().contains("the rows need a thread for each block"), "{refusal}");
 }
