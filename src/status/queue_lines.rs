@@ -1,9 +1,10 @@
 //! The lines of every file that feeds a folder's workers, validated, and read again only when a
 //! file has changed.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::gimps::{Assignment, ParsedLine, Work};
+use crate::gimps::{Assignment, ParsedLine, Pm1Params, Work};
 use crate::work::ValidTask;
 use crate::worktodo::{LineFile, Result, Watch, tasks_for};
 
@@ -36,11 +37,16 @@ pub(super) struct Tasks {
     pub(super) owed: Option<SizedTask>,
 }
 
-/// A task, and its [`ValidTask::expected_squarings`], which are slow to work out for P-1.
+/// A task, and its [`ValidTask::expected_squarings`].
 pub(super) struct SizedTask {
     pub(super) task: ValidTask,
     pub(super) squarings: u32,
 }
+
+/// The expected squarings of each P-1 that has been sized. Sizing one takes milliseconds, so
+/// exponents within 1% of each other share a figure.
+#[derive(Default)]
+struct Pm1Sizes(HashMap<(u32, Pm1Params), u32>);
 
 pub(super) struct Unlisted {
     pub(super) file: usize,
@@ -79,7 +85,7 @@ impl QueueLines {
     }
 
     fn add(&mut self, file: usize, entries: impl Iterator<Item = ParsedLine>) {
-        let (mut valid, mut invalid) = (0, 0);
+        let (mut valid, mut invalid, mut sizes) = (0, 0, Pm1Sizes::default());
         for entry in entries {
             let tasks = match &entry.assignment {
                 Ok(Assignment { task, .. }) if valid >= self.limit => {
@@ -87,7 +93,7 @@ impl QueueLines {
                     self.unlisted.push(Unlisted { file, exponent, is_ll });
                     continue;
                 }
-                Ok(assignment) => Tasks::of(assignment),
+                Ok(assignment) => Tasks::of(assignment, &mut sizes),
                 Err(cause) => Err(cause.to_string()),
             };
             *(if tasks.is_ok() { &mut valid } else { &mut invalid }) += 1;
@@ -99,13 +105,21 @@ impl QueueLines {
     }
 }
 
+impl Pm1Sizes {
+    fn expected_squarings(&mut self, task: &ValidTask) -> u32 {
+        let Work::Pm1 { params, .. } = task.work else { return task.expected_squarings() };
+        let size_class = (100.0 * f64::from(task.exponent).ln()) as u32;
+        *self.0.entry((size_class, params)).or_insert_with(|| task.expected_squarings())
+    }
+}
+
 impl Tasks {
     pub(super) fn all(&self) -> impl Iterator<Item = &SizedTask> {
         self.owed.iter().chain([&self.own])
     }
 
-    fn of(assignment: &Assignment) -> std::result::Result<Self, String> {
-        let sized = |task: ValidTask| SizedTask { squarings: task.expected_squarings(), task };
+    fn of(assignment: &Assignment, sizes: &mut Pm1Sizes) -> std::result::Result<Self, String> {
+        let mut sized = |task| SizedTask { squarings: sizes.expected_squarings(&task), task };
         let (own, owed) = match tasks_for(assignment).map_err(|cause| cause.to_string())? {
             (pm1, Some(test)) => (sized(test), Some(sized(pm1))),
             (own, None) => (sized(own), None),

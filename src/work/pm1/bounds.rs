@@ -89,12 +89,12 @@ impl CostModel {
         self.best_of(candidates)
     }
 
-    /// A coarse search for the best bounds, quick enough to run for every line of a long work file.
-    fn roughly_best(&self) -> Bounds {
+    /// A few widely spaced bounds, in rising order, for estimates that many work lines need.
+    fn rough_candidates(&self) -> impl Iterator<Item = Bounds> {
         let any_b1 = || round_numbers(*B1_RANGE.end()).step_by(4).collect();
         let b1s = self.b1.map_or_else(any_b1, |b1| vec![b1]).into_iter();
         let usual_b2 = |b1: u32| b1.saturating_mul(USUAL_RATIO).min(MAX_B2 as u32);
-        self.best_of(b1s.map(|b1| Bounds::new(b1, self.b2.unwrap_or_else(|| usual_b2(b1)))))
+        b1s.map(move |b1| Bounds::new(b1, self.b2.unwrap_or_else(|| usual_b2(b1))))
     }
 
     fn best_of(&self, candidates: impl Iterator<Item = Bounds>) -> Bounds {
@@ -144,13 +144,15 @@ pub(crate) fn with_share_done(params: Pm1Params, share_done: f64) -> Pm1Params {
 /// `params` sets B1 or B2.
 pub(crate) fn is_worth_factoring(exponent: u32, params: Pm1Params) -> bool {
     let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
-    params.b1.is_some() || params.b2.is_some() || cost_model.saving(cost_model.roughly_best()) > 0.0
+    params.b1.is_some()
+        || params.b2.is_some()
+        || cost_model.rough_candidates().any(|bounds| cost_model.saving(bounds) > 0.0)
 }
 
 /// The approximate cost of both stages, in squarings, on a device with memory to spare.
 pub(crate) fn usual_cost(exponent: u32, params: Pm1Params) -> u32 {
     let cost_model = CostModel::new(exponent, params, USUAL_TABLE);
-    cost_model.cost(cost_model.roughly_best()) as u32
+    cost_model.cost(cost_model.best_of(cost_model.rough_candidates())) as u32
 }
 
 fn round_numbers(most: u64) -> impl Iterator<Item = u32> {
