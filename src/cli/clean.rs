@@ -11,8 +11,10 @@ use super::parse;
 use super::report::print_text;
 use super::status::{folder_table, pool_in_use};
 use super::table::counted;
+use crate::gimps::TaskId;
 use crate::status::snapshot::Snapshot;
 use crate::status::unqueued::{FolderState, Mentions, Unqueued};
+use crate::store::durable::is_same_folder;
 use crate::store::{TaskFolder, TaskLock};
 use crate::worktodo;
 
@@ -81,8 +83,9 @@ pub(super) fn run(Args { names, yes, pool, json }: Args, folder: &Path) -> Resul
 impl Cleaner<'_> {
     fn plan(&self) -> Result<Plan> {
         let mut task_folders = TaskFolder::all(self.folder).map_err(worktodo::Error::from)?;
-        task_folders
-            .retain(|it| self.names.is_empty() || self.names.iter().any(|name| is_named(it, name)));
+        task_folders.retain(|it| {
+            self.names.is_empty() || self.names.iter().any(|name| self.is_named(it.task_id, name))
+        });
         let (mut plan, mentions) = (Plan::default(), self.mentions(&task_folders)?);
         for task_folder in &task_folders {
             match Unqueued::of(self.folder, task_folder, &mentions) {
@@ -99,9 +102,9 @@ impl Cleaner<'_> {
             }
         }
         for name in self.names {
-            let has_name =
-                |it: &&Unqueued| is_named(&TaskFolder::new(self.folder, it.task_id), name);
-            let is_queued = |it: &TaskFolder| is_named(it, name) && mentions.is_queued(it.task_id);
+            let has_name = |it: &&Unqueued| self.is_named(it.task_id, name);
+            let is_queued =
+                |it: &TaskFolder| self.is_named(it.task_id, name) && mentions.is_queued(it.task_id);
             if plan.removable.iter().any(|it| has_name(&it)) {
                 continue;
             } else if let Some(kept) = plan.kept.iter().find(has_name) {
@@ -114,6 +117,14 @@ impl Cleaner<'_> {
             bail!("nothing was removed: {name:?} names no folder of a test");
         }
         Ok(plan)
+    }
+
+    /// Whether `name` is the task's exponent, or a path to its folder from the work folder or from
+    /// the current one.
+    fn is_named(&self, task_id: TaskId, name: &str) -> bool {
+        let own = self.folder.join(TaskFolder::new(self.folder, task_id).name());
+        parse::exponent(name) == Ok(task_id.exponent)
+            || [self.folder.join(name), name.into()].iter().any(|path| is_same_folder(path, &own))
     }
 
     /// Fails unless every line that may want a folder has been read.
@@ -156,12 +167,6 @@ impl Plan {
         let shown = sections.into_iter().filter(|(_, folders)| !folders.is_empty());
         shown.map(|(title, folders)| format!("{title}\n{}\n", folder_table(folders))).collect()
     }
-}
-
-/// Whether `name` is the folder's exponent, or its name as a shell completes it.
-fn is_named(folder: &TaskFolder, name: &str) -> bool {
-    let is_folder = name.trim_start_matches("./").trim_end_matches(['/', '\\']) == folder.name();
-    is_folder || parse::exponent(name) == Ok(folder.task_id.exponent)
 }
 
 fn ask() -> io::Result<bool> {

@@ -135,6 +135,11 @@ pub(crate) fn exists(path: &Path) -> io::Result<bool> {
     Ok(if_there(path.metadata())?.is_some())
 }
 
+/// Whether both paths lead to one folder. False if either is missing.
+pub(crate) fn is_same_folder(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

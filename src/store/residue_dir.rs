@@ -14,7 +14,7 @@
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
-use super::durable::{self, if_there};
+use super::durable::{self, if_there, is_same_folder};
 use super::{FileError, TaskLock, access, file_lock};
 use crate::gimps::text::{self, Text};
 use crate::os;
@@ -229,10 +229,6 @@ fn gpuowl_folder(dir: &Path, exponent: u32) -> Option<PathBuf> {
 
 fn is_root(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(ROOT_PREFIX))
-}
-
-fn is_same_folder(one: &Path, other: &Path) -> bool {
-    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 fn random_name(prefix: &str) -> String {

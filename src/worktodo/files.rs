@@ -1,6 +1,7 @@
 //! Reads and rewrites work files (`worktodo.txt`), and names them and their `.add` files, results
 //! files and logs.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -24,7 +25,7 @@ pub(crate) enum WorkFileId {
 impl WorkFileId {
     /// The work files that exist, whether or not a worker serves them.
     pub(crate) fn all(folder: &Path) -> Result<Vec<Self>> {
-        let names = durable::names_in(folder).map_err(at(folder))?;
+        let names = names_as_opened(folder)?;
         let mut file_ids =
             Vec::from_iter(names.iter().filter_map(|name| Self::of_name(name, "worktodo")));
         file_ids.sort();
@@ -73,6 +74,18 @@ impl WorkFileId {
             Self::Shared => format!("{stem}.{extension}"),
         }
     }
+}
+
+/// The names in a folder. Where file names ignore case, as on Windows, a worker that opens
+/// `worktodo.txt` gets the user's `WorkToDo.txt`, so such a name is given in lower case.
+pub(super) fn names_as_opened(folder: &Path) -> Result<BTreeSet<String>> {
+    let as_opened = |name: String| {
+        let lower = name.to_ascii_lowercase();
+        let is_alias =
+            lower != name && lower.starts_with("worktodo") && folder.join(&lower).exists();
+        if is_alias { lower } else { name }
+    };
+    Ok(durable::names_in(folder).map_err(at(folder))?.into_iter().map(as_opened).collect())
 }
 
 /// The lines for an exponent, each with its work file.

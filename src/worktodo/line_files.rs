@@ -39,10 +39,7 @@ impl LineFile {
             let role = if as_work.is_some() { Role::Additions } else { Role::Work };
             Some((role, WorkFileId::of_name(as_work.as_deref().unwrap_or(name), "worktodo")?))
         })?;
-        let is_home = |pool: &Path| {
-            pool.canonicalize().is_ok_and(|pool| folder.canonicalize().is_ok_and(|it| it == pool))
-        };
-        let pooled = pool.filter(|pool| !is_home(pool)).map(|pool| {
+        let pooled = pool.filter(|pool| !durable::is_same_folder(pool, folder)).map(|pool| {
             Self::in_folder(pool, |name| {
                 match name.ends_with(".taking") || name.ends_with(".taken") {
                     true => Some((Role::Transfer, WorkFileId::Shared)),
@@ -66,8 +63,7 @@ impl LineFile {
         classify: impl Fn(&str) -> Option<(Role, WorkFileId)>,
     ) -> Result<Vec<Self>> {
         let name_of = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
-        let names = durable::names_in(folder).map_err(at(folder))?;
-        let plain = names.into_iter().filter_map(|name| {
+        let plain = files::names_as_opened(folder)?.into_iter().filter_map(|name| {
             let (role, file_id) = classify(&name)?;
             Some(Self { path: folder.join(&name), name, role, file_id, late: None })
         });

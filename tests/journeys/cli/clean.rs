@@ -102,6 +102,20 @@ fn a_folder_that_anything_may_want_stays_even_when_named() {
     assert!(!scratch.has("1277"));
 }
 
+/// Windows opens `WorkToDo.txt` for `worktodo.txt`, and Linux does not.
+#[test]
+fn a_file_in_other_letter_case_counts_just_where_a_worker_would_open_it() {
+    let scratch = Scratch::new();
+    begin_line(&scratch, "PRP=1277", "");
+    fs::remove_file(scratch.path("worktodo.txt")).unwrap();
+    scratch.write("WorkToDo.txt", "PRP=1277\n");
+    let is_opened = scratch.has("worktodo.txt");
+    scratch.run("clean --yes").succeeded();
+    assert_eq!(scratch.has("1277"), is_opened);
+    let run = scratch.run("run --engine builtin --exit-when-idle").succeeded();
+    assert_eq!(run.stdout.lines().count(), usize::from(is_opened));
+}
+
 #[test]
 fn a_test_that_no_line_began_goes_only_when_named() {
     let scratch = Scratch::new();
@@ -126,7 +140,10 @@ fn a_test_that_no_line_began_goes_only_when_named() {
     scratch.run("queue add Test=1277").succeeded();
     assert_has(&scratch.run("queue remove 1277").stdout, "Its checkpoints stay in ll-1277/");
     assert_eq!(scratch.run("clean --yes --json").json()["removed"][0], "ll-1277");
-    scratch.run("clean --yes M1277 ll-127/").succeeded();
+    scratch.run("clean --yes M1277 ../ll-127/").failed(2, "names no folder");
+    let mut clean = scratch.command("clean --yes M1277");
+    clean.arg(scratch.path("ll-127/"));
+    crate::Running::start(clean, |_| {}).finish().succeeded();
     assert_eq!(["1277", "ll-127", "1283"].map(|name| scratch.has(name)), [false, false, true]);
 }
 
