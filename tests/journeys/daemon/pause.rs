@@ -89,6 +89,31 @@ fn a_timed_pause_ends_by_itself_and_exit_when_idle_waits_for_that() {
     assert_eq!(scratch.status()["pauses"], json!({"all": null, "workers": {}}));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_proof_outlasts_the_removal_of_its_line_a_pause_and_a_clean() {
+    let scratch = Scratch::new();
+    scratch.write("worktodo.txt", "PRP=1277\n");
+    // The build cannot end while the residue from halfway is unreadable.
+    scratch.write("../flag", "");
+    let run = format!("{RUN} --proof-power 3 --exit-when-idle");
+    let command = crate::store::on_faulty_disk(&scratch, &run, "stale proof/639");
+    let mut daemon = Running::start(command, |_| {});
+    scratch.await_status(&mut daemon, |it| it["workers"][0]["task"]["stage"] == "building_proof");
+    assert_has(&say(&scratch, "queue remove 1277"), "has done its iterations");
+    assert_has(&say(&scratch, "pause"), "Worker 0 is paused");
+    let kept = &scratch.run("clean --yes --json").json()["kept"][0];
+    assert_eq!(kept["state"], "unpublished_proof");
+
+    fs::remove_file(scratch.path("../flag")).unwrap();
+    say(&scratch, "queue add PRP=1277");
+    say(&scratch, "resume");
+    let result = daemon.finish().json();
+    assert_eq!(result["proof"]["power"], 3);
+    assert_eq!(summaries(&[result]), [prp(1277)]);
+    assert_eq!(scratch.status()["workers"][0]["failures"], 0);
+}
+
 #[test]
 #[ignore = "waits out the time limits of a stop and of an idle daemon"]
 fn slow_a_frozen_worker_is_killed_for_a_pause_and_that_is_no_failure_or_idleness() {

@@ -42,6 +42,7 @@ not_run! {
         slow_a_worker_that_computes_on_without_checkpoints_says_so_until_they_are_saved
         a_worker_that_retries_an_unreadable_checkpoint_is_blocked_throughout
         a_kill_or_a_full_disk_leaves_the_old_pauses_or_the_new
+        a_proof_outlasts_the_removal_of_its_line_a_pause_and_a_clean
         a_residue_that_cannot_be_read_is_waited_for
         a_proof_that_cannot_be_read_is_not_made_a_second_time
         a_signal_during_the_build_loses_nothing;
