@@ -29,7 +29,7 @@ impl ParsedLine {
     }
 
     /// The line's exponent. For a line that does not parse it is a guess: the n of the fields
-    /// k,b,n,c, or else the first field that is a number above 1.
+    /// k,b,n,c, or else the first number above 2, since a line that is cut short has k = 1, b = 2.
     pub(crate) fn exponent(&self) -> Option<u32> {
         if let Ok(assignment) = &self.assignment {
             return Some(assignment.task.exponent);
@@ -38,7 +38,7 @@ impl ParsedLine {
         let fields = Vec::from_iter(fields.map(text::trim));
         match fields.windows(4).find(|fields| fields[3] == "-1") {
             Some(number) => number[2].parse().ok(),
-            None => fields.iter().flat_map(|field| field.parse()).find(|&number| number > 1),
+            None => fields.iter().flat_map(|field| field.parse()).find(|&number| number > 2),
         }
     }
 }
@@ -279,7 +279,7 @@ mod tests {
     #[test]
     fn a_line_that_does_not_parse_still_has_an_exponent() {
         let lines =
-            "Factor=N/A,1277,70,71 # a=5\nECM2=0,1,2,1277,-1,50000\nPRP=xyz,1277\n1277\nhello";
+            "Factor=N/A,1277,70,71 # a=5\nECM2=0,1,2,1277,-1,50000\nPRP=1,2,1277\n1277\nhello";
         let exponents = Vec::from_iter(file(lines.as_bytes()).entries().map(|it| it.exponent()));
         assert_eq!(exponents, [Some(1277), Some(1277), Some(1277), Some(1277), None]);
     }

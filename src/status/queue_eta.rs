@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::line_state::{Judge, LineState, Standing, running, serves};
+use super::pauses::Pauses;
 use super::position::Position;
 use super::queue_lines::{Line, QueueLines, Unlisted};
 use super::schedule::{Schedule, Taken, whole_seconds};
@@ -101,7 +102,10 @@ impl QueueEstimator {
         let assumed = self.assumed_workers();
         let rows = if snapshot.workers.is_empty() { &assumed } else { &snapshot.workers };
         let recorded = judged.iter().find_map(|(_, standing)| standing.as_ref()?.speed);
-        let mut schedule = Schedule::new(rows, &judge.unmatched, recorded, snapshot.ll_once);
+        // The rows have pauses only while a daemon runs, but the next daemon obeys them too.
+        let pauses = Pauses::load(folder).unwrap_or_default();
+        let mut schedule =
+            Schedule::new(rows, &judge.unmatched, &pauses, recorded, snapshot.ll_once);
         let mut forecast = Forecast {
             skipped_length: self.0.unlisted_invalid,
             unreadable: self.0.unreadable.clone(),
@@ -261,6 +265,17 @@ mod tests {
         assert_eq!(seconds(lines, 1e6, false, false), [2014, 1009]);
         assert_eq!(seconds(lines, 2e6, true, false), [2014, 1009]);
         assert_eq!(seconds(lines, 1e6, true, true), [1007, 1009]);
+    }
+
+    #[test]
+    fn factoring_lines_share_an_estimate_only_if_they_are_alike() {
+        let lines = [
+            "Pfactor=1,2,136279841,-1,77,1",
+            "Pfactor=1,2,136279841,-1,77,9",
+            "Pfactor=1,2,82589933,-1,77,1",
+        ];
+        let alone = lines.map(|line| seconds(&format!("{line}\n"), 1.0, false, false)[0]);
+        assert_eq!(seconds(&(lines.join("\n") + "\n"), 1.0, false, false), alone);
     }
 
     #[test]

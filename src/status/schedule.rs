@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use super::line_state::running;
+use super::pauses::Pauses;
 use super::snapshot::{Row, Speed, unix_time};
 
 /// Stands in for a speed while none is known, so that lines are still shared out by their size.
@@ -31,13 +32,14 @@ impl<'a> Schedule<'a> {
     pub(super) fn new(
         rows: &'a [Row],
         lineless: &[&Row],
+        pauses: &Pauses,
         recorded: Option<Speed>,
         ll_once: bool,
     ) -> Self {
         let now = unix_time(SystemTime::now());
         let time_left =
             |row: &Row| running(row).and_then(|task| task.eta_seconds).unwrap_or(0) as f64;
-        let load = |row: &Row| match row.pause {
+        let load = |row: &Row| match pauses.of(row.worker) {
             Some(pause) => pause.until.map_or(f64::INFINITY, |end| end.saturating_sub(now) as f64),
             None if lineless.iter().any(|busy| busy.worker == row.worker) => time_left(row),
             None => 0.0,

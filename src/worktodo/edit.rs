@@ -104,7 +104,9 @@ impl<'a> Editor<'a> {
                 )));
             }
         }
-        Order::forget(self.folder, exponent);
+        if self.files_with(None, is_on)?.is_empty() {
+            [self.folder].into_iter().chain(self.pool).for_each(|it| Order::forget(it, exponent));
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use super::add_file::has_text;
 use super::files::{self, WorkFileId};
 use super::line_reader::{LineReader, QueuedTask, Watch};
 use super::lock::Lock;
+use super::order::Order;
 use super::queue::Sources;
 use super::{Result, at};
 use crate::gimps::{Assignment, text};
@@ -43,10 +44,7 @@ pub(super) struct Pool {
 impl Pool {
     /// `None` if no pool was given, or if the pool is the work folder itself.
     pub(super) fn new(home: &Path, sources: Sources) -> Option<Self> {
-        let is_home = |pool: &Path| {
-            pool.canonicalize().is_ok_and(|pool| home.canonicalize().is_ok_and(|home| home == pool))
-        };
-        sources.pool.filter(|pool| !is_home(pool)).map(|pool| Self {
+        sources.pool.filter(|pool| !durable::is_same_folder(pool, home)).map(|pool| Self {
             folder: pool.to_owned(),
             reader: LineReader::new(pool, &[WorkFileId::Shared], sources.smallest_first),
             home: home.to_owned(),
@@ -69,6 +67,9 @@ impl Pool {
             self.begin_transfer(&queued)?;
             self.last_drawn = Some(queued.assignment);
             is_free = self.complete_transfers().map_err(at(&path))?;
+            // `forget` takes a lock of its own in the pool, which it cannot while this one is held.
+            drop(lock);
+            Order::forget(&self.folder, queued.task.exponent);
         }
         Ok((!is_free).then_some(path))
     }

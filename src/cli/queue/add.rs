@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::report::{Outcome, Report};
-use crate::cli::status::Overview;
+use crate::cli::status::{Overview, pause_notes};
 use crate::gimps::{Assignment, ParsedLine, WorkFile, text};
 use crate::worktodo::files::WorkFileId;
 use crate::worktodo::{Editor, tasks_for};
@@ -49,6 +49,9 @@ pub(super) fn run(
         let text = String::from_iter(added.iter().map(|(_, text)| format!("{text}\n")));
         editor.add(file_id, &WorkFile::read(text.as_bytes())?)?;
     }
+    // Without this, a line that was added in the wrong folder would seem to be on its way.
+    report.notes.extend((!overview.daemon.is_alive()).then(|| "No daemon is running here.".into()));
+    report.notes.extend(pause_notes(overview));
     Ok(report)
 }
 

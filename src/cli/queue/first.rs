@@ -6,13 +6,14 @@ use anyhow::{Context, Result, bail};
 
 use super::report::{Outcome, Report};
 use super::{Target, no_line};
-use crate::cli::status::Overview;
+use crate::cli::status::{Overview, pause_notes};
 use crate::status::line_state::LineState::{InPool, Running, Waiting};
 use crate::worktodo::{Editor, FoundLine};
 
 pub(super) fn run(folder: &Path, overview: &Overview, target: Target) -> Result<Report> {
     let (exponent, mut lines) = (target.exponent, overview.queue.all_lines());
-    lines.retain(|line| line.exponent == Some(exponent) && super::is_of(line, target.worker));
+    lines.retain(|line| line.exponent == Some(exponent));
+    lines.retain(|line| target.file_id().is_none_or(|file_id| line.file_id == file_id));
     // The lines are sorted by state, so this is the one that is nearest to running.
     let line = lines.first().with_context(|| no_line(target))?;
     let note = match (line.state, &line.reason) {
@@ -32,5 +33,6 @@ pub(super) fn run(folder: &Path, overview: &Overview, target: Target) -> Result<
         report.push(Outcome::PutFirst, &file, &entry.line.text);
     }
     report.notes.push(note);
+    report.notes.extend(pause_notes(overview));
     Ok(report)
 }

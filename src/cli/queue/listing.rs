@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::cli::logging::printable;
 use crate::cli::report::{print_text, share, short_time};
-use crate::cli::status::{Liveness, Overview};
+use crate::cli::status::{Liveness, Overview, pause_notes, stage_note};
 use crate::cli::table::{known, table};
 use crate::gimps::text;
 use crate::status::line_state::LineState;
@@ -32,7 +32,7 @@ struct ListedLine<'a> {
 pub(super) fn print(overview: &Overview, worker: Option<u32>, json: bool) -> Result<()> {
     let Overview { daemon, now, queue, .. } = overview;
     let mut lines = queue.all_lines();
-    lines.retain(|line| super::is_of(line, worker));
+    lines.retain(|line| worker.is_none() || line.worker == worker);
     let text = if json {
         let lines = lines.into_iter().map(|line| ListedLine { line, text: &line.text }).collect();
         let (eta_seconds, unreadable) = (queue.eta_seconds, &queue.unreadable[..]);
@@ -44,18 +44,21 @@ pub(super) fn print(overview: &Overview, worker: Option<u32>, json: bool) -> Res
             unreadable,
         })? + "\n"
     } else {
-        text_of(overview, &lines)
+        text_of(overview, &lines, worker)
     };
     Ok(print_text(&text).map(drop)?)
 }
 
-fn text_of(overview: &Overview, lines: &[&Queued]) -> String {
+fn text_of(overview: &Overview, lines: &[&Queued], worker: Option<u32>) -> String {
     let mut notes = Vec::from_iter(lines.iter().filter_map(|line| reason_note(line)));
     notes.extend(overview.queue.unreadable.iter().map(|error| format!("Left out: {error}")));
     let Some(first) = lines.first() else {
-        notes.extend(notes.is_empty().then(|| "The queue is empty.".into()));
+        let empty =
+            worker.map_or("The queue is empty.".into(), |n| format!("Worker {n} has no line."));
+        notes.extend(notes.is_empty().then_some(empty));
         return notes.iter().map(|note| printable(note) + "\n").collect();
     };
+    notes.extend(pause_notes(overview));
     if !overview.daemon.is_alive() && lines.iter().any(|line| line.eta_seconds.is_some()) {
         notes.push("No daemon is running, so the times count from its next start.".into());
     }
@@ -91,10 +94,7 @@ fn cells(line: &Queued) -> [(&'static str, String); 7] {
 pub(in crate::cli) fn progress_cell(Position { stage, iteration, total }: &Position) -> String {
     let done =
         if *total == 0 { format!("iteration {iteration}") } else { share(*iteration, *total) };
-    match &**stage {
-        "testing" => done,
-        stage => format!("{done} ({})", stage.replace('_', " ")),
-    }
+    done + &stage_note(stage)
 }
 
 /// Gives the line's `reason`, if it has one.

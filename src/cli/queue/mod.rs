@@ -13,22 +13,22 @@ use anyhow::{Result, anyhow, bail};
 pub(super) use self::listing::{progress_cell, reason_note};
 use super::parse;
 use super::status::Overview;
-use crate::status::queue_eta::{QueueEstimator, Queued};
+use crate::status::queue_eta::QueueEstimator;
 use crate::worktodo::files::WorkFileId;
 
 #[derive(clap::Args)]
-#[command(override_usage = "mersennary queue [OPTIONS]
+#[command(override_usage = "mersennary queue [list] [OPTIONS]
        mersennary queue add [OPTIONS] <LINE>...
        mersennary queue remove [OPTIONS] <P>
        mersennary queue first [OPTIONS] <P>")]
 pub(super) struct Args {
-    /// What to change [default: only list the lines]
+    /// What to do [default: list]
     action: Option<Action>,
     /// For `add`, work lines, each in single quotes; for the others, an exponent
     #[arg(value_name = "LINE|P")]
     values: Vec<String>,
-    /// Only this worker's worktodo-N.txt [default: all files; `add` takes worktodo.txt, or beside
-    /// AutoPrimeNet the shortest worker's file]
+    /// List only this worker's lines, or edit only its worktodo-N.txt [default: all files; `add`
+    /// takes worktodo.txt, or beside AutoPrimeNet the shortest worker's file]
     #[arg(long, value_name = "N", value_parser = parse::count)]
     worker: Option<u32>,
     /// The pool that feeds this folder [default: that of the last `run`]
@@ -41,6 +41,8 @@ pub(super) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Action {
+    /// List the lines
+    List,
     /// Append lines; if one cannot run, none is added
     Add,
     /// Remove every line of an exponent, and stop its test
@@ -58,16 +60,18 @@ struct Target {
 }
 
 pub(super) fn run(Args { action, values, worker, pool, json }: Args, folder: &Path) -> Result<()> {
+    let action = action.unwrap_or(Action::List);
     let mut estimator = match action {
-        None | Some(Action::First) => QueueEstimator::of_every_line(folder),
-        Some(Action::Add | Action::Remove) => QueueEstimator::new(folder),
+        Action::List | Action::First => QueueEstimator::of_every_line(folder),
+        Action::Add | Action::Remove => QueueEstimator::new(folder),
     };
     let overview = Overview::read(folder, pool.as_deref(), &mut estimator)?;
     let report = match action {
-        None => return listing::print(&overview, worker, json),
-        Some(Action::Add) => add::run(folder, &overview, &values, worker)?,
-        Some(Action::Remove) => remove::run(folder, &overview, Target::new(&values, worker)?)?,
-        Some(Action::First) => first::run(folder, &overview, Target::new(&values, worker)?)?,
+        Action::List if !values.is_empty() => bail!("`queue list` takes no line or exponent"),
+        Action::List => return listing::print(&overview, worker, json),
+        Action::Add => add::run(folder, &overview, &values, worker)?,
+        Action::Remove => remove::run(folder, &overview, Target::new(&values, worker)?)?,
+        Action::First => first::run(folder, &overview, Target::new(&values, worker)?)?,
     };
     report.print(json)
 }
@@ -83,11 +87,6 @@ impl Target {
     fn file_id(self) -> Option<WorkFileId> {
         self.worker.map(WorkFileId::Worker)
     }
-}
-
-/// Whether the line is in the files of `worker`. With no worker, every line counts.
-fn is_of(line: &Queued, worker: Option<u32>) -> bool {
-    worker.is_none_or(|number| line.file_id == WorkFileId::Worker(number))
 }
 
 fn no_line(Target { exponent, worker }: Target) -> String {

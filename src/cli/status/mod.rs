@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub(super) use self::notes::pause_notes;
 pub(super) use self::overview::{Liveness, Overview, pool_in_use};
 pub(super) use self::queue_text::folder_table;
-pub(super) use self::text::task_summary;
+pub(super) use self::text::{stage_note, task_summary};
 use super::report::print_text;
 use crate::status::queue_eta::QueueEstimator;
 

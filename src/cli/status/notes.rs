@@ -8,7 +8,13 @@ use crate::status::pauses::Pause;
 use crate::status::snapshot::{Row, WorkerStatus};
 use crate::worker::throttle::Throttling;
 
-pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
+pub(super) fn of(overview: &Overview) -> String {
+    let workers = overview.snapshot.workers.iter().flat_map(of_worker);
+    pause_notes(overview).into_iter().chain(workers).map(|note| printable(&note) + "\n").collect()
+}
+
+/// A sentence for each pause that is in force.
+pub(in crate::cli) fn pause_notes(Overview { now, pauses, .. }: &Overview) -> Vec<String> {
     let until = |pause: Pause| match pause.until {
         Some(end) => format!("{pause}, for another {}", short_time(end.saturating_sub(*now))),
         None => pause.to_string(),
@@ -18,10 +24,8 @@ pub(super) fn of(Overview { now, snapshot, pauses, .. }: &Overview) -> String {
         Some(pause) => format!("Worker {worker} is paused {}.", until(pause)),
         None => format!("Worker {worker} is not paused."),
     });
-    let notes = own_pauses
-        .chain(pauses.all.map(|pause| format!("{who} are paused {}.", until(pause))))
-        .chain(snapshot.workers.iter().flat_map(of_worker));
-    notes.map(|note| printable(&note) + "\n").collect()
+    let others = pauses.all.map(|pause| format!("{who} are paused {}.", until(pause)));
+    own_pauses.chain(others).collect()
 }
 
 fn of_worker(row: &Row) -> impl Iterator<Item = String> {

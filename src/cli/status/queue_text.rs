@@ -1,6 +1,7 @@
 //! The lower part of `mersennary status`: the queue, its skipped lines, and the tests with no line.
 
 use std::cmp::Reverse;
+use std::time::SystemTime;
 
 use indicatif::HumanBytes;
 
@@ -10,6 +11,7 @@ use crate::cli::queue::{progress_cell, reason_note};
 use crate::cli::report::short_time;
 use crate::cli::table::{counted, known, table};
 use crate::status::queue_eta::Forecast;
+use crate::status::snapshot::unix_time;
 use crate::status::unqueued::{FolderState, Unqueued};
 
 const LINES_SHOWN: usize = 10;
@@ -70,7 +72,7 @@ fn waiting_lines(queue: &Forecast, is_daemon_alive: bool) -> String {
 }
 
 pub(in crate::cli) fn folder_table<'a>(folders: impl IntoIterator<Item = &'a Unqueued>) -> String {
-    let headings = ["FOLDER", "WORK", "SAVED AT", "SIZE", "STATE"].map(String::from);
+    let headings = ["FOLDER", "WORK", "CHECKPOINT", "SIZE", "STATE"].map(String::from);
     let rows = folders.into_iter().map(|it| {
         let (done, size) = (known(it.progress.as_ref().map(progress_cell)), HumanBytes(it.bytes));
         [format!("{}/", it.folder), it.work.clone(), done, size.to_string(), state_cell(it)]
@@ -78,11 +80,15 @@ pub(in crate::cli) fn folder_table<'a>(folders: impl IntoIterator<Item = &'a Unq
     table([headings].into_iter().chain(rows))
 }
 
-fn state_cell(Unqueued { state, folder, .. }: &Unqueued) -> String {
+fn state_cell(Unqueued { state, folder, checkpointed, .. }: &Unqueued) -> String {
+    // A running test is ahead of the checkpoint that the table shows.
+    let age =
+        checkpointed.map(|time| short_time(unix_time(SystemTime::now()).saturating_sub(time)));
+    let saved = age.map_or("not saved yet".into(), |age| format!("last saved {age} ago"));
     let when_named = |what: &str| format!("{what}; only `clean {folder}/` removes it");
     match state {
-        FolderState::OneOffRunning => "a one-off test, running".into(),
-        FolderState::Running => "running, though its line is gone".into(),
+        FolderState::OneOffRunning => format!("a one-off test, running; {saved}"),
+        FolderState::Running => format!("running, though its line is gone; {saved}"),
         FolderState::PendingResult => "its result awaits delivery, which `run` completes".into(),
         FolderState::UnpublishedProof => {
             "only its proof and result are left, so run it again".into()

@@ -27,12 +27,13 @@ pub(super) fn of(overview: &Overview) -> String {
 
 /// Formats the percentage done, the speed and the time left, for a progress bar.
 pub(in crate::cli) fn task_summary(task: &Running) -> String {
-    let done = format!("{}{}", share(task.iteration, task.total), stage_note(task));
+    let done = format!("{}{}", share(task.iteration, task.total), stage_note(&task.stage));
     with_speed(done, task.us_per_iteration, task.eta_seconds)
 }
 
-fn stage_note(task: &Running) -> String {
-    match &*task.stage {
+/// Names the stage in parentheses, unless it is the test itself.
+pub(in crate::cli) fn stage_note(stage: &str) -> String {
+    match stage {
         "testing" => String::new(),
         stage => format!(" ({})", stage.replace('_', " ")),
     }
@@ -68,7 +69,7 @@ fn cells(row: &Row, now: u64) -> [(&'static str, String); 14] {
         ("WORKER", Some(row.worker.to_string())),
         ("DEVICE", row.device.clone().map(|name| name + &pci)),
         ("STATE", Some(row.state.to_string().replace('_', " "))),
-        ("WORK", task.map(|task| task.work.clone() + &stage_note(task))),
+        ("WORK", task.map(|task| task.work.clone() + &stage_note(&task.stage))),
         ("DONE", task.map(|task| share(task.iteration, task.total))),
         ("µs/IT", moving.and_then(|task| task.us_per_iteration).map(|us| format!("{us:.1}"))),
         ("ETA", moving.and_then(|task| task.eta_seconds).map(short_time)),

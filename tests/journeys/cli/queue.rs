@@ -67,6 +67,8 @@ fn every_line_is_listed_with_its_worker_its_progress_or_why_it_is_skipped() {
     ];
     assert_eq!(listed(&scratch, "--pool ../pool", &fields), expected);
     assert!(listed(&scratch, "", &["eta_seconds"])[..3].iter().all(|time| time != "null"));
+    assert_eq!(listed(&scratch, "--worker 0", &fields), [0, 2, 5].map(|index| expected[index]));
+    assert_eq!(say(&scratch, "queue list --worker 2"), "Worker 2 has no line.\n");
     let text = say(&scratch, "queue").replace('\\', "/");
     for part in [
         "45.03%",
@@ -78,6 +80,35 @@ fn every_line_is_listed_with_its_worker_its_progress_or_why_it_is_skipped() {
     ] {
         assert_has(&text, part);
     }
+}
+
+#[test]
+fn a_pause_is_named_and_delays_the_finishing_times_also_with_no_daemon() {
+    let scratch = Scratch::new();
+    scratch.run("prp 4441 --engine builtin --iters 2000").succeeded();
+    say(&scratch, "pause");
+    for command in ["queue add PRP=4441", "queue first 4441", "queue"] {
+        assert_has(&say(&scratch, command), "All workers are paused until `mersennary resume`.");
+    }
+    assert_eq!(listed(&scratch, "", &["eta_seconds"]), ["null"]);
+    say(&scratch, "pause --for 2h");
+    assert!(listed(&scratch, "", &["eta_seconds"])[0].parse::<u32>().unwrap() > 7000);
+}
+
+#[test]
+fn an_exponent_stays_first_for_just_as_long_as_it_has_a_line() {
+    let scratch = Scratch::new();
+    scratch.write("mersennary.toml", "pool = '../pool'");
+    scratch.write("../pool/worktodo.txt", "Test=11\nTest=23\nTest=29\n");
+    scratch.write("worktodo-0.txt", "Test=41\nTest=37\n");
+    scratch.write("worktodo-1.txt", "PRP=37\n");
+    for edit in ["first 23", "first 29", "first 37", "remove 29", "remove 37 --worker 1"] {
+        say(&scratch, &format!("queue {edit}"));
+    }
+    let lists = [".mersennary.first", "../pool/.mersennary.first"];
+    assert_eq!(lists.map(|name| scratch.read(name)), ["37\n", "23\n"]);
+    say(&scratch, &format!("{RUN} --smallest --exit-when-idle"));
+    assert_eq!(lists.map(|name| scratch.has(name)), [false; 2]);
 }
 
 #[test]
@@ -116,7 +147,10 @@ fn lines_are_added_all_or_none_and_never_twice() {
     say(&scratch, "queue add --worker 0 PRP=37 PRP=41");
     say(&scratch, "queue add PRP=43 --worker 1");
     scratch.write("prime.ini", "[PrimeNet]\nprpll = True\nNumWorkers = 2\n");
-    assert_eq!(say(&scratch, "queue add PRP=47"), "Added to worktodo-1.txt: PRP=47\n");
+    assert_eq!(
+        say(&scratch, "queue add PRP=47"),
+        "Added to worktodo-1.txt: PRP=47\nNo daemon is running here.\n"
+    );
     assert_eq!(scratch.read("worktodo-1.txt"), "PRP=43\nPRP=47\n");
 }
 

@@ -76,7 +76,7 @@ fn a_one_off_test_is_shown_while_it_runs_and_once_it_has_stopped() {
     test.wait_for_log("of stage 1");
     let folder = &scratch.status()["folders"][0];
     assert_eq!([&folder["work"], &folder["state"]], ["M144139 P-1", "one_off_running"]);
-    scratch.run("clean 144139 --yes").failed(2, "a one-off test, running");
+    scratch.run("clean 144139 --yes").failed(2, "a one-off test, running; not saved yet");
     test.end_with(SIGTERM).succeeded();
     let text = scratch.run("status").succeeded().stdout;
     for part in ["pm1-144139/  M144139 P-1", "% (stage1)", "a one-off test, unfinished"] {
