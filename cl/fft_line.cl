@@ -43,9 +43,14 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 // How many ids run, over all rounds. A warp whose ids are past IDS skips its round, unless barriers need every thread.
 #define RUNNING_IDS (HAS_WARP_BARRIER ? IDS : ROUNDS * THREADS)
 
+// A single round is not written as a loop, because Mesa's compiler would keep that loop, and take minutes over it.
+#if ROUNDS == 1
+#define FOR_ROUNDS(id) const uint id = thread();
+#else
 #define FOR_ROUNDS(id) \
   _Pragma("unroll 1") \
   for (uint round = 0, id = thread(); round < ROUNDS && (RUNNING_IDS % THREADS == 0 || id < IDS); ++round, id += THREADS)
+#endif
 
 // ---- Local memory ----
 
@@ -54,10 +59,17 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 #define PADDED(item) ((item) + (item) / (2 * LAST_RADIX))
 
 // Local memory may be too small for whole elements, so threads exchange them a few bytes, one SLICE, at a time.
-#define SLICES (int)(sizeof(Packed) / sizeof(SLICE))
 typedef struct {
   SLICE slices[SLICES];
 } Sliced;
+
+#if SLICES == 1
+
+// A whole element needs no union, which Mesa's compiler would keep in scratch memory.
+INLINE Sliced to_slices(Element element, bool is_fp32) { return (Sliced){{pack(element, is_fp32)}}; }
+INLINE Element from_slices(Sliced sliced) { return unpack(sliced.slices[0]); }
+
+#else
 
 typedef union {
   Packed packed;
@@ -76,6 +88,8 @@ INLINE Element from_slices(Sliced sliced) {
   FOR(i, SLICES) both.sliced.slices[i] = sliced.slices[i];
   return unpack(both.packed);
 }
+
+#endif
 
 typedef struct {
   Packed twiddles[SHARED_TWIDDLES];  // of all stages but the last

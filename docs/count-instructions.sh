@@ -17,9 +17,11 @@ gfx1100() {
 declare -A slow=([sm_89]='IMAD\.(WIDE|HI)' [gfx1100]='v_(mad_[iu]64|mul_(lo|hi)_[iu]32)')
 
 # Prints the instructions and the slow multiplications of so many groups for each piece of the pass.
+# A group that runs in rounds counts as one with a thread for each id, which overstates its first stage.
 count() {
     local chip=$1 source=$2 kernel=$3 groups=$4 threads
-    threads=$((groups * $(value "$source" PIECES) * $(value "$source" THREADS)))
+    threads=$(value "$source" IDS)
+    threads=$((groups * $(value "$source" PIECES) * ${threads:-$(value "$source" THREADS)}))
     "$chip" "$source" "$kernel" > "$work/listing"
     echo "$(($(wc -l < "$work/listing") * threads)) $(($(grep -cE "${slow[$chip]}" "$work/listing" || true) * threads))"
 }

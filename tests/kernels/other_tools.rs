@@ -61,7 +61,7 @@ fn slow_oclgrind_finds_nothing_in_the_kernels_with_primes() {
 #[ignore = "Oclgrind takes long over a line that is long enough for rounds"]
 fn slow_oclgrind_finds_nothing_in_rounds() {
     let shapes = "--define ROWS=4x4 --define COLUMNS=12x4x4/t32/s16";
-    let plan = format!("{PRIME} --length 6K --engine fp64 {shapes}");
+    let plan = format!("86243 --length 6K --engine fp64 {shapes}");
     assert_eq!(oclgrind_findings(Scratch::new(), &plan).first(), None);
 }
 

@@ -159,6 +159,7 @@ fn line_pass(name: String, plan: &Plan, shape: &Shape, device: &DeviceInfo) -> P
         .set("REGISTERS", shape.registers)
         .set("POINTS", shape.points())
         .set("SLICE", slice)
+        .set("SLICES", shape.element_bytes / shape.slice_bytes)
         .set("SLOTS", shape.slots())
         .set("SHARED_TWIDDLES", shape.shared_twiddles());
     let tables = Tables::new(plan);

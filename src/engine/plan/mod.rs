@@ -66,6 +66,11 @@ impl Plan {
         limits: &Limits,
     ) -> Result<Self> {
         let (length, field) = (self.length(), self.field);
+        let is_given = |wanted| defines.iter().any(|(name, _)| name == wanted);
+        if is_given("ROWS") && is_given("COLUMNS") {
+            // The first guess's middle pass suited other shapes. `MIDDLE` may still ask for one.
+            self.middle = 1;
+        }
         for (name, value) in defines {
             let refusal = |need: &str| Error::Unsupported(format!("{name}={value}: {need}"));
             let shape = |element_bytes| {
