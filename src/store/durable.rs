@@ -184,3 +184,39 @@ mod tests {
         }
     }
 }
+
+#[cfg(all(test, windows))]
+mod tests {
+    use std::cell::Cell;
+    use std::os::windows::fs::OpenOptionsExt;
+
+    use windows_sys::Win32::Foundation::{ERROR_BAD_NETPATH, ERROR_PATH_NOT_FOUND};
+    use windows_sys::Win32::Storage::FileSystem::FILE_SHARE_READ;
+
+    use super::*;
+
+    #[test]
+    fn a_line_from_the_program_that_held_up_the_rename_is_not_overwritten() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "old\n").unwrap();
+        let writer = File::options().append(true).share_mode(FILE_SHARE_READ).open(&path).unwrap();
+        let (writer, has_tried) = (Cell::new(Some(writer)), Cell::new(false));
+        let is_unchanged = || {
+            if has_tried.replace(true) {
+                writer.take().unwrap().write_all(b"late\n").unwrap();
+            }
+            fs::read(&path).unwrap() == b"old\n"
+        };
+        assert!(!replace_if(&path, b"new\n", is_unchanged).unwrap());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old\nlate\n");
+        assert_eq!(names_in(folder.path()).unwrap(), ["file"]);
+    }
+
+    #[test]
+    fn a_share_that_is_out_of_reach_is_not_taken_for_a_missing_file() {
+        let judge = |code: u32| if_there::<()>(Err(io::Error::from_raw_os_error(code as i32)));
+        assert_eq!(judge(ERROR_PATH_NOT_FOUND).unwrap(), None);
+        assert_eq!(judge(ERROR_BAD_NETPATH).unwrap_err().kind(), io::ErrorKind::NotFound);
+    }
+}

@@ -168,3 +168,60 @@ fn open_barring_writers(file: &File, access: u32) -> io::Result<OwnedHandle> {
 fn is_barred(error: &io::Error) -> bool {
     is_any(error, &[ERROR_SHARING_VIOLATION])
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn opened(path: &Path, access: u32, shared: u32) -> File {
+        File::options().access_mode(access).share_mode(shared).open(path).unwrap()
+    }
+
+    #[test]
+    fn a_file_in_use_is_retried_until_it_closes_and_a_missing_one_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "").unwrap();
+        let mut scanner = Some(opened(&path, GENERIC_READ, FILE_SHARE_READ));
+        let mut remove = || {
+            let mut attempts = 0;
+            let outcome = patiently(|| {
+                attempts += 1;
+                fs::remove_file(&path).inspect_err(|_| scanner = None)
+            });
+            (outcome.map_err(|error| error.kind()), attempts)
+        };
+        assert_eq!(remove(), (Ok(()), 2));
+        assert_eq!(remove(), (Err(io::ErrorKind::NotFound), 1));
+    }
+
+    #[test]
+    fn a_writer_and_a_reader_that_forbids_removal_are_told_apart() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "").unwrap();
+        let (ours, but_removal) = (File::open(&path).unwrap(), FILE_SHARE_READ | FILE_SHARE_WRITE);
+        for (access, shared, expected) in [
+            (GENERIC_WRITE, but_removal | FILE_SHARE_DELETE, (Writers::Present, true)),
+            (GENERIC_READ, but_removal, (Writers::Absent, true)),
+            (GENERIC_READ, but_removal | FILE_SHARE_DELETE, (Writers::Absent, false)),
+        ] {
+            let _theirs = opened(&path, access, shared);
+            assert_eq!((Writers::of(&ours), is_pinned(&ours)), expected);
+        }
+    }
+
+    #[test]
+    fn a_file_is_known_under_a_new_name_and_not_taken_for_its_successor() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, moved] = ["file", "moved"].map(|name| folder.path().join(name));
+        let file = File::create(&path).unwrap();
+        let version = FileVersion::of(&path).unwrap();
+        fs::rename(&path, &moved).unwrap();
+        fs::write(&path, "").unwrap();
+        assert!(is_same_file(&file, &moved).unwrap() && !is_same_file(&file, &path).unwrap());
+        assert!(FileVersion::of(&path).unwrap() != version);
+    }
+}
