@@ -58,8 +58,10 @@ impl Unmounted {
 
     /// Whether the root is back, or the user has taken it off the list.
     pub(super) fn is_over(&self) -> bool {
-        let is_listed = |list: Vec<PathBuf>| list.iter().any(|path| path.starts_with(&self.root));
-        self.root.exists() || !read_list(durable::folder_of(&self.list)).map_or(true, is_listed)
+        let listed_in = durable::folder_of(&self.list);
+        // A path that another system wrote is relative on this one.
+        let is_in_root = |path: &PathBuf| listed_in.join(path).starts_with(&self.root);
+        self.root.exists() || read_list(listed_in).is_ok_and(|list| !list.iter().any(is_in_root))
     }
 }
 
@@ -244,8 +246,14 @@ fn read_paths(file: &Path) -> io::Result<Vec<PathBuf>> {
         return Ok(Vec::new());
     };
     let contents = Text::read(file, 1)?;
-    let paths = contents.lines().map(|line| PathBuf::from(text::trim(&line.text)));
+    let paths = contents.lines().map(|line| parse_path(text::trim(&line.text)));
     Ok(paths.filter(|path| !path.as_os_str().is_empty()).collect())
+}
+
+/// Splits a path from Windows at its backslashes on any system, so that the root's name can be
+/// found after the work folder has moved to Linux.
+fn parse_path(line: &str) -> PathBuf {
+    if Path::new(line).is_absolute() { line.into() } else { line.replace('\\', "/").into() }
 }
 
 fn write_paths(file: &Path, list: &[PathBuf]) -> io::Result<()> {

@@ -136,6 +136,23 @@ fn a_disk_is_recognised_at_a_new_mount_point() {
 }
 
 #[test]
+fn a_disk_that_another_system_named_is_waited_for_and_recognised() {
+    let (place, separator) = if cfg!(windows) { ("/mnt/gone", "/") } else { (r"Q:\gone", r"\") };
+    let scratch = with_disks();
+    scratch.run(&format!("{PRP} --residue-dir ../a --iters 400")).succeeded();
+    let [folder] = test_folders(&scratch, "../a").try_into().unwrap();
+    let folder = folder.replace("../a", place).replace('/', separator);
+    scratch.write("residue-folders.txt", folder.rsplit_once(separator).unwrap().0);
+    scratch.write("1277/residue-folders.txt", &folder);
+
+    let mut test = scratch.start(PRP);
+    test.wait_for_log("Mount its disk");
+    test.end_with(SIGTERM);
+    assert_eq!(scratch.run(&format!("{PRP} --residue-dir ../a")).json()["proof"]["md5"], MD5);
+    assert_eq!(test_folders(&scratch, "../a"), [""; 0]);
+}
+
+#[test]
 fn a_disk_that_is_gone_for_good_is_given_up_by_editing_the_list() {
     let scratch = with_disks();
     scratch.run(&format!("{PRP} --residue-dir ../a --iters 200")).succeeded();
