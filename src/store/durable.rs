@@ -115,7 +115,12 @@ pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
 
 /// The names in a folder that are Unicode, as all of ours are.
 pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
+    let entries = fs::read_dir(folder).map_err(|error| match error.kind() {
+        // Wine reports a file in the folder's place as an invalid name.
+        io::ErrorKind::InvalidFilename if folder.is_file() => io::ErrorKind::NotADirectory.into(),
+        _ => error,
+    })?;
+    let names = entries.map(|entry| Ok(entry?.file_name().into_string().ok()));
     names.filter_map(Result::transpose).collect()
 }
 

@@ -72,8 +72,7 @@ fn a_test_that_spans_cards_counts_for_each_its_own_iterations_errors_and_energy(
     assert_eq!((&cards[0]["iterations"], &cards[2]["iterations"]), (&800.into(), &5541.into()));
     assert!(cards[1]["iterations"].as_u64() >= Some(2600), "{cards}");
     let watts = |card: &Value| Some((card["joules"].as_f64()? / card["seconds"].as_f64()?) as f32);
-    // Windows has no sysfs, and so no sensor here.
-    assert_eq!([watts(&cards[0]), watts(&cards[1])], [cfg!(unix).then_some(250.5), None]);
+    assert_eq!([watts(&cards[0]), watts(&cards[1])], [Some(250.5), None]);
     assert_eq!((&cards[0]["pci"], &cards[2]["device"]), (&"0000:03:00.0".into(), &json!(null)));
 }
 
