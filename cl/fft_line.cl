@@ -43,7 +43,7 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 // How many ids run, over all rounds. A warp whose ids are past IDS skips its round, unless barriers need every thread.
 #define RUNNING_IDS (HAS_WARP_BARRIER ? IDS : ROUNDS * THREADS)
 
-// A single round is not written as a loop, because Mesa's compiler would keep that loop, and take minutes over it.
+// A single round needs no loop, and not every compiler would remove one.
 #if ROUNDS == 1
 #define FOR_ROUNDS(id) const uint id = thread();
 #else

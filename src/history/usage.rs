@@ -37,7 +37,7 @@ pub(crate) struct CardUsage {
     pub(crate) iteration_seconds: f64,
     /// The part of `iteration_seconds` for which a limit on load or temperature idled the card.
     pub(crate) idle_seconds: f64,
-    /// The errors that were caught, less those that were the transform's fault.
+    /// The errors that were caught, less round-off errors that recurred, which are no fault of the card.
     pub(crate) errors: u32,
     /// `None` if the card has no power sensor.
     pub(crate) joules: Option<f64>,

@@ -60,7 +60,8 @@ impl<'a> PlanSearch<'a> {
         budget >= LEAST_ALLOWANCE * 3 / 2
     }
 
-    /// Times each plan in `starts`, and then varies the fastest plan one choice at a time.
+    /// Times the first working plan of each field and length in `starts`, and then varies the fastest
+    /// one choice at a time. With no time limit, it also varies those that came close.
     pub(crate) fn run(mut self, starts: &[Plan]) -> Option<Timed> {
         let mut timed: Vec<Timed> = Vec::new();
         for plan in starts {

@@ -56,7 +56,8 @@ impl Stage1 {
         step(bit)
     }
 
-    /// Propagates the carries in `sum`. Returns the L low bits of S, lowest first, and S / 2^L.
+    /// The error check's sum S of the exponent's L-bit blocks so far, with its carries propagated.
+    /// Returns the L low bits of S, lowest first, and the rest, S / 2^L.
     fn carried_sum(&self) -> (Vec<bool>, u32) {
         let mut carry = 0;
         let bits = self.sum.iter().map(|count| {
