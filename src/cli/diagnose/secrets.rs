@@ -34,6 +34,8 @@ const SHORTEST_INSIDE_WORDS: usize = 6;
 const SHORTEST_COMMAND_WORD: usize = 4;
 /// A res64 has 16 hex digits, and an assignment id 32.
 const SHORTEST_ID: usize = 16;
+/// Each x is a hex digit.
+const UUID: &str = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 
 pub(super) struct Secrets {
     /// Each secret in lower case with its replacement, the longest first.
@@ -166,8 +168,12 @@ impl Secrets {
     }
 }
 
-/// The length of the URL, mail address, assignment id or final residue at the start of `rest`.
+/// The length of the URL, mail address, assignment id, UUID or final residue at the start of `rest`.
 fn by_form(before: &str, rest: &str) -> Option<usize> {
+    // The error about a mistyped id quotes it, in whatever form it was typed.
+    if before.ends_with("assignment id \"") {
+        return rest.find("\" is not").or(Some(rest.len())).filter(|&length| length > 0);
+    }
     if before.is_empty() || before.ends_with(is_delimiter) {
         let item = rest.split(is_delimiter).next()?;
         if item.contains("://") || item.trim_matches('@').contains('@') {
@@ -176,6 +182,10 @@ fn by_form(before: &str, rest: &str) -> Option<usize> {
     }
     if before.ends_with(char::is_alphanumeric) {
         return None;
+    }
+    let form = rest.bytes().map(|byte| if byte.is_ascii_hexdigit() { b'x' } else { byte });
+    if form.take(UUID.len()).eq(UUID.bytes()) {
+        return Some(UUID.len());
     }
     let word = rest.split(|c: char| !c.is_alphanumeric()).next()?;
     // A work line may be logged because its id has a typo, and may be cut short with an ellipsis.
@@ -213,6 +223,11 @@ mod tests {
             let tail = if id.ends_with('…') { "…" } else { "" };
             assert_eq!(hide(&format!("PRP={id},1,2,1277")), format!("PRP=<hidden>{tail},1,2,1277"));
         }
+        for id in ["0123456789AB CDEF0123456789ABCDEF", "0123-4567-89AB", r#"\"0123\" 4567"#] {
+            let message = |id: &str| format!("the assignment id {id:?} is not 32 hex digits");
+            assert_eq!(hide(&message(id)), message(HIDDEN));
+        }
+        assert_eq!(hide("GPU-0a1b2c3d-4e5f-6a7b-8c9d-0e1f2a3b4c5d,1"), "GPU-<hidden>,1");
         let addresses = r#"see "https://a.b/c?d=e" (ann@b.org) {"res64":"00000000000000ab"}"#;
         assert_eq!(hide(addresses), r#"see "<hidden>" (<hidden>) {"res64":"<hidden>"}"#);
         let plain = "M136279841: checked to 900000 with res64 0000000000000abc at 0000:3b:00.0";

@@ -10,7 +10,10 @@ fn the_report_has_what_a_bug_needs_and_no_secret() {
     let home = scratch.path("../..").canonicalize().unwrap();
     let scratch = scratch.with(HOME, dunce::simplified(&home));
     // Names from the command line are known only from the files that the run leaves.
-    scratch.write("worktodo.txt", format!("PRP={AID},1277\nPRP={OTHER_AID}x,11\n"));
+    scratch.write(
+        "worktodo.txt",
+        format!("PRP={AID},1277\nPRP={OTHER_AID}x,11\nPRP=C0FFEE-BEEF 42,13\n"),
+    );
     let mut run = scratch.command("run --exit-when-idle --user Zoë --computer attic --dir");
     assert!(
         run.arg(dunce::canonicalize(scratch.path("")).unwrap()).output().unwrap().status.success()
@@ -27,7 +30,7 @@ fn the_report_has_what_a_bug_needs_and_no_secret() {
     let (text, json) = (scratch.run("diagnose").succeeded(), scratch.run("diagnose --json"));
     let host = format!("\"{}\"", scratch.status()["host"].as_str().unwrap());
     let folder = scratch.path("..").canonicalize().unwrap().to_string_lossy().into_owned();
-    let others = [OTHER_AID, "a.example", "opensesame", &host, &folder];
+    let others = [OTHER_AID, "C0FFEE", "a.example", "opensesame", &host, &folder];
     for output in [&text.stdout, &json.stdout].map(|output| output.to_lowercase()) {
         for secret in mentions.split(' ').chain(others) {
             assert!(!output.contains(&secret.to_lowercase()), "{secret} is in:\n{output}");
