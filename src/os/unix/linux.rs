@@ -1,6 +1,9 @@
 //! Linux's own calls: RAM figures, killing a child when its parent dies, and file leases, which
 //! show whether a file is open for writing.
 
+#[path = "cgroup.rs"]
+mod cgroup;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
@@ -39,10 +42,13 @@ pub(crate) fn resident_bytes() -> Option<u64> {
     bytes_in("/proc/self/status".as_ref(), "VmRSS:")
 }
 
-/// The RAM available without swapping. The environment variable `PROCFS_PATH` overrides `/proc`.
+/// The RAM that this process can take without swapping, and within the limits of its container or
+/// service. The environment variables `PROCFS_PATH` and `SYSFS_PATH` override `/proc` and `/sys`.
 pub(crate) fn available_bytes() -> Option<u64> {
-    let procfs = std::env::var_os("PROCFS_PATH").unwrap_or("/proc".into());
-    bytes_in(&Path::new(&procfs).join("meminfo"), "MemAvailable:")
+    let root = |name, usual: &str| PathBuf::from(std::env::var_os(name).unwrap_or(usual.into()));
+    let (procfs, sysfs) = (root("PROCFS_PATH", "/proc"), root("SYSFS_PATH", "/sys"));
+    let on_host = bytes_in(&procfs.join("meminfo"), "MemAvailable:");
+    on_host.into_iter().chain(cgroup::available_bytes(&procfs, &sysfs)).min()
 }
 
 fn bytes_in(file: &Path, label: &str) -> Option<u64> {
