@@ -10,7 +10,7 @@ use super::exit::CheckFailed;
 use super::options::EngineOptions;
 use super::parse;
 use crate::daemon::watchdog::Watched;
-use crate::engine::check::cross_check;
+use crate::engine::check::{cross_check, known_answer};
 use crate::engine::select::Selector;
 use crate::engine::{self, Comparison, Engine, EngineFactory, MAX_ROUNDOFF, Register, Step};
 use crate::residue::Residue;
@@ -54,6 +54,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             args.json,
         );
     }
+    if args.json || args.test_memory.is_some() {
+        log::warn!("--json and --test-memory have no effect without --duration");
+    }
     let engines = Watched(Selector::new(args.engine.device_settings()));
     let exponents =
         if args.exponents.is_empty() { &DEFAULT_EXPONENTS } else { &args.exponents[..] };
@@ -76,6 +79,9 @@ fn find_fault(
 ) -> engine::Result<Option<String>> {
     let mut engine = engines.open(exponent, cross_check::NEEDS, engine::Want::BestFor(0))?;
     let name = engine.describe();
+    if known_answer::failures() > 0 {
+        return Ok(Some(format!("a plan gave a wrong answer before {name} took its place")));
+    }
     let Some(first) = cross_check::agrees(engine.as_mut(), exponent)? else {
         return Ok(Some(format!("{name} disagrees with the built-in engine")));
     };

@@ -64,6 +64,17 @@ fn a_flip_in_the_squarings_fails_one_check_and_a_stop_keeps_that_verdict() {
 }
 
 #[test]
+fn a_wrong_known_answer_fails_the_card_though_another_plan_works() {
+    let scratch = flipping("square_columns", 0);
+    let run = start(&scratch, "--duration 1ms --test-memory 1M --json").finish();
+    let found = verdict(&run, 1);
+    assert_eq!((&found["wrong_known_answers"], &found["failed_checks"]), (&1.into(), &0.into()));
+    assert_eq!((&found["verdict"], &found["is_complete"]), (&"wrong_results".into(), &true.into()));
+    assert_has(found["advice"].as_str().unwrap(), "another was tested in its place");
+    start(&scratch, "--load-time 1ms").finish().failed(1, "took its place");
+}
+
+#[test]
 fn a_flip_in_the_memory_is_one_wrong_word() {
     let scratch = flipping("check_pattern", 0);
     let run = start(&scratch, "--duration 1ms --test-memory 2M --json").finish();
@@ -115,6 +126,20 @@ fn the_memory_test_takes_half_of_what_the_host_can_spare() {
 }
 
 #[test]
+fn the_memory_test_keeps_within_a_containers_limit() {
+    let mut scratch = Scratch::prebuilt().with_devices("cpu");
+    scratch.write("self/cgroup", "0::/\n");
+    scratch.write("meminfo", "MemAvailable: 102400 kB\n");
+    scratch.write("fs/cgroup/memory.max", (10 << 20).to_string());
+    scratch.write("fs/cgroup/memory.current", (2 << 20).to_string());
+    for root in ["PROCFS_PATH", "SYSFS_PATH"] {
+        scratch.set(root, scratch.path(""));
+    }
+    let run = start(&scratch, "--duration 1ms --json").finish();
+    assert_eq!(verdict(&run, 0)["memory_bytes"], 4 << 20);
+}
+
+#[test]
 #[ignore = "takes long to build"]
 fn slow_the_memory_test_takes_most_of_a_card_unless_that_is_the_hosts() {
     assert_eq!(["amd memory=1024 free=800", "amd integrated"].map(memory_taken), [544, 6]);
@@ -128,6 +153,8 @@ fn a_burn_in_tries_smaller_sizes_and_refuses_bad_input() {
     run.failed(3, "not enough device memory");
     scratch.run("selftest --duration 0s").failed(2, "more than 0");
     scratch.run("selftest 9941 9689 --duration 1h").failed(2, "one exponent");
+    let run = scratch.run("selftest 9941 --engine builtin --load-time 1ms --json").succeeded();
+    assert_logged(&run, "no effect without --duration");
 }
 
 #[test]

@@ -26,9 +26,11 @@ pub(super) struct Findings {
     pub(super) is_complete: bool,
     /// How the driver failed or hung, if it did.
     pub(super) failure: Option<String>,
-    pub(super) wrong_rounds: u64,
+    /// How many plans failed the known-answer test while the engine opened.
+    pub(super) wrong_answers: u32,
     pub(super) memory_bytes: u64,
     rounds: u64,
+    wrong_rounds: u64,
     squarings: u64,
     squaring_time: Duration,
     /// The largest round-off in a round that was right.
@@ -81,9 +83,13 @@ impl Findings {
         self.highest_watts = higher(self.highest_watts, readings.power_watts);
     }
 
+    pub(super) fn errors(&self) -> u64 {
+        u64::from(self.wrong_answers) + self.wrong_rounds + self.wrong_words
+    }
+
     pub(super) fn verdict(&self) -> Verdict {
         match self {
-            _ if self.wrong_rounds + self.wrong_words > 0 => Verdict::WrongResults,
+            _ if self.errors() > 0 => Verdict::WrongResults,
             Self { failure: Some(_), .. } => Verdict::DeviceFailed,
             Self { is_complete: true, .. } => Verdict::Passed,
             _ => Verdict::Stopped,
@@ -95,7 +101,7 @@ impl Findings {
         let parts = [
             Some(format!("{} of {}", self.time(), short_time(duration.as_secs()))),
             self.us_per_iteration().map(|us| format!("{us:.1} µs/iteration")),
-            Some(counted((self.wrong_rounds + self.wrong_words) as usize, "error")),
+            Some(counted(self.errors() as usize, "error")),
             self.celsius.map(|celsius| format!("{celsius:.0} °C")),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join(", ")
@@ -147,6 +153,7 @@ impl Findings {
             "roundoff": self.roundoff,
             "checks": self.rounds,
             "failed_checks": self.wrong_rounds,
+            "wrong_known_answers": self.wrong_answers,
             "memory_bytes": self.memory_bytes,
             "memory_passes": self.memory_passes,
             "wrong_words": self.wrong_words,
@@ -164,11 +171,18 @@ impl Findings {
                  clock, and test again. If it still fails, the memory is faulty: give the device \
                  no work.",
             );
-        } else if self.wrong_rounds > 0 {
+        } else if self.wrong_rounds > 0 || self.wrong_answers > 0 && self.engine.is_none() {
             advice.push(
                 "The device computes wrongly. Undo any overclock or undervolt, check its cooling \
                  and power supply, and test again. If it still fails, try another driver, and \
                  report it with the output of `mersennary diagnose`.",
+            );
+        } else if self.wrong_answers > 0 {
+            advice.push(
+                "A plan that the log names gave a wrong answer to a known problem, and another was \
+                 tested in its place. Test again. If the same plan fails, the driver is the likely \
+                 cause, and work will pass over that plan too: report it with the output of \
+                 `mersennary diagnose`. If not, the device is unstable: undo any overclock.",
             );
         }
         match self.verdict() {
@@ -181,7 +195,7 @@ impl Findings {
             _ => {}
         }
         if self.exponent.is_some() && self.memory_bytes == 0 {
-            advice.push("Its memory was not tested, since none could be spared.");
+            advice.push("No memory was tested: that needs a device with 1 MiB or more to spare.");
         }
         let mut advice = Vec::from_iter(advice.into_iter().map(String::from));
         advice.extend(self.failure.as_ref().map(|cause| {

@@ -21,6 +21,7 @@ use super::signals;
 use crate::daemon::watchdog;
 use crate::device::Card;
 use crate::device::sensors::Sensors;
+use crate::engine::check::known_answer;
 use crate::os::{self, AwakeInstant};
 use crate::work::Stop;
 use crate::{engine, opencl};
@@ -72,6 +73,7 @@ fn watch(
     loop {
         let item = news.recv_timeout(TICK).ok();
         findings.elapsed = start.map_or(Duration::ZERO, AwakeInstant::elapsed);
+        findings.wrong_answers = known_answer::failures();
         match item {
             Some(News::Began { card, exponent, engine, memory_bytes }) => {
                 let mebibytes = memory_bytes >> 20;
@@ -93,16 +95,13 @@ fn watch(
             Some(News::Ended(outcome)) => {
                 match outcome {
                     Ok(is_complete) => findings.is_complete = is_complete,
-                    Err(error @ engine::Error::WrongAnswer(_)) => {
-                        log::warn!("{error}");
-                        findings.wrong_rounds += 1;
-                    }
                     // A call may also fail before the load for a lack of memory, which is no fault.
                     Err(error @ engine::Error::OpenCl(opencl::Error::Call { .. }))
                         if start.is_some() || !error.may_be_for_memory() =>
                     {
                         findings.failure = Some(error.to_string());
                     }
+                    Err(error) if findings.errors() > 0 => log::warn!("{error}"),
                     Err(error) => return Err(error.into()),
                 }
                 return Ok(findings);

@@ -5,6 +5,9 @@
 //! which mod 2^p - 1 only rotates their bits. That makes the numbers wrap around from the last word
 //! to the first, and the result is rotated back before the check.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::bignum::Modular;
 use crate::engine::{
     Comparison, Engine, MAX_ROUNDOFF, Multiplicand, Needs, Register, Result, Step,
@@ -15,6 +18,14 @@ pub(crate) const NEEDS: Needs = Needs { registers: 2, multiplicands: 2 };
 const DEGREE: u32 = 36;
 /// 2^64 - 59
 const PRIME: u128 = 0xffff_ffff_ffff_ffc5;
+
+static FAILURES: AtomicU32 = AtomicU32::new(0);
+
+/// How often this test has failed in this process. Opening an engine passes over a plan that fails
+/// it, so a command that judges the device cannot rely on getting an error.
+pub(crate) fn failures() -> u32 {
+    FAILURES.load(Relaxed)
+}
 
 /// Whether the engine gets 27 ((y^4 - 1)^2 - 1)^4 y (y - z)^3 right, using every operation. The
 /// last step of a `square` call uses other kernels than the earlier steps, so tripling and
@@ -56,7 +67,9 @@ pub(crate) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
     let (y, z) = (remainder(&y), remainder(&z));
     let chain = times(27, power(minus(power(minus(power(y, 4), 1), 2), 1), 4));
     let is_right = remainder(&outcome) == times(times(chain, y), power(minus(y, z), 3));
-    Ok(is_right && differs && !health.faulted && health.roundoff <= MAX_ROUNDOFF)
+    let holds = is_right && differs && !health.faulted && health.roundoff <= MAX_ROUNDOFF;
+    FAILURES.fetch_add((!holds).into(), Relaxed);
+    Ok(holds)
 }
 
 fn remainder(value: &Residue) -> u128 {

@@ -2,7 +2,7 @@
 //! and for `selftest` a full comparison with the built-in engine, and the two halves of a burn-in.
 
 pub(crate) mod cross_check;
-pub(super) mod known_answer;
+pub(crate) mod known_answer;
 pub(crate) mod memory;
 pub(crate) mod squarings;
 #[cfg(test)]
