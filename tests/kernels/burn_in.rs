@@ -66,12 +66,14 @@ fn a_flip_in_the_squarings_fails_one_check_and_a_stop_keeps_that_verdict() {
 #[test]
 fn a_wrong_known_answer_fails_the_card_though_another_plan_works() {
     let scratch = flipping("square_columns", 0);
-    let run = start(&scratch, "--duration 1ms --test-memory 1M --json").finish();
+    // The other plan is the one without waits.
+    let run =
+        start(&scratch, "--duration 1ms --test-memory 1M --json --define HANDOVER=1").finish();
     let found = verdict(&run, 1);
     assert_eq!((&found["wrong_known_answers"], &found["failed_checks"]), (&1.into(), &0.into()));
     assert_eq!((&found["verdict"], &found["is_complete"]), (&"wrong_results".into(), &true.into()));
     assert_has(found["advice"].as_str().unwrap(), "another was tested in its place");
-    start(&scratch, "--load-time 1ms").finish().failed(1, "took its place");
+    start(&scratch, "--load-time 1ms --define HANDOVER=1").finish().failed(1, "took its place");
 }
 
 #[test]

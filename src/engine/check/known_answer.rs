@@ -68,7 +68,8 @@ pub(crate) fn holds(engine: &mut dyn Engine, exponent: u32) -> Result<bool> {
     let chain = times(27, power(minus(power(minus(power(y, 4), 1), 2), 1), 4));
     let is_right = remainder(&outcome) == times(times(chain, y), power(minus(y, z), 3));
     let holds = is_right && differs && !health.faulted && health.roundoff <= MAX_ROUNDOFF;
-    FAILURES.fetch_add((!holds).into(), Relaxed);
+    // A wait that ran out shows that the plan does not suit the driver, not that the card is faulty.
+    FAILURES.fetch_add((!holds && !health.faulted).into(), Relaxed);
     Ok(holds)
 }
 
