@@ -71,7 +71,11 @@ rm "$begun"/{results.txt,pm1-9697/reported}
 
 # Many tests wait for a process more than they compute.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((2 * $(nproc)))}
-export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$wine
+# Linux puts Wine's heap at a random address, which now and then covers the page that Windows keeps at
+# 0x7ffe0000. That process then fails to start. Some containers forbid `setarch`.
+runner=$wine
+if setarch --addr-no-randomize true 2> /dev/null; then runner="setarch --addr-no-randomize $wine"; fi
+export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$runner
 cargo_test() { packaging/cargo-windows.sh test --locked "$@" < /dev/null; }
 if [ $# -gt 0 ]; then
     cargo_test "$@"
