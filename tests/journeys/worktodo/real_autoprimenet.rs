@@ -164,7 +164,8 @@ fn logged(log: &str, before: &str) -> f64 {
 #[test]
 #[ignore = "needs AutoPrimeNet"]
 fn both_stages_of_p_minus_1() {
-    const PM1: &str = "run --exit-when-idle --engine builtin --b1 60 --b2 500";
+    // With a lower B1, stage 1 may end before the stop does.
+    const PM1: &str = "run --exit-when-idle --engine builtin --b1 400 --b2 900";
     let work = [assignment(AID, 4, LARGE, 1), assignment(OTHER_AID, 4, 15_000_067, 1)];
     let scratch = fetch("--gpuowl --workpref 4", &work);
     let mut worker = scratch.start(PM1);
@@ -185,7 +186,7 @@ fn both_stages_of_p_minus_1() {
     worker.wait_until(|_| !scratch.read("worktodo.txt").contains(AID));
     let check_in = CheckIn::again(&scratch);
     let [sent] = check_in.about("ar", AID)[..] else { panic!("{}", check_in.log) };
-    assert_eq!([&sent["r"], &sent["B1"], &sent["B2"], &sent["d"]], ["5", "60", "500", "1"]);
+    assert_eq!([&sent["r"], &sent["B1"], &sent["B2"], &sent["d"]], ["5", "400", "900", "1"]);
 }
 
 #[test]
