@@ -1,22 +1,14 @@
 // The carry handover: each work-group of the row pass sends its carries to the next group, within one launch.
 //
 // A group sends its outgoing carries before it waits for its incoming ones, and waits only for groups with lower ids.
-// GPUs start those groups first, so there is no deadlock. OpenCL does not promise that order, so waits can time out.
+// GPUs start those groups first, so there is no deadlock.
 //
 // A group gets its carries in an inbox in global memory, which has a slot for each column's carry. A slot holds the
 // value `empty` until its carry arrives, and the receiver resets it after reading. So each slot signals its own
 // arrival, and nothing depends on the order of stores.
 
-// Whether a wait for another group may go on. A wait that times out sets status[FAULT], which ends every other wait
-// within 1024 polls.
-INLINE bool may_poll_again(uint polls, volatile global uint *status) {
-  if (polls < MAX_POLLS && (polls % 1024 != 0 || !status[FAULT])) return true;
-  status[FAULT] = 1;
-  return false;
-}
-
 // The inboxes in which groups get their carries. `flags` has an entry for each inbox (see "The ring"), and one that the
-// first group sets once it has read its rows. All flags are zero between launches.
+// first group sets once it has read its rows. All flags are zero between passes.
 typedef struct {
   volatile global int4 *vectors;
   volatile global uint *flags;
@@ -52,12 +44,7 @@ INLINE bool are_inboxes_ready(Handover handover, uint group) {
 INLINE void release_inbox(Handover handover, uint receiver) {
   if (INBOXES == ROW_PAIRS || thread() != THREADS - 1) return;
   const uint sender = receiver - 1, lap = sender + INBOXES < ROW_PAIRS ? sender / INBOXES + 1 : 0;
-#if PTX
-  __asm volatile("membar.gl;" ::: "memory");
-#else
-  mem_fence(CLK_GLOBAL_MEM_FENCE);
-#endif
-  handover.flags[sender % INBOXES] = lap;
+  publish(handover.flags + sender % INBOXES, lap);
 }
 
 // ---- An inbox's slots, one for each carry, are read and written in vectors of 16 bytes ----

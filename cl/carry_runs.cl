@@ -13,13 +13,12 @@ typedef struct {
 // Extra work that the row pass does on the product: multiplying it by 3, measuring its round-off, and subtracting a
 // power of two. The subtraction is skipped unless `measured` is set.
 typedef struct {
-  bool tripled, measured;
+  uint tripled, measured;
   uint subtracted_word, subtracted_bit;  // subtracted_word is WORDS if nothing is subtracted
 } Step;
 
-// The indexes in the buffer `status`, which the host reads: the largest round-off, and whether a wait timed out.
-#define ROUNDOFF 0
-#define FAULT 1
+#define PLAIN_STEP ((Step){false, false, WORDS, 0})
+#define TRIPLED_STEP ((Step){true, false, WORDS, 0})
 
 INLINE Position locate(uint row_pair, uint id, const global Part *weights) {
   Position at;
@@ -40,12 +39,9 @@ INLINE void round_and_carry(Word *words, long *carries, const Element *x, Positi
     FOR(i, RUN) {
       const Sum sum = unweigh(x[i / 2 * RUNS + run], at.first_weight, run * RUN + i, wraps(at.first_phase, run, i), &roundoff);
       words[run * RUN + i] = split_sum(sum, word_bits(at.first_phase, run, i), &carry);
-      if (narrow) {
-        roundoff |= (carry - (int)carry) >> 32 ? UINT_MAX : 0;
-        carry = (int)carry;
-      }
     }
-    carries[run] = carry;
+    if (narrow && carry != (int)carry) roundoff = UINT_MAX;
+    carries[run] = narrow ? (int)carry : carry;
     if (step.measured) roundoff = computed_here(roundoff);
   }
   if (step.measured && roundoff > largest) atomic_max(status + ROUNDOFF, roundoff);
@@ -59,7 +55,7 @@ INLINE void round_and_carry(Word *words, long *carries, const Element *x, Positi
 
   const uint subtracted = step.subtracted_word - at.first_word;
   if (subtracted < WORDS && subtracted % (WORDS / RUNS) < RUN) {
-    const Word subtrahend = (Word)1 << step.subtracted_bit;
+    const Word subtrahend = (long)1 << step.subtracted_bit;
     FOR(run, RUNS) FOR(i, RUN) words[run * RUN + i] -= subtracted == word_offset(run, i) ? subtrahend : 0;
   }
 }
@@ -67,7 +63,7 @@ INLINE void round_and_carry(Word *words, long *carries, const Element *x, Positi
 // Adds an incoming carry to a run of four words. The carry propagates through CARRY_REACH words, and what is left is
 // added to the next word. The plan sets CARRY_REACH so that what is left is small.
 INLINE void absorb_carry(Word *run_words, long carry, uint first_phase, int run) {
-  FOR(i, CARRY_REACH) run_words[i] = split(run_words[i] + carry, word_bits(first_phase, run, i), &carry);
+  FOR(i, CARRY_REACH) run_words[i] = split(run_words[i] + (Word)carry, word_bits(first_phase, run, i), &carry);
   run_words[CARRY_REACH] += (Word)carry;
 }
 
@@ -77,3 +73,5 @@ INLINE void weigh_row(Element *x, const Word *words, Position at, int row) {
     weigh(x + row * RUNS + run, words[run * RUN + i], at.first_weight, run * RUN + i, wraps(at.first_phase, run, i));
   }
 }
+
+INLINE void from_run(Word *run_words, Run run) { FOR(i, RUN) run_words[i] = i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w; }

@@ -1,9 +1,20 @@
 // Converts between FP64 points and words. Words are weighted to make points. A point is unweighted and rounded to two
 // integers, the Sums, and each Sum is split into a word and a carry.
+//
+// Sums and words stay in doubles, which hold them exactly. That takes half as many instructions as 64-bit integers.
 
-typedef int Word;
+// Adding or subtracting SHIFTER rounds a value below 2^51 to an integer, which the low bits of the mantissa then hold.
+#define SHIFTER 0x1.8p52
+
+typedef double Word;
+
+// An integer minus SHIFTER.
+typedef double Sum;
+
+// Four consecutive words in global memory.
 typedef int4 Run;
-typedef long Sum;
+
+INLINE Run to_run(const Word *words) { return convert_int4_sat((double4)(words[0], words[1], words[2], words[3])); }
 
 // A word's weight (see carry_words.cl) in x, and its inverse in y.
 typedef Element Weight;
@@ -46,18 +57,18 @@ INLINE void weigh(Element *point, Word value, Weight first, int word, int wrappe
 // Unweights the real or imaginary part of a point, and rounds it to an integer. `roundoff` keeps the high 32 bits of
 // the largest round-off. Compared as integers, those bits sort as the doubles do, with NaN the largest.
 INLINE Sum unweigh(Element point, Weight first, int word, int wrapped, uint *roundoff) {
-  // Adding `shifter` rounds a value below 2^51 to an integer, and leaves that integer in the low bits of the mantissa.
-  const double shifter = 0x1.8p52, value = word % 2 ? point.y : point.x, inverse = word_weight(first, word, wrapped).y;
-  const double shifted = fma(value, inverse, shifter);
-  *roundoff = max(*roundoff, as_uint2(fma(value, inverse, shifter - shifted)).y & INT_MAX);
-  return as_long(shifted) - as_long(shifter);
+  const double value = word % 2 ? point.y : point.x, inverse = word_weight(first, word, wrapped).y;
+  const Sum sum = fma(value, inverse, -SHIFTER);
+  *roundoff = max(*roundoff, as_uint2(fma(value, inverse, -SHIFTER - sum)).y & INT_MAX);
+  return sum;
 }
 
-// The low `bits` of `value`, as a signed word; the rest goes to `carry`.
-INLINE Word split(long value, int bits, long *carry) {
-  const Word word = (int)((uint)value << (32 - bits)) >> (32 - bits);
-  *carry = (value - word) >> (bits & 31);
-  return word;
+// The low `bits` of the integer `value`, as a signed word; the rest goes to `carry`.
+INLINE Word split(Word value, int bits, long *carry) {
+  const double shifted_carry = fma(value, times_power_of_two(1, -bits), SHIFTER);
+  *carry = as_long(shifted_carry) - as_long(SHIFTER);
+  return fma(SHIFTER - shifted_carry, times_power_of_two(1, bits), value);
 }
 
-INLINE Word split_sum(Sum sum, int bits, long *carry) { return split(sum + *carry, bits, carry); }
+// Like `split`, for sum + carry. The compiler cancels this conversion of the carry against the one in `split`.
+INLINE Word split_sum(Sum sum, int bits, long *carry) { return split(sum + as_double(*carry + as_long(SHIFTER)), bits, carry); }

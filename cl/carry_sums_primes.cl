@@ -7,7 +7,11 @@
 // only by a constant.
 
 typedef long Word;
+
+// Four consecutive words in global memory.
 typedef long4 Run;
+
+INLINE Run to_run(const Word *words) { return (Run)(words[0], words[1], words[2], words[3]); }
 
 #define WORD_BITS (int)(EXPONENT / WORDS)
 

@@ -1,11 +1,5 @@
 // The butterfly: a discrete Fourier transform (DFT) of RADIX points in registers. This file is included once per stage.
 
-#define radix_root STAGED(radix_root)
-#define times_radix_root STAGED(times_radix_root)
-#define needs_reducing STAGED(needs_reducing)
-#define inner_dft STAGED(inner_dft)
-#define dft STAGED(dft)
-
 // A butterfly does INNER "outer" transforms of OUTER points (up to 4), then OUTER "inner" transforms of INNER points
 // (2, 4, 6 or an odd number).
 #define OUTER (RADIX % 4 == 0 ? 4 : RADIX % 2 == 0 ? 2 : RADIX % 3 == 0 ? 3 : 1)
@@ -17,10 +11,10 @@
 // coprime, `dft` reorders the points instead (the prime-factor algorithm).
 #define MIDDLE_POWER(k, i) (COPRIME ? 0 : (k) * (i))
 
-constant ulong STAGED(radix_roots)[] = STAGED(RADIX_ROOTS);
+constant ulong radix_roots[] = JOIN(RADIX_ROOTS_, STAGE);
 
 // w^power, where w is the root of unity of order RADIX.
-INLINE Element radix_root(int power) { return from_parts(STAGED(radix_roots) + power * ELEMENT_LONGS); }
+INLINE Element radix_root(int power) { return from_parts(radix_roots + power * ELEMENT_LONGS); }
 
 // Returns a w^power, for the root of unity w of order RADIX. Multiplying by a power of i is free, and multiplying by an
 // eighth root of unity is cheap.

@@ -10,13 +10,13 @@ INLINE bool works_in_last_stage(uint id) { return RUNNING_IDS <= WHOLE_WARPS(LAS
 
 INLINE int last_slot(uint id, int line, int j) { return (int)id * PADDED(2 * RADIX) + (2 * j + line); }
 
-INLINE void STAGED(put)(const Sliced *items, local Shared *shared, uint id, int slice) {
+INLINE void put(const Sliced *items, local Shared *shared, uint id, int slice) {
   if (works_in_last_stage(id)) FOR(line, 2) FOR(j, RADIX) {
     shared->slices[last_slot(id, line, j)] = items[line * RADIX + j].slices[slice];
   }
 }
 
-INLINE void STAGED(take)(Sliced *items, local const Shared *shared, uint id, int slice) {
+INLINE void take(Sliced *items, local const Shared *shared, uint id, int slice) {
   if (works_in_last_stage(id)) FOR(line, 2) FOR(j, RADIX) {
     items[line * RADIX + j].slices[slice] = shared->slices[last_slot(id, line, j)];
   }

@@ -31,6 +31,9 @@ INLINE uint frequency_block(uint frequency) {
 // Whether to prefetch the lines of `group`. The first GROUPS_AT_ONCE groups start together, and so are loading already.
 INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
 
+// Whether all that a group stores should stay in the L2 cache: see matrix_l2_hints.cl.
+INLINE bool keeps_all(uint lines) { return lines + GROUPS_AT_ONCE * 3 / 4 >= PIECES; }
+
 // ---- Rounds ----
 //
 // The last stage needs a thread for each of its blocks, but two groups of more than 256 threads have too few registers.
@@ -44,6 +47,7 @@ INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROU
 #define RUNNING_IDS (HAS_WARP_BARRIER ? IDS : ROUNDS * THREADS)
 
 // A single round needs no loop, and not every compiler would remove one.
+#undef FOR_ROUNDS
 #if ROUNDS == 1
 #define FOR_ROUNDS(id) const uint id = thread();
 #else
@@ -100,15 +104,16 @@ typedef struct {
   volatile uint lines;
 } Shared;
 
-// Always true, since `lines` is below 2^20. If `is_wanted`, the compiler cannot tell that, and so cannot move a load that
-// stands under this condition to an earlier place, where its result would take up registers.
-INLINE bool opaque_true(local const Shared *shared, bool is_wanted) { return !is_wanted || shared->lines >> 20 == 0; }
+// Always zero, since `lines` is below 2^20, but the compiler cannot tell that. So it computes anew whatever follows from
+// a number to which this is added, instead of keeping earlier results in registers.
+INLINE uint opaque_zero(local const Shared *shared) { return shared->lines >> 20; }
 
-// Always `thread()`, which is below 1024. If `is_wanted`, the compiler cannot tell that, and so computes the thread's
-// addresses anew instead of keeping those of the forward FFT in registers.
-INLINE uint opaque_thread(local const Shared *shared, bool is_wanted) {
-  return is_wanted ? (thread() + (shared->lines >> 20)) % 1024 : thread();
-}
+// Always true. If `is_wanted`, the compiler cannot move a load that stands under this condition to an earlier place,
+// where its result would take up registers.
+INLINE bool opaque_true(local const Shared *shared, bool is_wanted) { return !is_wanted || opaque_zero(shared) == 0; }
+
+// Always `thread()`, which is below 1024. The inverse FFT uses it, so that the forward FFT's addresses are not kept.
+INLINE uint opaque_thread(local const Shared *shared) { return (thread() + opaque_zero(shared)) % 1024; }
 
 // Whether this is the row pass with three primes, in which a thread's points alone take half of its registers.
 #define SHORT_OF_REGISTERS (PRIMES > 2 && !ONE_COMPONENT)
@@ -118,7 +123,10 @@ INLINE uint opaque_thread(local const Shared *shared, bool is_wanted) {
 #define WHOLE_WARPS(threads) (THREADS < 32 ? (threads) : ((threads) + 31) / 32 * 32)
 
 INLINE void clear_spare_slots(local Shared *shared) {
-  for (uint i = PADDED(2 * LINE) + thread(); i < SLOTS; i += THREADS) shared->slices[i] = to_slices(zero(), false).slices[0];
+  FOR(batch, (SLOTS - PADDED(2 * LINE) + THREADS - 1) / THREADS) {
+    const uint i = PADDED(2 * LINE) + batch * THREADS + thread();
+    if (i < SLOTS) shared->slices[i] = to_slices(zero(), false).slices[0];
+  }
 }
 
 // ---- Twiddles ----
@@ -135,8 +143,8 @@ INLINE void clear_spare_slots(local Shared *shared) {
 
 INLINE Element load_root(const global Part *roots, int place) { return load(roots, place, FIRST_TWIDDLE_OF(LAST) + LINE); }
 
-INLINE Element load_twist(const global Part *twists, int stage, uint j) {
-  return load(twists, (piece() * STAGES + stage) * MAX_RADIX + j, PIECES * STAGES * MAX_RADIX);
+INLINE Element load_twist(const global Part *twists, uint lines, int stage, uint j) {
+  return load(twists, (lines * STAGES + stage) * MAX_RADIX + j, PIECES * STAGES * MAX_RADIX);
 }
 
 // Many threads use each twiddle of the stages before the last, so the group computes those twiddles once, in local
@@ -149,11 +157,12 @@ INLINE void set_up_shared(local Shared *shared, uint lines, const global Part *r
     const uint i = (thread() + round * THREADS) % BLOCKS_OF(stage + 1);
     const uint j = i / BLOCKS_OF(stage), place = FIRST_TWIDDLE_OF(stage) + i;
     const Element twiddle = !TWISTED ? load_root(roots, place)
-                          : stage == 0 ? load_twist(twists, 0, j) : twist(load_root(roots, place), load_twist(twists, stage, j));
+                          : stage == 0 ? load_twist(twists, lines, 0, j)
+                          : twist(load_root(roots, place), load_twist(twists, lines, stage, j));
     shared->twiddles[place] = pack(twiddle, is_fp32);
   }
   if (TWISTED) FOR(batch, (LAST_RADIX + THREADS - 1) / THREADS) {
     const uint j = (thread() + batch * THREADS) % LAST_RADIX;
-    shared->last_twists[j] = pack(load_twist(twists, LAST, j), is_fp32);
+    shared->last_twists[j] = pack(load_twist(twists, lines, LAST, j), is_fp32);
   }
 }

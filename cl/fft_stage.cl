@@ -3,23 +3,6 @@
 // The stage's butterflies are dealt out in batches, one butterfly to each thread per batch. A thread holds input j of
 // its butterfly in x[batch RADIX + j]. `id` is the thread's id in this round: see "Rounds" in fft_line.cl.
 
-#define butterfly STAGED(butterfly)
-#define dealt STAGED(dealt)
-#define is_mirrored STAGED(is_mirrored)
-#define has_batch STAGED(has_batch)
-#define block STAGED(block)
-#define slot STAGED(slot)
-#define put STAGED(put)
-#define take STAGED(take)
-#define sync STAGED(sync)
-#define begin_exchange STAGED(begin_exchange)
-#define end_exchange STAGED(end_exchange)
-#define shared_twiddle STAGED(shared_twiddle)
-#define forward_stage STAGED(forward_stage)
-#define inverse_stage STAGED(inverse_stage)
-#define forward_later_stages STAGED(forward_later_stages)
-#define inverse_later_stages STAGED(inverse_later_stages)
-
 #define BUTTERFLIES (2 * LINE / RADIX)
 #define IDS_OF(stage) ((stage) == 0 ? THREADS : IDS)
 #define BATCHES_OF(stage) ((2 * LINE / RADIX_OF(stage) + IDS_OF(stage) - 1) / IDS_OF(stage))

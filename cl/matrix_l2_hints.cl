@@ -1,9 +1,17 @@
 // Loads and stores of the matrix, with hints that keep a part of it in the L2 cache between passes.
 //
 // Without hints, a cache that is smaller than the matrix evicts every point just before its next use. So everything
-// that a pass reads, and most of what it writes, is marked to be evicted first. The unmarked part, KEPT / 16 of the
-// matrix, then stays in the cache, and the next pass reads it first. Only FP64 is limited by memory, so only FP64 uses
-// these hints.
+// that a pass reads, and most of what it writes, is marked to be evicted first. Two parts are unmarked, and so stay in
+// the cache: the KEPT / 16 of the matrix that the next pass reads first, and what this pass's last groups write. Only
+// FP64 is limited by memory, so only FP64 uses these hints.
+
+// A fused launch reads what other compute units wrote earlier in the same launch. Its loads must therefore pass by the
+// L1 cache, which is not coherent.
+#if FUSED
+#define LOAD_GLOBAL "ld.global.cg"
+#else
+#define LOAD_GLOBAL "ld.global"
+#endif
 
 #if PTX && KEPT < 16
 
@@ -13,25 +21,31 @@ INLINE ulong evict_first(void) {
   return policy;
 }
 
-INLINE Element load_point(const global Part *matrix, int place) {
+INLINE Element load_point(const global Part *point) {
   long x, y;
-  __asm volatile("ld.global.L2::cache_hint.v2.b64 {%0, %1}, [%2], %3;" : "=l"(x), "=l"(y) : "l"(matrix + place), "l"(evict_first()));
+  __asm volatile(LOAD_GLOBAL ".L2::cache_hint.v2.b64 {%0, %1}, [%2], %3;" : "=l"(x), "=l"(y) : "l"(point), "l"(evict_first()));
   return __builtin_astype((long2)(x, y), Element);
 }
 
-INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept, bool is_fp32) {
-  if (is_kept) matrix[place] = a;
+INLINE void store_point(global Part *point, Element a, bool is_kept, bool is_fp32) {
+  if (is_kept) *point = a;
   else __asm volatile("st.global.L2::cache_hint.v2.b64 [%0], {%1, %2}, %3;"
-                      :: "l"(matrix + place), "l"(as_long(a.x)), "l"(as_long(a.y)), "l"(evict_first()) : "memory");
+                      :: "l"(point), "l"(as_long(a.x)), "l"(as_long(a.y)), "l"(evict_first()) : "memory");
 }
 
 #else
 
-INLINE Element load_point(const global Part *matrix, int place) { return load(matrix, place, PLACES); }
-
-INLINE void store_point(global Part *matrix, int place, Element a, bool is_kept, bool is_fp32) {
-  store(matrix, place, PLACES, a, is_fp32);
+INLINE Element load_point(const global Part *point) {
+#if PTX && FUSED
+  long x, y;
+  __asm volatile(LOAD_GLOBAL ".v2.b64 {%0, %1}, [%2];" : "=l"(x), "=l"(y) : "l"(point));
+  return __builtin_astype((long2)(x, y), Element);
+#else
+  return load(point, 0, PLACES);
+#endif
 }
+
+INLINE void store_point(global Part *point, Element a, bool is_kept, bool is_fp32) { store(point, 0, PLACES, a, is_fp32); }
 
 #endif
 

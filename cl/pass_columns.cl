@@ -9,10 +9,15 @@ INLINE int first_place(uint group) {
   return MIDDLE == 1 ? tile_place(0, 0, group, 0) : tile_place(group / TILES * (LINE / 2), 0, group % TILES, 0);
 }
 
-INLINE int column_place(int first, uint id, int batch, int j) {
+// The index in the matrix of input j of one of the thread's butterflies in stage 0. The last addition has 64 bits, so
+// that compilers reach every j by a constant offset from one address.
+INLINE long column_place(int first, uint id, int batch, int j) {
   const uint item = butterfly(id, batch);
-  return first + tile_place(item / 4, item / 2 % 2, 0, item % 2) + tile_place(j * STRIDE / 4, 0, 0, 0);
+  return (long)(first + tile_place(item / 4, item / 2 % 2, 0, item % 2)) + tile_place(j * STRIDE / 4, 0, 0, 0);
 }
+
+// Whether the row pass stores input j in its late groups (see fused_barrier.cl). Its very last group stores row 0.
+INLINE bool is_in_late_rows(int j) { return j == 0 || (j + 1) * STRIDE > 4 * EARLY_GROUPS(ROW_GROUPS); }
 
 // Memory is faster in long reads. So BAND groups with adjacent tiles (see matrix_layout.cl) share their prefetching:
 // each group fetches all BAND tiles, but only in every BAND-th pair of rows.
@@ -24,15 +29,21 @@ INLINE void prefetch_for_group(const global Part *matrix, uint group) {
   prefetch_to_l2(matrix + first_place(group - share) + tile_place(row_pair, 0, 0, 0), 4 * BAND);
 }
 
-// Loads the group's two columns and runs their first stage. Returns the last stage's roots, unless LATE_ROOTS.
-INLINE LastTwiddles start_columns(Element *x, local Shared *shared, const global Part *matrix,
-                                  const global Part *roots, const global Part *twists, bool is_fp32) {
+// Loads the pair of columns number `lines` and runs their first stage. Returns the last stage's roots, unless LATE_ROOTS.
+INLINE LastTwiddles start_columns(Element *x, local Shared *shared, const global Part *matrix, const global Part *roots,
+                                  const global Part *twists, uint lines, PassBarrier *pass, bool is_fp32) {
   FOR(i, POINTS) x[i] = zero();
-  const int first = first_place(piece());
-  FOR_BATCHES(thread(), batch) FOR(j, RADIX) x[batch * RADIX + j] = load_point(matrix, column_place(first, thread(), batch, j));
-  if (LOOK_AHEAD > 0) prefetch_for_group(matrix, piece() + LOOK_AHEAD);
-  set_up_shared(shared, piece(), roots, twists, is_fp32);
+  const int first = first_place(lines);
+  FOR(late, 2) {
+    await_previous_pass(pass, late);
+    FOR_BATCHES(thread(), batch) FOR(j, RADIX) if (is_in_late_rows(j) == late) {
+      x[batch * RADIX + j] = load_point(matrix + column_place(first, thread(), batch, j));
+    }
+  }
+  if (LOOK_AHEAD > 0) prefetch_for_group(matrix, lines + LOOK_AHEAD);
+  set_up_shared(shared, lines, roots, twists, is_fp32);
   const LastTwiddles w = load_last_roots(roots, thread());
+  confirm_previous_pass(pass);
   sync_group();
   forward_stage(x, shared, thread(), is_fp32);
   return w;
@@ -57,19 +68,19 @@ INLINE void inverse_columns(Element *x, local Shared *shared, uint id, const Las
 
 // Undoes the first stage, and stores the columns.
 INLINE void finish_columns(Element *x, local Shared *shared, global Part *matrix, bool is_fp32) {
-  const uint id = opaque_thread(shared, PRIMES > 0);
+  const uint id = opaque_thread(shared);
   inverse_stage(x, shared, id, is_fp32);
-  const int first = first_place(shared->lines);
+  const uint lines = shared->lines;
+  const int first = first_place(lines);
   FOR_BATCHES(id, batch) FOR(j, RADIX) {
-    store_point(matrix, column_place(first, id, batch, j), x[batch * RADIX + j], is_kept(j, RADIX), is_fp32);
+    store_point(matrix + column_place(first, id, batch, j), x[batch * RADIX + j], is_kept(j, RADIX) || keeps_all(lines), is_fp32);
   }
 }
 
-// Each kernel inlines its body twice, for FP32 and for the primes, so that `is_fp32` is a constant.
-
-INLINE void square(global Part *matrix, const global Part *roots, const global Part *twists, local Shared *shared, bool is_fp32) {
+INLINE void square(global Part *matrix, const global Part *roots, const global Part *twists, local Shared *shared,
+                   uint lines, PassBarrier *pass, bool is_fp32) {
   Element x[POINTS];
-  LastTwiddles w = start_columns(x, shared, matrix, roots, twists, is_fp32);
+  LastTwiddles w = start_columns(x, shared, matrix, roots, twists, lines, pass, is_fp32);
   FOR_ROUNDS(id) {
     forward_columns(x, shared, id, roots, &w, is_fp32);
     if (works_in_last_stage(id)) FOR(k, LAST_RADIX) {
@@ -81,66 +92,5 @@ INLINE void square(global Part *matrix, const global Part *roots, const global P
     inverse_columns(x, shared, id, &w, is_fp32);
   }
   finish_columns(x, shared, matrix, is_fp32);
-}
-
-KERNEL square_columns(global Part *matrix, const global Part *roots, const global Part *restrict twists) {
-  local Shared shared;
-  if (takes_fp32()) square(matrix, roots, twists, &shared, true);
-  else square(matrix, roots, twists, &shared, false);
-}
-
-// The index in a multiplicand of the thread's point x[i]. The points stay in the order in which threads hold them.
-INLINE int multiplicand_place(uint id, int i) { return (int)(piece() * 2 * LINE + id) + i * LAST_BLOCKS; }
-
-INLINE void prepare(const global Part *matrix, const global Part *roots, const global Part *twists,
-                    global Part *multiplicand, local Shared *shared, bool is_fp32) {
-  Element x[POINTS];
-  LastTwiddles w = start_columns(x, shared, matrix, roots, twists, is_fp32);
-  FOR_ROUNDS(id) {
-    forward_columns(x, shared, id, roots, &w, is_fp32);
-    if (holds_last_block(id)) FOR(i, 2 * LAST_RADIX) store_point(multiplicand, multiplicand_place(id, i), x[i], false, is_fp32);
-  }
-}
-
-KERNEL prepare_columns(const global Part *matrix, const global Part *roots, const global Part *restrict twists,
-                       global Part *restrict multiplicand) {
-  local Shared shared;
-  if (takes_fp32()) prepare(matrix, roots, twists, multiplicand, &shared, true);
-  else prepare(matrix, roots, twists, multiplicand, &shared, false);
-}
-
-// Point i of `factor`, minus that of `subtrahend` if `subtracting`. The transform is linear, so subtracting two
-// multiplicands point by point gives the multiplicand of their difference.
-INLINE Element factor_point(const global Part *factor, const global Part *subtrahend, bool subtracting, uint id, int i) {
-  const Element point = load_point(factor, multiplicand_place(id, i));
-  if (PRIMES == 0 && !subtracting) return point;
-  // With primes this load always happens, since loads under a condition take more registers.
-  return sub(point, choose(subtracting, load_point(subtrahend, multiplicand_place(id, i)), zero()));
-}
-
-INLINE void multiply(global Part *matrix, const global Part *roots, const global Part *twists, const global Part *factor,
-                     const global Part *subtrahend, bool subtracting, local Shared *shared, bool is_fp32) {
-  Element x[POINTS];
-  LastTwiddles w = start_columns(x, shared, matrix, roots, twists, is_fp32);
-  FOR_ROUNDS(id) {
-    forward_columns(x, shared, id, roots, &w, is_fp32);
-    // Even values of k come first and then the odd ones, because with primes only half of the factor fits in registers.
-    FOR(parity, 2) if (holds_last_block(id) && opaque_true(shared, PRIMES > 0)) FOR(k, LAST_RADIX) if (k % 2 == parity) {
-      const Element a = x[k], b = x[LAST_RADIX + k];
-      const Element other_a = factor_point(factor, subtrahend, subtracting, id, k);
-      const Element other_b = factor_point(factor, subtrahend, subtracting, id, LAST_RADIX + k);
-      const Product minus_q = product(pairing_factor(&w, k), mul(sub(a, b), sub(other_a, other_b)));
-      x[k] = from_product(add_product(minus_q, a, other_a));
-      x[LAST_RADIX + k] = from_product(add_product(minus_q, b, other_b));
-    }
-    inverse_columns(x, shared, id, &w, is_fp32);
-  }
-  finish_columns(x, shared, matrix, is_fp32);
-}
-
-KERNEL multiply_columns(global Part *matrix, const global Part *roots, const global Part *restrict twists,
-                        const global Part *factor, const global Part *subtrahend, uint subtracting) {
-  local Shared shared;
-  if (takes_fp32()) multiply(matrix, roots, twists, factor, subtrahend, subtracting, &shared, true);
-  else multiply(matrix, roots, twists, factor, subtrahend, subtracting, &shared, false);
+  report_progress(pass);
 }

@@ -9,11 +9,11 @@ INLINE void middle_stage(global Part *matrix, const global Part *twists, bool in
   const int place = piece() * THREADS + thread(), tile = tile_of_place(place);
   if (place >= SECTION || tile >= TILES) return;
   Element x[RADIX];
-  FOR(j, RADIX) x[j] = load_point(matrix, place + j * SECTION);
+  FOR(j, RADIX) x[j] = load_point(matrix + place + j * SECTION);
   if (!inverse) FOR(j, RADIX) x[j] = twiddled(x[j], j, load(twists, j * TILES + tile, RADIX * TILES));
   dft(x, inverse);
   if (inverse) FOR(j, RADIX) x[j] = untwiddled(x[j], j, load(twists, j * TILES + tile, RADIX * TILES));
-  FOR(j, RADIX) store_point(matrix, place + j * SECTION, x[j], false, is_fp32);
+  FOR(j, RADIX) store_point(matrix + place + j * SECTION, x[j], false, is_fp32);
 }
 
 KERNEL split_columns(global Part *restrict matrix, const global Part *restrict twists) {

@@ -1,21 +1,24 @@
 // The macros, barriers and work-group ids that every OpenCL kernel file uses. docs/engine.md derives the transform.
 //
-// Each pass is compiled as one program. The host concatenates the program's files in this order (see
-// src/engine/gpu/programs.rs):
+// The host concatenates a program's files in this order (see src/engine/gpu/programs.rs):
 //
 //   prelude
-//   field_fp64, field_complex                          for FP64
+//   field_fp64, field_complex                              for FP64
 //   field_fp32, field_complex, field_prime, field_joined   for FP32 and primes
-//   matrix_layout, matrix_l2_hints, fft_small
+//   matrix_layout, matrix_l2_hints, fft_small, fft_names
+//   group_waits, fused_barrier
 //   fft_line, then for each stage from the last: fft_butterfly, and fft_last_stage or fft_stage
 //   pass_columns, or: carry_words, carry_sums_fp64 or carry_sums_primes, carry_runs, carry_handover, pass_rows
+//   kernels_columns or kernels_rows
 //
-// The middle pass has fft_butterfly and pass_middle after fft_small. The host defines:
+// The middle pass has fft_butterfly and pass_middle after fft_names. The fused program has the files of the rows, then
+// those of the columns from fft_line on, and ends with kernel_fused in place of both files of kernels. The host defines:
 //
 //   Device   ON_A_GPU, NO_ASM, GROUPS_PER_UNIT, GROUPS_AT_ONCE (on the whole device), MAX_POLLS
 //   Field    PRIMES (0 for FP64), PRIME_LIST, HEADROOM, ONE_COMPONENT
 //   Matrix   WIDTH, PIECES, TILES, PITCH, PLACES, MIDDLE, KEPT, LOOK_AHEAD
-//   Line     LINE, STAGES, RADIX_n, RADIX_ROOTS_n, MAX_RADIX, TWISTED
+//   Pass     PASS (a name), FUSED, MOST_STEPS
+//   Line     LINE, STAGES, STAGE, NEXT_STAGE, RADIX_n, RADIX_ROOTS_n, MAX_RADIX, TWISTED
 //   Group    THREADS, IDS, POINTS (that a thread holds), SLICE (a type), SLICES, SLOTS, SHARED_TWIDDLES, REGISTERS, WAVES
 //   Words    EXPONENT, WORDS, OFFSET_WEIGHTS, OFFSET_INVERSES, COFACTOR_DIGITS, MODULUS_DIGITS
 //   Carries  CARRY_REACH, HANDOVER, NARROW_CARRY, SPECIALISED
@@ -46,13 +49,6 @@
 #else
 #define INLINE_ON_GPU static __attribute__((noinline, const, overloadable))
 #endif
-
-// Some files are included once for each stage, so STAGED adds the stage's number to a function's name: `dft_1`. Stage 0
-// is included last, so in later files a plain name such as `dft` means the function of stage 0.
-#define PASTE(a, b) a##b
-#define JOIN(a, b) PASTE(a, b)
-#define STAGED(name) JOIN(name##_, STAGE)
-#define OF_NEXT_STAGE(name) JOIN(name##_, NEXT_STAGE)
 
 // NVIDIA's compiler gets the limit of REGISTERS as a build option, and ignores the limit if a kernel states its group
 // size. The plan wants WAVES waves (AMD's warps) on each SIMD unit, but AMD's compiler is asked to fit at most two:

@@ -228,6 +228,7 @@ impl Selector {
         let (mut limits, mut fields) = (Limits::of(device), self.fields()?);
         if !self.settings.build.wants_asm(device) {
             limits.steerable_cache_bytes = None;
+            limits.may_fuse &= device.kind == Some(DeviceKind::Cpu);
         }
         fields.retain(|field| !field.needs_fp64() || limits.doubles != Doubles::Absent);
         if fields.is_empty() {

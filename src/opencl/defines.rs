@@ -16,6 +16,21 @@ impl Defines {
         }
         self
     }
+
+    /// Sets all the macros of `other` too.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        for (name, value) in &other.0 {
+            self.set(name, value);
+        }
+    }
+
+    /// The lines that replace any earlier values of the macros that `is_wanted` accepts.
+    pub(super) fn redefining(&self, is_wanted: impl Fn(&str) -> bool) -> String {
+        let wanted = Self(self.0.iter().filter(|(name, _)| is_wanted(name)).cloned().collect());
+        let undefined: String =
+            wanted.0.iter().map(|(name, _)| format!("#undef {name}\n")).collect();
+        format!("{undefined}{wanted}")
+    }
 }
 
 impl fmt::Display for Defines {

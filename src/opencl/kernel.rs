@@ -1,9 +1,10 @@
 //! An OpenCL kernel, and the setting of its arguments before a launch.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ffi::CString;
 use std::ptr;
 
+use bytemuck::Pod;
 use opencl_sys::{CL_INVALID_KERNEL_ARGS, CL_INVALID_KERNEL_NAME, CL_KERNEL_NUM_ARGS};
 
 use super::api::{call, create, query_one};
@@ -11,43 +12,43 @@ use super::buffer::Buffer;
 use super::error::{During, Result};
 use super::handle::Handle;
 
-/// A kernel argument. Make one with `into`, from a `&Buffer` or from a number of the type that the
-/// kernel declares for that parameter.
+/// A kernel argument: a `&Buffer`, or a reference to a value of the type that the kernel declares
+/// for that parameter.
 #[derive(Clone, Copy)]
-pub(crate) struct Arg<'a> {
-    value: Value,
-    buffer: Option<&'a Handle>,
+pub(crate) struct Arg<'a>(Value<'a>);
+
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Buffer { serial: u64, handle: &'a Handle },
+    Bytes(&'a [u8]),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Value {
-    Buffer { serial: u64 },
-    Bits32(u32),
-    Bits64(u64),
+impl<'a> Arg<'a> {
+    pub(crate) fn value<T: Pod>(value: &'a T) -> Self {
+        Self(Value::Bytes(bytemuck::bytes_of(value)))
+    }
+
+    /// What tells this argument from another for the same parameter. A driver may reuse the handle
+    /// of a released buffer, so a buffer is known by its serial number.
+    fn identity(&self) -> &[u8] {
+        match &self.0 {
+            Value::Buffer { serial, .. } => bytemuck::bytes_of(serial),
+            Value::Bytes(bytes) => bytes,
+        }
+    }
 }
 
 impl<'a, T> From<&'a Buffer<T>> for Arg<'a> {
     fn from(buffer: &'a Buffer<T>) -> Self {
-        Self { value: Value::Buffer { serial: buffer.serial }, buffer: Some(&buffer.handle) }
+        Self(Value::Buffer { serial: buffer.serial, handle: &buffer.handle })
     }
 }
-
-macro_rules! scalar_args {
-    ($($type:ty => $variant:ident),*) => {$(
-        impl From<$type> for Arg<'_> {
-            fn from(number: $type) -> Self {
-                Self { value: Value::$variant(bytemuck::cast(number)), buffer: None }
-            }
-        }
-    )*};
-}
-scalar_args!(u32 => Bits32, i32 => Bits32, u64 => Bits64, i64 => Bits64, f64 => Bits64);
 
 pub(crate) struct Kernel {
     pub(super) handle: Handle,
     pub(super) name: &'static str,
-    /// The value last set for each argument, so that an unchanged argument is not set again.
-    bound: Vec<Cell<Option<Value>>>,
+    /// The identity of each argument as last set, so that an unchanged argument is not set again.
+    bound: RefCell<Vec<Vec<u8>>>,
 }
 
 impl Kernel {
@@ -62,38 +63,36 @@ impl Kernel {
         };
         // SAFETY: the kernel is alive.
         let arity = unsafe { query_one!(clGetKernelInfo(handle.raw(), CL_KERNEL_NUM_ARGS) -> u32) };
-        let bound = vec![Cell::new(None); arity.during("clGetKernelInfo")? as usize];
+        let bound = RefCell::new(vec![Vec::new(); arity.during("clGetKernelInfo")? as usize]);
         Ok(Self { handle, name, bound })
     }
 
     /// Sets the kernel's arguments, skipping those that are unchanged since the last launch.
     pub(super) fn bind(&self, args: &[Arg]) -> Result<()> {
-        let (name, arity) = (self.name, self.bound.len());
+        let mut bound = self.bound.borrow_mut();
+        let (name, arity) = (self.name, bound.len());
         if args.len() != arity {
             return Err(CL_INVALID_KERNEL_ARGS)
                 .during(format_args!("giving {name} {} of its {arity} arguments", args.len()));
         }
-        for (index, (arg, bound)) in (0..).zip(args.iter().zip(&self.bound)) {
-            if bound.get() == Some(arg.value) {
+        for (index, (arg, bound)) in (0..).zip(args.iter().zip(bound.iter_mut())) {
+            if bound == arg.identity() {
                 continue;
             }
-            bound.set(None);
-            match arg.value {
-                Value::Buffer { .. } => {
-                    self.set(index, arg.buffer.map_or(ptr::null_mut(), Handle::raw))
-                }
-                Value::Bits32(bits) => self.set(index, bits),
-                Value::Bits64(bits) => self.set(index, bits),
+            bound.clear();
+            match arg.0 {
+                Value::Buffer { handle, .. } => self.set(index, &handle.raw()),
+                Value::Bytes(bytes) => self.set(index, bytes),
             }?;
-            bound.set(Some(arg.value));
+            bound.extend(arg.identity());
         }
         Ok(())
     }
 
-    fn set<T>(&self, index: u32, value: T) -> Result<()> {
-        let (kernel, pointer) = (self.handle.raw(), ptr::from_ref(&value).cast());
+    fn set<T: ?Sized>(&self, index: u32, value: &T) -> Result<()> {
+        let (kernel, pointer) = (self.handle.raw(), ptr::from_ref(value).cast());
         // SAFETY: the driver copies the value at once, and no other thread has this kernel.
-        unsafe { call!(clSetKernelArg(kernel, index, size_of::<T>(), pointer)) }
+        unsafe { call!(clSetKernelArg(kernel, index, size_of_val(value), pointer)) }
             .during(format_args!("clSetKernelArg {index} of {}", self.name))
     }
 }

@@ -29,4 +29,4 @@ pub(crate) use error::{Error, Result};
 pub(crate) use kernel::{Arg, Kernel};
 pub(crate) use program::Program;
 pub(crate) use queue::{Queue, command_count};
-pub(crate) use source::{BuildSettings, ProgramSource};
+pub(crate) use source::{BuildSettings, Part, ProgramSource};

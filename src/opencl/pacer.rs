@@ -47,9 +47,10 @@ impl<M: Marker> Pacer<M> {
         }
     }
 
-    /// Counts one enqueued command. Returns true if the batch is now full and must be closed.
-    pub(super) fn count(&mut self) -> bool {
-        self.open += 1;
+    /// Counts an enqueued command, as `weight` ordinary ones. Returns true if the batch is now full
+    /// and must be closed.
+    pub(super) fn count(&mut self, weight: u32) -> bool {
+        self.open += weight;
         self.open >= self.batch_size
     }
 
@@ -141,7 +142,7 @@ mod tests {
         let marker = |position| Fake { polls_left: Cell::new(2), position, done: &done };
         let mut pacer = Pacer::new();
         for position in 1..=3000 {
-            if pacer.count() {
+            if pacer.count(1) {
                 pacer.close_batch(marker(position)).unwrap();
                 assert!(done.get() < position, "the device was left with nothing to do");
             }
@@ -149,6 +150,12 @@ mod tests {
         }
         pacer.drain(&marker(3000)).unwrap();
         assert_eq!((done.get(), pacer.batch_size), (3000, 1));
+    }
+
+    #[test]
+    fn a_long_command_fills_a_batch_as_its_weight_of_short_ones_would() {
+        let mut pacer = Pacer::<Fake> { batch_size: 200, ..Pacer::new() };
+        assert_eq!([64; 4].map(|weight| pacer.count(weight)), [false, false, false, true]);
     }
 
     #[test]

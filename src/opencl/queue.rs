@@ -51,6 +51,19 @@ impl Queue {
         group_size: usize,
         args: &[Arg],
     ) -> Result<()> {
+        self.launch_long(kernel, groups, group_size, args, 1)
+    }
+
+    /// Like [`Self::launch`], for a kernel that does the work of `weight` ordinary launches. The
+    /// host then runs no further ahead than it would with those.
+    pub(crate) fn launch_long(
+        &mut self,
+        kernel: &Kernel,
+        groups: usize,
+        group_size: usize,
+        args: &[Arg],
+        weight: u32,
+    ) -> Result<()> {
         kernel.bind(args)?;
         let mut event = ptr::null_mut();
         // SAFETY: the kernel's arguments are set, and one dimension needs one value for each size.
@@ -69,9 +82,9 @@ impl Queue {
             ))
         };
         match status {
-            Ok(()) if event.is_null() => self.enqueued(kernel.name, None),
+            Ok(()) if event.is_null() => self.enqueued(kernel.name, None, weight),
             // SAFETY: the driver has just made this event for us.
-            Ok(()) => self.enqueued(kernel.name, Some(unsafe { Event::new(event) })),
+            Ok(()) => self.enqueued(kernel.name, Some(unsafe { Event::new(event) }), weight),
             failure => failure.during(format_args!(
                 "clEnqueueNDRangeKernel for {} ({groups} groups of {group_size})",
                 kernel.name
@@ -85,7 +98,7 @@ impl Queue {
         let (queue, from, to) = (self.handle.raw(), source.handle.raw(), target.handle.raw());
         // SAFETY: the range is the whole of both buffers, and the event is ours.
         let event = unsafe { enqueue!(clEnqueueCopyBuffer(queue, from, to, 0, 0, target.bytes())) };
-        self.enqueued("(copy)", Some(event.during("clEnqueueCopyBuffer")?))
+        self.enqueued("(copy)", Some(event.during("clEnqueueCopyBuffer")?), 1)
     }
 
     /// Sets every element of `target` to `value`. The Oclgrind 21.10 simulator wrongly reports the
@@ -95,7 +108,7 @@ impl Queue {
         let (pattern, size) = (ptr::from_ref(&value).cast(), size_of::<T>());
         // SAFETY: the pattern is copied before the call returns, and the event is ours.
         let event = unsafe { enqueue!(clEnqueueFillBuffer(queue, to, pattern, size, 0, bytes)) };
-        self.enqueued("(fill)", Some(event.during("clEnqueueFillBuffer")?))
+        self.enqueued("(fill)", Some(event.during("clEnqueueFillBuffer")?), 1)
     }
 
     /// Fills `target` from the start of `source`.
@@ -137,9 +150,9 @@ impl Queue {
         Ok(std::mem::take(&mut profile.times))
     }
 
-    fn enqueued(&mut self, name: &'static str, event: Option<Event>) -> Result<()> {
+    fn enqueued(&mut self, name: &'static str, event: Option<Event>, weight: u32) -> Result<()> {
         self.record(name, event);
-        if self.pacer.count() {
+        if self.pacer.count(weight) {
             let marker = self.mark()?;
             self.pacer.close_batch(marker)?;
             self.profile.as_mut().map_or(Ok(()), Profile::collect)?;

@@ -1,6 +1,5 @@
 //! Assembles the OpenCL compiler's source text, and applies `--define`, `--kernel-dir`, `--dump`.
 
-use std::borrow::Cow;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -56,13 +55,22 @@ impl BuildSettings {
     }
 }
 
+/// A stretch of a program's text.
+#[derive(Clone, Debug)]
+pub(crate) enum Part {
+    /// A file's name and its embedded text.
+    File(&'static str, &'static str),
+    /// Macros that get new values from here on.
+    Defines(Defines),
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProgramSource {
     /// The name in logs, and the stem of dumped files.
     pub(crate) name: String,
-    /// The name and embedded text of each file, in order.
-    pub(crate) files: Vec<(&'static str, &'static str)>,
+    /// The macros at the top of the text.
     pub(crate) defines: Defines,
+    pub(crate) parts: Vec<Part>,
     /// The compiler's options, beyond the language version.
     pub(crate) options: Vec<String>,
 }
@@ -88,12 +96,18 @@ impl ProgramSource {
             defines.set(name, value);
         }
         let mut text = defines.set(NO_ASM, !asm).to_string();
-        for &(name, embedded) in &self.files {
-            let contents = match &settings.kernel_dir {
-                Some(folder) => replacement(folder, name)?.map_or(embedded.into(), Cow::Owned),
-                None => Cow::Borrowed(embedded),
+        for part in &self.parts {
+            text += &match part {
+                Part::File(name, embedded) => {
+                    let folder = settings.kernel_dir.as_deref();
+                    let contents = folder.map_or(Ok(None), |folder| replacement(folder, name))?;
+                    format!("#line 1 \"{name}\"\n{}\n", contents.as_deref().unwrap_or(embedded))
+                }
+                Part::Defines(defines) => {
+                    let is_users = |name: &str| settings.defines.iter().any(|(key, _)| key == name);
+                    defines.redefining(|name| !is_users(name))
+                }
             };
-            text += &format!("#line 1 \"{name}\"\n{contents}\n");
         }
         Ok(text)
     }

@@ -1,8 +1,8 @@
 //! The kernels against the built-in engine, on random residues of full size, by way of `selftest`.
 //!
 //! Between them the cases have every radix, every last radix, slice size and number of stages,
-//! every field, idle threads, rounds, and every way to carry. A length has one odd factor, so
-//! radices 7, 9, 11, 13, 14, 18 and 22 each need a long transform of their own.
+//! every field, idle threads, rounds, fused passes, and every way to carry. A length has one odd
+//! factor, so radices 7, 9, 11, 13, 14, 18 and 22 each need a long transform of their own.
 //!
 //! A slow case has `#[ignore = "..."]` ahead of it, and a name that starts with `slow_`.
 
@@ -45,6 +45,11 @@ cases! { fp64:
     radix_12_at_the_top_with_few_inboxes: "6K", Top, 1, "HANDOVER=1 GROUPS_AT_ONCE=4 ROWS=12x4 COLUMNS=16x4/s2";
     radices_3_and_5_with_wide_carries: "15K", Top, 1,
         "HANDOVER=1 NARROW_CARRY=0 GROUPS_AT_ONCE=1 ROWS=5x4/t12 COLUMNS=3x2x16x4/t100";
+    fused_passes_with_early_and_late_groups: "6K", Top, 1,
+        "HANDOVER=1 FUSED=1 GROUPS_AT_ONCE=4 ROWS=12x4/t16/r64 COLUMNS=4x4x4/t16/s8/r64";
+    #[ignore = "takes long to build"]
+    slow_fused_passes_with_odd_rows_rounds_and_wide_carries: "15K", Bottom, 2,
+        "HANDOVER=1 FUSED=1 NARROW_CARRY=0 GROUPS_AT_ONCE=3 ROWS=5x2x4/t32/r64 COLUMNS=12x4x4/t32/s16/r64";
     radices_6_and_10: "15K", Bottom, 2, "HANDOVER=0 ROWS=6x16 COLUMNS=10x8/s8";
     #[ignore = "takes long to build"]
     slow_radix_15: "120K", Bottom, 3, "HANDOVER=1 ROWS=16x4 COLUMNS=15x16x4/s4";
@@ -94,6 +99,8 @@ fn agrees(engine: &str, case: &Case) {
     let run = scratch.run(&format!("selftest {options} --load-time {load_time}")).succeeded();
     assert_logged(&run, &format!("M{exponent} passed"));
     assert_eq!(run.stderr.contains("no waits"), !has_handover, "{}", run.stderr);
+    assert_eq!(run.stderr.contains(", fused)"), case.defines.contains("FUSED=1"), "{}", run.stderr);
+    assert!(!run.stderr.contains("trying again"), "{}", run.stderr);
 
     scratch.run(&format!("compile {options} --dump . --source-only")).succeeded();
     let source = scratch.read(&format!("rows-M{exponent}.cl"));

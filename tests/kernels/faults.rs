@@ -20,17 +20,30 @@ fn test_losing_carries(condition: &str) -> Finished {
         "#define send_carries(handover, sender, carries) \
         if (!(sender == 1 && {condition})) send_carries(handover, sender, carries)"
     );
-    let scratch = Scratch::new()
-        .with_devices("cpu")
-        .with_one_core()
-        .with_kernel_ending("carry_handover.cl", &wrapper);
-    let defines = ["HANDOVER=1", "MAX_POLLS=99", "ROWS=4x4", "COLUMNS=4x4"].join(" --define ");
+    test_with_short_waits("carry_handover.cl", &wrapper, "FUSED=0")
+}
+
+/// Runs a fused Lucas-Lehmer test in which a pass expects more progress than was made, where
+/// `condition` holds. `ending` is more text for the kernels.
+fn test_losing_progress(condition: &str, ending: &str) -> Finished {
+    let wrapper = format!(
+        "#define pass_barrier(a, b, c, d, e, f, done) \
+        pass_barrier(a, b, c, d, e, f, done + ({condition}))\n{ending}"
+    );
+    test_with_short_waits("fused_barrier.cl", &wrapper, "FUSED=1")
+}
+
+fn test_with_short_waits(file: &str, ending: &str, define: &str) -> Finished {
+    let scratch =
+        Scratch::new().with_devices("cpu").with_one_core().with_kernel_ending(file, ending);
+    let defines = ["HANDOVER=1", "MAX_POLLS=99", "ROWS=4x4", "COLUMNS=4x4", define];
+    let defines = defines.join(" --define ");
     scratch.run(&format!("ll {PRIME} --shift 1 --kernel-dir cl --define {defines}"))
 }
 
 #[test]
 fn a_wrong_kernel_is_never_used() {
-    let scratch = misrounding("sum % 64 == 1");
+    let scratch = misrounding("as_ulong(sum) % 64 == 1");
     let cause = "wrong answer to a known problem";
     scratch.run(&format!("prp {PRIME} --engine fp64 --kernel-dir cl")).failed(3, cause);
     scratch.run(&format!("selftest {PRIME} --engine fp64 --kernel-dir cl")).failed(1, cause);
@@ -40,11 +53,11 @@ fn a_wrong_kernel_is_never_used() {
 /// Stage 2 must find a factor here, and only stage 2 subtracts one multiplicand from another.
 #[test]
 fn a_wrong_difference_of_multiplicands_never_hides_a_factor() {
-    let scratch = Scratch::new().with_kernel_ending("pass_columns.cl", "");
-    let right = scratch.read("cl/pass_columns.cl");
+    let scratch = Scratch::new().with_kernel_ending("kernels_columns.cl", "");
+    let right = scratch.read("cl/kernels_columns.cl");
     let wrong = right.replace("return sub(point, ", "return add(point, ");
     assert_ne!(wrong, right);
-    scratch.write("cl/pass_columns.cl", wrong);
+    scratch.write("cl/kernels_columns.cl", wrong);
     let run = scratch.run("pm1 44159 --b1 23 --b2 31 --engine fp64 --kernel-dir cl");
     run.failed(3, "wrong answer to a known problem");
 }
@@ -68,7 +81,8 @@ fn a_flip_in_a_table_does_not_move_the_test_to_a_longer_transform() {
 /// Like a transform that is a little too short, this one fails rarely and always in the same places.
 #[test]
 fn an_error_that_repeats_ends_on_a_longer_transform() {
-    let run = misrounding("sum % 500009 == 12345").run(&format!("prp {PRIME} --kernel-dir cl"));
+    let run =
+        misrounding("as_ulong(sum) % 500009 == 12345").run(&format!("prp {PRIME} --kernel-dir cl"));
     assert_logged(&run, "errors repeated at 512 words");
     let result = run.json();
     assert_eq!((&result["status"], &result["fft-length"]), (&"P".into(), &1024.into()));
@@ -89,6 +103,28 @@ fn a_device_on_which_waits_never_work_starts_without_them() {
     let run = test_losing_carries("true");
     assert_logged(&run, "trying again without waits");
     assert_logged(&run, "problem from FP64, 512 words of 19.42 bits (rows 4x4, columns 4x4) in");
+    let result = run.json();
+    assert_eq!((&result["status"], &result["error-code"]), (&"P".into(), &"00000000".into()));
+}
+
+/// The known-answer check subtracts from another word.
+#[test]
+fn a_wait_for_a_pass_that_runs_out_costs_only_the_fusing() {
+    let run = test_losing_progress("steps.of[squaring].subtracted_word == 100", "");
+    assert_eq!(run.stderr.matches("waited too long").count(), 1, "{}", run.stderr);
+    assert_logged(&run, "going on without fused passes");
+    assert_eq!(run.stderr.matches("going back to").count(), 1, "{}", run.stderr);
+    let result = run.json();
+    assert_eq!((&result["status"], &result["fft-length"]), (&"P".into(), &512.into()));
+}
+
+/// On a GPU most groups do not wait, and only check afterwards that they did not need to.
+#[test]
+#[ignore = "builds three programs of its own"]
+fn slow_a_group_that_starts_before_its_inputs_are_done_is_noticed() {
+    let run = test_losing_progress("true", "#define await_previous_pass(pass, late)");
+    assert_logged(&run, "trying again without fused passes");
+    assert!(!run.stderr.contains("without waits"), "{}", run.stderr);
     let result = run.json();
     assert_eq!((&result["status"], &result["error-code"]), (&"P".into(), &"00000000".into()));
 }

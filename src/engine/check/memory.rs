@@ -2,7 +2,7 @@
 
 use crate::device::DeviceKind;
 use crate::opencl::{
-    Buffer, BuildSettings, Context, Device, Kernel, Pinned, ProgramSource, Queue, Result,
+    Arg, Buffer, BuildSettings, Context, Device, Kernel, Part, Pinned, ProgramSource, Queue, Result,
 };
 use crate::os;
 
@@ -43,8 +43,8 @@ impl MemoryTest {
         most_bytes: Option<u64>,
     ) -> Result<Option<Self>> {
         let context = Context::new(device)?;
-        let files = vec![("memory_test.cl", include_str!("../../../cl/memory_test.cl"))];
-        let mut source = ProgramSource { name: "memory-test".into(), files, ..Default::default() };
+        let parts = vec![Part::File("memory_test.cl", include_str!("../../../cl/memory_test.cl"))];
+        let mut source = ProgramSource { name: "memory-test".into(), parts, ..Default::default() };
         source.defines.set("WORDS_EACH", WORDS_EACH as u32);
         let program = context.build(&source, &BuildSettings { no_asm: true, ..build.clone() })?;
         let (write, check) = (program.kernel("write_pattern")?, program.kernel("check_pattern")?);
@@ -60,7 +60,7 @@ impl MemoryTest {
             // Drivers allocate lazily, so only a finished write shows that the memory is there.
             let piece = context.buffer(len).and_then(|words| {
                 let groups = len / (THREADS * WORDS_EACH);
-                queue.launch(&write, groups, THREADS, &[(&words).into(), first.into()])?;
+                queue.launch(&write, groups, THREADS, &[(&words).into(), Arg::value(&first)])?;
                 queue.finish().map(|()| Piece { words, first, groups })
             });
             match piece {
@@ -93,7 +93,7 @@ impl MemoryTest {
     /// of wrong words.
     pub(crate) fn check_next(&mut self) -> Result<u32> {
         let Piece { words, first, groups } = &self.pieces[self.next];
-        let args = [words.into(), (*first).into(), self.pass.into(), (&self.counts).into()];
+        let args = [words.into(), Arg::value(first), Arg::value(&self.pass), (&self.counts).into()];
         self.queue.fill(&self.counts, 0)?;
         self.queue.launch(&self.check, *groups, THREADS, &args)?;
         self.queue.read(&self.counts, &mut self.counts_on_host)?;

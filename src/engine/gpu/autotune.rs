@@ -191,19 +191,21 @@ impl Planner<'_> {
     }
 
     /// Opens an engine with the first of `plans` that works, and also returns that plan and those
-    /// after it. If the plan works only with [`Plan::handover`] off, all the returned plans have
-    /// the handover off.
+    /// after it. If the plan works only [with fewer waits](Plan::with_fewer_waits), no returned plan
+    /// has more waits than that.
     pub(crate) fn open_first(&self, mut plans: Vec<Plan>) -> Result<(Box<dyn Engine>, Vec<Plan>)> {
         let (mut errors, is_only_one) = (Vec::new(), plans.len() == 1);
-        while let Some(plan) = plans.first().cloned() {
+        while let Some(mut plan) = plans.first().cloned() {
             let mut outcome = self.open(&plan);
-            if let (Err(error @ Error::WrongAnswer(_)), Some(plainer)) =
-                (&outcome, plan.clone().without_waits())
+            while let Err(error @ Error::WrongAnswer(_)) = &outcome
+                && let Some(plainer) = plan.clone().with_fewer_waits()
             {
-                log::warn!("{error}; trying again without waits between work-groups");
-                outcome = self.open(&plainer);
+                log::warn!("{error}; trying again without {}", plainer.dropped_waits());
+                (outcome, plan) = (self.open(&plainer), plainer);
                 if outcome.is_ok() {
-                    plans = plans.into_iter().filter_map(Plan::without_waits).collect();
+                    for other in &mut plans {
+                        (other.handover, other.fused) = (plan.handover, false);
+                    }
                 }
             }
             match outcome {

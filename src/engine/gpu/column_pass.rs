@@ -93,6 +93,11 @@ impl ColumnPass {
         Ok(())
     }
 
+    /// The roots and the twists.
+    pub(super) fn tables(&self) -> [&Elements; 2] {
+        [&self.roots, &self.twists]
+    }
+
     pub(super) fn forget_programs(&self) {
         self.program.forget();
         self.middle.iter().for_each(|middle| middle.program.forget());
@@ -108,6 +113,7 @@ impl ColumnPass {
         if let Some(middle) = &self.middle {
             middle.launch(queue, plan, matrix, &middle.split)?;
         }
+        let subtracting = u32::from(matches!(work, Columns::Multiply(_, Some(_))));
         let mut args = Vec::from([matrix, &self.roots, &self.twists].map(Arg::from));
         let kernel = match work {
             Columns::Square => &self.square,
@@ -117,7 +123,7 @@ impl ColumnPass {
             }
             Columns::Multiply(factor, subtrahend) => {
                 args.extend([factor, subtrahend.unwrap_or(factor)].map(Arg::from));
-                args.push(u32::from(subtrahend.is_some()).into());
+                args.push(Arg::value(&subtracting));
                 &self.multiply
             }
         };

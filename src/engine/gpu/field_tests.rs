@@ -6,7 +6,7 @@ use super::prime_roots::PrimeRoots;
 use super::programs::{embedded, field_files};
 use crate::device::Selection;
 use crate::engine::plan::Field;
-use crate::opencl::{self, BuildSettings, Context, Defines, ProgramSource, Queue};
+use crate::opencl::{self, Arg, BuildSettings, Context, Defines, Part, ProgramSource, Queue};
 
 /// x + iy
 type Pair = [i128; 2];
@@ -122,7 +122,7 @@ fn butterfly(prime: &Prime, radix: u32) -> Operation {
     let root = |power| prime.roots.root_of_unity(power, radix).map(i128::from);
     let roots = Vec::from_iter((0..radix.into()).map(root));
     Operation {
-        statement: format!("dft_{radix}(x, false);"),
+        statement: format!("dft_test_{radix}(x, false);"),
         takes: vec![prime.bound(1.0); roots.len()],
         gives: prime.bound(prime.wide()),
         expected: Box::new(move |x| {
@@ -141,17 +141,18 @@ const KERNEL: &str = "
     }";
 
 fn source(prime: &Prime, radices: &[u32], operations: &[Operation]) -> ProgramSource {
-    let mut files = [field_files(prime.field), embedded(&["fft_small.cl"])].concat();
+    let mut parts =
+        [field_files(prime.field), embedded(&["fft_small.cl", "fft_names.cl"])].concat();
     let mut defines = Defines::default();
     for &radix in radices {
-        files.push(("(stage)", format!("#undef STAGE\n#define STAGE {radix}").leak()));
-        files.extend(embedded(&["fft_butterfly.cl"]));
+        parts.push(Part::Defines(Defines::default().set("STAGE", radix).clone()));
+        parts.extend(embedded(&["fft_butterfly.cl"]));
         let root =
             |power| prime.roots.root_of_unity(power, radix).map(|x| prime.roots.montgomery(x));
         let roots = (0..radix.into()).flat_map(|power| [0u64, bytemuck::cast(root(power))]);
         defines.set(&format!("RADIX_ROOTS_{radix}"), Vec::from_iter(roots));
     }
-    files.push(("test.cl", KERNEL));
+    parts.push(Part::File("test.cl", KERNEL));
     let choice = |(i, o): (usize, &Operation)| format!("if (operation == {i}) {} ", o.statement);
     defines
         .set("ON_A_GPU", false)
@@ -160,10 +161,11 @@ fn source(prime: &Prime, radices: &[u32], operations: &[Operation]) -> ProgramSo
         .set("PRIME_LIST", [prime.roots.q as u32])
         .set("HEADROOM", prime.field.headroom())
         .set("ONE_COMPONENT", false)
+        .set("PASS", "test")
         .set("RADIX", "STAGE")
         .set("OPERANDS", MOST_OPERANDS)
         .set("STATEMENTS", operations.iter().enumerate().map(choice).collect::<String>());
-    ProgramSource { name: "test".into(), files, defines, options: Vec::new() }
+    ProgramSource { name: "test".into(), defines, parts, options: Vec::new() }
 }
 
 /// A random value within ±`bound`, usually at or near one end of that range, and always so if
@@ -199,7 +201,7 @@ fn check(prime: &Prime, radices: &[u32], mut operations: Vec<Operation>) {
         let results = context.buffer::<[i32; 2]>(CASES * MOST_OPERANDS).unwrap();
         let mut copy = context.pinned(CASES * MOST_OPERANDS).unwrap();
         queue
-            .launch(&kernel, CASES, 1, &[(&results).into(), (&table).into(), number.into()])
+            .launch(&kernel, CASES, 1, &[(&results).into(), (&table).into(), Arg::value(&number)])
             .unwrap();
         queue.read(&results, &mut copy).unwrap();
 

@@ -9,17 +9,20 @@ mod column_pass;
 mod double_double;
 #[cfg(test)]
 mod field_tests;
+mod handover;
 mod passes;
 mod plan_cache;
 mod prime_roots;
 mod programs;
 mod staging;
+mod step;
 mod tables;
 mod words;
 
 use self::column_pass::Columns;
 use self::passes::{Elements, Passes, Words};
 use self::staging::Staging;
+use self::step::MOST_STEPS;
 use super::check::known_answer;
 use super::plan::Plan;
 use super::{
@@ -29,10 +32,6 @@ use super::{
 use crate::device::KernelTime;
 use crate::opencl::{BuildSettings, Context, Device};
 use crate::residue::Residue;
-
-/// Round-off is measured on one plain step in this many, because measuring costs a few percent. The
-/// Gerbicz check catches errors in the unmeasured steps.
-const MEASURE_EVERY: usize = 32;
 
 pub(crate) struct Gpu {
     passes: Passes,
@@ -81,7 +80,7 @@ impl Gpu {
             context,
         };
         // Describe the plan now, so that an error names it as it was built: a timeout during the
-        // check turns off its `handover`.
+        // check changes the plan.
         let description = gpu.describe();
         if !known_answer::holds(&mut gpu, exponent)? {
             gpu.passes.forget_programs();
@@ -120,9 +119,8 @@ impl Engine for Gpu {
         let Some((&last, earlier)) = steps.split_last() else { return Ok(()) };
         let register = &self.registers[target.0];
         self.passes.enter(register)?;
-        for (count, &step) in (1..).zip(earlier) {
-            self.passes.columns(Columns::Square)?;
-            self.passes.carry(register, step, count % MEASURE_EVERY == 0)?;
+        for steps in earlier.chunks(MOST_STEPS) {
+            self.passes.square_and_carry(register, steps)?;
         }
         self.passes.columns(Columns::Square)?;
         Ok(self.passes.leave(register, last)?)

@@ -1,14 +1,15 @@
 //! The kernels of one plan with their tables and working memory, and how each is launched.
 
 use super::column_pass::{ColumnPass, Columns};
+use super::handover::{Fused, Handover, RowBuffers};
 use super::programs;
+use super::step::{KernelStep, MOST_STEPS};
 use super::tables::Tables;
-use super::words;
 use crate::engine::plan::{Plan, RUN};
 use crate::engine::{Health, Step};
 use crate::opencl::{Arg, Buffer, BuildSettings, Context, Kernel, Pinned, Program, Queue, Result};
 
-/// The indexes in the status buffer. They must match those in `cl/carry_runs.cl`.
+/// The indexes in the status buffer. They must match those in `cl/group_waits.cl`.
 const ROUNDOFF: usize = 0;
 const FAULT: usize = 1;
 const STATUS_WORDS: usize = 2;
@@ -17,39 +18,6 @@ const STATUS_WORDS: usize = 2;
 /// depends on the field.
 pub(super) type Elements = Buffer<u64>;
 pub(super) type Words = Buffer<u64>;
-
-/// The kernels and buffers for doing the row pass in one launch, in which each group hands its
-/// carries to the next. See `cl/carry_handover.cl`.
-struct Handover {
-    measured: Kernel,
-    plain: Option<Kernel>,
-    tripled: Option<Kernel>,
-    wide_inboxes: Buffer<i64>,
-    narrow_inboxes: Option<Buffer<i32>>,
-    flags: Buffer<u32>,
-}
-
-impl Handover {
-    fn new(context: &Context, queue: &mut Queue, rows: &Program, plan: &Plan) -> Result<Self> {
-        let slots = (plan.length() / RUN) as usize;
-        let wide_inboxes = context.buffer(slots)?;
-        queue.fill(&wide_inboxes, i64::MIN)?;
-        let narrow_inboxes =
-            plan.has_narrow_carries().then(|| context.buffer(slots)).transpose()?;
-        narrow_inboxes.iter().try_for_each(|inboxes| queue.fill(inboxes, i32::MIN))?;
-        let flags = context.buffer(plan.row_pairs() as usize + 1)?;
-        queue.fill(&flags, 0)?;
-        let special = |name| plan.has_specialised_carries().then(|| rows.kernel(name)).transpose();
-        Ok(Self {
-            plain: special("carry_rows")?,
-            measured: rows.kernel("carry_rows_measured")?,
-            tripled: special("carry_rows_tripled")?,
-            wide_inboxes,
-            narrow_inboxes,
-            flags,
-        })
-    }
-}
 
 pub(super) struct Passes {
     pub(super) plan: Plan,
@@ -60,11 +28,9 @@ pub(super) struct Passes {
     absorb_carries: Kernel,
     columns: ColumnPass,
     handover: Option<Handover>,
-    matrix: Elements,
+    fused: Option<Fused>,
+    buffers: RowBuffers,
     run_carries: Buffer<i64>,
-    row_roots: Elements,
-    weights: Elements,
-    status: Buffer<u32>,
     status_copy: Pinned<u32>,
 }
 
@@ -84,7 +50,9 @@ impl Passes {
         build: &BuildSettings,
         profile: bool,
     ) -> Result<Self> {
-        let rows = context.build(&programs::rows(&plan, context.device().info()), build)?;
+        let device = context.device().info();
+        let rows = context.build(&programs::rows(&plan, device), build)?;
+        let fused = plan.fused.then(|| context.build(&programs::fused(&plan, device), build));
         let mut queue = Queue::new(context, profile)?;
         let handover = plan.handover.then(|| Handover::new(context, &mut queue, &rows, &plan));
         let tables = Tables::new(&plan);
@@ -94,11 +62,14 @@ impl Passes {
             absorb_carries: rows.kernel("absorb_carries")?,
             columns: ColumnPass::new(context, &plan, build)?,
             handover: handover.transpose()?,
-            matrix: context.buffer(plan.matrix_bytes() as usize / size_of::<u64>())?,
+            fused: fused.map(|program| Fused::new(context, program?)).transpose()?,
+            buffers: RowBuffers {
+                matrix: context.buffer(plan.matrix_bytes() as usize / size_of::<u64>())?,
+                roots: context.table(&tables.roots(&plan.rows))?,
+                weights: context.table(&tables.weights())?,
+                status: context.buffer(STATUS_WORDS)?,
+            },
             run_carries: context.buffer((plan.length() / RUN) as usize)?,
-            row_roots: context.table(&tables.roots(&plan.rows))?,
-            weights: context.table(&tables.weights())?,
-            status: context.buffer(STATUS_WORDS)?,
             status_copy: context.pinned(STATUS_WORDS)?,
             queue,
             rows,
@@ -107,19 +78,16 @@ impl Passes {
         // The status is zeroed by a write from the host, because the Oclgrind simulator treats a
         // buffer set by `fill` as uninitialised.
         passes.status_copy.fill(0);
-        passes.queue.write(&passes.status, &passes.status_copy)?;
+        passes.queue.write(&passes.buffers.status, &passes.status_copy)?;
         Ok(passes)
     }
 
-    /// Uploads the tables again. Also recreates the buffers through which groups hand over carries,
-    /// since each launch relies on the previous launch having left them clean.
+    /// Uploads the tables again, and clears the buffers through which groups hand over carries.
     pub(super) fn reload_tables(&mut self, context: &Context) -> Result<()> {
         let (plan, tables) = (&self.plan, Tables::new(&self.plan));
-        self.row_roots = context.table(&tables.roots(&plan.rows))?;
-        self.weights = context.table(&tables.weights())?;
-        if self.handover.take().is_some() {
-            self.handover = Some(Handover::new(context, &mut self.queue, &self.rows, plan)?);
-        }
+        self.buffers.roots = context.table(&tables.roots(&plan.rows))?;
+        self.buffers.weights = context.table(&tables.weights())?;
+        self.handover.iter().try_for_each(|handover| handover.clear(&mut self.queue))?;
         self.columns.reload_tables(context, plan)
     }
 
@@ -127,42 +95,31 @@ impl Passes {
     pub(super) fn forget_programs(&self) {
         self.rows.forget();
         self.columns.forget_programs();
+        self.fused.iter().for_each(|fused| fused.program.forget());
     }
 
     /// matrix <- the words of `register`, weighted and transformed along the rows
     pub(super) fn enter(&mut self, register: &Words) -> Result<()> {
-        let args = [
-            (&self.matrix).into(),
-            (&self.row_roots).into(),
-            (&self.weights).into(),
-            register.into(),
-        ];
-        launch(
-            &mut self.queue,
-            &self.words_to_rows,
-            self.plan.row_pairs(),
-            self.plan.rows.threads,
-            &args,
-        )
+        let (RowBuffers { matrix, roots, weights, .. }, plan) = (&self.buffers, &self.plan);
+        let args = [matrix, roots, weights, register].map(Arg::from);
+        launch(&mut self.queue, &self.words_to_rows, plan.row_pairs(), plan.rows.threads, &args)
     }
 
     pub(super) fn columns(&mut self, work: Columns) -> Result<()> {
-        self.columns.launch(&mut self.queue, &self.plan, &self.matrix, work)
+        self.columns.launch(&mut self.queue, &self.plan, &self.buffers.matrix, work)
     }
 
     /// register <- the product in the matrix, after any tripling or subtraction in `step`
     pub(super) fn leave(&mut self, register: &Words, step: Step) -> Result<()> {
-        let (subtracted_word, subtracted_bit) = self.subtracted_bit_of(step);
+        let step = KernelStep::new(&self.plan, step, true);
         let args = [
-            (&self.matrix).into(),
-            (&self.row_roots).into(),
-            (&self.weights).into(),
+            (&self.buffers.matrix).into(),
+            (&self.buffers.roots).into(),
+            (&self.buffers.weights).into(),
             register.into(),
             (&self.run_carries).into(),
-            (&self.status).into(),
-            u32::from(step == Step::Tripled).into(),
-            subtracted_word.into(),
-            subtracted_bit.into(),
+            (&self.buffers.status).into(),
+            Arg::value(&step),
         ];
         let threads = self.plan.rows.threads;
         launch(&mut self.queue, &self.rows_to_words, self.plan.row_pairs(), threads, &args)?;
@@ -179,43 +136,28 @@ impl Passes {
             self.leave(scratch, step)?;
             return self.enter(scratch);
         };
-        let (subtracted_word, subtracted_bit) = self.subtracted_bit_of(step);
-        let args = [
-            (&self.matrix).into(),
-            (&self.row_roots).into(),
-            (&self.weights).into(),
-            match &handover.narrow_inboxes {
-                Some(narrow) if step != Step::Tripled => narrow.into(),
-                _ => (&handover.wide_inboxes).into(),
-            },
-            (&handover.flags).into(),
-            (&self.status).into(),
-            u32::from(step == Step::Tripled).into(),
-            subtracted_word.into(),
-            subtracted_bit.into(),
-        ];
-        let special = match step {
-            Step::Plain if !measure => handover.plain.as_ref(),
-            Step::Tripled => handover.tripled.as_ref(),
-            _ => None,
-        };
-        let (kernel, args) =
-            special.map_or((&handover.measured, &args[..]), |kernel| (kernel, &args[..6]));
-        launch(&mut self.queue, kernel, self.plan.row_pairs() + 1, self.plan.rows.threads, args)
+        let step = KernelStep::new(&self.plan, step, measure);
+        handover.launch(&mut self.queue, &self.plan, &self.buffers, step)
     }
 
-    fn subtracted_bit_of(&self, step: Step) -> (u32, u32) {
-        match step {
-            Step::MinusPowerOfTwo(n) => {
-                words::locate_bit(self.plan.exponent, self.plan.length(), n)
-            }
-            Step::Plain | Step::Tripled => (self.plan.length(), 0),
+    /// For each of up to [`MOST_STEPS`] steps, squares in the column pass and then does `carry`.
+    pub(super) fn square_and_carry(&mut self, scratch: &Words, steps: &[Step]) -> Result<()> {
+        let steps = (1..).zip(steps).map(|(count, &step)| (step, count == MOST_STEPS));
+        if let Some((fused, handover)) = self.fused.as_ref().zip(self.handover.as_ref()) {
+            let (plan, tables) = (&self.plan, self.columns.tables());
+            let steps = Vec::from_iter(steps.map(|(step, last)| KernelStep::new(plan, step, last)));
+            return fused.launch(&mut self.queue, plan, &self.buffers, handover, tables, &steps);
         }
+        for (step, measure) in steps {
+            self.columns(Columns::Square)?;
+            self.carry(scratch, step, measure)?;
+        }
+        Ok(())
     }
 
     pub(super) fn take_health(&mut self) -> Result<Health> {
-        self.queue.read(&self.status, &mut self.status_copy)?;
-        self.queue.fill(&self.status, 0)?;
+        self.queue.read(&self.buffers.status, &mut self.status_copy)?;
+        self.queue.fill(&self.buffers.status, 0)?;
         let bits = self.status_copy[ROUNDOFF];
         let roundoff = if self.plan.field.needs_fp64() {
             f64::from_bits(u64::from(bits) << 32)
@@ -226,11 +168,23 @@ impl Passes {
         // carry as NaN.
         let roundoff = roundoff.abs().min(0.5);
         let faulted = self.status_copy[FAULT] != 0;
-        if faulted && self.handover.take().is_some() {
-            log::warn!("a work-group waited too long for its carries; going on without waits");
-            self.plan.handover = false;
+        if faulted {
+            self.wait_less()?;
         }
         Ok(Health { roundoff: roundoff as f32, faulted })
+    }
+
+    /// Follows [`Plan::with_fewer_waits`], after a wait between groups has failed.
+    fn wait_less(&mut self) -> Result<()> {
+        let Some(plan) = self.plan.clone().with_fewer_waits() else { return Ok(()) };
+        log::warn!(
+            "a work-group waited too long for another; going on without {}",
+            plan.dropped_waits()
+        );
+        self.fused = None;
+        self.handover.take_if(|_| !plan.handover);
+        self.plan = plan;
+        self.handover.iter().try_for_each(|handover| handover.clear(&mut self.queue))
     }
 }
 

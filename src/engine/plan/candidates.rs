@@ -28,13 +28,20 @@ const PRIME_COLUMNS: [&str; 6] = [
 /// Shapes for FP64 that beat those of [`Shape::ending_in`] on an H100. They need more local memory
 /// than other chips allow. With these columns, a multiprocessor holds two groups of up to 3072 points.
 const FP64_ROWS: [&str; 1] = ["24x16x8/t384/s16/r168"];
-const FP64_COLUMNS: [&str; 6] = [
-    "12x12x8/t192/s16/r168",
+const FP64_COLUMNS: [&str; 5] = [
     "22x8x12/t192/s16/r168",
     "24x8x12/t192/s16/r168",
     "20x16x8/t256/s16/r128",
     "22x16x8/t256/s16/r128",
     "24x16x8/t256/s16/r128",
+];
+
+/// Rows and columns that, fused, beat the likeliest split of their length on an H100.
+const FP64_PAIRS: [[&str; 2]; 4] = [
+    ["12x8x8/t128/s16/r168", "12x8x8/t128/s16/r168"],
+    ["12x16x8/t192/s16/r168", "11x16x8/t192/s16/r168"],
+    ["12x16x8/t192/s16/r168", "12x16x8/t192/s16/r168"],
+    ["16x16x8/t256/s16/r128", "18x16x8/t256/s16/r128"],
 ];
 
 /// A plan is plausible if its estimated time is within this ratio of the best estimate. No plan
@@ -71,7 +78,12 @@ pub(crate) fn starts(
     });
     // The first plan may use more local memory than the driver reports. In case the driver refuses
     // that, the second plan is a fallback that stays within the reported size.
-    let reported = Limits { unreported_local_bytes: None, steerable_cache_bytes: None, ..*limits };
+    let reported = Limits {
+        unreported_local_bytes: None,
+        steerable_cache_bytes: None,
+        may_fuse: false,
+        ..*limits
+    };
     let fallback = (plans.first())
         .and_then(|first| likeliest(exponent, first.field, first.length(), &reported).ok());
     if let Some(fallback) = fallback.filter(|fallback| !plans.contains(fallback)) {
@@ -137,8 +149,12 @@ pub(crate) fn neighbours(plan: &Plan, limits: &Limits, all: bool) -> Vec<Plan> {
     if field.needs_fp64() {
         plans.extend(plan.hints.neighbours(limits).map(|hints| Plan { hints, ..plan.clone() }));
     }
+    // A shape that does not match the other pass's makes a plan unfused.
+    let mut plans = Vec::from_iter(plans.into_iter().map(|other| other.fusing(plan.fused, limits)));
+    // Fusing changes the time most, and the other choices may have to follow it.
+    plans.insert(0, plan.clone().fusing(!plan.fused, limits));
     if all {
-        plans.extend(plan.clone().without_waits());
+        plans.push(Plan { handover: false, fused: false, ..plan.clone() });
     }
     plans.retain(|other| other != plan);
     plans
@@ -177,9 +193,18 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
             (middle > 1, line > 2048, odd_factor(line), line.max(4 * width), line)
         });
     }
-    let plan_for = |[width, middle, line]: [u32; 3]| {
-        let rows = shapes(width, field, true, limits).into_iter().next()?;
-        let columns = shapes(line, field, false, limits).into_iter().next()?;
+    let by_rule = splits.into_iter().filter_map(|[width, middle, line]| {
+        let likeliest = |line, are_rows| shapes(line, field, are_rows, limits).into_iter().next();
+        Some((likeliest(width, true)?, middle, likeliest(line, false)?))
+    });
+    let pairs =
+        FP64_PAIRS.iter().filter(|_| limits.is_timed && limits.may_fuse && field.needs_fp64());
+    let measured = pairs.filter_map(|pair| {
+        let [rows, columns] = pair.map(|text| Shape::parse(text, field.element_bytes(), limits));
+        Some((rows?, 1, columns?))
+            .filter(|(rows, _, columns)| rows.line() * columns.line() == points)
+    });
+    let plan_for = |(rows, middle, columns)| {
         let handover = limits.groups_may_wait;
         let plan = Plan {
             exponent,
@@ -188,6 +213,7 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
             middle,
             columns,
             handover,
+            fused: false,
             narrow_carries: None,
             hints: L2Hints::NONE,
         };
@@ -195,9 +221,9 @@ fn each_split(exponent: u32, field: Field, length: u32, limits: &Limits) -> Vec<
             true => L2Hints::likeliest(&plan, limits),
             false => L2Hints::NONE,
         };
-        plan.flaw().is_none().then_some(Plan { hints, ..plan })
+        plan.flaw().is_none().then(|| Plan { hints, ..plan }.fusing(limits.is_timed, limits))
     };
-    let mut plans: Vec<Plan> = splits.into_iter().filter_map(plan_for).collect();
+    let mut plans: Vec<Plan> = measured.chain(by_rule).filter_map(plan_for).collect();
     // The first plan that keeps the device busy moves to the front. If that displaces the plan with
     // the fewest passes, the displaced plan comes second, so a short search still times it.
     let is_suited = |plan: &Plan| suits(&plan.rows, limits) && suits(&plan.columns, limits);

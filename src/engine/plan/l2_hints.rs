@@ -6,8 +6,7 @@ use super::{Limits, Plan};
 
 /// The whole matrix, in the sixteenths that [`L2Hints::kept`] counts.
 pub(crate) const WHOLE_MATRIX: u32 = 16;
-/// The longest rows with which it pays to keep part of the matrix in the L2 cache. With longer ones,
-/// a compute unit holds only one group, which prefetches instead.
+/// The longest rows with which it pays to keep part of the matrix in the L2 cache.
 const LONGEST_KEPT_ROWS: u32 = 2048;
 /// How many groups ahead to prefetch: a quarter of the groups that run at once. Twice or half this
 /// distance does about as well.

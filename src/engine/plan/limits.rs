@@ -20,6 +20,10 @@ pub(crate) struct Limits {
     /// Whether a group can safely wait for an earlier one, because the device keeps running every
     /// group that has started.
     pub(crate) groups_may_wait: bool,
+    /// Whether passes may be fused. On a GPU that needs Volta's memory ordering in inline assembly,
+    /// and FP64 fast enough that a long launch stays short of a display's watchdog. A CPU gains
+    /// nothing, but can run the kernel.
+    pub(crate) may_fuse: bool,
     /// Whether the compiler is NVIDIA's.
     pub(crate) is_nvidia: bool,
     pub(crate) doubles: Doubles,
@@ -42,6 +46,8 @@ impl Limits {
             is_timed: is_hopper,
             group_size: device.max_group_size.unwrap_or(256).min(1024) as u32,
             groups_may_wait: is_gpu && device.vendor != Vendor::Other,
+            may_fuse: device.kind == Some(DeviceKind::Cpu)
+                || chip.starts_with("sm_") && chip != "sm_60" && doubles == Doubles::Fast,
             is_nvidia: chip.starts_with("sm_"),
             doubles: match device.fp64 {
                 Some(false) => Doubles::Absent,

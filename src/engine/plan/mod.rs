@@ -26,8 +26,8 @@ use crate::engine::{Error, Result};
 /// `cl/carry_words.cl`.
 pub(crate) const RUN: u32 = 4;
 
-const SHAPING_DEFINES: [&str; 7] =
-    ["ROWS", "MIDDLE", "COLUMNS", "HANDOVER", "NARROW_CARRY", "KEPT", "LOOK_AHEAD"];
+const SHAPING_DEFINES: [&str; 8] =
+    ["ROWS", "MIDDLE", "COLUMNS", "HANDOVER", "FUSED", "NARROW_CARRY", "KEPT", "LOOK_AHEAD"];
 const FARTHEST_LOOK_AHEAD: u32 = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,8 @@ pub(crate) struct Plan {
     /// Whether each group of the row pass waits for the carries of the group before it, which saves
     /// two launches per squaring. See `cl/carry_handover.cl`.
     pub(crate) handover: bool,
+    /// Whether one launch does both passes of many squarings. See `cl/kernel_fused.cl`.
+    pub(crate) fused: bool,
     /// Overrides [`Self::has_narrow_carries`], from `--define NARROW_CARRY`.
     pub(crate) narrow_carries: Option<bool>,
     pub(crate) hints: L2Hints,
@@ -92,6 +94,7 @@ impl Plan {
                 "KEPT" => self.hints.kept = number(0, WHOLE_MATRIX)?,
                 "LOOK_AHEAD" => self.hints.look_ahead = number(0, FARTHEST_LOOK_AHEAD)?,
                 "HANDOVER" => self.handover = flag()?,
+                "FUSED" => self.fused = flag()?,
                 "NARROW_CARRY" => self.narrow_carries = Some(flag()?),
                 _ => {}
             }
@@ -101,6 +104,12 @@ impl Plan {
             if self.hints != L2Hints::NONE && !field.needs_fp64() {
                 return Err(refusal("cache hints are for FP64"));
             }
+        }
+        if let Some(need) = self.obstacle_to_fusing(limits).filter(|_| self.fused) {
+            if is_given("FUSED") {
+                return Err(Error::Unsupported(format!("FUSED=1: fused passes need {need}")));
+            }
+            self.fused = false;
         }
         let is_length = 2 * u64::from(self.width()) * u64::from(self.height()) == u64::from(length);
         let flaw = if is_length { self.flaw() } else { Some("they do not make the length") };
@@ -121,6 +130,7 @@ impl Plan {
             ("MIDDLE", self.middle.to_string()),
             ("COLUMNS", format!("{:#}", self.columns)),
             ("HANDOVER", u8::from(self.handover).to_string()),
+            ("FUSED", u8::from(self.fused).to_string()),
             ("KEPT", self.hints.kept.to_string()),
             ("LOOK_AHEAD", self.hints.look_ahead.to_string()),
         ];
@@ -136,7 +146,8 @@ impl Plan {
     /// have each been tried, perhaps in three different plans that otherwise match it. The three
     /// affect the time independently.
     pub(crate) fn is_covered_by(&self, tried: &[Self]) -> bool {
-        let frame = |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover);
+        let frame =
+            |plan: &Self| (plan.field, plan.length(), plan.middle, plan.handover, plan.fused);
         let alike = || tried.iter().filter(|other| frame(other) == frame(self));
         alike().any(|other| other.rows == self.rows)
             && alike().any(|other| other.columns == self.columns)
@@ -162,9 +173,34 @@ impl Plan {
         }
     }
 
-    /// The plan with `handover` off. `None` if it is off already.
-    pub(crate) fn without_waits(self) -> Option<Self> {
-        self.handover.then_some(Self { handover: false, ..self })
+    /// What this plan or the device lacks for [`Self::fused`], if anything.
+    fn obstacle_to_fusing(&self, limits: &Limits) -> Option<&'static str> {
+        let Self { rows, columns, .. } = self;
+        if !limits.may_fuse {
+            Some("an NVIDIA GPU with fast FP64, from Volta on, and inline assembly")
+        } else if !self.field.needs_fp64() || !self.handover || self.middle > 1 {
+            Some("FP64, HANDOVER=1 and no middle pass")
+        } else if (rows.threads, rows.registers) != (columns.threads, columns.registers) {
+            Some("rows and columns with the same threads and registers")
+        } else {
+            None
+        }
+    }
+
+    /// This plan with fused passes if `wanted`, and if it can have them.
+    pub(crate) fn fusing(self, wanted: bool, limits: &Limits) -> Self {
+        Self { fused: wanted && self.obstacle_to_fusing(limits).is_none(), ..self }
+    }
+
+    /// The plan to fall back on if waits between groups fail: without fused passes or, if it has
+    /// none, without the handover. `None` if the plan has no waits.
+    pub(crate) fn with_fewer_waits(self) -> Option<Self> {
+        self.handover.then_some(Self { handover: self.fused, fused: false, ..self })
+    }
+
+    /// What a plan from [`Self::with_fewer_waits`] goes without, for the log.
+    pub(crate) fn dropped_waits(&self) -> &'static str {
+        if self.handover { "fused passes" } else { "waits between work-groups" }
     }
 
     pub(crate) fn width(&self) -> u32 {
@@ -274,6 +310,10 @@ impl fmt::Display for Plan {
         if f.alternate() {
             self.hints.fmt(f)?;
         }
-        f.write_str(if self.handover { ")" } else { ", no waits)" })
+        f.write_str(match (self.handover, self.fused) {
+            (true, true) => ", fused)",
+            (true, false) => ")",
+            (false, _) => ", no waits)",
+        })
     }
 }

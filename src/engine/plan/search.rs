@@ -192,7 +192,8 @@ mod tests {
             plan.contains("FP64, 7.5M").then_some(time)
         };
         let best = search(None, 1, micros).0.unwrap();
-        assert!(best.ends_with("16x16x8/t256/s16/r128, columns 15x16x8/t256/s16/r128)"), "{best}");
+        let plain = "16x16x8/t256/s16/r128, columns 15x16x8/t256/s16/r128, fused)";
+        assert!(best.ends_with(plain), "{best}");
     }
 
     #[test]

@@ -181,9 +181,9 @@ fn an_h100_starts_from_a_tuned_plan_and_can_fall_back_on_a_plain_one() {
     };
     assert_eq!(
         starts(136_279_841)[..2],
-        ["15x16x8/t256/s16/r128, 4/16 kept, 64 ahead)", "15x16x8/t256/s8/r128)"]
+        ["15x16x8/t256/s16/r128, 4/16 kept, 64 ahead, fused)", "15x16x8/t256/s8/r128)"]
     );
-    assert_eq!(starts(77_936_863)[0], "11x12x8/t192/s16/r128, 8/16 kept)");
+    assert_eq!(starts(77_936_863)[0], "11x16x8/t192/s16/r168, 8/16 kept, fused)");
     assert_eq!(
         starts(332_192_831)[..2],
         ["24x16x8/t256/s16/r128, 64 ahead)", "12x16x16/t256/s4/r255)"]
@@ -253,6 +253,7 @@ fn a_define_that_the_plan_cannot_follow_is_refused() {
         ("KEPT=17", "give 0 to 16"),
         ("LOOK_AHEAD=-1", "give 0 to 4096"),
         ("KEPT=4", "cache hints need an H100"),
+        ("FUSED=1", "fused passes need an NVIDIA GPU with fast FP64"),
     ] {
         let pairs = defines.split(' ').filter_map(|pair| pair.split_once('='));
         let defines: Vec<_> = pairs.map(|(name, value)| (name.into(), value.into())).collect();
@@ -268,4 +269,38 @@ fn rows_cannot_run_in_rounds() {
     let defines = [("ROWS", "12x4x4/t32"), ("COLUMNS", "4x4")];
     let refusal = plan.adjusted(&defines.map(|(k, v)| (k.into(), v.into())), &small()).unwrap_err();
     assert!(refusal.to_string().contains("the rows need a thread for each block"), "{refusal}");
+}
+
+#[test]
+fn passes_are_fused_at_once_on_an_h100_and_tried_on_other_nvidia_chips_with_fast_fp64() {
+    for (chip, at_once, tried) in [
+        ("sm_90", true, true),
+        ("sm_70", false, true),
+        ("sm_80", false, true),
+        ("sm_60", false, false),
+        ("sm_89", false, false),
+        ("sm_103", false, false),
+        ("gfx942", false, false),
+    ] {
+        let limits = limits_of(chip);
+        let guess = first_guess(148_800_013, &[Field::FP64], &limits);
+        let others = candidates::neighbours(&guess, &limits, true);
+        assert_eq!((guess.fused, others.iter().any(|plan| plan.fused)), (at_once, tried), "{chip}");
+        assert_eq!(others[0].fused, tried && !at_once, "{chip}");
+    }
+}
+
+#[test]
+fn a_define_that_rules_out_fusing_turns_it_off_unless_it_was_asked_for() {
+    let limits = limits_of("sm_90");
+    let guess = first_guess(148_800_013, &[Field::FP64], &limits);
+    for (name, value, need) in [
+        ("HANDOVER", "0", "FP64, HANDOVER=1 and no middle pass"),
+        ("COLUMNS", "16x16x8/r168", "the same threads and registers"),
+    ] {
+        let defines = [(name, value), ("FUSED", "1")].map(|(k, v)| (k.into(), v.into()));
+        assert!(!guess.clone().adjusted(&defines[..1], &limits).unwrap().fused);
+        let refusal = guess.clone().adjusted(&defines, &limits).unwrap_err();
+        assert!(refusal.to_string().contains(need), "{refusal}");
+    }
 }

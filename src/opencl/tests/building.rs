@@ -118,7 +118,7 @@ fn a_failed_build_with_assembly_is_retried_without_and_not_repeated() {
 fn a_build_failure_names_the_file_and_line_and_is_dumped() {
     let folder = tempfile::tempdir().unwrap();
     let mut source = writing(1);
-    source.files.push(("second.cl", "\n\nint broken(void) { return nonesuch; }"));
+    source.parts.push(Part::File("second.cl", "\n\nint broken(void) { return nonesuch; }"));
     let settings = BuildSettings { dump: Some(folder.path().into()), ..defining("NO_ASM", "0") };
     let message = failure(&source, &settings);
     for part in ["clBuildProgram", "CL_BUILD_PROGRAM_FAILURE", "second.cl:3", "nonesuch"] {
@@ -143,7 +143,7 @@ fn a_dump_stands_alone_even_when_the_program_is_cached() {
 fn a_kernel_folder_replaces_only_the_files_it_has() {
     let folder = tempfile::tempdir().unwrap();
     let mut source = source(WRITES_VALUE);
-    source.files.insert(0, ("value.cl", "#define VALUE 1"));
+    source.parts.insert(0, Part::File("value.cl", "#define VALUE 1"));
     fs::write(folder.path().join("value.cl"), "\u{feff}#define VALUE 5\r\n").unwrap();
     let from = |path: PathBuf| BuildSettings { kernel_dir: Some(path), ..Default::default() };
     assert_eq!(outcome(&source, &from(folder.path().into())).0, 5);

@@ -13,7 +13,11 @@ fn context() -> Context {
 }
 
 fn source(text: &'static str) -> ProgramSource {
-    ProgramSource { name: "test".into(), files: vec![("test.cl", text)], ..Default::default() }
+    ProgramSource {
+        name: "test".into(),
+        parts: vec![Part::File("test.cl", text)],
+        ..Default::default()
+    }
 }
 
 /// What the program's kernel `answer` writes to its one argument.

@@ -33,7 +33,7 @@ fn commands_run_in_order_with_their_own_arguments() {
         // Each round makes a new buffer, which may well get the previous buffer's address.
         let table = context.table(&[round; LEN]).unwrap();
         for factor in [3u32, 3, 5, 7, 7].repeat(6) {
-            let args = [(&x).into(), (&table).into(), factor.into()];
+            let args = [(&x).into(), (&table).into(), Arg::value(&factor)];
             queue.launch(&kernel, LEN / 16, 16, &args).unwrap();
             expected
                 .iter_mut()
@@ -56,7 +56,9 @@ fn a_profile_counts_every_call_once() {
     let (x, table) = (context.buffer::<u64>(LEN).unwrap(), context.table(&[1u64; LEN]).unwrap());
     queue.fill(&x, 0).unwrap();
     for _ in 0..500 {
-        queue.launch(&kernel, LEN / 16, 16, &[(&x).into(), (&table).into(), 3u32.into()]).unwrap();
+        queue
+            .launch(&kernel, LEN / 16, 16, &[(&x).into(), (&table).into(), Arg::value(&3u32)])
+            .unwrap();
     }
     let times = queue.take_profile().unwrap();
     let calls: Vec<_> = times.iter().map(|time| (time.name, time.calls)).collect();
@@ -73,11 +75,11 @@ fn errors_name_the_call_and_the_code() {
     let mut message =
         |size, args: &[Arg]| queue.launch(&kernel, 1, size, args).unwrap_err().to_string();
     assert_eq!(
-        message(1, &[(&x).into(), (&x).into(), 3u64.into()]),
+        message(1, &[(&x).into(), (&x).into(), Arg::value(&3u64)]),
         "clSetKernelArg 2 of step_on failed: CL_INVALID_ARG_SIZE (-51)"
     );
     let largest = context.device().info().max_group_size.unwrap();
-    let oversized = message(2 * largest, &[(&x).into(), (&x).into(), 3u32.into()]);
+    let oversized = message(2 * largest, &[(&x).into(), (&x).into(), Arg::value(&3u32)]);
     assert!(oversized.starts_with("clEnqueueNDRangeKernel for step_on"), "{oversized}");
     assert!(oversized.contains("CL_INVALID_WORK_"), "{oversized}");
     // Given too few arguments, the driver would silently reuse those of the previous launch.
