@@ -78,16 +78,28 @@ INLINE void inner_dft(Element *x) {
 #endif
 }
 
+// Outer transform i of the butterfly's inputs `x`. If `paired`, its first additions are done already: x[j] and
+// x[j + RADIX / 2] hold the sum and the difference of those two inputs.
+INLINE void outer_dft(Element *part, const Element *x, int i, bool paired) {
+  FOR(j, OUTER) {
+    const int input = (j * INNER + i * (COPRIME ? OUTER : 1)) % RADIX;
+    if (!paired) part[j] = x[input];
+    else if (j < OUTER / 2) part[j] = x[input % (RADIX / 2)];
+    else part[j] = choose(input >= RADIX / 2, x[input], negate(x[(input + RADIX / 2) % RADIX]));
+  }
+  if (OUTER == 2 && !paired) dft2(part);
+  if (OUTER == 3) dft3(part, radix_root(INNER));
+  if (OUTER == 4 && !paired) dft4(part);
+  if (OUTER == 4 && paired) finish_dft4(part);
+}
+
 // x[k] <- the sum of x[j] w^(jk), or of x[j] w^(-jk) for the inverse, where w is the root of unity of order RADIX. Mod
 // a prime, inputs must be within the U of field_prime.cl ("tight"), and outputs may fill an int ("wide").
-INLINE void dft(Element *x, bool inverse) {
+INLINE void dft(Element *x, bool inverse, bool paired) {
   Element middle[RADIX];
   FOR(i, INNER) {
     Element part[4];
-    FOR(j, OUTER) part[j] = x[(j * INNER + i * (COPRIME ? OUTER : 1)) % RADIX];
-    if (OUTER == 2) dft2(part);
-    if (OUTER == 3) dft3(part, radix_root(INNER));
-    if (OUTER == 4) dft4(part);
+    outer_dft(part, x, i, paired);
     FOR(k, OUTER) middle[k * INNER + i] = times_radix_root(needs_reducing(k, i) ? reduce(part[k]) : part[k], MIDDLE_POWER(k, i));
   }
   FOR(k, OUTER) inner_dft(middle + k * INNER);
@@ -95,4 +107,22 @@ INLINE void dft(Element *x, bool inverse) {
     const int output = inverse ? (RADIX - k) % RADIX : k;
     x[k] = middle[output % OUTER * INNER + (COPRIME ? output % INNER : output / OUTER)];
   }
+}
+
+INLINE void dft(Element *x, bool inverse) { dft(x, inverse, false); }
+
+// The forward `dft` of the inputs times their twiddles. In FP64, s = a + w b takes four fused multiply-adds, and
+// a - w b = 2 a - s takes two. That is six operations in place of eight.
+INLINE void twiddled_dft(Element *x, const Element *twiddles) {
+#if PRIMES == 0 && RADIX % 2 == 0
+  FOR(j, RADIX / 2) {
+    const Element a = twiddled(x[j], j, twiddles[j]);
+    x[j] = add_product(a, x[j + RADIX / 2], twiddles[j + RADIX / 2]);
+    x[j + RADIX / 2] = fma((Element)2, a, -x[j]);
+  }
+  dft(x, false, true);
+#else
+  FOR(j, RADIX) x[j] = twiddled(x[j], j, twiddles[j]);
+  dft(x, false);
+#endif
 }

@@ -67,8 +67,12 @@ INLINE Element pairing_factor(const LastTwiddles *w, int k) {
 #define WEIGHTED_TWIDDLES (PRIMES > 0 && !TWISTED)
 
 INLINE void forward_last_stage(Element *line, const LastTwiddles *w) {
-  FOR(j, RADIX) line[j] = WEIGHTED_TWIDDLES && j == 0 ? times_real_part(line[0], w->powers[0]) : twiddled(line[j], j, w->powers[j]);
+#if WEIGHTED_TWIDDLES
+  FOR(j, RADIX) line[j] = j == 0 ? times_real_part(line[0], w->powers[0]) : mul(line[j], w->powers[j]);
   dft(line, false);
+#else
+  twiddled_dft(line, w->powers);
+#endif
 }
 
 INLINE void inverse_last_stage(Element *line, const LastTwiddles *w) {

@@ -32,7 +32,7 @@ INLINE uint frequency_block(uint frequency) {
 INLINE bool is_worth_prefetching(uint group, uint groups) { return group >= GROUPS_AT_ONCE && group < groups; }
 
 // Whether all that a group stores should stay in the L2 cache: see matrix_l2_hints.cl.
-INLINE bool keeps_all(uint lines) { return lines + GROUPS_AT_ONCE * 3 / 4 >= PIECES; }
+INLINE bool keeps_all(uint lines) { return FUSED && lines + GROUPS_AT_ONCE * 3 / 4 >= PIECES; }
 
 // ---- Rounds ----
 //

@@ -48,7 +48,9 @@
 #define times_radix_root OF_STAGE(times_radix_root)
 #define needs_reducing OF_STAGE(needs_reducing)
 #define inner_dft OF_STAGE(inner_dft)
+#define outer_dft OF_STAGE(outer_dft)
 #define dft OF_STAGE(dft)
+#define twiddled_dft OF_STAGE(twiddled_dft)
 
 // ---- fft_stage.cl ----
 

@@ -22,13 +22,22 @@ INLINE void dft3(Element *x, Element cube_root) {
   x[2] = sub(even, odd);
 }
 
-INLINE void dft4(Element *x) {
-  const Element even_sum = add(x[0], x[2]), even_difference = sub(x[0], x[2]);
-  const Element odd_sum = add(x[1], x[3]), odd_difference = times_i(sub(x[1], x[3]));
+// The second half of `dft4`. x[0] and x[2] hold the sum and difference of the even inputs, x[1] and x[3] of the odd.
+INLINE void finish_dft4(Element *x) {
+  const Element even_sum = x[0], odd_sum = x[1], even_difference = x[2], odd_difference = times_i(x[3]);
   x[0] = add(even_sum, odd_sum);
   x[1] = add(even_difference, odd_difference);
   x[2] = sub(even_sum, odd_sum);
   x[3] = sub(even_difference, odd_difference);
+}
+
+INLINE void dft4(Element *x) {
+  FOR(j, 2) {
+    const Element sum = add(x[j], x[j + 2]);
+    x[j + 2] = sub(x[j], x[j + 2]);
+    x[j] = sum;
+  }
+  finish_dft4(x);
 }
 
 // `dft6` splits into DFTs of 2 and 3 points, which need no twiddles between them. Only radix 24, in FP64, uses it.

@@ -107,9 +107,13 @@ INLINE Element shared_twiddle(local const Shared *shared, uint id, int batch, in
 // Runs the stage's butterflies, and sends their outputs on. In stage 0 this ends with a barrier of the whole group.
 INLINE void forward_stage(Element *x, local Shared *shared, uint id, bool is_fp32) {
   FOR_BATCHES(id, batch) {
-    Element *inputs = x + batch * RADIX;
-    if (HAS_TWIDDLES(STAGE)) FOR(j, RADIX) inputs[j] = twiddled(inputs[j], j, shared_twiddle(shared, id, batch, j));
-    dft(inputs, false);
+    if (HAS_TWIDDLES(STAGE)) {
+      Element twiddles[RADIX];
+      FOR(j, RADIX) twiddles[j] = shared_twiddle(shared, id, batch, j);
+      twiddled_dft(x + batch * RADIX, twiddles);
+    } else {
+      dft(x + batch * RADIX, false);
+    }
   }
   begin_exchange(x, shared, id, true, is_fp32);
   sync();

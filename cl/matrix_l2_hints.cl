@@ -1,9 +1,12 @@
 // Loads and stores of the matrix, with hints that keep a part of it in the L2 cache between passes.
 //
 // Without hints, a cache that is smaller than the matrix evicts every point just before its next use. So everything
-// that a pass reads, and most of what it writes, is marked to be evicted first. Two parts are unmarked, and so stay in
-// the cache: the KEPT / 16 of the matrix that the next pass reads first, and what this pass's last groups write. Only
-// FP64 is limited by memory, so only FP64 uses these hints.
+// that a pass reads, and most of what it writes, is marked to be evicted first. The unmarked part, KEPT / 16 of the
+// matrix, then stays in the cache, and the next pass reads it first. Only FP64 is limited by memory, so only FP64 uses
+// these hints.
+//
+// In a fused launch, the next pass has read most of that part before this pass ends (see fused_barrier.cl). That makes
+// room for all that this pass's last groups store, so those stores are unmarked too.
 
 // A fused launch reads what other compute units wrote earlier in the same launch. Its loads must therefore pass by the
 // L1 cache, which is not coherent.

@@ -100,11 +100,14 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots, 
                                  uint group, PassBarrier *pass) {
   const uint row_pair = group == ROW_PAIRS ? 0 : group;
   Element x[POINTS];
-  load_rows(x, matrix, row_pair, pass);
-  Position at = locate(row_pair, thread(), weights);
+  // A fused group loads first, because it may poll the inboxes only after it has waited for the previous pass. Otherwise,
+  // polling first is faster on an H100.
+  if (FUSED) load_rows(x, matrix, row_pair, pass);
   // Poll the carry inboxes (see carry_handover.cl) now, so that the poll overlaps the loads of the rows. A second poll
   // is seldom needed.
   bool is_ready = are_inboxes_ready(handover, group);
+  Position at = locate(row_pair, thread(), weights);
+  if (!FUSED) load_rows(x, matrix, row_pair, pass);
   confirm_previous_pass(pass);
   forward_rows(x, shared, roots, row_pair, at);
 

@@ -70,7 +70,17 @@ INLINE uint computed_here(uint value) {
   return value;
 }
 
-INLINE uint thread(void) { return get_local_id(0); }
+// In the fused kernel, NVIDIA's compiler would compute the addresses of every branch at the top, and then spill them. A
+// volatile read of the id stops that.
+INLINE uint thread(void) {
+#if PTX && FUSED
+  uint id;
+  __asm volatile("mov.u32 %0, %%tid.x;" : "=r"(id));
+  return id % 1024;
+#else
+  return get_local_id(0);
+#endif
+}
 
 // A pass is cut into PIECES, each a work-group's share of the matrix. With ONE_COMPONENT, each piece has a group for
 // each component of the field: 0 is FP32, and the primes follow. Otherwise a group takes all components of its piece.
