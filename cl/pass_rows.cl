@@ -130,7 +130,7 @@ INLINE void carry_between_groups(global Part *matrix, const global Part *roots, 
     LastTwiddles w = load_last_roots(roots, thread());
     complete_last_twiddles(&w, shared);
     if (PRIMES == 0) at.first_phase += opaque_zero(shared);
-    if (SHORT_OF_REGISTERS) at = locate(row_pair, opaque_thread(shared), weights);
+    if (SHORT_OF_REGISTERS) at = locate(shared->lines, opaque_thread(shared), weights);
     if (SECOND_ROW_FIRST) words_to_row(x, words, at, 1, &w);
     receive_carries(carries, handover, group, status);
     FOR(run, RUNS) absorb_carry(words + run * RUN, carries[run], at.first_phase, run);
