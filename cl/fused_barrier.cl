@@ -31,13 +31,13 @@ typedef struct {
 //
 // Reading the counter before the points delays a group by a tenth of its life. So only the groups that can start while
 // the previous pass runs wait. Any other starts in the place of a group of its own pass, which has seen the previous
-// pass end. `confirm_previous_pass` checks that this was so. A CPU does not start groups in order, so there all wait.
+// pass end. A CPU does not start groups in order, so there all wait.
 INLINE PassBarrier pass_barrier(volatile global int *progress, volatile global uint *status, volatile local int *own,
                                 int index, int groups, int previous_groups, int all_done) {
   if (thread() == 0) *own = index < EARLY_GROUPS(groups) ? EARLY_PROGRESS : 1;
   const int early_done = all_done - (previous_groups - EARLY_GROUPS(previous_groups));
   const int seen = thread() == 0 ? *progress : 0;
-  return (PassBarrier){progress, status, early_done, all_done, seen, own, !ON_A_GPU || index < GROUPS_AT_ONCE};
+  return (PassBarrier){progress, status, early_done, all_done, seen, own, !ON_A_GPU || index < MOST_GROUPS_AT_ONCE};
 }
 
 // Waits for the previous pass's early groups or, if `late`, for all its groups.
@@ -52,6 +52,8 @@ INLINE void await_previous_pass(PassBarrier *pass, bool late) {
   barrier(CLK_GLOBAL_MEM_FENCE);
 }
 
+// Reports a group that started too soon without waiting. The counter's read is not ordered before the points', so a near
+// miss can go unseen here. A stale point spoils every word, which the round-off and the Gerbicz check both show.
 INLINE void confirm_previous_pass(const PassBarrier *pass) {
   if (thread() == 0 && pass->seen < pass->all_done) pass->status[FAULT] = 1;
 }

@@ -128,3 +128,11 @@ fn slow_a_group_that_starts_before_its_inputs_are_done_is_noticed() {
     let result = run.json();
     assert_eq!((&result["status"], &result["error-code"]), (&"P".into(), &"00000000".into()));
 }
+
+#[test]
+fn a_fused_kernel_that_does_not_build_costs_only_the_fusing() {
+    let run = test_with_short_waits("kernel_fused.cl", "#error refused", "FUSED=1");
+    assert_logged(&run, "trying again without fused passes");
+    assert_logged(&run, "(rows 4x4, columns 4x4) in");
+    assert_eq!(run.json()["status"], "P");
+}

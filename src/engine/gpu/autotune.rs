@@ -28,13 +28,22 @@ fn budget(job: Duration, known: Option<&CachedPlan>) -> Option<Duration> {
     (budget > spent * 2 && PlanSearch::is_worthwhile(budget)).then_some(budget)
 }
 
-/// The plans in `starts` with the first one's field and length, changed as `--define` asks.
+/// The plans in `starts` with the first one's field and length, changed as `--define` asks. Those
+/// that cannot follow it are left out, and if none can, the first says why.
 fn shaped_starts(starts: &[Plan], build: &BuildSettings, limits: &Limits) -> Result<Vec<Plan>> {
     let alike = starts.iter().filter(|plan| plan.has_transform_of(&starts[0]));
     let shaped = alike.map(|plan| plan.clone().adjusted(&build.defines, limits));
-    let mut plans = shaped.collect::<Result<Vec<_>>>()?;
+    let outcomes = Vec::from_iter(shaped);
+    let mut plans = Vec::from_iter(outcomes.iter().flatten().cloned());
     plans.dedup();
-    Ok(plans)
+    if plans.is_empty() { outcomes.into_iter().collect() } else { Ok(plans) }
+}
+
+/// Whether a plan that failed to open might work with fewer waits. Fused passes have a program of
+/// their own, which a driver may refuse to build or to launch.
+fn may_be_for_waits(error: &Error, plan: &Plan) -> bool {
+    let is_refusal = !error.is_user_error() && error.impossible_need().is_none();
+    matches!(error, Error::WrongAnswer(_)) || plan.fused && is_refusal
 }
 
 /// `build` without the `--define`s that the plan consumes. A pass that two plans have in common
@@ -197,7 +206,8 @@ impl Planner<'_> {
         let (mut errors, is_only_one) = (Vec::new(), plans.len() == 1);
         while let Some(mut plan) = plans.first().cloned() {
             let mut outcome = self.open(&plan);
-            while let Err(error @ Error::WrongAnswer(_)) = &outcome
+            while let Err(error) = &outcome
+                && may_be_for_waits(error, &plan)
                 && let Some(plainer) = plan.clone().with_fewer_waits()
             {
                 log::warn!("{error}; trying again without {}", plainer.dropped_waits());
@@ -265,5 +275,18 @@ mod tests {
         assert_eq!(first, [None, Some(9), Some(20), Some(30)]);
         let again = [Some(14), Some(15), None].map(|spent| seconds(20_000, Some(spent)));
         assert_eq!(again, [Some(30), None, None]);
+    }
+
+    #[test]
+    fn a_define_is_refused_only_if_no_start_can_follow_it() {
+        let limits = limits_of("sm_90");
+        let starts = candidates::starts(77_936_863, &[Field::FP64], 0..=u32::MAX, &limits).unwrap();
+        let shaped = |name: &str, value: &str| {
+            let defines = vec![(name.into(), value.into())];
+            shaped_starts(&starts, &BuildSettings { defines, ..Default::default() }, &limits)
+        };
+        assert_eq!(shaped("FUSED", "1").unwrap(), starts[..1]);
+        assert_eq!(shaped("ROWS", "16x16x8").unwrap()[0].width(), 2048);
+        assert!(shaped("ROWS", "8x16x8").unwrap_err().to_string().contains("columns of 11x16x8"));
     }
 }

@@ -71,7 +71,10 @@ pub(super) fn fused(plan: &Plan, device: &DeviceInfo) -> ProgramSource {
     let limits = Limits::of(device);
     let groups = plan.rows.resident_groups(&limits).min(plan.columns.resident_groups(&limits));
     let mut source = line_program(format!("fused-M{}", plan.exponent), plan, &plan.rows, device);
+    let most =
+        plan.rows.most_resident_groups(&limits).min(plan.columns.most_resident_groups(&limits));
     source.defines.set("FUSED", true).set("MOST_STEPS", MOST_STEPS);
+    source.defines.set("MOST_GROUPS_AT_ONCE", most * compute_units(device));
     source.defines.extend(&row_defines(plan, groups, device));
     source.parts.extend(row_files(plan));
     source.parts.push(Part::Defines(column_defines(plan, groups, device)));
@@ -195,6 +198,12 @@ fn column_defines(plan: &Plan, groups: u32, device: &DeviceInfo) -> Defines {
     defines
 }
 
+/// If the number is unknown, this assumes many. Too low a number would leave too few inboxes for the
+/// carries (see `cl/carry_handover.cl`), and too few groups waiting in `cl/fused_barrier.cl`.
+fn compute_units(device: &DeviceInfo) -> u32 {
+    device.compute_units.unwrap_or(MOST_UNITS).clamp(1, MOST_UNITS)
+}
+
 /// The macros of a line's transform, where a compute unit holds `groups` at once.
 fn line_defines(plan: &Plan, shape: &Shape, groups: u32, device: &DeviceInfo) -> Defines {
     let slice = match shape.slice_bytes {
@@ -205,9 +214,6 @@ fn line_defines(plan: &Plan, shape: &Shape, groups: u32, device: &DeviceInfo) ->
         8 => "int2",
         _ => "int4",
     };
-    // If the number of compute units is unknown, assume many. Too low a number would leave too few
-    // inboxes for the carries (see `cl/carry_handover.cl`), and groups would wait for them.
-    let compute_units = device.compute_units.unwrap_or(MOST_UNITS).clamp(1, MOST_UNITS);
     let mut defines = Defines::default();
     defines
         .set("LINE", shape.line())
@@ -216,7 +222,7 @@ fn line_defines(plan: &Plan, shape: &Shape, groups: u32, device: &DeviceInfo) ->
         .set("THREADS", shape.threads)
         .set("IDS", shape.ids())
         .set("GROUPS_PER_UNIT", groups)
-        .set("GROUPS_AT_ONCE", groups * compute_units)
+        .set("GROUPS_AT_ONCE", groups * compute_units(device))
         .set("WAVES", Limits::of(device).unit.waves(groups, shape.threads))
         .set("REGISTERS", shape.registers)
         .set("POINTS", shape.points())

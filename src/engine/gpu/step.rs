@@ -6,8 +6,8 @@ use super::words;
 use crate::engine::Step;
 use crate::engine::plan::Plan;
 
-/// The most steps in one fused launch, which then lasts some milliseconds: far less than a display's
-/// watchdog allows. It is also how often a plain step's round-off is measured, because measuring
+/// The most steps in one fused launch, which then lasts under a tenth of a second: far less than a
+/// display's watchdog allows. It is also how often a plain step's round-off is measured, because measuring
 /// costs a few percent. The Gerbicz check catches errors in the unmeasured steps.
 pub(super) const MOST_STEPS: usize = 32;
 

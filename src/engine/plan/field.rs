@@ -112,7 +112,7 @@ impl Field {
     /// "Exponent limits" in docs/engine.md.
     pub(crate) fn most_bits(self, length: u32) -> Option<f64> {
         let modulus_bits: f64 = self.primes(length)?.iter().map(|&q| f64::from(q).log2()).sum();
-        let float_bits = if self.needs_fp64() { 24.47 } else { 9.95 };
+        let float_bits = if self.needs_fp64() { 24.45 } else { 9.95 };
         Some(float_bits + modulus_bits / 2.0 - 0.277 * f64::from(length).log2())
     }
 }

@@ -11,6 +11,8 @@ pub(crate) const MOST_RADIX: u32 = 16;
 /// thread's 128 registers.
 const LARGE_FIRST_RADICES: [u32; 4] = [18, 20, 22, 24];
 const WARP: u32 = 32;
+/// The registers that a thread needs at least, beside those of its points.
+const LEAST_WORKING_REGISTERS: u32 = 24;
 /// The smallest [`Shape::slice_bytes`] that is usually worthwhile. Smaller slices let more groups
 /// fit, but take so many rounds through local memory that fewer groups are faster.
 const LEAST_USUAL_SLICE: u32 = 4;
@@ -143,6 +145,13 @@ impl Shape {
         by_registers.min(limits.unit.groups_for_local_memory(self.local_bytes()))
     }
 
+    /// The most groups that one compute unit could hold at once, since a compiler may take fewer
+    /// registers than it is allowed.
+    pub(crate) fn most_resident_groups(&self, limits: &Limits) -> u32 {
+        let registers = self.registers.min(self.held_registers() + LEAST_WORKING_REGISTERS);
+        Self { registers, ..self.clone() }.resident_groups(limits)
+    }
+
     /// This shape, refitted so that a compute unit holds one more group, or one fewer.
     pub(crate) fn with_other_occupancies(&self, limits: &Limits) -> impl Iterator<Item = Self> {
         let resident = self.resident_groups(limits);
@@ -153,7 +162,7 @@ impl Shape {
         };
         ([resident + 1, resident - 1].into_iter().filter(|&groups| groups > 0))
             .filter_map(with_groups)
-            .filter(|shape| shape.registers > shape.held_registers() + 24)
+            .filter(|shape| shape.registers > shape.held_registers() + LEAST_WORKING_REGISTERS)
     }
 
     /// This shape with the next smaller `slice_bytes`. It needs less local memory, so more groups

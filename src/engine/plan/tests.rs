@@ -113,6 +113,17 @@ fn a_compute_unit_holds_the_groups_that_its_registers_and_its_local_memory_admit
 }
 
 #[test]
+fn a_generous_register_limit_does_not_lower_the_most_groups_that_may_run_at_once() {
+    let limits = limits_of("sm_90");
+    let groups =
+        ["16x16x8/t256/s16/r128", "16x16x8/t256/s16/r255", "12x8x8/t128/s16/r168"].map(|text| {
+            let shape = Shape::parse(text, 16, &limits).unwrap();
+            (shape.resident_groups(&limits), shape.most_resident_groups(&limits))
+        });
+    assert_eq!(groups, [(2, 2), (1, 2), (3, 5)]);
+}
+
+#[test]
 fn each_card_starts_with_two_groups_on_a_unit_and_soon_tries_two_crossings() {
     for chip in ["gfx906", "gfx942", "gfx1030", "gfx1100", "sm_75", "sm_86", "sm_89", "sm_120"] {
         let limits = limits_of(chip);
