@@ -101,6 +101,6 @@ do for [engine in "ntt fp64"] {
     set title engine eq "ntt" ? "Without FP64" : "With FP64"
     plot "$".engine."_races" using 1:3 with points lc "#d55e00" pt 5 title "PRPLL", \
          "" using 1:2 with points lc "#0072b2" pt 7 title "mersennary", \
-         "$".engine."_lengths" with points lc "#0072b2" pt 6 title "top of a length"
+         "$".engine."_lengths" with points lc "#0072b2" pt 6 title "mersennary, by bench"
 }
 unset multiplot

@@ -33,13 +33,13 @@ pub const KINDS: [Kind; 5] = [
     Kind { name: "stage1", runs: 200, command: "pm1 9697 --b1 8087 --b2 0", start: "stage 1 has", known: FACTOR },
 ];
 
-/// Every field, and each engine with each carry path equally often. Seeds take them in turn.
+/// Every field, and each engine with each carry path equally often, once fused. Seeds take them in turn.
 const PLANS: [&str; 8] = [
     "--engine fp64 --define HANDOVER=1",
     "--engine ntt --define FIELD=FP32+2P28 --define HANDOVER=0",
     "--engine fp64 --define HANDOVER=0",
     "--engine ntt --define FIELD=FP32+2P29 --define HANDOVER=1",
-    "--engine fp64 --define HANDOVER=1",
+    "--engine fp64 --define HANDOVER=1 --define FUSED=1",
     "--engine ntt --define FIELD=FP32+3P29 --define HANDOVER=0",
     "--engine fp64 --define HANDOVER=0",
     "--engine ntt --define FIELD=FP32+3P28 --define HANDOVER=1",
@@ -120,6 +120,7 @@ impl Runner {
         let context = format!("{arguments}, without a flip:\n{}", log.replace("launch\n", ""));
         self.check(&folder).unwrap_or_else(|fault| panic!("{context}{fault}"));
         assert_eq!(log.contains("no waits"), arguments.contains("HANDOVER=0"), "{context}");
+        assert_eq!(log.contains(", fused)"), arguments.contains("FUSED=1"), "{context}");
         let count = |text: &str| text.matches("launch\n").count();
         let launches = count(log.split_once(self.kind.start).expect(&context).0)..count(&log);
         assert!(!launches.is_empty() && launches.end <= MAX_LAUNCHES, "{launches:?} in {context}");
