@@ -1,7 +1,7 @@
 // The carry handover: each work-group of the row pass sends its carries to the next group, within one launch.
 //
 // A group sends its outgoing carries before it waits for its incoming ones, and waits only for groups with lower ids.
-// GPUs start those groups first, so there is no deadlock.
+// GPUs start those groups first, so there is no deadlock. In case one does not, waits time out: see group_waits.cl.
 //
 // A group gets its carries in an inbox in global memory, which has a slot for each column's carry. A slot holds the
 // value `empty` until its carry arrives, and the receiver resets it after reading. So each slot signals its own

@@ -1,7 +1,7 @@
 // Converts between FP64 points and words. Words are weighted to make points. A point is unweighted and rounded to two
 // integers, the Sums, and each Sum is split into a word and a carry.
 //
-// Sums and words stay in doubles, which hold them exactly. That takes half as many instructions as 64-bit integers.
+// Sums and words stay in doubles, which hold them exactly. That takes fewer instructions than 64-bit integers.
 
 // Adding or subtracting SHIFTER rounds a value below 2^51 to an integer, which the low bits of the mantissa then hold.
 #define SHIFTER 0x1.8p52

@@ -29,9 +29,9 @@ typedef struct {
 
 // The barrier for group `index` in a pass of `groups`. The previous pass has `previous_groups`, and ends at `all_done`.
 //
-// Reading the counter before the points delays a group by a tenth of its life. So only the groups that can start while
-// the previous pass runs wait. Any other starts in the place of a group of its own pass, which has seen the previous
-// pass end. A CPU does not start groups in order, so there all wait.
+// If every group read the counter before its points, an H100 would be 2% slower. So only the groups that can start
+// while the previous pass runs wait. Any other starts in the place of a group of its own pass, which has seen the
+// previous pass end. A CPU does not start groups in order, so there all wait.
 INLINE PassBarrier pass_barrier(volatile global int *progress, volatile global uint *status, volatile local int *own,
                                 int index, int groups, int previous_groups, int all_done) {
   if (thread() == 0) *own = index < EARLY_GROUPS(groups) ? EARLY_PROGRESS : 1;

@@ -9,8 +9,8 @@ cp -n "$work"/bitcode/oclc_isa_version_{1030,1100}.bc
 
 clang() { clang-19 -x cl -cl-std=CL1.2 -O3 -S -w -o - "$@"; }
 
-# value SOURCE NAME: what the host defined.
-value() { sed -n "s/^#define $2 //p" "$1"; }
+# value SOURCE NAME: what the host defined first. A fused program defines some names for each pass.
+value() { sed -n "/^#define $2 /{s///p;q}" "$1"; }
 
 # dump CHIP EXPONENT [OPTIONS]: writes the first guess to $work/source, less the kernels outside the loops.
 dump() {
